@@ -1,0 +1,19 @@
+"""HAMD-13 from Chinese interviews or their summaries, at the sizes that the paper uses for CIDH.
+
+    python -m launch.train --config=configs/hamd13.py [--config.data.path=SUMMARIES]
+
+Without a path it trains on a synthetic demo, in about two minutes on two cores. The paper reports a total MAE of
+3.63 on CIDH, which is private, with MedBERT, which the preset `paper` selects.
+"""
+
+from ml_collections import ConfigDict
+
+from mtsp_jax import Config, presets
+from psych_core.config import BERT_CHINESE
+
+
+def get_config(preset: str = "") -> ConfigDict:
+    config = Config(scale="hamd13").replace(
+        {"encoder.name": BERT_CHINESE, "encoder.pooling": "cls", "data.demo_language": "zh"}
+    )
+    return presets.finish(config, preset, presets.MED_BERT)

@@ -1,0 +1,30 @@
+"""HAMD-13 on PDCH's 99 consultations, raw or summarised, with the smaller model that the authors use for it.
+
+    python -m launch.train --config=configs/pdch.py [--config.data.path=PDCH] [--config.folds=5]
+
+Without a path it trains on a synthetic demo, in about a minute on two cores. docs/results.md has the figures to
+expect on PDCH.
+"""
+
+from ml_collections import ConfigDict
+
+from mtsp_jax import Config, presets
+from psych_core.config import BERT_CHINESE
+
+
+def get_config(preset: str = "") -> ConfigDict:
+    config = Config(scale="hamd13").replace(
+        {
+            "data.demo_language": "zh",
+            "data.demo_size": 100,
+            "encoder.name": BERT_CHINESE,
+            "encoder.pooling": "cls",
+            "model.width": 100,
+            "model.layers": 1,
+            "model.dropout": 0.5,
+            "train.batch_size": 8,
+            "train.learning_rate": 5e-5,
+            "loss.first_pace": 0.2,
+        }
+    )
+    return presets.finish(config, preset, presets.MED_BERT)

@@ -1,0 +1,1 @@
+"""The commands. Each turns flags into one call to the library."""

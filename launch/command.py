@@ -1,0 +1,88 @@
+"""What every command shares: config flags, and errors as one short message."""
+
+import errno
+import importlib
+import os
+import signal
+import sqlite3
+import sys
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any, NoReturn
+
+from absl import app, flags, logging
+
+from psych_core.config_files import load_config
+from psych_core.errors import InputError, require, require_choice
+from psych_core.runs.folder import read_manifest
+
+Overrides = dict[str, str]
+_PACKAGES = {"mtsp": "mtsp_jax", "pmlf": "pmlf_jax"}
+
+
+def package(method: Any) -> ModuleType:
+    """The package that implements a method."""
+    require_choice("method", method, _PACKAGES)
+    return importlib.import_module(_PACKAGES[method])
+
+
+def configured(name: str, overrides: Overrides) -> tuple[ModuleType, Any]:
+    """A config file's method, and its config with the `--config.FIELD` flags applied."""
+    config = load_config(name)
+    method = package(config.get("method") if hasattr(config, "get") else getattr(config, "method", None))
+    return method, method.Config.of(config).replace(overrides)
+
+
+def opened(workdir: str) -> Any:
+    """A run folder of either method."""
+    return package(read_manifest(workdir).get("method")).load(workdir)
+
+
+def run(main: Callable[..., None], arguments: int = 0, every_problem: bool = False) -> None:
+    """Calls `main(overrides, *arguments)`. A user's mistake ends with status 1 and no traceback."""
+    overrides: Overrides = {}
+
+    def parse(argv: list[str]) -> list[str]:
+        rest, words = [], iter(argv)
+        for word in words:
+            if word.startswith("--config."):
+                field, given, value = word.removeprefix("--config.").partition("=")
+                overrides[field] = value if given else next(words, "true")
+            else:
+                rest.append(word)
+        return app.parse_flags_with_usage(rest)
+
+    def guarded(argv: list[str]) -> None:
+        if not flags.FLAGS["verbosity"].present:
+            logging.set_verbosity(logging.ERROR)
+        signal.signal(signal.SIGTERM, _stop)
+        signal.signal(signal.SIGINT, _stop)
+        try:
+            require(len(argv) - 1 <= arguments, f"unexpected argument {argv[-1]!r}. Flags are written --name=value.")
+            main(overrides, *argv[1:])
+        except InputError as error:
+            first, *others = str(error).splitlines()
+            hint = f" ({len(others)} more; launch.prepare lists all of a corpus's)" if others else ""
+            sys.exit(f"Error: {error}" if every_problem else f"Error: {first}{hint}")
+        except Exception as error:
+            if not _is_storage_fault(error):
+                raise
+            sys.exit(f"Error: a file could not be written or read: {_cause(error)}. Mend that and run the command again.")
+
+    app.run(guarded, flags_parser=parse)
+
+
+def _stop(number: int, _: Any) -> NoReturn:
+    """Every write is whole or absent, so there is nothing to tidy. Unwinding would wait for the libraries' threads."""
+    os.write(2, b"\nStopped. Run the same command to go on from the last checkpoint.\n")
+    os._exit(128 + number)
+
+
+def _is_storage_fault(error: Exception) -> bool:
+    """Orbax and ArrayRecord report a full disk in errors of their own."""
+    full = any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG))
+    return full or isinstance(error, OSError | sqlite3.OperationalError)
+
+
+def _cause(error: Exception) -> str:
+    return str(error).splitlines()[0][:200].rstrip(".")

@@ -1,0 +1,28 @@
+"""Predicts for new people with a run folder's models.
+
+python -m launch.predict --workdir=DIR --input=PATH --output=FILE.csv [--variant=NAME] [--evidence]
+"""
+
+from absl import flags
+
+from launch import command
+from psych_core.errors import require
+from psych_core.runs.folder import absolute
+from psych_core.runs.outputs import write_csv
+
+_WORKDIR = flags.DEFINE_string("workdir", None, "A finished run folder.", required=True)
+_INPUT = flags.DEFINE_string("input", None, "A transcript, a folder of them, a table or a manifest.", required=True)
+_OUTPUT = flags.DEFINE_string("output", None, "The CSV file to write.", required=True)
+_VARIANT = flags.DEFINE_string("variant", None, "The variant to use. By default, the first.")
+
+
+def main(overrides: command.Overrides) -> None:
+    experiment, output = command.opened(_WORKDIR.value), absolute(_OUTPUT.value)
+    require(output != absolute(_INPUT.value), f"output: {output} is the input.")
+    table = experiment.predict(_INPUT.value, _VARIANT.value, overrides=overrides)
+    write_csv(output, table)
+    print(f"Wrote {len(table):,} rows to {output}.")
+
+
+if __name__ == "__main__":
+    command.run(main)

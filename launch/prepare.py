@@ -1,0 +1,20 @@
+"""Reads, checks and summarises a corpus, and lists every bad row.
+
+python -m launch.prepare --config=configs/phq8.py --config.data.path=PATH [--embed]
+"""
+
+from absl import flags
+
+from launch import command
+
+_CONFIG = flags.DEFINE_string("config", None, "A config file, as FILE.py or FILE.py:PRESET.", required=True)
+_EMBED = flags.DEFINE_bool("embed", False, "Also fill the embedding cache.")
+
+
+def main(overrides: command.Overrides) -> None:
+    method, config = command.configured(_CONFIG.value, overrides)
+    print(method.prepare(config, _EMBED.value))
+
+
+if __name__ == "__main__":
+    command.run(main, every_problem=True)

@@ -1,0 +1,121 @@
+"""MTSP's config. The defaults are those of the paper's Appendix E."""
+
+from dataclasses import dataclass
+
+from psych_core.config import DataConfig, EncoderConfig, ExperimentConfig, require_at_least, require_fraction
+from psych_core.errors import require, require_choice
+
+
+@dataclass(frozen=True)
+class Variant:
+    """Which of the paper's parts a run has (Table 2)."""
+
+    items: bool = True
+    graph: bool = False
+    prior: bool = False
+    self_paced: bool = False
+
+
+EVIDENCE = "evidence"
+VARIANTS = {
+    "total": Variant(items=False),
+    "subscore": Variant(),
+    "spl": Variant(self_paced=True),
+    "prior": Variant(graph=True, prior=True),
+    "full": Variant(graph=True, prior=True, self_paced=True),
+    "no_graph": Variant(prior=True, self_paced=True),
+}
+
+
+@dataclass(frozen=True)
+class InterviewDataConfig(DataConfig):
+    """How transcripts are cut and filtered, and which scores mean "not assessed"."""
+
+    speakers: str = "auto"
+    interviewer_names: tuple[str, ...] = (
+        *("interviewer", "doctor", "clinician", "therapist", "ellie", "医生", "大夫"),
+    )
+    participant_names: tuple[str, ...] = ("participant", "patient", "client", "患者", "病人")
+    min_confidence: float = 0.0
+    max_turn_characters: int = 500
+    unassessed: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_choice("data.speakers", self.speakers, ("auto", "both", "participant", "interviewer"))
+        require_fraction("data.", self, "min_confidence")
+        require_at_least(10, "data.", self, "max_turn_characters")
+
+
+@dataclass(frozen=True)
+class ModelConfig:
+    """The dialogue Transformer, and how its summary meets the task graph."""
+
+    width: int = 200
+    layers: int = 2
+    heads: int = 4
+    dropout: float = 0.3
+    fusion: str = "gate"
+
+    def __post_init__(self) -> None:
+        require_at_least(1, "model.", self, "width", "layers", "heads")
+        require_fraction("model.", self, "dropout")
+        require(self.width % self.heads == 0, "model.width must be a multiple of model.heads.")
+        require_choice("model.fusion", self.fusion, ("gate", "concat", "add"))
+
+
+@dataclass(frozen=True)
+class GraphConfig:
+    """The GAT over the items, and where its two learned edge weights start."""
+
+    embedding: int = 64
+    width: int = 128
+    layers: int = 2
+    heads: int = 4
+    dropout: float = 0.1
+    intra_weight: float = 1.0
+    inter_weight: float = 0.6
+
+    def __post_init__(self) -> None:
+        require_at_least(1, "graph.", self, "embedding", "width", "layers", "heads")
+        require_at_least(1e-6, "graph.", self, "intra_weight", "inter_weight")
+        require_fraction("graph.", self, "dropout")
+        require(self.width % self.heads == 0, "graph.width must be a multiple of graph.heads.")
+
+
+@dataclass(frozen=True)
+class LossConfig:
+    """Eq. 3's beta, and the pace of Eq. 2."""
+
+    prior_weight: float = 0.01
+    first_pace: float = 0.5
+    last_pace: float = 2.0
+    pace_form: str = "linear"
+    pace_units: str = "normalised"
+
+    def __post_init__(self) -> None:
+        require_at_least(0, "loss.", self, "prior_weight")
+        require_at_least(1e-6, "loss.", self, "first_pace", "last_pace")
+        require_choice("loss.pace_form", self.pace_form, ("linear", "log"))
+        require_choice("loss.pace_units", self.pace_units, ("normalised", "raw"))
+
+
+@dataclass(frozen=True)
+class Config(ExperimentConfig):
+    """An MTSP experiment."""
+
+    method: str = "mtsp"
+    data: InterviewDataConfig = InterviewDataConfig()
+    scale: str = "phq8"
+    model: ModelConfig = ModelConfig()
+    graph: GraphConfig = GraphConfig()
+    loss: LossConfig = LossConfig()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for variant in self.variants:
+            require_choice("variants", variant, [*VARIANTS])
+
+    def encoder_for(self, variant: str) -> EncoderConfig:
+        """The text encoder of a variant."""
+        return self.encoder

@@ -1,0 +1,31 @@
+"""The transcripts of E-DAIC and DAIC-WOZ, with PHQ-8 scores."""
+
+from collections import Counter
+from pathlib import Path
+
+from mtsp_jax.config import InterviewDataConfig
+from mtsp_jax.data.entries import Entry, Index, Scores
+from mtsp_jax.scale import Scale
+from psych_core.data import daic
+from psych_core.data.files import find
+from psych_core.errors import require
+
+TRANSCRIPT = "*_transcript.csv"
+WOZ = "DAIC-WOZ"
+
+
+def read_daic(folder: Path, config: InterviewDataConfig, scale: Scale) -> Index:
+    """Takes each transcript from a loose file if there is one, and else from the participant's archive."""
+    source = WOZ if find(folder, daic.WOZ_LABELS) else "E-DAIC"
+    require(scale.name == "PHQ-8", f"scale: {source} has PHQ-8 scores, not {scale.name}. Use configs/phq8.py.")
+    counts = Counter[str]()
+    files = daic.files_by_participant(folder, TRANSCRIPT, *daic.ARCHIVES)
+    people = daic.read_participants(folder, config, counts)
+    entries = [
+        Entry(person.identity, Scores.of(person.items, person.total), files=(files[person.id],))
+        for person in people
+        if person.id in files
+    ]
+    counts["rows of scores without a transcript dropped"] = len(people) - len(entries)
+    counts["transcripts without scores dropped"] = len(files) - len(entries)
+    return Index(source, entries, counts)

@@ -1,0 +1,63 @@
+"""PDCH (Cao et al., 2025): Chinese psychiatric consultations with HAMD-17 scores."""
+
+import math
+import re
+from collections import Counter
+from pathlib import Path
+
+from mtsp_jax.config import InterviewDataConfig
+from mtsp_jax.data.entries import Entry, Index, Scores, checked_score
+from mtsp_jax.scale import Scale
+from psych_core.data.cells import id_key
+from psych_core.data.files import find
+from psych_core.data.roster import Identity
+from psych_core.data.tables import read_table
+from psych_core.errors import Problems, require
+
+LABELS = "hamd_annotation*.*"
+CHUNKS = "*_correction_timestamp_emotion.txt"
+# The words after a time span are labels of emotion, not speech.
+_TIME_AND_EMOTION = re.compile(r"[,，]?\d+[:：]\d\d\s*-\s*\d+[:：]\d\d.*")
+_GENITAL_SYMPTOMS = 14  # On this item 3, as well as 9, means not assessed.
+
+
+def without_times(chunk: str) -> str:
+    """A chunk's spoken lines."""
+    return _TIME_AND_EMOTION.sub("", chunk)
+
+
+def chunk_files(folder: Path) -> dict[str, tuple[Path, ...]]:
+    """Each interview's final transcript files in order, by the name of their folder."""
+    chunks: dict[str, tuple[Path, ...]] = {}
+    for file in sorted(find(folder, CHUNKS), key=lambda file: (file.parent.name, len(file.name), file.name)):
+        chunks[file.parent.name] = (*chunks.get(file.parent.name, ()), file)
+    return chunks
+
+
+def read_pdch(folder: Path, config: InterviewDataConfig, scale: Scale) -> Index:
+    """Totals are summed from the items, since the sheet's may be formulas or blank."""
+    require(scale.name.startswith("HAMD"), f"scale: PDCH has HAMD scores, not {scale.name}. Use configs/pdch.py.")
+    sheet = min(find(folder, LABELS), key=lambda file: len(file.name))
+    table = read_table(sheet, ["序号", "serial", "总分", "total", *map(str, range(1, 18))], config.encoding)
+    id_column = table.column("序号", "serial", "id")
+    columns = [table.column(str(item.number)) for item in scale.items]
+    chunks = chunk_files(folder)
+    names = {id_key(name): name for name in chunks}
+
+    entries, counts, problems = [], Counter[str](), Problems()
+    for row in table.rows:
+        key = id_key(row[id_column])
+        if key not in names:
+            counts["rows of scores without a transcript dropped"] += 1
+            continue
+        with problems.at(row.place):
+            scores = [
+                checked_score(row[column], item, f"item {column}", ("9", "3")[: 1 + (item.number == _GENITAL_SYMPTOMS)])
+                for item, column in zip(scale.items, columns, strict=True)
+            ]
+            counts["item scores not assessed"] += sum(map(math.isnan, scores))
+            identity = Identity(names[key], key.rstrip("ab"), place=row.place)
+            entries.append(Entry(identity, Scores.of(scores), files=chunks[names[key]]))
+    problems.check()
+    counts["transcripts without scores dropped"] = len(chunks.keys() - {entry.identity.id for entry in entries})
+    return Index("PDCH", entries, counts)

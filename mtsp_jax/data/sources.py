@@ -1,0 +1,73 @@
+"""Chooses the reader from what a path holds."""
+
+from collections import Counter
+from pathlib import Path
+
+from mtsp_jax.config import InterviewDataConfig
+from mtsp_jax.data import pdch
+from mtsp_jax.data.daic import TRANSCRIPT, read_daic
+from mtsp_jax.data.demo import demo_index
+from mtsp_jax.data.entries import Entry, Index, Scores
+from mtsp_jax.data.own_table import SUMMARIES, open_table, read_own_table, read_summaries
+from mtsp_jax.data.transcript_files import SPEAKER_COLUMNS, SUFFIXES
+from mtsp_jax.scale import TOTAL, Scale
+from psych_core.data import daic, tables
+from psych_core.data.files import existing, find
+from psych_core.data.roster import Identity
+from psych_core.errors import InputError, require
+
+
+def index_corpus(config: InterviewDataConfig, scale: Scale) -> Index:
+    """The labelled corpus at `data.path`, or the demo."""
+    if not config.path:
+        return demo_index(scale, config.demo_size, config.demo_language)
+    path = existing(config.path, "data.path")
+    if path.is_file():
+        return read_own_table(open_table(path, config, scale), config, scale)
+    if find(path, pdch.LABELS):
+        return pdch.read_pdch(path, config, scale)
+    if find(path, daic.WOZ_LABELS) or daic.is_edaic(path):
+        return read_daic(path, config, scale)
+    if find(path, SUMMARIES):
+        return read_summaries(path, config, scale)
+    raise InputError(
+        f"data.path: the folder {path} holds no label file of E-DAIC, DAIC-WOZ or PDCH, and no summaries. "
+        "For your own interviews, name the table itself."
+    )
+
+
+def index_inputs(path: Path, config: InterviewDataConfig, scale: Scale) -> Index:
+    """Interviews to score: one transcript, a folder of them, or a table. Any labels are ignored."""
+    if path.is_file() and path.suffix.lower() in tables.SUFFIXES:
+        table = open_table(path, config, scale)
+        has_turns = table.find(*SPEAKER_COLUMNS, "start_time") and not table.find("file", TOTAL, *scale.names)
+        if not has_turns:
+            return read_own_table(table, config, scale, labels=False)
+        ids = [row[config.id_column] for row in table.rows]
+        require(
+            len(set(ids)) in (1, len(ids)), f"{path} has the turns of several interviews. Give each its own file."
+        )
+    if path.is_dir() and find(path, SUMMARIES):
+        return read_summaries(path, config, scale, labels=False)
+    counts, files = Counter[str](), {path.stem: (path,)}
+    if path.is_dir():
+        files = pdch.chunk_files(path) or _daic_files(path) or _loose_files(path, counts)
+    identities = [Identity(name, name, place=str(parts[0])) for name, parts in files.items()]
+    return Index("input", [Entry(one, Scores.unknown(scale), files=files[one.id]) for one in identities], counts)
+
+
+def _daic_files(folder: Path) -> dict[str, tuple[Path, ...]]:
+    return {name: (file,) for name, file in daic.files_by_participant(folder, TRANSCRIPT, *daic.ARCHIVES).items()}
+
+
+def _loose_files(folder: Path, counts: Counter[str]) -> dict[str, tuple[Path, ...]]:
+    """Each file is an interview, named by its path in the folder."""
+    found: dict[str, tuple[Path, ...]] = {}
+    for file in find(folder, "*"):
+        if file.suffix.lower() not in SUFFIXES:
+            counts["files that are not transcripts skipped"] += 1
+            continue
+        name = file.relative_to(folder).with_suffix("").as_posix()
+        require(name not in found, f"{file}: another file is also named {name}.")
+        found[name] = (file,)
+    return found

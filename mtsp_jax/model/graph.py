@@ -1,0 +1,106 @@
+"""The task correlation graph and its GAT (MTSP, section 3.2.4)."""
+
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import jraph
+import numpy as np
+from jaxtyping import Array, Float
+
+from mtsp_jax.config import GraphConfig
+from mtsp_jax.scale import Scale
+from psych_core.dropout import Dropout, Key
+from psych_core.layers import layer_norm
+
+SELF, INTRA, INTER = range(3)
+_LEAKY_SLOPE = 0.2
+
+
+class Edges(NamedTuple):
+    """Directed edges between items, each of one kind."""
+
+    senders: tuple[int, ...]
+    receivers: tuple[int, ...]
+    kinds: tuple[int, ...]
+
+    @property
+    def items(self) -> int:
+        """How many items the graph has."""
+        return self.kinds.count(SELF)
+
+
+def task_edges(scale: Scale) -> Edges:
+    """Self-loops, and both directions of each pair in a cluster and of each of the scale's edges."""
+    pairs = {tuple(map(scale.names.index, edge)): INTER for edge in scale.edges}
+    pairs |= {(first, second): INTRA for first, second, _ in scale.pairs_within_clusters()}
+    kinds = {(item, item): SELF for item in range(len(scale.items))}
+    for (first, second), kind in pairs.items():
+        kinds[first, second] = kinds[second, first] = kind
+    return Edges(*zip(*((*pair, kind) for pair, kind in sorted(kinds.items())), strict=True))
+
+
+class GraphLayer(nn.Module):
+    """One GAT layer (Velickovic et al., 2018), with a residual and LayerNorm. Also returns its attention."""
+
+    config: GraphConfig
+
+    @nn.compact
+    def __call__(
+        self, graph: jraph.GraphsTuple, key: Key
+    ) -> tuple[Float[Array, "items batch width"], Float[Array, "edges batch"]]:
+        nodes: Float[Array, "items batch width"] = jnp.asarray(graph.nodes)
+        heads, depth = self.config.heads, self.config.width // self.config.heads
+        project = nn.Dense(self.config.width, use_bias=False, name="project")
+        to_sender = self.param("sender_kernel", nn.initializers.lecun_normal(), (depth, heads)).T[None, None]
+        to_receiver = self.param("receiver_kernel", nn.initializers.lecun_normal(), (depth, heads)).T[None, None]
+
+        def query(nodes: Array) -> Float[Array, "items batch heads depth"]:
+            return project(nodes).reshape(*nodes.shape[:2], heads, depth)
+
+        def logit(sent: Array, received: Array, log_weight: Array) -> Float[Array, "edges batch heads 1"]:
+            score = (sent * to_sender + received * to_receiver).sum(-1, keepdims=True)
+            return jax.nn.leaky_relu(score, _LEAKY_SLOPE) + log_weight[:, None, None, None]
+
+        def update(messages: Array) -> Float[Array, "items batch width"]:
+            return jax.nn.elu(messages.reshape(nodes.shape))
+
+        change = jnp.asarray(jraph.GAT(query, logit, update)(graph).nodes)
+        # jraph keeps its attention to itself; the compiler shares this with its copy, or drops it if unused.
+        logits = logit(query(nodes)[graph.senders], query(nodes)[graph.receivers], jnp.asarray(graph.edges))
+        attention = jraph.segment_softmax(logits, jnp.asarray(graph.receivers), len(nodes)).mean((2, 3))
+        change = Dropout(self.config.dropout)(change, key)
+        return layer_norm("norm", jnp.float32)(nodes + change), attention
+
+
+class TaskGraph(nn.Module):
+    """T = GAT(E, z, G): each node starts as its item's embedding plus what the interview says of that item."""
+
+    config: GraphConfig
+    edges: Edges
+
+    @nn.compact
+    def __call__(
+        self, summary: Float[Array, "batch #items summary"], key: Key
+    ) -> tuple[Float[Array, "batch items width"], Float[Array, "batch edges"], Float[Array, "2"]]:
+        config, items = self.config, self.edges.items
+        embedding = self.param("embedding", nn.initializers.normal(1.0), (items, config.embedding))
+        nodes = nn.Dense(config.width, name="from_items")(embedding)[:, None]
+        nodes += nn.Dense(config.width, name="from_summary")(summary).swapaxes(0, 1)
+
+        # Learned as a change to their logarithm, so that the two weights stay positive.
+        start = np.log([config.intra_weight, config.inter_weight]).astype(np.float32)
+        log_weights = start + self.param("log_weight_change", nn.initializers.zeros, (2,))
+        graph = jraph.GraphsTuple(
+            nodes=nodes,
+            edges=jnp.pad(log_weights, (1, 0))[np.array(self.edges.kinds)],
+            senders=jnp.array(self.edges.senders),
+            receivers=jnp.array(self.edges.receivers),
+            globals=None,
+            n_node=jnp.array([items]),
+            n_edge=jnp.array([len(self.edges.kinds)]),
+        )
+        for index in range(config.layers):
+            nodes, attention = GraphLayer(config, name=f"layer_{index}")(graph._replace(nodes=nodes), key)
+        return nodes.swapaxes(0, 1), attention.T, jnp.exp(log_weights)

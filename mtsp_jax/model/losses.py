@@ -1,0 +1,72 @@
+"""Eqs. 1 and 3 of MTSP, for each interview. Scores are fractions of each item's range."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+from jaxtyping import Array, Bool, Float
+
+from mtsp_jax.scale import Scale
+
+
+class Labels(NamedTuple):
+    """The total is the sum of the items weighted by `total_weights`. Padding is zero throughout."""
+
+    items: Float[Array | np.ndarray, "interviews items"]
+    assessed: Bool[Array | np.ndarray, "interviews items"]
+    total: Float[Array | np.ndarray, "interviews"]
+    total_weights: Float[Array | np.ndarray, "interviews items"]
+
+
+def items_in_total(scores: Float[np.ndarray, "interviews items"]) -> Bool[np.ndarray, "interviews items"]:
+    """A total covers the assessed items, or all of them where none is."""
+    assessed = np.isfinite(scores)
+    return assessed | ~assessed.any(1, keepdims=True)
+
+
+def as_labels(
+    scores: Float[np.ndarray, "interviews items"], totals: Float[np.ndarray, "interviews"], scale: Scale
+) -> Labels:
+    """Labels from scores in the scale's units, where NaN is unknown."""
+    counted = items_in_total(scores) & np.isfinite(totals)[:, None]
+    return Labels(
+        np.nan_to_num((scores - scale.low) / scale.span).astype(np.float32),
+        np.isfinite(scores),
+        np.nan_to_num((totals - counted @ scale.low) / scale.span.sum()).astype(np.float32),
+        (counted * scale.span / scale.span.sum()).astype(np.float32),
+    )
+
+
+def pair_weights(scores: Float[np.ndarray, "interviews items"], scale: Scale) -> Float[np.ndarray, "items items"]:
+    """Gamma times w of Eq. 1, above the diagonal. w is the pair's correlation in `scores`, clipped to [0, 1]."""
+    correlation = np.nan_to_num(pd.DataFrame(scores).corr().to_numpy()).clip(0, 1)
+    weights = np.zeros(correlation.shape, np.float32)
+    for first, second, gamma in scale.pairs_within_clusters():
+        weights[first, second] += gamma * correlation[first, second]
+    return weights
+
+
+def prior_loss(
+    predicted: Float[Array, "interviews items"], weights: Float[Array, "items items"]
+) -> Float[Array, "interviews"]:
+    """Pulls together the items of a cluster (Eq. 1)."""
+    return (weights[None] * (predicted[:, :, None] - predicted[:, None, :]) ** 2).sum((1, 2))
+
+
+def item_errors(predicted: Float[Array, "interviews items"], labels: Labels) -> Float[Array, "interviews items"]:
+    """The squared error of each assessed item."""
+    return jnp.where(labels.assessed, predicted - labels.items, 0) ** 2
+
+
+def subscore_loss(
+    predicted: Float[Array, "interviews items"], labels: Labels, weights: Float[Array, "items"]
+) -> Float[Array, "interviews"]:
+    """The first term of Eq. 3: the items' errors, averaged with their self-paced weights."""
+    weights = weights[None] * labels.assessed
+    return (weights * item_errors(predicted, labels)).sum(1) / jnp.maximum(weights.sum(1), 1e-12)
+
+
+def total_loss(predicted: Float[Array, "interviews items"], labels: Labels) -> Float[Array, "interviews"]:
+    """The squared error of the summed items."""
+    return ((predicted * labels.total_weights).sum(1) - labels.total) ** 2

@@ -1,0 +1,34 @@
+"""The paper's experiments as changes to a config, chosen as `FILE.py:NAME`."""
+
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from mtsp_jax.config import Config
+from psych_core.config_files import Preset, with_presets
+
+MENTAL_BERT = "mental/mental-bert-base-uncased"
+MED_BERT = "trueto/medbert-base-wwm-chinese"
+
+
+def _table5(config: Config) -> dict[str, Any]:
+    """Appendix F, one setting at a time. Eight heads need a width that they divide, which 100 is not."""
+    heads = ",".join(str(count) for count in (2, 4, 8) if config.model.width % count == 0)
+    sweep = (
+        *("model.layers=1,2,3", "model.width=100,200,300", f"model.heads={heads}"),
+        *("graph.embedding=32,64,128", "graph.width=64,128,200", "graph.layers=1,2,3", "graph.heads=2,4,8"),
+        *("graph.inter_weight=0.4,0.6,0.8", "model.fusion=concat,add,gate"),
+        *("train.learning_rate=0.0001,0.0002,0.0005", "train.batch_size=16,32,50"),
+    )
+    return {"sweep": sweep}
+
+
+def finish(config: Config, names: str, paper_encoder: str) -> ConfigDict:
+    """What a config file returns: its config, with the named presets applied."""
+    presets: dict[str, Preset] = {
+        "paper": {"encoder.name": paper_encoder, "encoder.pooling": "cls"},
+        "table2": {"variants": ("total", "subscore", "spl", "prior", "full"), "seeds": (0, 1, 2, 3, 4)},
+        "table5": _table5,
+        "speakers": {"sweep": ("data.speakers=participant,interviewer,both",)},
+    }
+    return with_presets(config, names, presets)

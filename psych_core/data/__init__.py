@@ -1,0 +1,1 @@
+"""Reading users' files, preparing datasets and splitting them by person."""

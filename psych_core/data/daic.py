@@ -1,0 +1,101 @@
+"""The labels and the file layout of E-DAIC and DAIC-WOZ, which both methods read."""
+
+import math
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from psych_core.config import DataConfig
+from psych_core.data.cells import id_key, number, split_name
+from psych_core.data.files import find
+from psych_core.data.roster import Identity, subgroup_value
+from psych_core.data.tables import Row, read_table
+from psych_core.errors import Problems, require
+
+WOZ_LABELS = "*_split_depression_avec2017.csv"
+EDAIC_LABELS = ("detailed_la*.csv", "train_split.csv")
+ARCHIVES = ("*_p.tar.gz", "*_p.tgz", "*_p.tar", "*_p.zip")
+_ID = ("Participant_ID", "Participant")
+_TOTAL = ("Depression_severity", "PHQ_Score", "PHQ8_Score", "PHQ_8Total")
+_ITEMS = ("NoInterest", "Depressed", "Sleep", "Tired", "Appetite", "Failure", "Concentrating", "Moving")
+_RENAMED = {"Concentrating": "Concentration", "Moving": "Psychomotor"}
+# A file earlier in this list is trusted over a later one.
+_LABEL_FILES = ("detailed_la*.csv", "*_split.csv", WOZ_LABELS, "detailed_phq8_labels.csv")
+
+
+@dataclass
+class Participant:
+    """What the label files say of one person. NaN is unknown."""
+
+    id: str
+    place: str
+    split: str = ""
+    total: float = math.nan
+    items: list[float] = field(default_factory=lambda: [math.nan] * len(_ITEMS))
+    subgroups: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def identity(self) -> Identity:
+        """The person as an example."""
+        return Identity(self.id, self.id, self.split, self.subgroups, self.place)
+
+
+def is_edaic(folder: Path) -> bool:
+    """Whether a folder holds E-DAIC's labels."""
+    return any(find(folder, pattern) for pattern in EDAIC_LABELS)
+
+
+def files_by_participant(folder: Path, *patterns: str) -> dict[str, Path]:
+    """Each participant's file for the first pattern that finds one."""
+    found: dict[str, Path] = {}
+    for pattern in patterns:
+        for file in find(folder, pattern):
+            if digits := re.match(r"\d+", file.name):
+                found.setdefault(id_key(digits[0]), file)
+    return found
+
+
+def read_participants(folder: Path, config: DataConfig, counts: Counter[str]) -> list[Participant]:
+    """Joins every label file. Items that contradict a more trusted total are dropped, and the total stays."""
+    people: dict[str, Participant] = {}
+    problems = Problems()
+    for file in (file for pattern in _LABEL_FILES for file in find(folder, pattern)):
+        table = read_table(file, [*_ID, *_TOTAL, "gender"], config.encoding)
+        id_column, total_column = table.column(*_ID), table.find(*_TOTAL)
+        item_columns = [
+            table.find(f"PHQ8_{name}", f"PHQ8_{place}_{_RENAMED.get(name, name)}", f"PHQ8_{place}_{name}")
+            for place, name in enumerate(_ITEMS, 1)
+        ]
+        split_of_file = re.match(r"(?:full_)?(train|dev|test)_split", file.name.lower())
+        seen: set[str] = set()
+        for row in table.rows:
+            with problems.at(row.place):
+                key = id_key(row[id_column])
+                require(key, f"column {id_column} is empty.")
+                require(key not in seen, f"the id {key[:40]} is repeated.")
+                seen.add(key)
+                person = people.setdefault(key, Participant(key, row.place))
+                person.split = person.split or (split_of_file[1] if split_of_file else split_name(row["split"]))
+                subgroups = {name: subgroup_value(row[name]) for name in config.subgroup_columns if row[name]}
+                person.subgroups = subgroups | person.subgroups
+                _add_scores(person, row, total_column, item_columns, counts)
+    problems.check()
+    return sorted(people.values(), key=lambda person: (len(person.id), person.id))
+
+
+def _add_scores(
+    person: Participant, row: Row, total_column: str | None, item_columns: list[str | None], counts: Counter[str]
+) -> None:
+    def score(column: str | None, highest: int) -> float:
+        value = number(row[column], column or "")
+        require(math.isnan(value) or 0 <= value <= highest, f"{column} is {value:g}, outside 0 to {highest}.")
+        return value
+
+    total, items = score(total_column, 24), [score(column, 3) for column in item_columns]
+    person.total = total if math.isnan(person.total) else person.total
+    if all(map(math.isnan, person.items)):
+        if abs(sum(items) - person.total) > 0:
+            counts["rows whose items contradict their total: items dropped, total kept"] += 1
+        else:
+            person.items = items

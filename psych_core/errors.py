@@ -1,0 +1,49 @@
+"""The one error that a user's mistake raises."""
+
+import contextlib
+from collections.abc import Collection, Iterator
+
+
+class InputError(ValueError):
+    """A mistake in a file, flag or config field. The message names the place and the cause."""
+
+
+def require(holds: object, message: str) -> None:
+    """Raises `InputError` unless `holds`."""
+    if not holds:
+        raise InputError(message)
+
+
+def require_choice(field: str, value: str, choices: Collection[str]) -> None:
+    """Raises `InputError` unless `value` is one of `choices`."""
+    require(value in choices, f"{field}: unknown value {value!r}. Choose from {', '.join(choices)}.")
+
+
+@contextlib.contextmanager
+def placed(place: str) -> Iterator[None]:
+    """Puts `place` before each line of an `InputError` raised in the block."""
+    try:
+        yield
+    except InputError as error:
+        lines = str(error).splitlines()
+        raise InputError("\n".join(line if line.startswith(place) else f"{place}: {line}" for line in lines)) from None
+
+
+class Problems:
+    """Collects the mistakes of many rows, so that one pass finds them all."""
+
+    def __init__(self) -> None:
+        self.messages: list[str] = []
+
+    @contextlib.contextmanager
+    def at(self, place: str = "") -> Iterator[None]:
+        """Records an `InputError` raised in the block, under `place`, and carries on."""
+        try:
+            with placed(place):
+                yield
+        except InputError as error:
+            self.messages.append(str(error))
+
+    def check(self) -> None:
+        """Raises one `InputError` with a line for each mistake, if there is any."""
+        require(not self.messages, "\n".join(self.messages))

@@ -1,0 +1,1 @@
+"""From predictions to metrics, intervals and comparisons."""

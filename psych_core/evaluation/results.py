@@ -1,0 +1,147 @@
+"""`predictions.csv` as arrays, and metrics as functions of sums over people."""
+
+import functools
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+
+from psych_core.evaluation.bootstrap import interval
+
+COLUMNS = ("variant", "seed", "fold", "split", "id", "target", "truth", "prediction")
+
+
+class Block(NamedTuple):
+    """One run's predictions for one split. Unknown truth is NaN."""
+
+    ids: np.ndarray
+    targets: tuple[str, ...]
+    truth: Float[np.ndarray, "examples targets"]
+    prediction: Float[np.ndarray, "examples targets"]
+
+    def long(self) -> pd.DataFrame:
+        """A row for each example and target."""
+        return pd.DataFrame(
+            {
+                "id": np.repeat(self.ids, len(self.targets)),
+                "target": np.tile(self.targets, len(self.ids)),
+                "truth": self.truth.ravel(),
+                "prediction": self.prediction.ravel(),
+            }
+        )
+
+
+class Scorer(Protocol):
+    """A method's metrics. As functions of sums they pool over people, and a bootstrap is one matrix product."""
+
+    headline: dict[str, str]  # Metrics and their titles, the main one first.
+    references: tuple[str, ...]
+    higher_is_better: bool
+
+    def statistics(self, block: Block, dev: Block | None) -> Float[np.ndarray, "examples statistics"]:
+        """Each example's terms of the sums. `dev` is the same run's dev split."""
+
+    def metrics(self, sums: Float[np.ndarray, "... statistics"], targets: tuple[str, ...]) -> dict[str, np.ndarray]:
+        """Every metric; NaN where it has no example."""
+
+
+@dataclass(frozen=True)
+class Tally:
+    """A variant's sums for each seed and person."""
+
+    scorer: Scorer
+    targets: tuple[str, ...]
+    people: pd.Index
+    sums: Float[np.ndarray, "seeds people statistics"]
+
+    def by_seed(self) -> dict[str, Float[np.ndarray, "seeds"]]:
+        """Each metric, pooled over the people of a seed."""
+        return self.scorer.metrics(self.sums.sum(1), self.targets)
+
+    def means(self, weights: Float[np.ndarray, "... people"]) -> dict[str, Float[np.ndarray, "..."]]:
+        """Each metric's mean over seeds, with each person counted as often as `weights` says."""
+        metrics = self.scorer.metrics(np.tensordot(weights, self.sums, (-1, 1)), self.targets)
+        return {name: np.ma.masked_invalid(values).mean(-1, keepdims=True).filled(np.nan)[..., 0] for name, values in metrics.items()}
+
+    def summary(self) -> dict[str, dict[str, Any]]:
+        """Each metric's mean and SD over seeds, and its 95% interval over people."""
+        by_seed = self.by_seed()
+        low, high = interval(lambda weights: np.array([*self.means(weights).values()]), len(self.people))
+        return {
+            name: {
+                "mean": pd.Series(values).mean(),
+                "sd": pd.Series(values).std(),
+                "interval": [low[index], high[index]],
+                "seeds": values.tolist(),
+            }
+            for index, (name, values) in enumerate(by_seed.items())
+        }
+
+
+class Results:
+    """The predictions of several variants, and the person of each id."""
+
+    def __init__(self, predictions: pd.DataFrame, examples: pd.DataFrame, scorer: Scorer) -> None:
+        self.scorer = scorer
+        self.examples = examples.set_index("id")
+        self.blocks: dict[str, dict[tuple[int, int], dict[str, Block]]] = {}
+        for (variant, seed, fold, split), rows in predictions.groupby(list(COLUMNS[:4]), sort=False):
+            self.blocks.setdefault(variant, {}).setdefault((seed, fold), {})[split] = _wide(rows)
+
+    @functools.cached_property
+    def split(self) -> str:
+        """The split to report: `test`, unless it has no known truth."""
+        tests = (block for variant in self.blocks for _, block in self.runs(variant, "test"))
+        return "test" if any(np.isfinite(block.truth).any() for block in tests) else "dev"
+
+    @property
+    def models(self) -> list[str]:
+        """The variants that are not references."""
+        return [variant for variant in self.blocks if variant.split("[")[0] not in self.scorer.references]
+
+    def runs(self, variant: str, split: str) -> Iterator[tuple[tuple[int, int], Block]]:
+        """A variant's blocks for a split, by seed and fold."""
+        return ((key, splits[split]) for key, splits in self.blocks[variant].items() if split in splits)
+
+    def ids(self, variant: str, split: str) -> set[str]:
+        """The examples that a variant predicts in a split, under any seed."""
+        return {name for _, block in self.runs(variant, split) for name in block.ids}
+
+    def pooled(self, variant: str, split: str) -> Block:
+        """All of a variant's blocks for a split, end to end."""
+        ids, targets, truth, prediction = zip(*(block for _, block in self.runs(variant, split)), strict=True)
+        return Block(np.concatenate(ids), targets[0], np.concatenate(truth), np.concatenate(prediction))
+
+    def tally(self, variant: str, split: str, ids: Collection[str] | None = None) -> Tally:
+        """A variant's sums for a split, over `ids` if given."""
+        kept = self.examples.person[self.examples.index.isin(self.ids(variant, split) if ids is None else ids)]
+        people = pd.Index(sorted(set(kept)))
+        by_seed: dict[int, np.ndarray] = {}
+        for key, block in self.runs(variant, split):
+            statistics = self.scorer.statistics(block, self.blocks[variant][key].get("dev"))
+            person = people.get_indexer(kept.reindex(block.ids))
+            sums = by_seed.setdefault(key[0], np.zeros((len(people), statistics.shape[1])))
+            np.add.at(sums, person[person >= 0], statistics[person >= 0])
+        return Tally(self.scorer, block.targets, people, np.array([*by_seed.values()]))
+
+    def metrics(self) -> dict[str, dict[str, Any]]:
+        """Every variant's summary for the dev and test splits."""
+        return {
+            variant: {split: self.tally(variant, split).summary() for split in ("dev", "test") if self.ids(variant, split)}
+            for variant in self.blocks
+        }
+
+
+def ratio(numerator: np.ndarray, denominator: np.ndarray, empty: float = np.nan) -> np.ndarray:
+    """A quotient that is `empty` where the denominator is 0."""
+    return np.where(denominator > 0, numerator / np.where(denominator > 0, denominator, 1), empty)
+
+
+def _wide(rows: pd.DataFrame) -> Block:
+    (row, ids), (column, targets) = pd.factorize(rows.id), pd.factorize(rows.target)
+    values = np.full((2, len(ids), len(targets)), np.nan)
+    values[:, row, column] = rows[["truth", "prediction"]].to_numpy(float).T
+    return Block(np.asarray(ids, object), tuple(targets), *values)

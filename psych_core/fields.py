@@ -1,0 +1,68 @@
+"""Sets the fields of nested dataclasses from dictionaries, and from text typed on a command line."""
+
+import ast
+import dataclasses
+import difflib
+import math
+import os
+import re
+import typing
+from collections.abc import Mapping
+from typing import Any
+
+from flax.traverse_util import flatten_dict, unflatten_dict
+
+from psych_core.errors import InputError, require
+
+_TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+def nested(dotted: Mapping[str, Any]) -> dict[str, Any]:
+    """`{"a.b": 1}` as `{"a": {"b": 1}}`."""
+    return unflatten_dict(dict(dotted), sep=".")
+
+
+def dotted(config: Any) -> dict[str, Any]:
+    """A dataclass's values by dotted name."""
+    return flatten_dict(dataclasses.asdict(config), sep=".")
+
+
+def updated(section: Any, fields: Mapping[str, Any], prefix: str = "") -> Any:
+    """A copy of a dataclass with `fields` set, each converted to its declared type."""
+    types = typing.get_type_hints(type(section))
+    changes = {}
+    for name, value in fields.items():
+        if name not in types:
+            hint = "".join(f" Did you mean {prefix}{near}?" for near in difflib.get_close_matches(name, types, 1))
+            raise InputError(f"{prefix}{name}: no such config field.{hint}")
+        if dataclasses.is_dataclass(types[name]):
+            require(isinstance(value, Mapping), f"{prefix}{name} is a group of fields; name one of them.")
+            changes[name] = updated(getattr(section, name), value, f"{prefix}{name}.")
+        else:
+            changes[name] = _typed(value, types[name], prefix + name)
+    return dataclasses.replace(section, **changes)
+
+
+def _typed(value: Any, kind: Any, name: str) -> Any:
+    if typing.get_origin(kind) is tuple:
+        return tuple(_typed(part, typing.get_args(kind)[0], name) for part in _listed(value))
+    try:
+        if isinstance(value, str | int | float | os.PathLike):
+            typed = _TRUTH[str(value).lower()] if kind is bool else kind(str(value))
+            if kind is not float or math.isfinite(typed):
+                return typed
+    except (KeyError, ValueError):
+        pass
+    raise InputError(f"{name}: expected {kind.__name__}, got {value!r}.")
+
+
+def _listed(value: Any) -> list[Any]:
+    """Reads `('a', 'b')`, `[0, 1]` and `a,b` alike. In `a=1,2,b=3` only a comma before a name separates."""
+    if isinstance(value, str):
+        try:
+            value = ast.literal_eval(value)
+        except (SyntaxError, ValueError):
+            text = value.strip().strip("()[]")
+            parts = re.split(r"[,;]\s*(?=[\w.]+=)" if "=" in text else ",", text)
+            return [part.strip(" '\"") for part in parts if part.strip()]
+    return list(value) if isinstance(value, tuple | list | range) else [value]

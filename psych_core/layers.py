@@ -1,0 +1,102 @@
+"""Transformer parts that BERT and both methods share, with PyTorch's conventions."""
+
+from collections.abc import Callable
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import DTypeLike
+from jaxtyping import Array, Bool, Float, Int
+
+from psych_core.dropout import Dropout, Key
+
+
+def gelu(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """The exact GELU, not Flax's tanh approximation."""
+    return 0.5 * x * (1 + jax.lax.erf(x * 0.5**0.5))
+
+
+def dense(features: int, dtype: DTypeLike, name: str) -> nn.Dense:
+    """A linear layer that computes in `dtype`."""
+    return nn.Dense(features, dtype=dtype, name=name)
+
+
+def layer_norm(name: str, dtype: DTypeLike, epsilon: float = 1e-5) -> nn.LayerNorm:
+    """LayerNorm with PyTorch's epsilon and two-pass variance."""
+    return nn.LayerNorm(epsilon=epsilon, dtype=dtype, use_fast_variance=False, name=name)
+
+
+def sinusoids(length: int, width: int) -> Float[np.ndarray, "length width"]:
+    """The position code of Vaswani et al. (2017): sines in even features, cosines in odd ones."""
+    feature = np.arange(width)
+    angle = np.arange(length)[:, None] / 10_000 ** (feature // 2 * 2 / width)
+    return np.where(feature % 2 == 0, np.sin(angle), np.cos(angle)).astype(np.float32)
+
+
+def masked_mean(x: Float[Array, "*batch steps width"], mask: Bool[Array, "*batch steps"]) -> Float[Array, "*batch width"]:
+    """The mean over the steps in `mask`; zero where there is none."""
+    total = jnp.where(mask[..., None], x, 0).sum(-2, dtype=jnp.float32)
+    return total / jnp.maximum(mask.sum(-1, keepdims=True), 1)
+
+
+def segment_mean(x: Float[Array, "rows steps width"], segment: Int[Array, "rows steps"], count: int) -> Float[Array, "rows segments width"]:
+    """The mean of each packed sequence in each row. Steps of segment -1 are padding."""
+    member = segment[:, None, :] == jnp.arange(count)[None, :, None]
+    total = jnp.matmul(member.astype(x.dtype), x, preferred_element_type=jnp.float32)
+    return total / jnp.maximum(member.sum(-1, keepdims=True), 1)
+
+
+class Attention(nn.Module):
+    """Multi-head attention from `x` to `context`."""
+
+    heads: int
+    dropout: float = 0.0
+    dtype: DTypeLike = jnp.float32
+
+    @nn.compact
+    def __call__(
+        self,
+        x: Float[Array, "rows queries width"],
+        context: Float[Array, "rows keys width"],
+        mask: Bool[Array, "rows #queries keys"],
+        key: Key = None,
+    ) -> Float[Array, "rows queries width"]:
+        width = x.shape[-1]
+
+        def split_heads(name: str, source: Array) -> Float[Array, "rows heads steps depth"]:
+            projected = dense(width, self.dtype, name)(source)
+            return projected.reshape(*source.shape[:2], self.heads, -1).swapaxes(1, 2)
+
+        query = split_heads("query", x) * (width // self.heads) ** -0.5
+        logits = jnp.einsum("rhqd,rhkd->rhqk", query, split_heads("key", context))
+        # A finite floor keeps a query with no key at all, which is padding, free of NaN.
+        weights = jax.nn.softmax(jnp.where(mask[:, None], logits.astype(jnp.float32), -1e30))
+        weights = Dropout(self.dropout)(weights.astype(self.dtype), key)
+        attended = jnp.einsum("rhqk,rhkd->rhqd", weights, split_heads("value", context))
+        return dense(width, self.dtype, "output")(attended.swapaxes(1, 2).reshape(x.shape))
+
+
+class TransformerLayer(nn.Module):
+    """A post-norm layer. With `context` other than `x` it is cross-attention."""
+
+    heads: int
+    hidden: int
+    dropout: float = 0.0
+    activation: Callable[[Array], Array] = jax.nn.relu
+    epsilon: float = 1e-5
+    dtype: DTypeLike = jnp.float32
+
+    @nn.compact
+    def __call__(
+        self,
+        x: Float[Array, "rows queries width"],
+        context: Float[Array, "rows keys width"],
+        mask: Bool[Array, "rows #queries keys"],
+        key: Key = None,
+    ) -> Float[Array, "rows queries width"]:
+        attended = Attention(self.heads, self.dropout, self.dtype, name="attention")(x, context, mask, key)
+        x = layer_norm("attention_norm", self.dtype, self.epsilon)(x + Dropout(self.dropout)(attended, key))
+        hidden = self.activation(dense(self.hidden, self.dtype, "expand")(x))
+        change = dense(x.shape[-1], self.dtype, "contract")(Dropout(self.dropout)(hidden, key))
+        return layer_norm("output_norm", self.dtype, self.epsilon)(x + Dropout(self.dropout)(change, key))

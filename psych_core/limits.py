@@ -1,0 +1,17 @@
+"""The largest input that is read. Each limit is far above what real corpora need."""
+
+from psych_core.errors import require
+
+FILE_BYTES = 256 * 2**20  # A table, transcript, workbook or document, once unpacked.
+RECORDING_BYTES = 2**30  # A face or sound file, and an archive's member.
+ARCHIVE_BYTES = 16 * 2**30  # All that an archive unpacks to.
+ROWS = 200_000
+TURNS = 5_000
+CHARACTERS = 2_000_000  # Of one transcript.
+FRAMES = 1_000_000  # Of one clip: nearly three hours of MFCCs.
+FEATURES = 4_096
+
+
+def check(place: str, amount: float, limit: int, unit: str) -> None:
+    """Raises `InputError` past a limit."""
+    require(amount <= limit, f"{place} has more than {limit:,} {unit}, which is the limit.".lstrip())

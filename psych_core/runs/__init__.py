@@ -1,0 +1,1 @@
+"""Run folders: what an experiment leaves behind."""

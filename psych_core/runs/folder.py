@@ -1,0 +1,160 @@
+"""A run folder, opened for reading."""
+
+import functools
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, ClassVar, Generic
+
+import pandas as pd
+from etils import epath
+
+from psych_core.config import EncoderConfig
+from psych_core.data.splits import run_name
+from psych_core.devices import keep_compiled_programs
+from psych_core.errors import InputError, require, require_choice
+from psych_core.evaluation.results import Results, Scorer
+from psych_core.progress import say
+from psych_core.runs.outputs import read_csv
+from psych_core.runs.sweeps import C, arms, split_name
+from psych_core.text.encoder import TextEncoder
+from psych_core.training.archive import Archive
+from psych_core.training.method import Trained
+
+FORMAT_VERSION = 1
+# What may differ between training and predicting: how the input is saved, and where the encoder now is.
+_OVERRIDABLE = (
+    *("data.encoding", "data.id_column", "data.text_column", "data.interviewer_names", "data.participant_names"),
+    *("encoder.name", "precision"),
+)
+_NUMBERS = {"seed": int, "fold": int, "truth": float, "prediction": float, "length": float}
+
+
+def absolute(path: str | Path | epath.Path) -> epath.Path:
+    """A local path made absolute, as Orbax needs, or a URL such as `gs://...` as it is."""
+    return epath.Path(path if "://" in str(path) else Path(path).expanduser().resolve())
+
+
+def read_manifest(workdir: str | Path | epath.Path) -> dict[str, Any]:
+    """A run folder's manifest, if this release can read the folder."""
+    path = absolute(workdir) / "manifest.json"
+    require(path.exists(), f"workdir: {workdir} is not a run folder; it has no manifest.json.")
+    manifest = _read_json(path)
+    version = manifest.get("format_version")
+    require(isinstance(version, int), f"workdir: {workdir} is not a run folder; its manifest.json is another's.")
+    require(
+        version <= FORMAT_VERSION,
+        f"{workdir} has format version {version}, and this release reads up to {FORMAT_VERSION}. Upgrade mtsp-pmlf-jax.",
+    )
+    return manifest
+
+
+def _read_json(path: epath.Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (OSError, TypeError, ValueError):
+        raise InputError(f"{path} is missing or damaged.") from None
+
+
+class RunFolder(Generic[C]):
+    """A finished experiment: its config, tables, metrics and models."""
+
+    _config_type: ClassVar[Any]
+
+    def __init__(self, workdir: str | Path | epath.Path) -> None:
+        self.path = absolute(workdir)
+        self.manifest = read_manifest(workdir)
+        self.config: C = self._config_type.of(_read_json(self.path / "config.json"))
+        self._archive = Archive(self.path)
+
+    @functools.cached_property
+    def predictions(self) -> pd.DataFrame:
+        """`predictions.csv`."""
+        return self._table("predictions.csv")
+
+    @functools.cached_property
+    def splits(self) -> pd.DataFrame:
+        """`splits.csv`."""
+        return self._table("splits.csv")
+
+    @functools.cached_property
+    def examples(self) -> pd.DataFrame:
+        """`examples.csv`."""
+        return self._table("examples.csv")
+
+    @functools.cached_property
+    def metrics(self) -> dict[str, Any]:
+        """By variant, split and metric: `mean`, `sd`, `interval` and `seeds`."""
+        return _read_json(self.path / "metrics.json")["variants"]
+
+    @property
+    def variants(self) -> list[str]:
+        """The variants that have a trained model."""
+        return self._results.models
+
+    def summary(self) -> str:
+        """The main metrics beside the references', as a table for a terminal."""
+        split, scorer = self._results.split, self._results.scorer
+        rows = {
+            variant: {title: mean_and_sd(splits[split][name]) for name, title in scorer.headline.items()}
+            for variant, splits in self.metrics.items()
+        }
+        label = "SYNTHETIC DEMO DATA. " if self.manifest["synthetic"] else ""
+        folds = f", {self.config.folds} folds" if self.config.folds else ""
+        lines = [f"{label}Results on the {split} split: mean ± SD over {len(self.config.seeds)} seed(s){folds}."]
+        lines += [pd.DataFrame(rows).T.to_string()]
+        lines += [f"FAILED, and left out: {name}" for name in self.manifest["failed"]]
+        return "\n".join(lines)
+
+    def _scorer(self) -> Scorer:
+        raise NotImplementedError
+
+    @functools.cached_property
+    def _results(self) -> Results:
+        return Results(self.predictions, self.examples, self._scorer())
+
+    def _table(self, name: str) -> pd.DataFrame:
+        path = self.path / name
+        try:
+            return read_csv(path, _NUMBERS)
+        except (OSError, ValueError):
+            raise InputError(f"{path} is missing or damaged. Run the training command again to finish it.") from None
+
+    def _variant(self, variant: str | None) -> str:
+        """The variant asked for, or else the first."""
+        require(self.variants, f"Every run in {self.path} failed, so it has no model.")
+        require_choice("variant", variant or self.variants[0], self.variants)
+        return variant or self.variants[0]
+
+    def _arm(self, variant: str, overrides: Mapping[str, Any] | None = None) -> tuple[C, dict[str, Any]]:
+        """The config that a variant was trained with, and its study's facts."""
+        for field in overrides or {}:
+            require_choice("config field for predicting", field, _OVERRIDABLE)
+        suffix = split_name(variant)[1]
+        return dict(arms(self.config))[suffix].replace(overrides or {}), self.manifest["facts"][suffix]
+
+    def _labelled(self, predictions: pd.DataFrame) -> pd.DataFrame:
+        """Marks the predictions of a model that has seen only the demo."""
+        if self.manifest["synthetic"]:
+            say("Warning: this model was trained on SYNTHETIC demo data; its predictions mean nothing for real people.")
+            return predictions.assign(synthetic=True)
+        return predictions
+
+    def _model(self, variant: str, run: tuple[int, int]) -> Trained:
+        return self._archive.model(run_name(variant, *run))
+
+    def _encoder(self, config: EncoderConfig, precision: str) -> TextEncoder:
+        keep_compiled_programs()
+        encoder = TextEncoder(config, precision)
+        require(
+            encoder.revision in self.manifest["encoder_hashes"].values(),
+            f"encoder.name: the files of {config.name} are not those that {self.path} was trained with.",
+        )
+        return encoder
+
+
+def mean_and_sd(metric: dict[str, Any]) -> str:
+    """`3.48 ± 0.12`, or the mean alone after one seed."""
+    if pd.isna(metric["mean"]):
+        return "–"
+    return f"{metric['mean']:.3f}" + ("" if pd.isna(metric["sd"]) else f" ± {metric['sd']:.3f}")

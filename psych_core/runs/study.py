@@ -1,0 +1,39 @@
+"""What a method knows of one config and its corpus."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+from jaxtyping import Bool
+
+from psych_core.config import EncoderConfig
+from psych_core.data.roster import Roster
+from psych_core.data.splits import Fold
+from psych_core.evaluation.results import Block
+from psych_core.training.archive import Archive
+
+
+class Study(Protocol):
+    """Making one reads and checks the corpus. Nothing is embedded until `embed` or `train`."""
+
+    roster: Roster
+    variants: Sequence[str]
+    usable: Bool[np.ndarray, "examples"]  # An arm may leave examples out, such as those of another class.
+
+    def summary(self) -> str:
+        """What was read, for the user."""
+
+    def facts(self) -> dict[str, Any]:
+        """What predicting and reporting need to know of the corpus, as JSON and without any of its text."""
+
+    def encoders(self) -> list[EncoderConfig]:
+        """The text encoders that the variants use."""
+
+    def embed(self) -> None:
+        """Fills the embedding cache."""
+
+    def references(self, fold: Fold) -> dict[str, Block]:
+        """Each reference's predictions for the fold's held-out rows."""
+
+    def train(self, folds: Sequence[Fold], archive: Archive, suffix: str) -> Iterator[tuple[str, Fold, Block | None]]:
+        """Each variant's predictions for each fold's held-out rows; None for a run that failed."""

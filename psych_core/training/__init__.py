@@ -1,0 +1,1 @@
+"""The one trainer, and what a method hands to it."""
