@@ -58,7 +58,10 @@ def run(main: Callable[..., None], arguments: int = 0, every_problem: bool = Fal
         signal.signal(signal.SIGTERM, _stop)
         signal.signal(signal.SIGINT, _stop)
         try:
-            require(len(argv) - 1 <= arguments, f"unexpected argument {argv[-1]!r}. Flags are written --name=value.")
+            require(
+                len(argv) - 1 <= arguments,
+                f"unexpected argument {argv[-1]!r}. Flags are written --name=value.",
+            )
             main(overrides, *argv[1:])
         except InputError as error:
             first, *others = str(error).splitlines()
@@ -67,7 +70,9 @@ def run(main: Callable[..., None], arguments: int = 0, every_problem: bool = Fal
         except Exception as error:
             if not _is_storage_fault(error):
                 raise
-            sys.exit(f"Error: a file could not be written or read: {_cause(error)}. Mend that and run the command again.")
+            sys.exit(
+                f"Error: a file could not be written or read: {_cause(error)}. Mend that and run the command again."
+            )
 
     app.run(guarded, flags_parser=parse)
 

@@ -39,11 +39,18 @@ class Experiment(RunFolder[Config]):
         data = dataclasses.replace(config.data, speakers=facts["speakers"])
         corpus = load_inputs(index_inputs(existing(path, "input"), data, scale), data, str(path))
         for identity, turns in zip(corpus.roster.identities, corpus.turns, strict=True):
-            require(turns, f"{identity.place}: no turn is the {data.speakers}'s, whose turns the model reads.")
+            require(
+                turns, f"{identity.place}: no turn is the {data.speakers}'s, whose turns the model reads."
+            )
         say(corpus.roster.summary("interviews", "turns in an interview"))
 
-        learner = make_learner(name, corpus, scale, config, self._encoder(config.encoder_for(name), config.precision))
-        predictor, rows = Predictor(learner.method, learner.feed, config.train.batch_size), np.arange(len(corpus.turns))
+        learner = make_learner(
+            name, corpus, scale, config, self._encoder(config.encoder_for(name), config.precision)
+        )
+        predictor, rows = (
+            Predictor(learner.method, learner.feed, config.train.batch_size),
+            np.arange(len(corpus.turns)),
+        )
         outputs = [predictor(self._model(variant, run), rows) for run in self._results.blocks[variant]]
         scores = scale.low + scale.span * np.mean([output["fraction"] for output in outputs], 0)
         table = pd.DataFrame({"id": corpus.roster.ids, **dict(zip(scale.names, scores.T, strict=True))})
@@ -58,17 +65,14 @@ class Experiment(RunFolder[Config]):
 
 def prepare(config: Config | ConfigDict | Mapping[str, Any], embed: bool = False) -> str:
     """Reads and checks the corpus, and returns its summary. `embed` also fills the embedding cache."""
-    plan = Plan(Config.of(config), InterviewStudy)
-    if embed:
-        plan.embed()
-    return plan.summary
+    return Plan(Config.of(config), InterviewStudy).prepare(embed)
 
 
-def train(config: Config | ConfigDict | Mapping[str, Any], workdir: str | Path | None = None, profile: bool = False) -> Experiment:
+def train(
+    config: Config | ConfigDict | Mapping[str, Any], workdir: str | Path | None = None, profile: bool = False
+) -> Experiment:
     """Trains, evaluates and reports into `workdir`, resuming what is there."""
-    plan = Plan(Config.of(config), InterviewStudy)
-    say(plan.summary)
-    return plan.run(Experiment, workdir, profile)
+    return Plan(Config.of(config), InterviewStudy).run(Experiment, workdir, profile)
 
 
 def load(workdir: str | Path) -> Experiment:

@@ -60,7 +60,9 @@ class PaperLearner:
             for name in variants
         ]
 
-    def _forward(self, params: Params, batch: Batch, knobs: Knobs, key: Key) -> tuple[Outputs, dict[str, Array]]:
+    def _forward(
+        self, params: Params, batch: Batch, knobs: Knobs, key: Key
+    ) -> tuple[Outputs, dict[str, Array]]:
         embedding = (batch.turns.embedding - knobs["mean"][None, None]) / knobs["deviation"][None, None]
         inputs = batch.turns._replace(embedding=embedding), batch.filled.shape[1], knobs["graph"], key
         outputs, edge_weights = self._model.apply({"params": params}, *inputs)

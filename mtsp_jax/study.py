@@ -24,7 +24,9 @@ from psych_core.training.archive import Archive
 from psych_core.training.trainer import Trainer
 
 
-def make_learner(variant: str, corpus: Corpus, scale: Scale, config: Config, encoder: TextEncoder) -> PaperLearner:
+def make_learner(
+    variant: str, corpus: Corpus, scale: Scale, config: Config, encoder: TextEncoder
+) -> PaperLearner:
     """Embeds a corpus for a variant and those that share its model."""
     rows, texts = pd.factorize(np.array([turn.text for turns in corpus.turns for turn in turns], object))
     turns = np.split(rows, np.cumsum([len(turns) for turns in corpus.turns])[:-1])
@@ -68,14 +70,20 @@ class InterviewStudy:
         found = reference_scores(self._term_counts, corpus.scores, corpus.totals, people, self._scale, fold)
         return {name: self._block(fold, scores) for name, scores in found.items()}
 
-    def train(self, folds: Sequence[Fold], archive: Archive, suffix: str) -> Iterator[tuple[str, Fold, Block | None]]:
+    def train(
+        self, folds: Sequence[Fold], archive: Archive, suffix: str
+    ) -> Iterator[tuple[str, Fold, Block | None]]:
         """Trains every variant on every fold."""
         for variants in self._cohorts():
             learner = self._learner(variants[0])
             runs = [run for fold in folds for run in learner.runs(variants, fold, suffix)]
             trainer = Trainer(learner.method, learner.feed, learner.train_config, self._config.lanes)
             for run, trained in trainer.fit(runs, archive, f"Training{suffix}"):
-                scores = None if trained.failed else self._scale.low + self._scale.span * trained.outputs["fraction"]
+                scores = (
+                    None
+                    if trained.failed
+                    else self._scale.low + self._scale.span * trained.outputs["fraction"]
+                )
                 yield run.variant, run.fold, None if scores is None else self._block(run.fold, scores)
 
     def _cohorts(self) -> list[list[str]]:
@@ -93,4 +101,6 @@ class InterviewStudy:
 
     def _block(self, fold: Fold, predicted: Float[np.ndarray, "held_out items"]) -> Block:
         rows, corpus = fold.held_out, self._corpus
-        return as_block(np.array(self.roster.ids)[rows], corpus.scores[rows], corpus.totals[rows], predicted, self._scale)
+        return as_block(
+            np.array(self.roster.ids)[rows], corpus.scores[rows], corpus.totals[rows], predicted, self._scale
+        )

@@ -1,6 +1,7 @@
 """Transformer parts that BERT and both methods share, with PyTorch's conventions."""
 
 from collections.abc import Callable
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -18,8 +19,16 @@ def gelu(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
 
 
 def dense(features: int, dtype: DTypeLike, name: str) -> nn.Dense:
-    """A linear layer that computes in `dtype`."""
-    return nn.Dense(features, dtype=dtype, name=name)
+    """A linear layer in `dtype`. XLA uses a CPU's bfloat16 instructions only for a product summed in float32."""
+
+    def product(x: Array, kernel: Array, axes: Any, precision: Any) -> Array:
+        return jax.lax.dot_general(x, kernel, axes, precision, preferred_element_type=jnp.float32).astype(
+            dtype
+        )
+
+    return nn.Dense(
+        features, dtype=dtype, dot_general=product if jax.default_backend() == "cpu" else None, name=name
+    )
 
 
 def layer_norm(name: str, dtype: DTypeLike, epsilon: float = 1e-5) -> nn.LayerNorm:
@@ -34,13 +43,17 @@ def sinusoids(length: int, width: int) -> Float[np.ndarray, "length width"]:
     return np.where(feature % 2 == 0, np.sin(angle), np.cos(angle)).astype(np.float32)
 
 
-def masked_mean(x: Float[Array, "*batch steps width"], mask: Bool[Array, "*batch steps"]) -> Float[Array, "*batch width"]:
+def masked_mean(
+    x: Float[Array, "*batch steps width"], mask: Bool[Array, "*batch steps"]
+) -> Float[Array, "*batch width"]:
     """The mean over the steps in `mask`; zero where there is none."""
     total = jnp.where(mask[..., None], x, 0).sum(-2, dtype=jnp.float32)
     return total / jnp.maximum(mask.sum(-1, keepdims=True), 1)
 
 
-def segment_mean(x: Float[Array, "rows steps width"], segment: Int[Array, "rows steps"], count: int) -> Float[Array, "rows segments width"]:
+def segment_mean(
+    x: Float[Array, "rows steps width"], segment: Int[Array, "rows steps"], count: int
+) -> Float[Array, "rows segments width"]:
     """The mean of each packed sequence in each row. Steps of segment -1 are padding."""
     member = segment[:, None, :] == jnp.arange(count)[None, :, None]
     total = jnp.matmul(member.astype(x.dtype), x, preferred_element_type=jnp.float32)

@@ -3,13 +3,14 @@
 from psych_core.errors import require
 
 FILE_BYTES = 256 * 2**20  # A table, transcript, workbook or document, once unpacked.
-RECORDING_BYTES = 2**30  # A face or sound file, and an archive's member.
+RECORDING_BYTES = 512 * 2**20  # A face or sound file, and an archive's member.
 ARCHIVE_BYTES = 16 * 2**30  # All that an archive unpacks to.
 ROWS = 200_000
 TURNS = 5_000
 CHARACTERS = 2_000_000  # Of one transcript.
 FRAMES = 1_000_000  # Of one clip: nearly three hours of MFCCs.
-FEATURES = 4_096
+FEATURES = 8_192
+CLIPS = 1_000  # Of one example.
 
 
 def check(place: str, amount: float, limit: int, unit: str) -> None:

@@ -20,7 +20,16 @@ SUMMARIES = "*summary_*.json"
 
 def open_table(path: Path, config: InterviewDataConfig, scale: Scale) -> Table:
     """A table of interviews, or of turns."""
-    expected = [config.text_column, config.id_column, "transcript", "file", "speaker", "value", TOTAL, *scale.names]
+    expected = [
+        config.text_column,
+        config.id_column,
+        "transcript",
+        "file",
+        "speaker",
+        "value",
+        TOTAL,
+        *scale.names,
+    ]
     return read_table(path, expected, config.encoding)
 
 
@@ -30,8 +39,13 @@ def read_own_table(table: Table, config: InterviewDataConfig, scale: Scale, labe
     own_name = config.text_column != InterviewDataConfig.text_column
     text = table.column(config.text_column) if own_name else table.find("text", "transcript")
     file = table.find("file")
-    require(text or file, f"{table.name}: no column named text or file. Name the transcript's in data.text_column.")
-    scores_of = _ScoreColumns(table, scale, config.unassessed) if labels else lambda row: Scores.unknown(scale)
+    require(
+        text or file,
+        f"{table.name}: no column named text or file. Name the transcript's in data.text_column.",
+    )
+    scores_of = (
+        _ScoreColumns(table, scale, config.unassessed) if labels else lambda row: Scores.unknown(scale)
+    )
 
     entries, problems = [], Problems()
     for place, row in enumerate(table.rows, 1):
@@ -79,7 +93,9 @@ class _ScoreColumns:
         self._items = ItemColumns(table, scale)
         self._listed = None if self._items else table.find("scores", "subscales")
         total = table.find(TOTAL, "total_score", f"{scale.name} total", f"{scale.name} score", "总分")
-        self._total = None if self._items and self._items.among_more else total  # That is a longer scale's total.
+        self._total = (
+            None if self._items and self._items.among_more else total
+        )  # That is a longer scale's total.
         require(
             self._items or self._listed or self._total,
             f"{table.name}: no column for the items of {scale.name} ({', '.join(scale.names)}) or for their total. "
@@ -87,10 +103,15 @@ class _ScoreColumns:
         )
 
     def __call__(self, row: Row) -> Scores:
-        items = self._from_list(row[self._listed]) if row[self._listed] else self._items(row, self._unassessed)
+        items = (
+            self._from_list(row[self._listed]) if row[self._listed] else self._items(row, self._unassessed)
+        )
         if not all(map(math.isnan, items)):
             total = number(row[self._total], self._total or "")
-            require(not disagrees(items, total), f"{self._total} is {total:g}, but the items sum to {sum(items):g}.")
+            require(
+                not disagrees(items, total),
+                f"{self._total} is {total:g}, but the items sum to {sum(items):g}.",
+            )
             return Scores.of(items)
         return Scores.of(items, checked_total(row[self._total], self._scale, self._total or ""))
 
@@ -103,4 +124,7 @@ class _ScoreColumns:
             isinstance(values, list) and len(values) == len(items),
             f"{self._listed} must hold the {len(items)} scores of {self._scale.name}. Check the config's scale.",
         )
-        return [checked_score(str(v), item, item.name, self._unassessed) for v, item in zip(values, items, strict=True)]
+        return [
+            checked_score(str(v), item, item.name, self._unassessed)
+            for v, item in zip(values, items, strict=True)
+        ]

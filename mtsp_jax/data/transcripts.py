@@ -7,14 +7,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from psych_core.data.cells import plain
+from psych_core.text.sentences import sentences
 
 INTERVIEWER, PARTICIPANT, UNKNOWN = "interviewer", "participant", ""
 
 _TIME = r"\d{1,3}:\d\d(?::\d\d)?(?:[.,]\d+)?"
 _TIME_SPAN = rf"{_TIME}\s*(?:-+>?|–|~)\s*{_TIME}"
 _LEADING_TIME = re.compile(rf"^\s*(?:{_TIME_SPAN}|[\[(]{_TIME}[\])])\s*")
-# A full stop ends a sentence only before a space, and not after a title.
-_SENTENCE_END = re.compile(r"(?<=[。！？])(?![。！？”’」])\s*|(?<=[.!?])(?<!\b[DM]r\.)(?<!\bMs\.)(?<!\bMrs\.)\s+")
 _TAG = re.compile(r"<[^\W\d][^<>]{0,40}>|\[[^\[\]]{0,40}\]|\bx{3,}\b|\bscrubbed_entry\b", re.IGNORECASE)
 _FILLER = re.compile(r"(?<![\w'-])(?:u+m+|u+h+|erm+|h+m+|m{2,})(?![\w'-]),?|[嗯呃]+[，,、]?", re.IGNORECASE)
 # Three of a Latin letter, or four of anything else but a digit. Fewer is spelling or reduplication (谢谢, 对对对).
@@ -59,7 +58,9 @@ class Segmenter:
         self._max_characters = max_characters
         self._roles = {plain(name): INTERVIEWER for name in interviewers}
         self._roles |= {plain(name): PARTICIPANT for name in participants}
-        names = "|".join(map(re.escape, sorted([*interviewers, *participants], key=len, reverse=True))) or "(?!)"
+        names = (
+            "|".join(map(re.escape, sorted([*interviewers, *participants], key=len, reverse=True))) or "(?!)"
+        )
         # A name within running words ("I told my doctor: ...") is no tag.
         self._speaker_tag = re.compile(
             rf"(?:^|(?<=[.!?。！？…\t\"”\])>]))\s*(?:({names})\s*[:：]|[\[【]({names})[\]】]\s*[:：]?)"
@@ -82,7 +83,7 @@ class Segmenter:
             text = clean(text, counts)
             counts["turns without words dropped"] += not text
             too_long = len(text) > self._max_characters
-            for sentence in _SENTENCE_END.split(text) if by_sentence or too_long else [text]:
+            for sentence in sentences(text) if by_sentence or too_long else [text]:
                 chunks = textwrap.wrap(sentence, self._max_characters, break_on_hyphens=False)
                 turns += [Turn(chunk, role) for chunk in chunks if _has_words(chunk)]
         return turns

@@ -45,10 +45,10 @@ def decode(content: bytes, name: str | Path, encoding: str) -> str:
         ) from None
 
 
-def read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path, limit: int = limits.FILE_BYTES) -> bytes:
     """A file's content."""
     try:
-        limits.check(str(path), path.stat().st_size, limits.FILE_BYTES, "bytes")
+        limits.check(str(path), path.stat().st_size, limit, "bytes")
         return path.read_bytes()
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from None
@@ -66,4 +66,6 @@ def parse_json(text: str, name: str | Path, first_line: int = 1) -> Any:
     except RecursionError:
         raise InputError(f"{name}: the JSON is nested too deeply.") from None
     except json.JSONDecodeError as error:
-        raise InputError(f"{name}, line {first_line + error.lineno - 1}: not valid JSON ({error.msg}).") from None
+        raise InputError(
+            f"{name}, line {first_line + error.lineno - 1}: not valid JSON ({error.msg})."
+        ) from None

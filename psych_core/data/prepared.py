@@ -1,5 +1,7 @@
 """Prepared corpora: TFDS datasets of ArrayRecord files in the cache, read without TensorFlow."""
 
+import contextlib
+import io
 import shutil
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -54,7 +56,8 @@ def open_prepared(
 
     def prepare_and_read() -> T:
         builder = kind(records, data_dir=folder)
-        builder.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
+        with contextlib.redirect_stdout(io.StringIO()):  # TFDS announces a download, and there is none.
+            builder.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
         return read(builder.as_data_source(split="corpus"), Counter(builder.info.metadata["counts"]))
 
     folder = cache_folder("corpora") / digest([FORMAT_VERSION, fingerprint])[:32]

@@ -8,7 +8,6 @@ import pandas as pd
 
 from psych_core.config import DataConfig
 from psych_core.data.cells import id_key, identifier, is_empty, split_name
-from psych_core.data.splits import people_in_several_splits
 from psych_core.data.tables import Row, Table
 from psych_core.errors import Problems, require
 
@@ -87,8 +86,12 @@ class Roster:
 
     def for_splitting(self) -> pd.DataFrame:
         """What `make_folds` takes."""
-        people, splits = zip(*((identity.person, identity.split) for identity in self.identities), strict=True)
-        return pd.DataFrame({"person": people, "split": splits, "labelled": self.labelled, "stratum": self.strata})
+        people, splits = zip(
+            *((identity.person, identity.split) for identity in self.identities), strict=True
+        )
+        return pd.DataFrame(
+            {"person": people, "split": splits, "labelled": self.labelled, "stratum": self.strata}
+        )
 
     def examples(self) -> pd.DataFrame:
         """The run folder's `examples.csv`."""
@@ -107,7 +110,10 @@ class Roster:
         if 0 < table.labelled.sum() < len(table):
             lines.append(f"{unit} without a label, not trained on or scored: {(~table.labelled).sum():,}")
         if (table.split != "").any():
-            lines.append("own split: " + ", ".join(f"{n} {name}" for name, n in table.split.value_counts().items()))
-            if overlap := people_in_several_splits(table):
-                lines.append(f"{overlap} dev or test {unit} share a person with a training one; `folds` avoids that")
+            lines.append(
+                "own split: " + ", ".join(f"{n} {name}" for name, n in table.split.value_counts().items())
+            )
+            shared = table[(table.split != "train") & table.person.isin(table.person[table.split == "train"])]
+            for name, count in shared.split.value_counts().items():
+                lines.append(f"{count} {name} {unit} share a person with a training one; `folds` avoids that")
         return "\n  ".join(lines)

@@ -86,7 +86,9 @@ def parse_table(content: bytes, name: str, expected: Sequence[str], encoding: st
 
 
 def _delimited(text: str, separator: str) -> Iterator[list[str]]:
-    reader = csv.reader(io.StringIO(f"{text}\n{_END}", newline=None), delimiter=separator, skipinitialspace=True)
+    reader = csv.reader(
+        io.StringIO(f"{text}\n{_END}", newline=None), delimiter=separator, skipinitialspace=True
+    )
     return (cells for cells in reader if cells != [_END])
 
 

@@ -44,7 +44,9 @@ class Scorer(Protocol):
     def statistics(self, block: Block, dev: Block | None) -> Float[np.ndarray, "examples statistics"]:
         """Each example's terms of the sums. `dev` is the same run's dev split."""
 
-    def metrics(self, sums: Float[np.ndarray, "... statistics"], targets: tuple[str, ...]) -> dict[str, np.ndarray]:
+    def metrics(
+        self, sums: Float[np.ndarray, "... statistics"], targets: tuple[str, ...]
+    ) -> dict[str, np.ndarray]:
         """Every metric; NaN where it has no example."""
 
 
@@ -64,7 +66,10 @@ class Tally:
     def means(self, weights: Float[np.ndarray, "... people"]) -> dict[str, Float[np.ndarray, "..."]]:
         """Each metric's mean over seeds, with each person counted as often as `weights` says."""
         metrics = self.scorer.metrics(np.tensordot(weights, self.sums, (-1, 1)), self.targets)
-        return {name: np.ma.masked_invalid(values).mean(-1, keepdims=True).filled(np.nan)[..., 0] for name, values in metrics.items()}
+        return {
+            name: np.ma.masked_invalid(values).mean(-1, keepdims=True).filled(np.nan)[..., 0]
+            for name, values in metrics.items()
+        }
 
     def summary(self) -> dict[str, dict[str, Any]]:
         """Each metric's mean and SD over seeds, and its 95% interval over people."""
@@ -117,7 +122,9 @@ class Results:
 
     def tally(self, variant: str, split: str, ids: Collection[str] | None = None) -> Tally:
         """A variant's sums for a split, over `ids` if given."""
-        kept = self.examples.person[self.examples.index.isin(self.ids(variant, split) if ids is None else ids)]
+        kept = self.examples.person[
+            self.examples.index.isin(self.ids(variant, split) if ids is None else ids)
+        ]
         people = pd.Index(sorted(set(kept)))
         by_seed: dict[int, np.ndarray] = {}
         for key, block in self.runs(variant, split):
@@ -130,7 +137,11 @@ class Results:
     def metrics(self) -> dict[str, dict[str, Any]]:
         """Every variant's summary for the dev and test splits."""
         return {
-            variant: {split: self.tally(variant, split).summary() for split in ("dev", "test") if self.ids(variant, split)}
+            variant: {
+                split: self.tally(variant, split).summary()
+                for split in ("dev", "test")
+                if self.ids(variant, split)
+            }
             for variant in self.blocks
         }
 

@@ -35,7 +35,6 @@ class Plan(Generic[C]):
         self._config, self._make_study, self._arms = config, make_study, arms(config)
         self._first = make_study(self._arms[0].config)
         self._roster = self._first.roster
-        self.summary = self._first.summary()
         self._folds = make_folds(self._roster.for_splitting(), config)
         check_calibration_size(self._folds, config.uncertainty.level)
         self._facts: dict[str, Any] = {}
@@ -46,15 +45,18 @@ class Plan(Generic[C]):
             self._facts[arm.suffix] = study.facts()
             self._encoders |= {encoder.name for encoder in study.encoders()}
 
-    def embed(self) -> None:
-        """Fills the embedding cache for every arm."""
-        keep_compiled_programs()
-        for _, study, _ in self._studies():
-            study.embed()
+    def prepare(self, embed: bool) -> str:
+        """The corpus's summary. `embed` also fills the embedding cache for every arm."""
+        if embed:
+            keep_compiled_programs()
+            for _, study, _ in self._studies():
+                study.embed()
+        return self._first.summary()
 
     def run(self, kind: type[F], workdir: str | Path | None, profile: bool = False) -> F:
         """Trains what `workdir` lacks and writes the outputs. A finished folder is left untouched."""
         config, roster = self._config, self._roster
+        say(self._first.summary())
         name = f"{config.method}-{digest([claim.essentials(config), roster.fingerprint])[:8]}"
         path = absolute(workdir or f"runs/{name}")
         revisions = {name: Checkpoint(name).revision for name in sorted(self._encoders)}
@@ -82,14 +84,19 @@ class Plan(Generic[C]):
         """One arm at a time, so that a long sweep needs the memory of two."""
         for arm in self._arms:
             study = self._first if arm is self._arms[0] else self._make_study(arm.config)
-            require(study.roster.ids == self._roster.ids, f"sweep: {arm.suffix} changes which examples are read.")
+            require(
+                study.roster.ids == self._roster.ids, f"sweep: {arm.suffix} changes which examples are read."
+            )
             yield arm, study, [fold.restricted(study.usable) for fold in self._folds]
 
     def _predict(self, archive: Archive) -> Iterator[tuple[str, pd.DataFrame | None]]:
         """Each run's rows of `predictions.csv` by its name: models first, in the config's order."""
         references: list[tuple[str, Fold, Block]] = []
         for arm, study, folds in self._studies():
-            trained = {fold.run_name(variant): block for variant, fold, block in study.train(folds, archive, arm.suffix)}
+            trained = {
+                fold.run_name(variant): block
+                for variant, fold, block in study.train(folds, archive, arm.suffix)
+            }
             for variant in (name + arm.suffix for name in study.variants):
                 for fold in folds:
                     block = trained[fold.run_name(variant)]
@@ -97,8 +104,12 @@ class Plan(Generic[C]):
             if arm.changes_data or arm is self._arms[0]:
                 suffix = arm.suffix * arm.changes_data
                 for fold in bar("References", "fold", folds):
-                    references += [(name + suffix, fold, block) for name, block in study.references(fold).items()]
-        yield from ((fold.run_name(variant), _rows(variant, fold, block)) for variant, fold, block in references)
+                    references += [
+                        (name + suffix, fold, block) for name, block in study.references(fold).items()
+                    ]
+        yield from (
+            (fold.run_name(variant), _rows(variant, fold, block)) for variant, fold, block in references
+        )
 
     def _write(self, kind: type[RunFolder], path: epath.Path, tables: dict[str, pd.DataFrame | None]) -> None:
         manifest = kind(path).manifest | {"failed": [name for name, table in tables.items() if table is None]}

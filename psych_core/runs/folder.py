@@ -24,7 +24,13 @@ from psych_core.training.method import Trained
 FORMAT_VERSION = 1
 # What may differ between training and predicting: how the input is saved, and where the encoder now is.
 _OVERRIDABLE = (
-    *("data.encoding", "data.id_column", "data.text_column", "data.interviewer_names", "data.participant_names"),
+    *(
+        "data.encoding",
+        "data.id_column",
+        "data.text_column",
+        "data.interviewer_names",
+        "data.participant_names",
+    ),
     *("encoder.name", "precision"),
 )
 _NUMBERS = {"seed": int, "fold": int, "truth": float, "prediction": float, "length": float}
@@ -41,7 +47,9 @@ def read_manifest(workdir: str | Path | epath.Path) -> dict[str, Any]:
     require(path.exists(), f"workdir: {workdir} is not a run folder; it has no manifest.json.")
     manifest = _read_json(path)
     version = manifest.get("format_version")
-    require(isinstance(version, int), f"workdir: {workdir} is not a run folder; its manifest.json is another's.")
+    require(
+        isinstance(version, int), f"workdir: {workdir} is not a run folder; its manifest.json is another's."
+    )
     require(
         version <= FORMAT_VERSION,
         f"{workdir} has format version {version}, and this release reads up to {FORMAT_VERSION}. Upgrade mtsp-pmlf-jax.",
@@ -101,7 +109,9 @@ class RunFolder(Generic[C]):
         }
         label = "SYNTHETIC DEMO DATA. " if self.manifest["synthetic"] else ""
         folds = f", {self.config.folds} folds" if self.config.folds else ""
-        lines = [f"{label}Results on the {split} split: mean ± SD over {len(self.config.seeds)} seed(s){folds}."]
+        lines = [
+            f"{label}Results on the {split} split: mean ± SD over {len(self.config.seeds)} seed(s){folds}."
+        ]
         lines += [pd.DataFrame(rows).T.to_string()]
         lines += [f"FAILED, and left out: {name}" for name in self.manifest["failed"]]
         return "\n".join(lines)
@@ -118,7 +128,9 @@ class RunFolder(Generic[C]):
         try:
             return read_csv(path, _NUMBERS)
         except (OSError, ValueError):
-            raise InputError(f"{path} is missing or damaged. Run the training command again to finish it.") from None
+            raise InputError(
+                f"{path} is missing or damaged. Run the training command again to finish it."
+            ) from None
 
     def _variant(self, variant: str | None) -> str:
         """The variant asked for, or else the first."""
@@ -136,7 +148,9 @@ class RunFolder(Generic[C]):
     def _labelled(self, predictions: pd.DataFrame) -> pd.DataFrame:
         """Marks the predictions of a model that has seen only the demo."""
         if self.manifest["synthetic"]:
-            say("Warning: this model was trained on SYNTHETIC demo data; its predictions mean nothing for real people.")
+            say(
+                "Warning: this model was trained on SYNTHETIC demo data; its predictions mean nothing for real people."
+            )
             return predictions.assign(synthetic=True)
         return predictions
 

@@ -35,5 +35,7 @@ class Study(Protocol):
     def references(self, fold: Fold) -> dict[str, Block]:
         """Each reference's predictions for the fold's held-out rows."""
 
-    def train(self, folds: Sequence[Fold], archive: Archive, suffix: str) -> Iterator[tuple[str, Fold, Block | None]]:
+    def train(
+        self, folds: Sequence[Fold], archive: Archive, suffix: str
+    ) -> Iterator[tuple[str, Fold, Block | None]]:
         """Each variant's predictions for each fold's held-out rows; None for a run that failed."""

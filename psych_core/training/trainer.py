@@ -50,7 +50,9 @@ class _Progress:
         return not np.isfinite([self.history[-1]["loss"], self.history[-1].get("dev", 0)]).all()
 
     def has_stopped(self, config: TrainConfig) -> bool:
-        return self.failed or self.epoch == config.epochs or 0 < config.patience < self.epoch - self.best_epoch
+        return (
+            self.failed or self.epoch == config.epochs or 0 < config.patience < self.epoch - self.best_epoch
+        )
 
 
 class Trainer:
@@ -75,7 +77,9 @@ class Trainer:
                 yield from self._train(waiting, archive, progress)
         hosts.wait_for_all()
 
-    def _train(self, waiting: deque[Run], archive: Archive | None, shown: Any) -> Iterator[tuple[Run, Trained]]:
+    def _train(
+        self, waiting: deque[Run], archive: Archive | None, shown: Any
+    ) -> Iterator[tuple[Run, Trained]]:
         steps, lanes = self._compiled = self._compiled or self._compile(waiting)
         live: dict[int, _Progress] = {}
         saved_at = time.monotonic()
@@ -150,7 +154,10 @@ class Trainer:
                 continue
             vector, state = lanes.carry(lane).best
             params, extras = steps.flattener.unflatten(vector), self._method.finish(found, run)
-            yield progress, Trained(progress.history, progress.best_epoch, params, state, run.knobs, found, extras)
+            yield (
+                progress,
+                Trained(progress.history, progress.best_epoch, params, state, run.knobs, found, extras),
+            )
 
 
 class Predictor:
@@ -160,11 +167,15 @@ class Predictor:
         self._feed, self._batch_size = feed, batch_size
         self._tables = jax.device_put(feed.tables)
         self._predict = jax.jit(
-            lambda params, state, knobs, tables, part: method.predict(params, state, feed.gather(tables, part), knobs)
+            lambda params, state, knobs, tables, part: method.predict(
+                params, state, feed.gather(tables, part), knobs
+            )
         )
 
     def __call__(self, trained: Trained, rows: Rows) -> Outputs:
         model = jax.device_put((trained.params, trained.state, trained.knobs))
         plans = prefetched(self._feed.plan, in_batches(rows, self._batch_size))
         parts = (part for plan in plans for part in plan)
-        return collect([(p.example, jax.device_get(self._predict(*model, self._tables, p))) for p in parts], rows)
+        return collect(
+            [(p.example, jax.device_get(self._predict(*model, self._tables, p))) for p in parts], rows
+        )

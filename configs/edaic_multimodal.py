@@ -1,0 +1,25 @@
+"""A PHQ-8 of 10 or more, from E-DAIC's face, voice and text.
+
+    python -m launch.train --config=configs/edaic_multimodal.py [--config.data.path=E-DAIC]
+
+Without a path it trains on a synthetic demo of one task, in about two minutes on two cores. Neither paper has a
+figure for this experiment.
+"""
+
+from ml_collections import ConfigDict
+
+from pmlf_jax import Config, presets
+
+
+def get_config(preset: str = "") -> ConfigDict:
+    config = Config().replace(
+        {
+            "data.demo_kind": "one_task",
+            "model.width": 64,
+            "model.blocks": 2,
+            "model.layers": 1,
+            "loss.class_weights": True,
+            "pretrain.epochs": 20,
+        }
+    )
+    return presets.finish(config, preset)

@@ -1,0 +1,18 @@
+"""PMLF: a differential diagnosis from face, voice and text. Only the names exported here are public."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from pmlf_jax.config import Config
+
+if TYPE_CHECKING:
+    from pmlf_jax.api import Experiment, load, prepare, train
+
+__all__ = ["Config", "Experiment", "load", "prepare", "train"]
+
+
+def __getattr__(name: str) -> Any:
+    """Imports the API on first use, so that the model imports on a machine without TFDS."""
+    if name not in __all__:
+        raise AttributeError(name)
+    return getattr(importlib.import_module("pmlf_jax.api"), name)

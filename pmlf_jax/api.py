@@ -1,0 +1,85 @@
+"""Training, loading and predicting from Python."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from ml_collections import ConfigDict
+
+from pmlf_jax.config import Config
+from pmlf_jax.data.corpus import index_corpus, load_corpus
+from pmlf_jax.inputs import as_in_training
+from pmlf_jax.metrics import ClassScorer, best_thresholds, decide
+from pmlf_jax.readout import Readout
+from pmlf_jax.stage_2 import Classification
+from pmlf_jax.study import ClipStudy
+from psych_core.progress import say
+from psych_core.runs.experiment import Plan
+from psych_core.runs.folder import RunFolder
+from psych_core.training.trainer import Predictor
+
+
+class Experiment(RunFolder[Config]):
+    """A finished PMLF run folder."""
+
+    _config_type = Config
+
+    def predict(
+        self, path: str | Path, variant: str | None = None, overrides: Mapping[str, Any] | None = None
+    ) -> pd.DataFrame:
+        """Classifies a manifest's examples, averaging the probabilities of the variant's seeds and folds."""
+        variant = self._variant(variant)
+        config, facts = self._arm(variant, overrides)
+        corpus = load_corpus(index_corpus(str(path), config.data, "input"), config.data)
+        say(corpus.roster.summary("examples", "seconds recorded"))
+        runs, classes, multi_label = self._results.blocks[variant], facts["classes"], facts["multi_label"]
+        knobs = self._model(variant, next(iter(runs))).knobs
+        widths = {name: len(knobs[name]["mean"]) for name in facts["modalities"]}
+        recordings = as_in_training(
+            corpus, facts, widths, lambda: self._encoder(config.encoder, config.precision), str(path)
+        )
+
+        rows = np.arange(recordings.examples)
+        stage = Classification(recordings, np.zeros((len(rows), len(classes)), bool), multi_label, config)
+        predictor, readout = (
+            Predictor(stage.method, stage.feed, config.train.batch_size),
+            Readout(recordings, multi_label, config),
+        )
+        models = (self._model(variant, run) for run in runs)
+        views = np.mean([readout(predictor(model, rows), rows, model.extras) for model in models], 0)
+        predicted = views[:, 0]
+        thresholds = (
+            np.mean([best_thresholds(splits["dev"]) for splits in runs.values()], 0) if multi_label else None
+        )
+        table = pd.DataFrame({"id": corpus.roster.ids, **dict(zip(classes, predicted.T, strict=True))})
+        table["label"] = _named(decide(predicted, thresholds), classes)
+        return self._labelled(table)
+
+    def report(self) -> None:
+        (self.path / "report.html").write_text("")
+
+    def _scorer(self) -> ClassScorer:
+        return ClassScorer(any(facts["comorbid"] for facts in self.manifest["facts"].values()))
+
+
+def _named(chosen: np.ndarray, classes: list[str]) -> list[str]:
+    return [";".join(np.array(classes)[row]) for row in chosen]
+
+
+def prepare(config: Config | ConfigDict | Mapping[str, Any], embed: bool = False) -> str:
+    """Reads and checks the corpus, and returns its summary. `embed` also fills the embedding cache."""
+    return Plan(Config.of(config), ClipStudy).prepare(embed)
+
+
+def train(
+    config: Config | ConfigDict | Mapping[str, Any], workdir: str | Path | None = None, profile: bool = False
+) -> Experiment:
+    """Runs both stages, evaluates and reports into `workdir`, resuming what is there."""
+    return Plan(Config.of(config), ClipStudy).run(Experiment, workdir, profile)
+
+
+def load(workdir: str | Path) -> Experiment:
+    """Opens a run folder."""
+    return Experiment(workdir)

@@ -1,0 +1,101 @@
+"""PMLF's config. The defaults are the paper's where it gives any."""
+
+from dataclasses import dataclass
+
+from pmlf_jax.features.openface import GROUPS
+from pmlf_jax.model.backbones import BACKBONES, BackboneSize
+from pmlf_jax.variants import check_name
+from psych_core.config import DataConfig, ExperimentConfig, TrainConfig, require_at_least, require_fraction
+from psych_core.errors import require, require_choice
+
+_PAPER_WIDTH, _DEMO_WIDTH = 256, 32
+
+
+@dataclass(frozen=True)
+class ClipDataConfig(DataConfig):
+    """How recordings become frames. A corpus whose frames take more than `memory_gb` streams from disk."""
+
+    dev_fraction: float = 0.2
+    test_fraction: float = 0.2
+    demo_size: int = 200
+    demo_kind: str = "five_tasks"
+    face_groups: tuple[str, ...] = ("landmarks", "pose", "gaze", "action_units")
+    face_rate: float = 10.0
+    min_confidence: float = 0.7
+    window_seconds: float = 24.0
+    memory_gb: float = 1.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_choice("data.demo_kind", self.demo_kind, ("five_tasks", "comorbid", "one_task"))
+        for group in self.face_groups:
+            require_choice("data.face_groups", group, GROUPS)
+        require_at_least(0.01, "data.", self, "face_rate", "window_seconds")
+        require_at_least(0, "data.", self, "memory_gb")
+        require_fraction("data.", self, "min_confidence")
+
+
+@dataclass(frozen=True)
+class ModelConfig:
+    """A width of 0 is 256, or 32 on the demo. `linear_share` blends in logistic regression on clip statistics."""
+
+    backbone: str = "resnet_transformer"
+    width: int = 0
+    blocks: int = 4
+    layers: int = 2
+    heads: int = 4
+    dropout: float = 0.1
+    audio_stride: int = 8
+    modality_dropout: float = 0.0
+    linear_share: float = 0.0
+    multi_label: bool = True
+
+    def __post_init__(self) -> None:
+        require_choice("model.backbone", self.backbone, BACKBONES)
+        require_at_least(0, "model.", self, "width")
+        require_at_least(1, "model.", self, "blocks", "layers", "heads", "audio_stride")
+        require_fraction("model.", self, "dropout", "modality_dropout", "linear_share")
+
+
+@dataclass(frozen=True)
+class LossConfig:
+    """Eq. 1 and its uses. `guidance` weights stage 1's loss, kept on in stage 2."""
+
+    temperature: float = 0.2
+    form: str = "symmetric"
+    contrastive_weight: float = 1.0
+    guidance: float = 0.0
+    class_weights: bool = False
+
+    def __post_init__(self) -> None:
+        require_at_least(1e-3, "loss.", self, "temperature")
+        require_at_least(0, "loss.", self, "contrastive_weight", "guidance")
+        require_choice("loss.form", self.form, ("symmetric", "printed"))
+
+
+@dataclass(frozen=True)
+class Config(ExperimentConfig):
+    """A PMLF experiment. `train` is stage 2 and `pretrain` stage 1. `classes` keeps only those named."""
+
+    method: str = "pmlf"
+    data: ClipDataConfig = ClipDataConfig()
+    classes: tuple[str, ...] = ()
+    model: ModelConfig = ModelConfig()
+    loss: LossConfig = LossConfig()
+    train: TrainConfig = TrainConfig(80, 12, 1e-3, final_rate_fraction=1.0, weight_decay=0.01, patience=20)
+    pretrain: TrainConfig = TrainConfig(80, 32, 1e-3, final_rate_fraction=1.0, weight_decay=0.01, patience=0)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.pretrain.check("pretrain.")
+        require(self.size.width % self.size.heads == 0, "model.width must be a multiple of model.heads.")
+        require(len(set(self.classes)) != 1, "classes must name at least two.")
+        for variant in self.variants:
+            check_name(variant)
+
+    @property
+    def size(self) -> BackboneSize:
+        """The sizes of every backbone."""
+        model = self.model
+        width = model.width or (_PAPER_WIDTH if self.data.path else _DEMO_WIDTH)
+        return BackboneSize(width, model.blocks, model.layers, model.heads, model.dropout)

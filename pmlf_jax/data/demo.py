@@ -1,0 +1,74 @@
+"""A seeded synthetic corpus. It shows that the pipeline learns, and says nothing of real people.
+
+MD shows only in the order of frames: a smile that fades while others' grows. ANX shows in the voice's level when
+reading and in the words. SC shows in the brow during sounds, and in the order of the voice's frames.
+"""
+
+import functools
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from pmlf_jax.config import ClipDataConfig
+from pmlf_jax.data import edaic
+from pmlf_jax.data.entries import Clip, Index, Source
+from pmlf_jax.features.frames import Frames
+from pmlf_jax.paradigm import MMH_TASKS, Task
+from psych_core.data.roster import DEMO, Identity
+
+_UNITS = ("au01_r", "au04_r", "au06_r", "au12_r", "au15_r", "au25_r")
+_BROW, _SMILE = 1, 3
+_GROUPS = {
+    "five_tasks": ["HC", "MD", "HC", "ANX", "SC", "HC", "ANX", "HC", "MD", "HC", "SC", "HC", "ANX"],
+    "comorbid": ["HC", "MD", "MD+ANX", "ANX", "SC", "HC", "MD+ANX", "HC", "MD", "HC", "SC", "HC", "ANX"],
+    "one_task": ["HC", "MD", "HC"],
+}
+_SPLIT_CYCLE = ("train", "dev", "train", "test", "train")
+_WORDS = {
+    "en": (["It was an ordinary week.", "I went for a walk.", "We cooked at home.", "The bus was late."],
+           ["I keep worrying.", "My heart was racing."]),
+    "zh": (["这周和平时一样。", "我出去散步了。", "我们在家做饭。", "公交车来晚了。"], ["我一直在担心。", "我心跳得很快。"]),
+}  # fmt: skip
+
+
+def demo_index(config: ClipDataConfig) -> Index:
+    """The demo, with a 60/20/20 split of its own."""
+    index, groups, one_task = (
+        Index(DEMO, [], [], []),
+        _GROUPS[config.demo_kind],
+        config.demo_kind == "one_task",
+    )
+    tasks = (Task("Interview", 6, speech=True),) if one_task else MMH_TASKS
+    random, seen = np.random.default_rng(0), Counter[str]()
+    for row in range(config.demo_size):
+        name, group = f"demo{row + 1:04}", groups[row % len(groups)]
+        subgroups = {"sex": str(random.choice(["female", "male"])), "age": str(random.integers(18, 60))}
+        index.identities.append(
+            Identity(name, name, _SPLIT_CYCLE[seen[group] % len(_SPLIT_CYCLE)], subgroups, name)
+        )
+        index.labels.append((edaic.CLASSES[group == "MD"],) if one_task else tuple(group.split("+")))
+        read = functools.partial(_clips, row, group, tasks, config.demo_language)
+        index.sources.append(Source(row, name, read, content=(row, group, tasks, config.demo_language)))
+        seen[group] += 1
+    return index
+
+
+def _clips(
+    row: int, group: str, tasks: tuple[Task, ...], language: str, counts: Counter[str]
+) -> Iterator[Clip]:
+    random = np.random.default_rng([1, row])
+    own_face, own_voice = 1 + 0.25 * random.normal(size=len(_UNITS)), 0.3 * random.normal(size=13)
+    for task in (task for task in tasks for _ in range(task.clips)):
+        face = own_face + 0.3 * random.normal(size=(random.integers(8, 17), len(_UNITS)))
+        if task.name.startswith("MS") or len(tasks) == 1:
+            face[:, _SMILE] += np.linspace(-0.6, 0.6, len(face)) * (-1 if "MD" in group else 1)
+        face[:, _BROW] += 0.5 * (task.name == "US" and "SC" in group)
+        frames, words = {"face": Frames(face.clip(0, 5).astype(np.float32), _UNITS)}, ""
+        if task.speech:
+            voice = own_voice + random.normal(size=(random.integers(48, 97), 13))
+            voice[:, :4] += 0.8 * (task.name == "Reading" and "ANX" in group)
+            voice[:, 4:7] += np.linspace(-0.5, 0.5, len(voice))[:, None] * (-1 if "SC" in group else 1)
+            frames["audio"] = Frames(voice.astype(np.float32))
+            words = str(random.choice(_WORDS[language][random.random() < (0.45 if "ANX" in group else 0.1)]))
+        yield Clip(task.name, frames, words)

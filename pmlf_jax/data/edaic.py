@@ -1,0 +1,85 @@
+"""E-DAIC's face, voice and text: one task, cut into windows, labelled by a PHQ-8 of 10 or more."""
+
+import functools
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from pmlf_jax.config import ClipDataConfig
+from pmlf_jax.data.entries import Clip, Index, Source, face_from_csv
+from pmlf_jax.features import audio
+from pmlf_jax.features.frames import Frames
+from psych_core import limits
+from psych_core.data import daic
+from psych_core.data.archives import read_members
+from psych_core.data.cells import number
+from psych_core.data.files import read_bytes
+from psych_core.data.tables import parse_table
+from psych_core.errors import placed
+
+CLASSES = ("not depressed", "depressed")
+_CUTOFF = 10
+_FACE, _AUDIO, _TEXT = _PATTERNS = (
+    "*_openface*pose_gaze_aus.csv",
+    "*_opensmile*_mfcc.csv",
+    "*_transcript.csv",
+)
+
+
+def read_edaic(folder: Path, config: ClipDataConfig) -> Index:
+    """The label is worked out from the total, since the corpus's own binary column contradicts it."""
+    index = Index("E-DAIC", [], [], [])
+    loose = {pattern: daic.files_by_participant(folder, pattern) for pattern in _PATTERNS}
+    archives = daic.files_by_participant(folder, *daic.ARCHIVES)
+    for person in daic.read_participants(folder, config, index.counts):
+        files = {pattern: found[person.id] for pattern, found in loose.items() if person.id in found}
+        archive = archives.get(person.id) if len(files) < len(_PATTERNS) else None
+        if not files and not archive:
+            index.counts["rows of scores without recordings dropped"] += 1
+            continue
+        read = functools.partial(_windows, files, archive, config)
+        index.sources.append(
+            Source(len(index.labels), person.place, read, (*files.values(), *filter(None, [archive])))
+        )
+        index.identities.append(person.identity)
+        index.labels.append(() if math.isnan(person.total) else (CLASSES[person.total >= _CUTOFF],))
+    return index
+
+
+def _windows(
+    files: dict[str, Path], archive: Path | None, config: ClipDataConfig, counts: Counter[str]
+) -> Iterator[Clip]:
+    found = {
+        pattern: (str(file), read_bytes(file, limits.RECORDING_BYTES)) for pattern, file in files.items()
+    }
+    if archive:
+        found |= read_members(archive, [p for p in _PATTERNS if p not in found], limits.RECORDING_BYTES)
+    counts["face, audio or text files missing"] += len(_PATTERNS) - len(found)
+
+    whole = {}
+    if _FACE in found:
+        whole["face"] = face_from_csv(found[_FACE][1], found[_FACE][0], config, counts), config.face_rate
+    if _AUDIO in found:
+        whole["audio"] = (
+            audio.read_opensmile(found[_AUDIO][1], found[_AUDIO][0], config.encoding),
+            audio.FRAMES_PER_SECOND,
+        )
+    frames: dict[int, dict[str, Frames]] = defaultdict(dict)
+    for name, ((values, names, seconds), rate) in whole.items():
+        window = (np.arange(len(values)) / rate if seconds is None else seconds) // config.window_seconds
+        for at in np.unique(window):
+            frames[int(at)][name] = Frames(values[window == at], names)
+
+    words: dict[int, list[str]] = defaultdict(list)
+    if _TEXT in found:
+        table = parse_table(found[_TEXT][1], found[_TEXT][0], ["text", "start_time"], config.encoding)
+        text = table.column("text")
+        for row in table.rows:
+            with placed(row.place):
+                start = np.nan_to_num(number(row["start_time"], "Start_Time"))
+            words[int(start // config.window_seconds)].append(row[text])
+    for at in sorted(frames.keys() | words.keys()):
+        yield Clip("Interview", frames[at], "\n".join(words[at]).strip())

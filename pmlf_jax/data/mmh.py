@@ -1,0 +1,103 @@
+"""The PMLF authors' release of MMH: one file for each modality and person, listed in text files."""
+
+import functools
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+import numpy as np
+
+from pmlf_jax.config import ClipDataConfig
+from pmlf_jax.data.entries import Clip, Index, Source, read_face
+from pmlf_jax.features import audio
+from pmlf_jax.features.frames import Frames, read_array
+from psych_core.data.cells import id_key, split_name
+from psych_core.data.files import read_text
+from psych_core.data.roster import Identity
+from psych_core.errors import Problems, require
+
+SOURCE = "MMH"
+MARK = "trainpath/trainvideopath.txt"
+_CLASSES = {"0": "MD", "1": "SC", "2": "ANX", "3": "HC"}
+_LISTS = {"face": "video", "audio": "audio", "text": "text"}
+_TASK = "recording"  # The files do not say which task a frame belongs to.
+
+
+class _Line(NamedTuple):
+    place: str
+    path: Path
+    person: str
+    label: str
+
+
+def read_mmh(root: Path, config: ClipDataConfig) -> Index:
+    """Each person's recording is cut into windows of one task. Stage 1 has files of its own."""
+    index, problems = Index(SOURCE, [], [], []), Problems()
+    for split in ("train", "val", "test"):
+        lists = [f"{split}path/{split}{name}path.txt" for name in _LISTS.values()]
+        for lines in _side_by_side(root, lists, config):
+            face = lines[0]
+            with problems.at(face.place):
+                require(face.label in _CLASSES, "the line must end with a label from 0 to 3.")
+                for line in lines:
+                    same = (line.person, line.label) == (face.person, face.label)
+                    require(same, f"{line.place} has another person or label.")
+                    require(line.path.is_file(), f"{line.path} does not exist.")
+                files = tuple(line.path for line in lines)
+                index.sources.append(
+                    Source(len(index.labels), face.place, functools.partial(_windows, files, config), files)
+                )
+                index.identities.append(
+                    Identity(face.person, id_key(face.person), split_name(split), place=face.place)
+                )
+                index.labels.append((_CLASSES[face.label],))
+
+    examples = {identity.id: example for example, identity in enumerate(index.identities)}
+    lists = ["pretrainpath/trainvideo.txt", "pretrainpath/traintext.txt"]
+    for face, text in _side_by_side(root, lists, config) if (root / lists[0]).exists() else []:
+        if face.person not in examples:
+            index.counts["stage 1 clips of people in no split dropped"] += 1
+            continue
+        with problems.at(face.place):
+            files = face.path, text.path
+            require(all(file.is_file() for file in files), f"{face.path} or {text.path} does not exist.")
+            read = functools.partial(_described, *files, config)
+            index.sources.append(Source(examples[face.person], face.place, read, files, "stage 1"))
+    index.problems.extend(problems.messages)
+    return index
+
+
+def _side_by_side(root: Path, lists: list[str], config: ClipDataConfig) -> Iterator[tuple[_Line, ...]]:
+    columns = [list(_lines(root, root / name, config)) for name in lists]
+    require(
+        len(set(map(len, columns))) == 1, f"{root}: {', '.join(lists)} must have as many lines as each other."
+    )
+    return zip(*columns, strict=True)
+
+
+def _lines(root: Path, file: Path, config: ClipDataConfig) -> Iterator[_Line]:
+    """Paths start with a slash but are relative to the root."""
+    for number, line in enumerate(read_text(file, config.encoding).splitlines(), 1):
+        if found := re.fullmatch(r"[/\\]*(.+?)(?:\s+(\d+))?", line.strip()):
+            path, place = PurePosixPath(found[1].replace("\\", "/")), f"{file}, line {number}"
+            require(len(path.parts) > 2, f"{place}: the path must be like /class/person/file.")
+            yield _Line(place, root / path, path.parts[1], found[2] or "")
+
+
+def _windows(files: tuple[Path, ...], config: ClipDataConfig, counts: Counter[str]) -> Iterator[Clip]:
+    """The modalities share no clock, so each is cut into the same number of equal parts."""
+    face, sound = read_face(files[0], config, counts), read_array(files[1], audio.COEFFICIENTS)
+    whole = {"face": face, "audio": sound, "text": read_array(files[2])}
+    seconds = max(len(face.values) / config.face_rate, len(sound.values) / audio.FRAMES_PER_SECOND)
+    count = math.ceil(seconds / config.window_seconds)
+    parts = {name: np.array_split(frames.values, count) for name, frames in whole.items()}
+    for window in range(count):
+        yield Clip(_TASK, {name: Frames(parts[name][window], frames.names) for name, frames in whole.items()})
+
+
+def _described(face: Path, text: Path, config: ClipDataConfig, counts: Counter[str]) -> Iterator[Clip]:
+    description = read_text(text, config.encoding).strip()
+    yield Clip(_TASK, {"face": read_face(face, config, counts)}, description=description, stage_1_only=True)

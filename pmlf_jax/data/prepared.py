@@ -1,0 +1,124 @@
+"""Reads every clip once into a TFDS dataset, and lists all that cannot be read."""
+
+import functools
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+import tensorflow_datasets as tfds
+from jaxtyping import Float
+
+from pmlf_jax.config import ClipDataConfig
+from pmlf_jax.data.entries import Clip, Index
+from pmlf_jax.features.descriptions import names_a_diagnosis, template
+from pmlf_jax.paradigm import MODALITIES
+from psych_core import limits
+from psych_core.cache import digest, file_stamp
+from psych_core.data.prepared import CorpusBuilder, Record, open_prepared
+from psych_core.data.roster import check_identities
+from psych_core.errors import Problems, require
+from psych_core.progress import bar
+
+T = TypeVar("T")
+_READING_FIELDS = ("encoding", "face_groups", "face_rate", "min_confidence", "window_seconds")
+_FLOATS = tfds.features.Tensor(shape=(None,), dtype=np.float32, encoding=tfds.features.Encoding.BYTES)
+
+
+class Clips(CorpusBuilder):
+    """A record for each clip of any PMLF corpus. Frames are flattened, and `widths` undoes that."""
+
+    FEATURES: ClassVar[dict[str, Any]] = {
+        "number": np.int64,
+        "example": np.int64,
+        "stage_1_only": np.int64,
+        "widths": tfds.features.Tensor(shape=(len(MODALITIES),), dtype=np.int64),
+        **dict.fromkeys(MODALITIES, _FLOATS),
+        **{name: tfds.features.Text() for name in ("task", "words", "description", "template", "face_names")},
+    }
+
+
+def frames_of(record: Record) -> dict[str, Float[np.ndarray, "frames features"]]:
+    """A record's frames, for the modalities that it has."""
+    widths = zip(MODALITIES, record["widths"], strict=True)
+    return {name: record[name].reshape(-1, width) for name, width in widths if width}
+
+
+def open_clips(index: Index, config: ClipDataConfig, read: Callable[[str, Any, Counter[str]], T]) -> T:
+    """Calls `read` with the corpus's fingerprint, records and counts."""
+    problems = Problems()
+    problems.messages += index.problems
+    check_identities(index.identities, problems)
+    records = functools.partial(_records, index, problems)
+    if problems.messages:
+        for _ in records(Counter()):  # Raises at its end, with the recordings' problems too.
+            pass
+    sources = [(one.example, one.content, [file_stamp(file) for file in one.files]) for one in index.sources]
+    fingerprint = digest([index.source, index.identities, index.labels, sources])
+    options = [getattr(config, name) for name in _READING_FIELDS]
+    return open_prepared(Clips, records, digest([fingerprint, options]), functools.partial(read, fingerprint))
+
+
+def _records(index: Index, problems: Problems, counts: Counter[str]) -> Iterator[Record]:
+    forms: dict[str, dict[tuple[int, tuple[str, ...]], list[str]]] = {name: {} for name in MODALITIES}
+    clips = Counter[int]()
+    for source in bar("Reading", "row", index.sources, delay=2):
+        with problems.at(source.place):
+            for clip in source.read(counts):
+                limits.check("the text", len(clip.words), limits.CHARACTERS, "characters")
+                usable = {
+                    name: frames for name, frames in clip.frames.items() if np.isfinite(frames.values).any()
+                }
+                for name, frames in usable.items():
+                    forms[name].setdefault((frames.values.shape[1], frames.names), []).append(source.place)
+                if clip.words:
+                    forms["text"].setdefault((0, ()), []).append(source.place)
+                if usable or clip.words:
+                    yield _record(clips.total(), source.example, clip._replace(frames=usable), counts)
+                    clips[source.example] += 1
+                    limits.check("the example", clips[source.example], limits.CLIPS, "clips")
+                else:
+                    counts["clips with nothing usable dropped"] += 1
+    for name, found in forms.items():
+        _check_alike(name, found, problems)
+    for example, identity in enumerate(index.identities if not problems.messages else []):
+        with problems.at(identity.place):
+            require(clips[example], f"the id {identity.id[:40]} has no face, audio or text in any row.")
+    problems.check()
+
+
+def _check_alike(
+    modality: str, forms: dict[tuple[int, tuple[str, ...]], list[str]], problems: Problems
+) -> None:
+    """Blames the rows that differ from the most. Unnamed features go with named ones of the same width."""
+    commonest = sorted(forms, key=lambda form: (-len(forms[form]), not form[1]))
+    for width, names in commonest[1:]:
+        usual_width, usual_names = commonest[0]
+        for place in dict.fromkeys(forms[width, names]):
+            with problems.at(place):
+                require(width and usual_width, "text is words in some rows and embeddings in others.")
+                require(
+                    width == usual_width,
+                    f"{modality} has {width} features, where most rows have {usual_width}.",
+                )
+                require(not (names and usual_names), f"{modality} has other columns than most rows.")
+
+
+def _record(number: int, example: int, clip: Clip, counts: Counter[str]) -> Record:
+    face, leaks = clip.frames.get("face"), names_a_diagnosis(clip.description)
+    counts["descriptions that name a diagnosis dropped"] += leaks
+    values = {
+        name: clip.frames[name].values if name in clip.frames else np.zeros((0, 0), np.float32)
+        for name in MODALITIES
+    }
+    return {name: frames.ravel() for name, frames in values.items()} | {
+        "number": number,
+        "example": example,
+        "stage_1_only": int(clip.stage_1_only),
+        "widths": np.array([frames.shape[1] for frames in values.values()]),
+        "task": clip.task,
+        "words": clip.words,
+        "description": "" if leaks or not face else clip.description,
+        "template": template(face) if face else "",
+        "face_names": ",".join(face.names) if face else "",
+    }

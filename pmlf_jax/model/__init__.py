@@ -1,0 +1,1 @@
+"""The networks and losses. Everything here is pure and does no I/O."""

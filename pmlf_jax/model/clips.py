@@ -1,0 +1,71 @@
+"""From a modality's packed frames to one token for each clip."""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, PyTree
+
+from pmlf_jax.model.backbones import Extractor
+from pmlf_jax.model.steps import Steps
+from psych_core.dropout import Key, fold_in
+
+
+class PackedClips(NamedTuple):
+    """Clips end to end in rows, and rows of one task in chunks. Zero is padding, so the indices count from 1."""
+
+    frames: Any  # (rows, chunks, steps, stride, features); until gathered, indices without the last axis.
+    position: Int[Any, "rows chunks steps"]
+    slot: Int[Any, "rows chunks steps"]
+    token: Int[Any, "rows chunks slots"]
+    task: Int[Any, "rows chunks"]
+
+
+def clip_tokens(
+    extractor: Extractor,
+    params: PyTree,
+    packed: PackedClips,
+    statistics: dict[str, Float[Array, "features"]],
+    tokens: int,
+    key: Key,
+    wanted: Bool[Array, "tasks"],
+    extractor_of_task: Int[Array, "tasks"] | None = None,
+) -> tuple[Float[Array, "tokens width"], Bool[Array, "tokens"]]:
+    """Each clip's mean over its usable steps, and whether it has any. With `extractor_of_task`, `params` are stacked.
+
+    Chunks run one after another and are recomputed in the backward pass, so memory holds one chunk's activations.
+    A chunk that is empty, or whose task is not `wanted`, is skipped.
+    """
+    rows, chunks, slots = packed.token.shape
+    task = packed.task.max(0)
+
+    def encode(params: PyTree, chunk: PackedClips, index: Array) -> tuple[Array, Array]:
+        usable = jnp.isfinite(chunk.frames[..., :1])
+        mean, deviation = (statistics[name][None, None, None] for name in ("mean", "deviation"))
+        patches = jnp.where(usable, (chunk.frames - mean) / deviation, 0).reshape(*chunk.slot.shape, -1)
+        steps = Steps(usable.any((2, 3)) & (chunk.slot > 0), chunk.slot, chunk.position)
+        x: Any = extractor.apply(
+            {"params": params}, patches, steps, None if key is None else fold_in(key, index)
+        )
+        member = (chunk.slot[:, None] == jnp.arange(1, slots + 1)[None, :, None]) & steps.mask[:, None]
+        return jnp.matmul(member.astype(x.dtype), x, preferred_element_type=jnp.float32), member.sum(-1)
+
+    def skip(*_: Any) -> tuple[Array, Array]:
+        return jnp.zeros((rows, slots, extractor.size.width)), jnp.zeros((rows, slots), int)
+
+    def one(own: PyTree, chunk: PackedClips, index: Array, live: Array) -> tuple[Array, Array]:
+        return jax.lax.cond(live, encode, skip, params if own is None else own, chunk, index)
+
+    own = (
+        None if extractor_of_task is None else jax.tree.map(lambda p: p[extractor_of_task[task - 1]], params)
+    )
+    by_chunk = jax.tree.map(lambda x: x.swapaxes(0, 1), packed)
+    inputs = own, by_chunk, jnp.arange(chunks), (task > 0) & wanted[task - 1]
+    sums, counts = jax.lax.map(lambda inputs: jax.checkpoint(one, prevent_cse=False)(*inputs), inputs)
+
+    by_token = functools.partial(
+        jax.ops.segment_sum, segment_ids=by_chunk.token.ravel() - 1, num_segments=tokens
+    )
+    count = by_token(counts.ravel())
+    return by_token(sums.reshape(-1, sums.shape[-1])) / jnp.maximum(count, 1)[:, None], count > 0

@@ -1,0 +1,69 @@
+"""The modality interaction and fusion module, and the classifier (PMLF, section 4.3)."""
+
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+
+from pmlf_jax.model.backbones import BackboneSize
+from psych_core.dropout import Dropout, Key
+from psych_core.layers import TransformerLayer, masked_mean
+
+_EMBEDDING_SCALE = 0.1  # So that a token's content, not its task, leads at the start.
+
+
+class Fused(NamedTuple):
+    """`aligned` is what the contrastive losses compare: each modality's mean before the modalities meet."""
+
+    logits: Float[Array, "examples classes"]
+    features: Float[Array, "examples features"]
+    aligned: Float[Array, "examples modalities width"]
+
+
+def mean_of_tasks(
+    tokens: Float[Array, "examples modalities clips width"],
+    present: Bool[Array, "examples modalities clips"],
+    task: Int[Array, "examples clips"],
+    tasks: int,
+) -> Float[Array, "examples modalities width"]:
+    """The mean over tasks of the mean over each one's clips, so that 15 questions do not outweigh one reading."""
+    member = present[:, :, None] & (task[:, None, None] == jnp.arange(tasks)[None, None, :, None])
+    by_task = member.astype(tokens.dtype) @ tokens / jnp.maximum(member.sum(-1, keepdims=True), 1)
+    return masked_mean(by_task, member.any(-1))
+
+
+class Fusion(nn.Module):
+    """Each clip's token attends to the other modalities' tokens, or to its own modality's if there is no other."""
+
+    size: BackboneSize
+    tasks: int
+    classes: int
+
+    @nn.compact
+    def __call__(
+        self,
+        tokens: Float[Array, "examples modalities clips width"],
+        present: Bool[Array, "examples modalities clips"],
+        task: Int[Array, "examples clips"],
+        cross_attention: Bool[Array, ""],
+        key: Key = None,
+    ) -> Fused:
+        size, (examples, modalities, clips, width) = self.size, tokens.shape
+        tokens = jnp.where(present[..., None], tokens, 0)
+        pooled = mean_of_tasks(tokens, present, task, self.tasks)
+        aligned = [nn.Dense(width, name=f"align_{index}")(pooled[:, index]) for index in range(modalities)]
+
+        kinds = self.param("modality_embedding", nn.initializers.normal(1.0), (modalities, width))
+        known = nn.Embed(self.tasks, width, name="tasks")(task)[:, None] + kinds[None, :, None]
+        x = (tokens + _EMBEDDING_SCALE * known).reshape(examples, -1, width)
+        modality, keys = np.repeat(np.arange(modalities), clips), present.reshape(examples, 1, -1)
+        others = keys & (modality[:, None] != modality[None])[None]
+        mask = jnp.where(others.any(-1, keepdims=True), others, keys)
+        x = TransformerLayer(size.heads, 4 * width, size.dropout, name="cross_attention")(x, x, mask, key)
+        attended = mean_of_tasks(x.reshape(tokens.shape), present, task, self.tasks)
+
+        features = jnp.where(cross_attention, attended, pooled).reshape(examples, -1)
+        logits = nn.Dense(self.classes, name="classifier")(Dropout(size.dropout)(features, key))
+        return Fused(logits, features, jnp.stack(aligned, 1))

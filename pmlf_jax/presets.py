@@ -1,0 +1,31 @@
+"""The paper's experiments as changes to a config, chosen as `FILE.py:NAME`."""
+
+from ml_collections import ConfigDict
+
+from pmlf_jax.config import Config
+from pmlf_jax.model.backbones import BACKBONES
+from pmlf_jax.variants import EACH_TASK, VARIANTS
+from psych_core.config import BERT_CHINESE
+from psych_core.config_files import Preset, with_presets
+
+# The ablations study the network, so none of them blends it with the linear model.
+_ALONE = {"model.linear_share": 0.0}
+_PRESETS: dict[str, Preset] = {
+    "paper": _ALONE | {"encoder.name": BERT_CHINESE, "encoder.pooling": "cls", "train.patience": 0},
+    "table3": _ALONE
+    | {"variants": ("full", "baseline"), "sweep": (f"model.backbone={','.join(BACKBONES)}",)},
+    "figure4": _ALONE
+    | {"variants": ("full", *(name for name in VARIANTS if name.startswith("modalities_")))},
+    "figure5": _ALONE | {"variants": ("full", *(name for name in VARIANTS if name.startswith("no_")))},
+}
+_PRESETS_FOR_SEVERAL_TASKS: dict[str, Preset] = {
+    "table4": _ALONE | {"variants": ("full", EACH_TASK)},
+    "table5": _ALONE
+    | {"variants": ("full", "baseline"), "sweep": ("classes=MD,ANX,SC|MD,ANX|MD,SC|ANX,SC",)},
+}
+
+
+def finish(config: Config, names: str) -> ConfigDict:
+    """What a config file returns: its config, with the named presets applied."""
+    more = {} if config.data.demo_kind == "one_task" else _PRESETS_FOR_SEVERAL_TASKS
+    return with_presets(config, names, _PRESETS | more)

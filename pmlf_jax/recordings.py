@@ -1,0 +1,67 @@
+"""A corpus as the model sees it: clips of frames, each of an example and a task."""
+
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from psych_core.data.splits import Rows
+
+
+class Moments(NamedTuple):
+    """One modality's statistics for each clip, over its usable frames. All are zero where the modality is missing."""
+
+    length: Int[np.ndarray, "clips"]  # Failed frames included.
+    usable: Int[np.ndarray, "clips"]
+    mean: Float[np.ndarray, "clips features"]
+    deviation: Float[np.ndarray, "clips features"]
+
+    @classmethod
+    def zeros(cls, clips: int, features: int) -> "Moments":
+        """Statistics to fill in with `record`."""
+        return cls(*np.zeros((2, clips), int), *np.zeros((2, clips, features), np.float32))
+
+    def record(self, clip: int, frames: Float[np.ndarray, "frames features"]) -> None:
+        """Fills in a clip's statistics."""
+        usable = frames[np.isfinite(frames[:, 0])].astype(float)
+        self.length[clip], self.usable[clip] = len(frames), len(usable)
+        self.mean[clip], self.deviation[clip] = usable.mean(0), usable.std(0)
+
+    def standardiser(self, clips: Bool[np.ndarray, "clips"]) -> dict[str, Float[np.ndarray, "features"]]:
+        """Each feature's mean and SD over all usable frames of `clips`."""
+        share = self.usable[clips] / max(self.usable[clips].sum(), 1)
+        mean = share @ self.mean[clips]
+        deviation = np.sqrt(
+            share @ (self.deviation[clips].astype(float) ** 2 + (self.mean[clips] - mean) ** 2)
+        )
+        return {
+            "mean": mean.astype(np.float32),
+            "deviation": np.where(deviation > 1e-6, deviation, 1).astype(np.float32),
+        }
+
+
+@dataclass(frozen=True)
+class Recordings:
+    """`read` gives a clip's frames by modality, in which a failed frame is a row of NaN."""
+
+    examples: int
+    tasks: int
+    example: Int[np.ndarray, "clips"]  # -1 for a clip that only stage 1 uses.
+    task: Int[np.ndarray, "clips"]
+    moments: dict[str, Moments]  # For each modality that the corpus has.
+    read: Callable[[int], dict[str, Float[np.ndarray, "frames features"]]]
+
+    def of(self, rows: Rows) -> Bool[np.ndarray, "clips"]:
+        """The clips of some examples."""
+        return np.isin(self.example, rows)
+
+    def faces_alone(self) -> "Recordings":
+        """Stage 1's view: each face clip is an example, and all are of one task."""
+        clips = np.arange(len(self.example))
+        moments = {"face": self.moments["face"]}
+        return dataclasses.replace(
+            self, examples=len(clips), tasks=1, example=clips, task=0 * clips, moments=moments
+        )
