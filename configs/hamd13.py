@@ -9,11 +9,9 @@ Without a path it trains on a synthetic demo, in about two minutes on two cores.
 from ml_collections import ConfigDict
 
 from mtsp_jax import Config, presets
-from psych_core.config import BERT_CHINESE
+from psych_core.config import BERT_CHINESE, EncoderConfig
 
 
 def get_config(preset: str = "") -> ConfigDict:
-    config = Config(scale="hamd13").replace(
-        {"encoder.name": BERT_CHINESE, "encoder.pooling": "cls", "data.demo_language": "zh"}
-    )
-    return presets.finish(config, preset, presets.MED_BERT)
+    config = Config(scale="hamd13", encoder=EncoderConfig(BERT_CHINESE, pooling="cls"))
+    return presets.finish(config.replace({"data.demo_language": "zh"}), preset, presets.MED_BERT)

@@ -9,16 +9,14 @@ expect on PDCH.
 from ml_collections import ConfigDict
 
 from mtsp_jax import Config, presets
-from psych_core.config import BERT_CHINESE
+from psych_core.config import BERT_CHINESE, EncoderConfig
 
 
 def get_config(preset: str = "") -> ConfigDict:
-    config = Config(scale="hamd13").replace(
+    config = Config(scale="hamd13", encoder=EncoderConfig(BERT_CHINESE, pooling="cls")).replace(
         {
             "data.demo_language": "zh",
             "data.demo_size": 100,
-            "encoder.name": BERT_CHINESE,
-            "encoder.pooling": "cls",
             "model.width": 100,
             "model.layers": 1,
             "model.dropout": 0.5,

@@ -1,8 +1,18 @@
 """MTSP's config. The defaults are those of the paper's Appendix E."""
 
+import dataclasses
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any, Self
 
-from psych_core.config import DataConfig, EncoderConfig, ExperimentConfig, require_at_least, require_fraction
+from psych_core.config import (
+    BERT_CHINESE,
+    DataConfig,
+    EncoderConfig,
+    ExperimentConfig,
+    require_at_least,
+    require_fraction,
+)
 from psych_core.errors import require, require_choice
 
 
@@ -17,6 +27,7 @@ class Variant:
 
 
 EVIDENCE = "evidence"
+MULTILINGUAL_MINILM = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 VARIANTS = {
     "total": Variant(items=False),
     "subscore": Variant(),
@@ -101,6 +112,30 @@ class LossConfig:
 
 
 @dataclass(frozen=True)
+class EvidenceConfig:
+    """The variant `evidence`. Each switch turns off one of its parts."""
+
+    encoder: str = ""
+    temperature: float = 0.12
+    following: int = 3
+    lexical: bool = True
+    whole_interview: bool = True
+    fit_dev: bool = True
+    ordinal: bool = True
+    graph: bool = True
+    prior: bool = True
+    self_paced: bool = True
+    epochs: int = 15
+    learning_rate: float = 1e-3
+
+    def __post_init__(self) -> None:
+        require_at_least(0.01, "evidence.", self, "temperature")
+        require_at_least(1, "evidence.", self, "epochs")
+        require_at_least(0, "evidence.", self, "learning_rate")
+        require(0 <= self.following <= 3, "evidence.following must lie between 0 and 3.")
+
+
+@dataclass(frozen=True)
 class Config(ExperimentConfig):
     """An MTSP experiment."""
 
@@ -110,12 +145,23 @@ class Config(ExperimentConfig):
     model: ModelConfig = ModelConfig()
     graph: GraphConfig = GraphConfig()
     loss: LossConfig = LossConfig()
+    evidence: EvidenceConfig = EvidenceConfig()
 
     def __post_init__(self) -> None:
         super().__post_init__()
         for variant in self.variants:
-            require_choice("variants", variant, [*VARIANTS])
+            require_choice("variants", variant, [*VARIANTS, EVIDENCE])
 
     def encoder_for(self, variant: str) -> EncoderConfig:
-        """The text encoder of a variant."""
-        return self.encoder
+        """The text encoder of a variant. `evidence` compares sentences, which bert-base-chinese was not trained for."""
+        if variant != EVIDENCE:
+            return self.encoder
+        name = self.evidence.encoder or {BERT_CHINESE: MULTILINGUAL_MINILM}.get(
+            self.encoder.name, self.encoder.name
+        )
+        return dataclasses.replace(self.encoder, name=name, pooling="mean")
+
+    def replace(self, changes: Mapping[str, Any]) -> Self:
+        """As for any config, except that an encoder named here also serves `evidence`."""
+        named = {"evidence.encoder": changes["encoder.name"]} if "encoder.name" in changes else {}
+        return super().replace({**named, **changes})

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int, PyTree
+from jaxtyping import Array, Float, Int, PyTree
 
 from mtsp_jax.model.losses import Labels
 from mtsp_jax.model.network import PackedTurns
@@ -23,7 +23,7 @@ class Batch(NamedTuple):
 
     turns: Any
     labels: Labels
-    filled: Bool[Array, "rows slots"]
+    example: Int[Array, "rows slots"]
     share: Float[Array, ""]
 
 
@@ -80,7 +80,7 @@ class InterviewFeed:
         """The model's batch."""
         text, position, slot = part.layout
         turns = PackedTurns(tables["vectors"][text], position, slot - 1)
-        return Batch(turns, labels_of(tables["labels"], part), part.example > 0, part.share)
+        return Batch(turns, labels_of(tables["labels"], part), part.example, part.share)
 
     def _parts(self, members: Rows, share: Any, rows: int, width: int, slots: int) -> list[Part]:
         if not len(members):

@@ -18,7 +18,7 @@ from mtsp_jax.scale import Scale
 from psych_core.data.splits import Fold, Rows
 from psych_core.devices import compute_dtype
 from psych_core.dropout import Key
-from psych_core.training.method import Knobs, Outputs, Params, Run
+from psych_core.training.method import Knobs, Outputs, Params, Run, Trained
 from psych_core.training.parameters import initial_values, shapes_of
 
 _HEAD_START = 0.1  # Small head weights start every prediction near the training mean.
@@ -60,11 +60,15 @@ class PaperLearner:
             for name in variants
         ]
 
+    def adopt(self, trained: Trained) -> Trained:
+        """A model trained on another corpus, ready for this one."""
+        return trained
+
     def _forward(
         self, params: Params, batch: Batch, knobs: Knobs, key: Key
     ) -> tuple[Outputs, dict[str, Array]]:
         embedding = (batch.turns.embedding - knobs["mean"][None, None]) / knobs["deviation"][None, None]
-        inputs = batch.turns._replace(embedding=embedding), batch.filled.shape[1], knobs["graph"], key
+        inputs = batch.turns._replace(embedding=embedding), batch.example.shape[1], knobs["graph"], key
         outputs, edge_weights = self._model.apply({"params": params}, *inputs)
         return outputs, {"edge_weights": edge_weights}
 

@@ -74,13 +74,15 @@ def make_method(
             losses.subscore_loss(predicted, known, state["weights"]),
             losses.total_loss(predicted, known),
         )
-        each = jnp.where(batch.filled.ravel(), fit + losses.prior_loss(predicted, knobs["pair_weights"]), 0)
+        each = jnp.where(
+            batch.example.ravel() > 0, fit + losses.prior_loss(predicted, knobs["pair_weights"]), 0
+        )
         seen = {
             "errors": state["errors"] + losses.item_errors(predicted, known).sum(0),
             "counts": state["counts"] + known.assessed.sum(0),
         }
         watched = watched | {"item_weights": state["weights"], "pace": state["pace"]}
-        logs = {name: value * batch.share * batch.filled.sum() for name, value in watched.items()}
+        logs = {name: value * batch.share * (batch.example > 0).sum() for name, value in watched.items()}
         return each.sum() * batch.share, (state | seen, logs)
 
     def end_epoch(state: State, epoch: Int[Array, ""], knobs: Knobs) -> State:

@@ -1,6 +1,7 @@
 """An MTSP config with its corpus: what is embedded, trained and compared."""
 
 import functools
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from jaxtyping import Float
 from mtsp_jax.config import EVIDENCE, Config
 from mtsp_jax.data.corpus import Corpus, load_corpus
 from mtsp_jax.data.sources import index_corpus
+from mtsp_jax.evidence.learner import EvidenceLearner
 from mtsp_jax.learner import Embedded, PaperLearner
 from mtsp_jax.metrics import as_block
 from mtsp_jax.references import reference_scores, term_counts
@@ -19,18 +21,30 @@ from psych_core.config import EncoderConfig
 from psych_core.data.splits import Fold
 from psych_core.errors import require
 from psych_core.evaluation.results import Block
+from psych_core.progress import bar
 from psych_core.text.encoder import TextEncoder
 from psych_core.training.archive import Archive
 from psych_core.training.trainer import Trainer
 
 
-def make_learner(
-    variant: str, corpus: Corpus, scale: Scale, config: Config, encoder: TextEncoder
-) -> PaperLearner:
+Learner = PaperLearner | EvidenceLearner
+
+
+def make_learner(variant: str, corpus: Corpus, scale: Scale, config: Config, encoder: TextEncoder) -> Learner:
     """Embeds a corpus for a variant and those that share its model."""
-    rows, texts = pd.factorize(np.array([turn.text for turns in corpus.turns for turn in turns], object))
-    turns = np.split(rows, np.cumsum([len(turns) for turns in corpus.turns])[:-1])
-    return PaperLearner(Embedded(encoder(texts.tolist()), turns, corpus.scores, corpus.totals), scale, config)
+    rows, distinct = pd.factorize(np.array([turn.text for turns in corpus.turns for turn in turns], object))
+    texts, turns = distinct.tolist(), np.split(rows, np.cumsum([len(turns) for turns in corpus.turns])[:-1])
+    if variant != EVIDENCE:
+        return PaperLearner(Embedded(encoder(texts), turns, corpus.scores, corpus.totals), scale, config)
+    descriptions = [item.description or (item.name,) for item in scale.items]
+    vectors, *described = np.split(
+        encoder([*texts, *itertools.chain(*descriptions)]),
+        np.cumsum([len(texts), *map(len, descriptions)])[:-1],
+    )
+    people = [identity.person for identity in corpus.roster.identities]
+    return EvidenceLearner(
+        Embedded(vectors, turns, corpus.scores, corpus.totals), texts, described, people, scale, config
+    )
 
 
 class InterviewStudy:
@@ -76,7 +90,11 @@ class InterviewStudy:
         """Trains every variant on every fold."""
         for variants in self._cohorts():
             learner = self._learner(variants[0])
-            runs = [run for fold in folds for run in learner.runs(variants, fold, suffix)]
+            runs = [
+                run
+                for fold in bar("Starting", "fold", folds, delay=2)
+                for run in learner.runs(variants, fold, suffix)
+            ]
             trainer = Trainer(learner.method, learner.feed, learner.train_config, self._config.lanes)
             for run, trained in trainer.fit(runs, archive, f"Training{suffix}"):
                 scores = (
@@ -91,7 +109,7 @@ class InterviewStudy:
         paper = [variant for variant in self.variants if variant != EVIDENCE]
         return [group for group in (paper, [EVIDENCE] * (EVIDENCE in self.variants)) if group]
 
-    def _learner(self, variant: str) -> PaperLearner:
+    def _learner(self, variant: str) -> Learner:
         encoder = TextEncoder(self._config.encoder_for(variant), self._config.precision)
         return make_learner(variant, self._corpus, self._scale, self._config, encoder)
 

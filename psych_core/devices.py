@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +16,16 @@ def compute_dtype(precision: str) -> DTypeLike:
     if precision == "auto":
         precision = "float32" if jax.default_backend() == "cpu" else "bfloat16"
     return jnp.dtype(precision)
+
+
+def compiler_options() -> dict[str, Any]:
+    """Options for the training steps that shorten compilation and leave their speed as it is."""
+    if jax.default_backend() == "gpu":
+        return {"xla_gpu_enable_triton_gemm": False}
+    if jax.default_backend() != "cpu":
+        return {}
+    older_emitters = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
+    return {"xla_backend_optimization_level": 1, "xla_llvm_disable_expensive_passes": True} | older_emitters
 
 
 def keep_compiled_programs() -> None:

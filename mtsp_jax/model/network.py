@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Int
 
 from mtsp_jax.config import GraphConfig, ModelConfig
 from mtsp_jax.model.graph import Edges, TaskGraph
-from psych_core.dropout import Dropout, Key
+from psych_core.dropout import Key
 from psych_core.layers import TransformerLayer, dense, segment_mean, sinusoids
 
 
@@ -33,7 +33,6 @@ class DialogueEncoder(nn.Module):
         config = self.config
         positions = jnp.asarray(sinusoids(turns.position.shape[1], config.width), self.dtype)
         x = dense(config.width, self.dtype, "project")(turns.embedding) + positions[turns.position]
-        x = Dropout(config.dropout)(x, key)
         same_interview = turns.segment[:, :, None] == turns.segment[:, None, :]
         for index in range(config.layers):
             layer = TransformerLayer(
@@ -79,7 +78,7 @@ class Mtsp(nn.Module):
         self, turns: PackedTurns, slots: int, graph: Float[Array, ""], key: Key = None
     ) -> tuple[dict[str, Float[Array, "rows slots _"]], Float[Array, "2"]]:
         pooled = DialogueEncoder(self.config, self.dtype, name="dialogue")(turns, slots, key)
-        summary = Dropout(self.config.dropout)(pooled, key).reshape(-1, 1, self.config.width)
+        summary = pooled.reshape(-1, 1, self.config.width)
         nodes, attention, edge_weights = TaskGraph(self.graph_config, self.edges, name="graph")(summary, key)
         features = Fusion(self.config.fusion, name="fusion")(summary, nodes, graph)
 

@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import PyTree
 
 from psych_core.data.splits import Rows
+from psych_core.devices import compiler_options
 from psych_core.training.batches import collect, prefetched, side_by_side
 from psych_core.training.mesh import Placement
 from psych_core.training.method import Feed, Knobs, Outputs, Part
@@ -30,7 +31,10 @@ class Lanes:
             step: Callable[..., Any], axes: tuple[int | None, ...], out: Any, donate: bool = True
         ) -> Any:
             return jax.jit(
-                _over_lanes(step, axes, self.count), out_shardings=out, donate_argnums=(0,) * donate
+                _over_lanes(step, axes, self.count),
+                out_shardings=out,
+                donate_argnums=(0,) * donate,
+                compiler_options=compiler_options(),
             )
 
         self._accumulate = compiled(steps.accumulate, (0, 0, None, 0, 0), (by_lane, everywhere))

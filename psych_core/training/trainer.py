@@ -14,12 +14,13 @@ from jaxtyping import PyTree
 from psych_core import hosts
 from psych_core.config import TrainConfig
 from psych_core.data.splits import Rows
+from psych_core.devices import compiler_options
 from psych_core.progress import bar, say
 from psych_core.training.archive import Archive
 from psych_core.training.batches import collect, dropout_key, in_batches, prefetched, shuffled_batches
 from psych_core.training.lanes import Lanes
 from psych_core.training.mesh import Placement, lanes_that_fit
-from psych_core.training.method import Feed, Method, Outputs, Run, Trained
+from psych_core.training.method import Feed, Method, Outputs, Part, Run, Trained
 from psych_core.training.steps import Carry, Steps
 
 
@@ -166,11 +167,11 @@ class Predictor:
     def __init__(self, method: Method, feed: Feed, batch_size: int) -> None:
         self._feed, self._batch_size = feed, batch_size
         self._tables = jax.device_put(feed.tables)
-        self._predict = jax.jit(
-            lambda params, state, knobs, tables, part: method.predict(
-                params, state, feed.gather(tables, part), knobs
-            )
-        )
+
+        def predict(params: PyTree, state: PyTree, knobs: PyTree, tables: PyTree, part: Part) -> Outputs:
+            return method.predict(params, state, feed.gather(tables, part), knobs)
+
+        self._predict = jax.jit(predict, compiler_options=compiler_options())
 
     def __call__(self, trained: Trained, rows: Rows) -> Outputs:
         model = jax.device_put((trained.params, trained.state, trained.knobs))

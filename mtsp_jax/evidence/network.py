@@ -1,0 +1,59 @@
+"""The network that corrects the closed-form start. It begins as the identity."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from mtsp_jax.config import EvidenceConfig, GraphConfig
+from mtsp_jax.model.graph import Edges, TaskGraph
+from mtsp_jax.model.network import PackedTurns
+from psych_core.dropout import Dropout, Key
+
+_WIDTH = 32
+_DROPOUT = 0.3
+_SHRINKAGE = 0.02  # The attended turns can overfit a small corpus far sooner than the two gains can.
+
+
+class Evidence(nn.Module):
+    """Rescales the start, shares the items' mean among them, and adds what learned attention finds."""
+
+    config: EvidenceConfig
+    edges: Edges
+
+    @nn.compact
+    def __call__(
+        self,
+        turns: PackedTurns,
+        queries: Float[Array, "items features"],
+        start: Float[Array, "rows slots items"],
+        mean: Float[Array, "items"],
+        key: Key = None,
+    ) -> tuple[dict[str, Float[Array, "rows slots _"]], dict[str, Array]]:
+        rows, slots, items = start.shape
+        queries += self.param("query_change", nn.initializers.zeros, queries.shape) * _SHRINKAGE
+        similarity = jnp.einsum("rtf,kf->rkt", turns.embedding, queries) / self.config.temperature
+        member = turns.segment[:, None] == jnp.arange(slots)[None, :, None]
+        weights = jax.nn.softmax(jnp.where(member[:, :, None], similarity[:, None], -1e30))
+
+        asked, answered = jnp.split(
+            nn.Dense(2 * _WIDTH, name="values")(turns.embedding * queries.shape[1] ** 0.5), 2, -1
+        )
+        continues = jnp.pad(turns.segment[:, 1:] == turns.segment[:, :-1], ((0, 0), (0, 1)))
+        values = asked + jnp.roll(answered, -1, 1) * continues[..., None]
+        nodes = Dropout(_DROPOUT)(
+            jnp.einsum("rskt,rtd->rskd", weights, values).reshape(-1, items, _WIDTH), key
+        )
+
+        deviation = start - mean[None, None]
+        outputs, watched = {}, {}
+        if self.config.graph:
+            graph = TaskGraph(GraphConfig(embedding=_WIDTH, width=_WIDTH, layers=1), self.edges, name="graph")
+            inputs = jnp.concatenate([nodes, deviation.reshape(-1, items, 1)], -1)
+            nodes, attention, watched["edge_weights"] = graph(inputs, key)
+            outputs["attention"] = attention.reshape(rows, slots, -1)
+        head = self.param("head_change", nn.initializers.zeros, (items, _WIDTH))
+        own, shared = self.param("gain_change", nn.initializers.zeros, (2,))
+        change = own * deviation + shared * deviation.mean(-1, keepdims=True)
+        change += _SHRINKAGE * (nodes * head[None]).sum(-1).reshape(start.shape)
+        return outputs | {"fraction": start + change, "features": deviation + change}, watched

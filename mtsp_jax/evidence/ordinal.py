@@ -1,0 +1,57 @@
+"""The ordinal head: moves expected item scores towards their medians, and keeps their total.
+
+Absolute error is least at an item's median, while the best total is the sum of the means. Taking every item at
+one shared quantile, chosen so that they add up to that total, serves both.
+"""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.special
+from jaxtyping import Array, Float
+
+_MOST_STEPS = 10
+_SOFTNESS = 0.25
+
+
+def steps_of(
+    fractions: Float[np.ndarray, "rows items"], span: Float[np.ndarray, "items"]
+) -> dict[str, Float[np.ndarray, "items steps"]]:
+    """Each item's steps up its range: their heights, and the log-odds that a training row reaches each."""
+    count = np.where(span % 1 == 0, np.minimum(span, _MOST_STEPS), _MOST_STEPS)[:, None]
+    step = np.arange(count.max())
+    reached = (fractions[:, :, None] > (step + 0.5) / count).sum(0)
+    log_odds = scipy.special.logit((reached + 0.5) / (len(fractions) + 1))
+    return {"height": ((step < count) / count).astype(np.float32), "log_odds": log_odds.astype(np.float32)}
+
+
+def towards_medians(
+    expected: Float[Array, "rows items"],
+    steps: dict[str, Float[Array, "items steps"]],
+    span: Float[Array, "items"],
+) -> Float[Array, "rows items"]:
+    """Under proportional odds, each item's distribution is the training one shifted to have the expected mean."""
+
+    def fraction(log_odds: Float[Array, "rows items steps"]) -> Float[Array, "rows items"]:
+        return (jax.nn.sigmoid(log_odds) * steps["height"][None]).sum(-1)
+
+    def at_quantile(shift: Float[Array, "rows"]) -> Float[Array, "rows items"]:
+        return fraction((log_odds + shift[:, None, None]) / _SOFTNESS)
+
+    expected = expected.clip(0.01, 0.99)
+    shift = _solve(lambda shift: fraction(steps["log_odds"][None] + shift[..., None]), expected)
+    log_odds = steps["log_odds"][None] + shift[..., None]
+    return at_quantile(
+        _solve(lambda shift: (at_quantile(shift) * span[None]).sum(1), (expected * span[None]).sum(1))
+    )
+
+
+def _solve(rising: Callable[[Array], Array], target: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """Where a rising function meets `target`, by bisection on (-32, 32)."""
+
+    def halve(round: Array, x: Array) -> Array:
+        return x + jnp.where(rising(x) < target, 16.0, -16.0) * 0.5**round
+
+    return jax.lax.fori_loop(0, 26, halve, jnp.zeros_like(target))
