@@ -58,10 +58,7 @@ def run(main: Callable[..., None], arguments: int = 0, every_problem: bool = Fal
         signal.signal(signal.SIGTERM, _stop)
         signal.signal(signal.SIGINT, _stop)
         try:
-            require(
-                len(argv) - 1 <= arguments,
-                f"unexpected argument {argv[-1]!r}. Flags are written --name=value.",
-            )
+            require(len(argv) - 1 <= arguments, f"unexpected argument {argv[-1]!r}. Flags are written --name=value.")
             main(overrides, *argv[1:])
         except InputError as error:
             first, *others = str(error).splitlines()

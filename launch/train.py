@@ -10,13 +10,9 @@ from psych_core import hosts
 from psych_core.errors import require
 
 _CONFIG = flags.DEFINE_string("config", None, "A config file, as FILE.py or FILE.py:PRESET.", required=True)
-_WORKDIR = flags.DEFINE_string(
-    "workdir", None, "The run folder. By default, one under runs/ named for the config."
-)
+_WORKDIR = flags.DEFINE_string("workdir", None, "The run folder. By default, one under runs/ named for the config.")
 _PROFILE = flags.DEFINE_bool("profile", False, "Write a JAX profiler trace into the run folder's profile/.")
-_DISTRIBUTED = flags.DEFINE_bool(
-    "distributed", False, "Join the other processes of a TPU slice or a Slurm job."
-)
+_DISTRIBUTED = flags.DEFINE_bool("distributed", False, "Join the other processes of a TPU slice or a Slurm job.")
 _COORDINATOR = flags.DEFINE_string("coordinator", None, "HOST:PORT of process 0, where no cluster says so.")
 _PROCESSES = flags.DEFINE_integer("processes", None, "With --coordinator: how many processes there are.")
 _PROCESS_ID = flags.DEFINE_integer("process_id", None, "With --coordinator: this process's number, from 0.")

@@ -1,7 +1,7 @@
 """Training, loading and predicting from Python."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,17 +9,23 @@ import numpy as np
 import pandas as pd
 from ml_collections import ConfigDict
 
-from mtsp_jax.config import Config
-from mtsp_jax.data.corpus import load_inputs
+from mtsp_jax.config import EVIDENCE, Config, InterviewDataConfig
+from mtsp_jax.data.corpus import Corpus, load_inputs
 from mtsp_jax.data.sources import index_inputs
+from mtsp_jax.evidence.explanation import evidence_columns, evidence_page
+from mtsp_jax.evidence.learner import EvidenceLearner
 from mtsp_jax.metrics import ItemScorer
-from mtsp_jax.scale import TOTAL, scale_from_json
+from mtsp_jax.report.sections import report_sections
+from mtsp_jax.scale import TOTAL, Scale, scale_from_json
 from mtsp_jax.study import InterviewStudy, make_learner
+from mtsp_jax.uncertainty import half_widths, intervals
 from psych_core.data.files import existing
 from psych_core.errors import require
 from psych_core.progress import say
+from psych_core.report.page import Section
 from psych_core.runs.experiment import Plan
 from psych_core.runs.folder import RunFolder
+from psych_core.runs.outputs import write_whole
 from psych_core.runs.sweeps import split_name
 from psych_core.training.trainer import Predictor
 
@@ -30,37 +36,71 @@ class Experiment(RunFolder[Config]):
     _config_type = Config
 
     def predict(
-        self, path: str | Path, variant: str | None = None, overrides: Mapping[str, Any] | None = None
+        self,
+        path: str | Path,
+        variant: str | None = None,
+        *,
+        evidence: bool = False,
+        page: str | Path | None = None,
+        overrides: Mapping[str, Any] | None = None,
     ) -> pd.DataFrame:
-        """Scores a transcript, a folder of them or a table, averaging the variant's seeds and folds."""
+        """Scores a transcript, a folder of them or a table, averaging the variant's seeds and folds.
+
+        `evidence` adds the turns that drove each item; `page` names an HTML file that then marks them up.
+        """
+        if evidence and not variant:
+            variant = next((name for name in self.variants if split_name(name)[0] == EVIDENCE), None)
         variant = self._variant(variant)
         config, facts = self._arm(variant, overrides)
-        scale, name = scale_from_json(facts["scale"]), split_name(variant)[0]
-        data = dataclasses.replace(config.data, speakers=facts["speakers"])
-        corpus = load_inputs(index_inputs(existing(path, "input"), data, scale), data, str(path))
-        for identity, turns in zip(corpus.roster.identities, corpus.turns, strict=True):
-            require(
-                turns, f"{identity.place}: no turn is the {data.speakers}'s, whose turns the model reads."
-            )
-        say(corpus.roster.summary("interviews", "turns in an interview"))
-
-        learner = make_learner(
-            name, corpus, scale, config, self._encoder(config.encoder_for(name), config.precision)
+        scale, name, runs = self._scale, split_name(variant)[0], self._results.blocks[variant]
+        require(
+            name == EVIDENCE or not evidence, f"evidence: {variant} has none. Train with --config.variants={EVIDENCE}."
         )
+        corpus = _read_inputs(path, dataclasses.replace(config.data, speakers=facts["speakers"]), scale)
+
+        learner = make_learner(name, corpus, scale, config, self._encoder(config.encoder_for(name), config.precision))
         predictor, rows = (
             Predictor(learner.method, learner.feed, config.train.batch_size),
             np.arange(len(corpus.turns)),
         )
-        outputs = [predictor(self._model(variant, run), rows) for run in self._results.blocks[variant]]
-        scores = scale.low + scale.span * np.mean([output["fraction"] for output in outputs], 0)
-        table = pd.DataFrame({"id": corpus.roster.ids, **dict(zip(scale.names, scores.T, strict=True))})
-        return self._labelled(table.assign(**{TOTAL: scores.sum(1)}))
+        models = [self._model(variant, run) for run in runs]
+        scores = scale.low + scale.span * np.mean(
+            [predictor(learner.adopt(model), rows)["fraction"] for model in models], 0
+        )
+        predicted = pd.DataFrame(np.c_[scores, scores.sum(1)], columns=[*scale.names, TOTAL])
+        table = pd.DataFrame({"id": corpus.roster.ids}).join(predicted)
+        if level := config.uncertainty.level:
+            half = half_widths((splits["calibration"] for splits in runs.values()), level)
+            for end, values in zip(("low", "high"), intervals(predicted.to_numpy(), half, scale), strict=True):
+                table = table.join(pd.DataFrame(values, columns=predicted.columns).add_suffix(f"_{end}"))
+        if evidence and isinstance(learner, EvidenceLearner):
+            effects = [
+                np.mean(own, 0)
+                for own in zip(*(learner.reading.effects(model.extras) for model in models), strict=True)
+            ]
+            table = table.join(evidence_columns(corpus.turns, effects, scale.names))
+            if page:
+                content = evidence_page(table, corpus.turns, effects, scale.names, self.manifest["synthetic"])
+                write_whole(self._outside(page), content.encode())
+        return self._labelled(table)
 
-    def report(self) -> None:
-        (self.path / "report.html").write_text("")
+    @property
+    def _scale(self) -> Scale:
+        return scale_from_json(next(iter(self.manifest["facts"].values()))["scale"])
+
+    def _sections(self, compare: Sequence[str | Path]) -> Iterator[Section]:
+        return report_sections(self, self._scale, compare)
 
     def _scorer(self) -> ItemScorer:
         return ItemScorer()
+
+
+def _read_inputs(path: str | Path, config: InterviewDataConfig, scale: Scale) -> Corpus:
+    corpus = load_inputs(index_inputs(existing(path, "input"), config, scale), config, str(path))
+    for identity, turns in zip(corpus.roster.identities, corpus.turns, strict=True):
+        require(turns, f"{identity.place}: no turn is the {config.speakers}'s, whose turns the model reads.")
+    say(corpus.roster.summary("interviews", "turns in an interview"))
+    return corpus
 
 
 def prepare(config: Config | ConfigDict | Mapping[str, Any], embed: bool = False) -> str:

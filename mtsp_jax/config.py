@@ -156,9 +156,7 @@ class Config(ExperimentConfig):
         """The text encoder of a variant. `evidence` compares sentences, which bert-base-chinese was not trained for."""
         if variant != EVIDENCE:
             return self.encoder
-        name = self.evidence.encoder or {BERT_CHINESE: MULTILINGUAL_MINILM}.get(
-            self.encoder.name, self.encoder.name
-        )
+        name = self.evidence.encoder or {BERT_CHINESE: MULTILINGUAL_MINILM}.get(self.encoder.name, self.encoder.name)
         return dataclasses.replace(self.encoder, name=name, pooling="mean")
 
     def replace(self, changes: Mapping[str, Any]) -> Self:

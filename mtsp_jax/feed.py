@@ -48,10 +48,7 @@ class InterviewFeed:
         batch_size: int,
     ) -> None:
         """`turns` holds, for each interview, the row in `vectors` of each of its turns."""
-        self.tables = {
-            "vectors": padded_table(vectors),
-            "labels": Labels(*map(padded_table, map(np.asarray, labels))),
-        }
+        self.tables = {"vectors": padded_table(vectors), "labels": Labels(*map(padded_table, map(np.asarray, labels)))}
         self._turns, self._lengths = turns, np.array([len(interview) for interview in turns])
         lengths = self._lengths[self._lengths > 0]
         self._width = round_up(min(lengths.max(), max(64, 3 * np.median(lengths)), _LONG_ROW), 16)
@@ -59,9 +56,7 @@ class InterviewFeed:
         size = min(batch_size, len(lengths))
         self._slots = min(size, math.ceil(1.5 * self._width / np.median(usual)))
         rows = min(math.ceil((size * usual.mean() + 2 * size**0.5 * usual.std()) * 1.05 / self._width), size)
-        parts = (
-            math.ceil(rows * self._width / _TURNS_PER_PART_ON_CPU) if jax.default_backend() == "cpu" else 1
-        )
+        parts = math.ceil(rows * self._width / _TURNS_PER_PART_ON_CPU) if jax.default_backend() == "cpu" else 1
         self._rows = math.ceil(rows / parts)
 
     def plan(self, rows: Rows) -> list[Part]:
@@ -70,9 +65,7 @@ class InterviewFeed:
         parts = self._parts(rows[~is_long], share, self._rows, self._width, self._slots)
         for row in rows[is_long]:
             length = self._lengths[row]
-            width = min(
-                self._width * 2 ** math.ceil(math.log2(length / self._width)), round_up(length, _LONG_ROW)
-            )
+            width = min(self._width * 2 ** math.ceil(math.log2(length / self._width)), round_up(length, _LONG_ROW))
             parts += self._parts(row[None], share, 1, width, 1)
         return parts
 
@@ -92,12 +85,5 @@ class InterviewFeed:
         owner, position = unroll(self._lengths[members])
         layout = np.zeros((3, height, width), np.int32)
         texts = np.concatenate([self._turns[member] for member in members])
-        layout[:, packing.row[owner], packing.start[owner] + position] = (
-            texts + 1,
-            position,
-            packing.slot[owner] + 1,
-        )
-        return [
-            Part(example[at : at + rows], share, tuple(layout[:, at : at + rows]))
-            for at in range(0, height, rows)
-        ]
+        layout[:, packing.row[owner], packing.start[owner] + position] = (texts + 1, position, packing.slot[owner] + 1)
+        return [Part(example[at : at + rows], share, tuple(layout[:, at : at + rows])) for at in range(0, height, rows)]

@@ -64,9 +64,7 @@ class PaperLearner:
         """A model trained on another corpus, ready for this one."""
         return trained
 
-    def _forward(
-        self, params: Params, batch: Batch, knobs: Knobs, key: Key
-    ) -> tuple[Outputs, dict[str, Array]]:
+    def _forward(self, params: Params, batch: Batch, knobs: Knobs, key: Key) -> tuple[Outputs, dict[str, Array]]:
         embedding = (batch.turns.embedding - knobs["mean"][None, None]) / knobs["deviation"][None, None]
         inputs = batch.turns._replace(embedding=embedding), batch.example.shape[1], knobs["graph"], key
         outputs, edge_weights = self._model.apply({"params": params}, *inputs)

@@ -42,9 +42,7 @@ class ItemScorer:
         exact = np.floor(block.prediction + 0.5) == block.truth
         return np.nan_to_num(np.hstack([np.isfinite(error), np.abs(error), error**2, exact]))
 
-    def metrics(
-        self, sums: Float[np.ndarray, "... statistics"], targets: tuple[str, ...]
-    ) -> dict[str, np.ndarray]:
+    def metrics(self, sums: Float[np.ndarray, "... statistics"], targets: tuple[str, ...]) -> dict[str, np.ndarray]:
         """MAE, RMSE and accuracy."""
         count, absolute, squared, exact = np.split(sums, 4, axis=-1)
         items = count[..., :-1].sum(-1)

@@ -20,16 +20,13 @@ from psych_core.training.method import Knobs, Method, Outputs, Params, Run, Stat
 Forward = Callable[[Params, Batch, Knobs, Key], tuple[Outputs, dict[str, Array]]]
 
 
-def switches(
-    variant: Variant, scores: Float[np.ndarray, "train items"], scale: Scale, config: Config
-) -> Knobs:
+def switches(variant: Variant, scores: Float[np.ndarray, "train items"], scale: Scale, config: Config) -> Knobs:
     """The knobs that make one program serve every variant."""
     return {
         "items": np.bool_(variant.items),
         "graph": np.float32(variant.graph),
         "self_paced": np.bool_(variant.self_paced),
-        "pair_weights": losses.pair_weights(scores, scale)
-        * np.float32(config.loss.prior_weight * variant.prior),
+        "pair_weights": losses.pair_weights(scores, scale) * np.float32(config.loss.prior_weight * variant.prior),
     }
 
 
@@ -52,18 +49,11 @@ def make_method(
     forward: Forward, init: Callable[[Run], Params], labels: Labels, scale: Scale, config: Config, epochs: int
 ) -> Method:
     """`forward` gives outputs, with each item's `fraction` of its range among them, and values to log."""
-    units = (scale.span**2 if config.loss.pace_units == "raw" else np.ones_like(scale.span)).astype(
-        np.float32
-    )
+    units = (scale.span**2 if config.loss.pace_units == "raw" else np.ones_like(scale.span)).astype(np.float32)
 
     def start(run: Run) -> tuple[Params, State]:
         zeros = np.zeros(len(scale.items), np.float32)
-        state = {
-            "weights": zeros + 1,
-            "pace": np.float32(config.loss.first_pace),
-            "errors": zeros,
-            "counts": zeros,
-        }
+        state = {"weights": zeros + 1, "pace": np.float32(config.loss.first_pace), "errors": zeros, "counts": zeros}
         return init(run), state
 
     def loss(params: Params, state: State, batch: Batch, key: Key, knobs: Knobs) -> tuple[Array, Any]:
@@ -74,9 +64,7 @@ def make_method(
             losses.subscore_loss(predicted, known, state["weights"]),
             losses.total_loss(predicted, known),
         )
-        each = jnp.where(
-            batch.example.ravel() > 0, fit + losses.prior_loss(predicted, knobs["pair_weights"]), 0
-        )
+        each = jnp.where(batch.example.ravel() > 0, fit + losses.prior_loss(predicted, knobs["pair_weights"]), 0)
         seen = {
             "errors": state["errors"] + losses.item_errors(predicted, known).sum(0),
             "counts": state["counts"] + known.assessed.sum(0),
@@ -96,9 +84,5 @@ def make_method(
         return float(np.abs(totals - labels.total[run.fold.dev]).mean() * scale.span.sum())
 
     return Method(
-        start,
-        loss,
-        lambda params, _, batch, knobs: forward(params, batch, knobs, None)[0],
-        total_mae,
-        end_epoch,
+        start, loss, lambda params, _, batch, knobs: forward(params, batch, knobs, None)[0], total_mae, end_epoch
     )

@@ -22,12 +22,7 @@ def term_counts(texts: Sequence[str], features: int = 2**18) -> scipy.sparse.csr
     """Hashed counts of words and word pairs. Each Chinese character counts as a word."""
     words = rf"[{_CHINESE}]|[^\W{_CHINESE}]+"
     hasher = HashingVectorizer(
-        token_pattern=words,
-        ngram_range=(1, 2),
-        n_features=features,
-        alternate_sign=False,
-        norm=None,
-        dtype=np.float32,
+        token_pattern=words, ngram_range=(1, 2), n_features=features, alternate_sign=False, norm=None, dtype=np.float32
     )
     return hasher.transform(texts)
 

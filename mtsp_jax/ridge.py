@@ -22,18 +22,14 @@ class KernelRidge:
         groups = pd.Series(np.arange(len(people))).groupby(people).agg(list)
         self._groups = [np.array(same.tolist()) for _, same in groups.groupby(groups.map(len))]
 
-    def fit(
-        self, targets: Float[np.ndarray, "rows targets"], penalty: float
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def fit(self, targets: Float[np.ndarray, "rows targets"], penalty: float) -> tuple[np.ndarray, np.ndarray]:
         """Dual weights and the intercept: a prediction is `kernel_row @ weights + intercept`."""
         projected = self._vectors.T @ (targets - targets.mean(0))
         weights = self._vectors @ (projected / (self._values + penalty * self._unit)[:, None])
         weights -= weights.mean(0)
         return weights, targets.mean(0) - self._row_means @ weights
 
-    def left_out(
-        self, targets: Float[np.ndarray, "rows targets"], penalty: float
-    ) -> Float[np.ndarray, "rows targets"]:
+    def left_out(self, targets: Float[np.ndarray, "rows targets"], penalty: float) -> Float[np.ndarray, "rows targets"]:
         """Each row's prediction from the other people's rows, without refitting."""
         kept, count = self._values / (self._values + penalty * self._unit), len(targets)
         centred = targets - targets.mean(0)
@@ -45,10 +41,7 @@ class KernelRidge:
 
 
 def ridge_by_person(
-    features: Any,
-    targets: Float[np.ndarray, "rows targets"],
-    people: np.ndarray,
-    units: Float[np.ndarray, "targets"],
+    features: Any, targets: Float[np.ndarray, "rows targets"], people: np.ndarray, units: Float[np.ndarray, "targets"]
 ) -> tuple[Float[np.ndarray, "features targets"], Float[np.ndarray, "targets"]]:
     """Coefficients and intercept, at the penalty with the least left-out error in the targets' own `units`."""
     kernel = features @ features.T

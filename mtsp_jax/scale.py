@@ -132,12 +132,9 @@ def _item(entry: Any, place: int) -> Item:
     low, high = _number(fields.get("min", 0), f"{name}'s min"), _number(fields["max"], f"{name}'s max")
     require(low < high, f"{name}'s max must be above its min.")
     description, aliases = (
-        tuple(filter(None, map(str, np.atleast_1d(fields.get(key, [])))))
-        for key in ("description", "aliases")
+        tuple(filter(None, map(str, np.atleast_1d(fields.get(key, []))))) for key in ("description", "aliases")
     )
-    return Item(
-        name, low, high, int(_number(fields.get("number", place), f"{name}'s number")), description, aliases
-    )
+    return Item(name, low, high, int(_number(fields.get("number", place), f"{name}'s number")), description, aliases)
 
 
 def _band(entry: Any) -> Band:

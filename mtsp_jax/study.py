@@ -26,7 +26,6 @@ from psych_core.text.encoder import TextEncoder
 from psych_core.training.archive import Archive
 from psych_core.training.trainer import Trainer
 
-
 Learner = PaperLearner | EvidenceLearner
 
 
@@ -38,8 +37,7 @@ def make_learner(variant: str, corpus: Corpus, scale: Scale, config: Config, enc
         return PaperLearner(Embedded(encoder(texts), turns, corpus.scores, corpus.totals), scale, config)
     descriptions = [item.description or (item.name,) for item in scale.items]
     vectors, *described = np.split(
-        encoder([*texts, *itertools.chain(*descriptions)]),
-        np.cumsum([len(texts), *map(len, descriptions)])[:-1],
+        encoder([*texts, *itertools.chain(*descriptions)]), np.cumsum([len(texts), *map(len, descriptions)])[:-1]
     )
     people = [identity.person for identity in corpus.roster.identities]
     return EvidenceLearner(
@@ -69,6 +67,11 @@ class InterviewStudy:
         """The scale itself, so that the run folder does not need its file."""
         return {"scale": self._scale.to_json(), "speakers": self._corpus.speakers}
 
+    def labels(self) -> Block:
+        """Every interview's scores."""
+        corpus = self._corpus
+        return as_block(np.array(self.roster.ids), corpus.scores, corpus.totals, corpus.scores, self._scale)
+
     def encoders(self) -> list[EncoderConfig]:
         """The text encoders that the variants use."""
         return [self._config.encoder_for(variants[0]) for variants in self._cohorts()]
@@ -84,24 +87,16 @@ class InterviewStudy:
         found = reference_scores(self._term_counts, corpus.scores, corpus.totals, people, self._scale, fold)
         return {name: self._block(fold, scores) for name, scores in found.items()}
 
-    def train(
-        self, folds: Sequence[Fold], archive: Archive, suffix: str
-    ) -> Iterator[tuple[str, Fold, Block | None]]:
+    def train(self, folds: Sequence[Fold], archive: Archive, suffix: str) -> Iterator[tuple[str, Fold, Block | None]]:
         """Trains every variant on every fold."""
         for variants in self._cohorts():
             learner = self._learner(variants[0])
             runs = [
-                run
-                for fold in bar("Starting", "fold", folds, delay=2)
-                for run in learner.runs(variants, fold, suffix)
+                run for fold in bar("Starting", "fold", folds, delay=2) for run in learner.runs(variants, fold, suffix)
             ]
             trainer = Trainer(learner.method, learner.feed, learner.train_config, self._config.lanes)
             for run, trained in trainer.fit(runs, archive, f"Training{suffix}"):
-                scores = (
-                    None
-                    if trained.failed
-                    else self._scale.low + self._scale.span * trained.outputs["fraction"]
-                )
+                scores = None if trained.failed else self._scale.low + self._scale.span * trained.outputs["fraction"]
                 yield run.variant, run.fold, None if scores is None else self._block(run.fold, scores)
 
     def _cohorts(self) -> list[list[str]]:

@@ -1,6 +1,6 @@
 """Training, loading and predicting from Python."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +13,12 @@ from pmlf_jax.data.corpus import index_corpus, load_corpus
 from pmlf_jax.inputs import as_in_training
 from pmlf_jax.metrics import ClassScorer, best_thresholds, decide
 from pmlf_jax.readout import Readout
+from pmlf_jax.report import report_sections
 from pmlf_jax.stage_2 import Classification
 from pmlf_jax.study import ClipStudy
+from pmlf_jax.uncertainty import least_probabilities
 from psych_core.progress import say
+from psych_core.report.page import Section
 from psych_core.runs.experiment import Plan
 from psych_core.runs.folder import RunFolder
 from psych_core.training.trainer import Predictor
@@ -27,9 +30,17 @@ class Experiment(RunFolder[Config]):
     _config_type = Config
 
     def predict(
-        self, path: str | Path, variant: str | None = None, overrides: Mapping[str, Any] | None = None
+        self,
+        path: str | Path,
+        variant: str | None = None,
+        *,
+        evidence: bool = False,
+        overrides: Mapping[str, Any] | None = None,
     ) -> pd.DataFrame:
-        """Classifies a manifest's examples, averaging the probabilities of the variant's seeds and folds."""
+        """Classifies a manifest's examples, averaging the probabilities of the variant's seeds and folds.
+
+        `evidence` adds how far the likeliest class's probability falls without each modality and each task.
+        """
         variant = self._variant(variant)
         config, facts = self._arm(variant, overrides)
         corpus = load_corpus(index_corpus(str(path), config.data, "input"), config.data)
@@ -50,15 +61,22 @@ class Experiment(RunFolder[Config]):
         models = (self._model(variant, run) for run in runs)
         views = np.mean([readout(predictor(model, rows), rows, model.extras) for model in models], 0)
         predicted = views[:, 0]
-        thresholds = (
-            np.mean([best_thresholds(splits["dev"]) for splits in runs.values()], 0) if multi_label else None
-        )
+        thresholds = np.mean([best_thresholds(splits["dev"]) for splits in runs.values()], 0) if multi_label else None
         table = pd.DataFrame({"id": corpus.roster.ids, **dict(zip(classes, predicted.T, strict=True))})
         table["label"] = _named(decide(predicted, thresholds), classes)
+        if level := config.uncertainty.level:
+            least = least_probabilities((splits["calibration"] for splits in runs.values()), level)
+            table["label_set"] = _named(predicted >= least, classes)
+            for name in np.array(classes)[least == 0]:
+                say(f"Too few people have {name} for {level:.0%} coverage, so it is in every set.")
+        if evidence:
+            likeliest = views[rows, :, predicted.argmax(1)]
+            hidden = [*facts["modalities"], *(f"task_{task}" for task in facts["tasks"])]
+            table[[f"effect_{name}" for name in hidden]] = likeliest[:, :1] - likeliest[:, 1:]
         return self._labelled(table)
 
-    def report(self) -> None:
-        (self.path / "report.html").write_text("")
+    def _sections(self, compare: Sequence[str | Path]) -> Iterator[Section]:
+        return report_sections(self, compare)
 
     def _scorer(self) -> ClassScorer:
         return ClassScorer(any(facts["comorbid"] for facts in self.manifest["facts"].values()))

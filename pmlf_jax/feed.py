@@ -47,26 +47,19 @@ class ClipFeed:
     ) -> None:
         self._recordings, self._size = recordings, min(batch_size, recordings.examples)
         order = np.argsort(recordings.example, kind="stable")
-        self._clips = np.split(
-            order, np.searchsorted(recordings.example[order], np.arange(recordings.examples))
-        )[1:]
+        self._clips = np.split(order, np.searchsorted(recordings.example[order], np.arange(recordings.examples)))[1:]
         self._most_clips = max(map(len, self._clips))
         self._descriptions = descriptions or Descriptions(np.zeros((1, 1), np.float32), 0 * recordings.task)
 
         random, moments = np.random.default_rng(0), recordings.moments
         samples = [
-            np.concatenate(
-                [self._clips[row] for row in random.choice(recordings.examples, self._size, replace=False)]
-            )
+            np.concatenate([self._clips[row] for row in random.choice(recordings.examples, self._size, replace=False)])
             for _ in range(_SAMPLE_BATCHES)
         ]
         # Only the face has an extractor for each task.
         self._layouts = {
             name: Layout(
-                found.length,
-                recordings.task * (name == "face"),
-                audio_stride if name == "audio" else 1,
-                samples,
+                found.length, recordings.task * (name == "face"), audio_stride if name == "audio" else 1, samples
             )
             for name, found in moments.items()
         }
@@ -74,9 +67,7 @@ class ClipFeed:
             "labels": np.pad(labels, ((1, 0), (0, 0))).astype(np.float32),
             "descriptions": self._descriptions.vectors,
         }
-        self.streams = (
-            sum(4 * found.length.sum() * found.mean.shape[1] for found in moments.values()) > memory_gb * 1e9
-        )
+        self.streams = sum(4 * found.length.sum() * found.mean.shape[1] for found in moments.values()) > memory_gb * 1e9
         if not self.streams:
             frames, self._first_frames = self._read(range(len(recordings.example)))
             self.tables |= frames
@@ -89,13 +80,10 @@ class ClipFeed:
         if self.streams:
             frames, first = self._read(clips.tolist())
             indices = {name: layout(clips, tokens, first[name]) for name, layout in self._layouts.items()}
-            packed = {
-                name: found._replace(frames=frames[name][found.frames]) for name, found in indices.items()
-            }
+            packed = {name: found._replace(frames=frames[name][found.frames]) for name, found in indices.items()}
         else:
             packed = {
-                name: layout(clips, tokens, self._first_frames[name][clips])
-                for name, layout in self._layouts.items()
+                name: layout(clips, tokens, self._first_frames[name][clips]) for name, layout in self._layouts.items()
             }
         by_clip = np.zeros((2, self._size, self._most_clips), np.int32)
         by_clip[:, example, place] = self._recordings.task[clips], self._descriptions.of_clip[clips]
@@ -106,12 +94,8 @@ class ClipFeed:
         """The model's batch."""
         packed, task, description = part.layout
         if not self.streams:
-            packed = {
-                name: found._replace(frames=tables[name][found.frames]) for name, found in packed.items()
-            }
-        return Batch(
-            packed, task, description, tables["descriptions"][description], tables["labels"][part.example]
-        )
+            packed = {name: found._replace(frames=tables[name][found.frames]) for name, found in packed.items()}
+        return Batch(packed, task, description, tables["descriptions"][description], tables["labels"][part.example])
 
     def _read(self, clips: Sequence[int]) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
         """Each modality's frames end to end, after a failed frame for padding to read; and where each clip starts."""

@@ -19,34 +19,24 @@ def as_in_training(
     """The recordings with the model's tasks and modalities. `widths` has the features of each of its modalities."""
     places = {plain(task): place for place, task in enumerate(facts["tasks"])}
     for task in corpus.tasks:
-        require(
-            plain(task) in places,
-            f"{name}: the model knows no task {task}. It knows {', '.join(facts['tasks'])}.",
-        )
+        require(plain(task) in places, f"{name}: the model knows no task {task}. It knows {', '.join(facts['tasks'])}.")
     for modality in set(corpus.modalities) - set(widths):
         say(f"The model was trained without {modality}, so the input's is not used.")
     uses_words = "text" in widths and any(corpus.words)
-    require(
-        not uses_words or "text" not in facts["widths"], f"{name}: the model takes text as ready embeddings."
-    )
+    require(not uses_words or "text" not in facts["widths"], f"{name}: the model takes text as ready embeddings.")
     recordings = corpus.embedded(encoder) if uses_words else corpus.recordings
 
     moments = {}
     for modality, width in widths.items():
         moments[modality] = recordings.moments.get(modality) or Moments.zeros(len(recordings.task), width)
         found = moments[modality].mean.shape[1]
-        require(
-            found == width, f"{name}: {modality} has {found} features, and the model was trained on {width}."
-        )
+        require(found == width, f"{name}: {modality} has {found} features, and the model was trained on {width}.")
     named = corpus.face_names and facts["face_names"]
     require(
-        not named or list(corpus.face_names) == facts["face_names"],
-        f"{name}: face has other columns than in training.",
+        not named or list(corpus.face_names) == facts["face_names"], f"{name}: face has other columns than in training."
     )
     usable = recordings.example[np.any([found.usable for found in moments.values()], 0)]
     for example, identity in enumerate(corpus.roster.identities):
-        require(
-            example in usable, f"{identity.place}: the id {identity.id[:40]} has no {' or '.join(widths)}."
-        )
+        require(example in usable, f"{identity.place}: the id {identity.id[:40]} has no {' or '.join(widths)}.")
     task = np.array([places[plain(task)] for task in corpus.tasks])[recordings.task]
     return dataclasses.replace(recordings, tasks=len(places), task=task, moments=moments)

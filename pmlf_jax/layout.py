@@ -21,11 +21,7 @@ class Layout:
     """One shape for nearly every batch, found by packing sample batches. A larger batch gets more chunks."""
 
     def __init__(
-        self,
-        frames: Int[np.ndarray, "clips"],
-        task: Int[np.ndarray, "clips"],
-        stride: int,
-        samples: Sequence[Clips],
+        self, frames: Int[np.ndarray, "clips"], task: Int[np.ndarray, "clips"], stride: int, samples: Sequence[Clips]
     ) -> None:
         """`task` decides which clips may share a chunk."""
         self._frames, self._task, self._stride = frames, task, stride
@@ -35,9 +31,7 @@ class Layout:
         self._slots = math.ceil(2 * self._width / np.median(lengths)) if self._width > 1 else 1
         needed = [[packing.rows for *_, packing in self._pack(clips)] for clips in samples]
         steps = _STEPS_PER_CHUNK["cpu" if jax.default_backend() == "cpu" else "accelerator"]
-        self._rows = max(
-            min(steps // self._width, math.ceil(1.1 * max(max(rows, default=1) for rows in needed))), 1
-        )
+        self._rows = max(min(steps // self._width, math.ceil(1.1 * max(max(rows, default=1) for rows in needed))), 1)
         most = max(sum(math.ceil(count / self._rows) for count in rows) for rows in needed)
         self._chunks = max(int(most * _SPARE_CHUNKS), 1)
 
@@ -60,9 +54,7 @@ class Layout:
             token[top + packing.row, packing.slot] = tokens[member] + 1
             task[top : top + packing.rows] = self._task[clips[member[0]]] + 1
         parts = frames, position, slot, token, task
-        return PackedClips(
-            *(part.reshape(chunks, self._rows, *part.shape[1:]).swapaxes(0, 1) for part in parts)
-        )
+        return PackedClips(*(part.reshape(chunks, self._rows, *part.shape[1:]).swapaxes(0, 1) for part in parts))
 
     def _pack(self, clips: Clips) -> list[tuple[np.ndarray, np.ndarray, np.ndarray, Packing]]:
         """For each task: its pieces' places in `clips`, first steps and lengths, and their packing."""
@@ -73,6 +65,5 @@ class Layout:
         task = self._task[clips[member]]
         groups = (task == one for one in np.unique(task))
         return [
-            (member[g], start[g], (end - start)[g], pack((end - start)[g], self._width, self._slots))
-            for g in groups
+            (member[g], start[g], (end - start)[g], pack((end - start)[g], self._width, self._slots)) for g in groups
         ]

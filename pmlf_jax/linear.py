@@ -24,14 +24,8 @@ class ClipStatistics:
             for task in range(recordings.tasks):
                 clips = (recordings.task == task) & (moments.usable > 0) & (recordings.example >= 0)
                 total = np.zeros((recordings.examples, 2 * moments.mean.shape[1]), np.float32)
-                np.add.at(
-                    total,
-                    recordings.example[clips],
-                    np.hstack([moments.mean[clips], moments.deviation[clips]]),
-                )
-                count = np.bincount(recordings.example[clips], minlength=recordings.examples).astype(
-                    np.float32
-                )
+                np.add.at(total, recordings.example[clips], np.hstack([moments.mean[clips], moments.deviation[clips]]))
+                count = np.bincount(recordings.example[clips], minlength=recordings.examples).astype(np.float32)
                 blocks.append(total / np.where(count, count, np.nan)[:, None])
                 cells += [modality * recordings.tasks + task] * total.shape[1]
         self._features, self._cell = np.hstack(blocks), np.array(cells)
@@ -51,7 +45,7 @@ class ClipStatistics:
         x = np.nan_to_num((train[:, used] - mean[used]) / deviation[used])
 
         def fitted(inverse_penalty: float) -> dict[str, np.ndarray]:
-            weights, bias = _logistic(x, labels[fold.train], multi_label, inverse_penalty)
+            weights, bias = fit_logistic(x, labels[fold.train], multi_label, inverse_penalty)
             kernel = np.zeros((len(mean), labels.shape[1]))
             kernel[used] = weights / deviation[used, None]
             return {"mean": mean, "kernel": kernel, "bias": bias}
@@ -73,7 +67,7 @@ class ClipStatistics:
         )
 
 
-def _logistic(
+def fit_logistic(
     x: Float[np.ndarray, "rows features"],
     labels: Bool[np.ndarray, "rows classes"],
     multi_label: bool,
@@ -81,10 +75,8 @@ def _logistic(
 ) -> tuple[Float[np.ndarray, "features classes"], Float[np.ndarray, "classes"]]:
     """A row with several labels counts once for each under a softmax."""
     if multi_label:
-        fits = [_logistic(x, np.c_[~column, column], False, inverse_penalty) for column in labels.T]
-        return np.hstack([np.diff(weights) for weights, _ in fits]), np.hstack(
-            [np.diff(bias) for _, bias in fits]
-        )
+        fits = [fit_logistic(x, np.c_[~column, column], False, inverse_penalty) for column in labels.T]
+        return np.hstack([np.diff(weights) for weights, _ in fits]), np.hstack([np.diff(bias) for _, bias in fits])
     weights, (rows, classes) = np.zeros((x.shape[1], labels.shape[1])), np.nonzero(labels)
     bias = np.where(labels.any(0), np.log(labels.mean(0).clip(1e-9)), _ABSENT)
     if x.shape[1] and len(set(classes)) > 1:

@@ -9,23 +9,15 @@ from psych_core.evaluation.results import Block, ratio
 REFERENCES = ("majority", "logistic")
 
 
-def probabilities(
-    logits: Float[np.ndarray, "*rows classes"], multi_label: bool
-) -> Float[np.ndarray, "*rows classes"]:
+def probabilities(logits: Float[np.ndarray, "*rows classes"], multi_label: bool) -> Float[np.ndarray, "*rows classes"]:
     """A sigmoid for each class, or a softmax."""
-    return (
-        scipy.special.expit(logits.astype(float))
-        if multi_label
-        else scipy.special.softmax(logits.astype(float), -1)
-    )
+    return scipy.special.expit(logits.astype(float)) if multi_label else scipy.special.softmax(logits.astype(float), -1)
 
 
 def log_loss(predicted: Float[np.ndarray, "rows classes"], truth: np.ndarray, multi_label: bool) -> float:
     """The mean negative log-likelihood."""
     predicted = predicted.clip(1e-12, 1 - 1e-12)
-    return float(
-        -(truth * np.log(predicted) + multi_label * (1 - truth) * np.log1p(-predicted)).sum(1).mean()
-    )
+    return float(-(truth * np.log(predicted) + multi_label * (1 - truth) * np.log1p(-predicted)).sum(1).mean())
 
 
 def best_thresholds(dev: Block | None) -> Float[np.ndarray, "classes"] | float:
@@ -52,9 +44,7 @@ def _counts(truth: Float[np.ndarray, "rows classes"], chosen: Bool[np.ndarray, "
     known = np.isfinite(truth).all(1, keepdims=True)
     truth, chosen = np.nan_to_num(truth), chosen * known
     confusion = (truth[:, :, None] * chosen[:, None, :]).reshape(len(truth), -1)
-    return np.hstack(
-        [known, known & (truth == chosen).all(1, keepdims=True), truth, chosen, truth * chosen, confusion]
-    )
+    return np.hstack([known, known & (truth == chosen).all(1, keepdims=True), truth, chosen, truth * chosen, confusion])
 
 
 class ClassScorer:
@@ -82,14 +72,10 @@ class ClassScorer:
         """Each example's counts."""
         return _counts(block.truth, self.decisions(block, dev))
 
-    def metrics(
-        self, sums: Float[np.ndarray, "... statistics"], targets: tuple[str, ...]
-    ) -> dict[str, np.ndarray]:
+    def metrics(self, sums: Float[np.ndarray, "... statistics"], targets: tuple[str, ...]) -> dict[str, np.ndarray]:
         """As scikit-learn has them: a class never predicted has precision 0, and one never seen is left out."""
         size = len(targets)
-        rows, right, true, chosen, hits, confusion = np.split(
-            sums, np.cumsum([1, 1, size, size, size]), axis=-1
-        )
+        rows, right, true, chosen, hits, confusion = np.split(sums, np.cumsum([1, 1, size, size, size]), axis=-1)
         by_class = {
             "precision": ratio(hits, chosen, 0),
             "recall": ratio(hits, true, 0),
@@ -97,10 +83,7 @@ class ClassScorer:
         }
         found = {"accuracy": ratio(right, rows)[..., 0]}
         for average, weight in (("macro", true + chosen > 0), ("weighted", true)):
-            found |= {
-                f"{average}_{name}": ratio((v * weight).sum(-1), weight.sum(-1))
-                for name, v in by_class.items()
-            }
+            found |= {f"{average}_{name}": ratio((v * weight).sum(-1), weight.sum(-1)) for name, v in by_class.items()}
         found |= {f"recall/{name}": ratio(hits, true)[..., k] for k, name in enumerate(targets)}
         cells = (f"confusion/{first}/{second}" for first in targets for second in targets)
         return found | {cell: confusion[..., k] for k, cell in enumerate(cells)}
@@ -110,6 +93,4 @@ def selection_score(logits: Float[np.ndarray, "rows classes"], truth: np.ndarray
     """One less the macro-F1. On a small dev set epochs often tie, and the loss then decides."""
     predicted, names = probabilities(logits, multi_label), tuple(map(str, range(truth.shape[1])))
     sums = _counts(truth.astype(float), decide(predicted, 0.5 if multi_label else None)).sum(0)
-    return float(
-        1 - ClassScorer().metrics(sums, names)["macro_f1"] + 1e-4 * log_loss(predicted, truth, multi_label)
-    )
+    return float(1 - ClassScorer().metrics(sums, names)["macro_f1"] + 1e-4 * log_loss(predicted, truth, multi_label))

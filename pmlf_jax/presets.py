@@ -12,16 +12,13 @@ from psych_core.config_files import Preset, with_presets
 _ALONE = {"model.linear_share": 0.0}
 _PRESETS: dict[str, Preset] = {
     "paper": _ALONE | {"encoder.name": BERT_CHINESE, "encoder.pooling": "cls", "train.patience": 0},
-    "table3": _ALONE
-    | {"variants": ("full", "baseline"), "sweep": (f"model.backbone={','.join(BACKBONES)}",)},
-    "figure4": _ALONE
-    | {"variants": ("full", *(name for name in VARIANTS if name.startswith("modalities_")))},
+    "table3": _ALONE | {"variants": ("full", "baseline"), "sweep": (f"model.backbone={','.join(BACKBONES)}",)},
+    "figure4": _ALONE | {"variants": ("full", *(name for name in VARIANTS if name.startswith("modalities_")))},
     "figure5": _ALONE | {"variants": ("full", *(name for name in VARIANTS if name.startswith("no_")))},
 }
 _PRESETS_FOR_SEVERAL_TASKS: dict[str, Preset] = {
     "table4": _ALONE | {"variants": ("full", EACH_TASK)},
-    "table5": _ALONE
-    | {"variants": ("full", "baseline"), "sweep": ("classes=MD,ANX,SC|MD,ANX|MD,SC|ANX,SC",)},
+    "table5": _ALONE | {"variants": ("full", "baseline"), "sweep": ("classes=MD,ANX,SC|MD,ANX|MD,SC|ANX,SC",)},
 }
 
 

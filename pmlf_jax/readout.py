@@ -40,22 +40,16 @@ class Readout:
             extras["temperature"] = fit_temperature(dev, labels[fold.dev], self._multi_label)
         return extras | {"views": self(outputs, fold.held_out, extras)}
 
-    def __call__(
-        self, outputs: Outputs, rows: Rows, extras: dict[str, Any]
-    ) -> Float[np.ndarray, "rows views classes"]:
+    def __call__(self, outputs: Outputs, rows: Rows, extras: dict[str, Any]) -> Float[np.ndarray, "rows views classes"]:
         return probabilities(self._logits(outputs, rows, extras) / extras["temperature"], self._multi_label)
 
-    def _logits(
-        self, outputs: Outputs, rows: Rows, extras: dict[str, Any]
-    ) -> Float[np.ndarray, "rows views classes"]:
+    def _logits(self, outputs: Outputs, rows: Rows, extras: dict[str, Any]) -> Float[np.ndarray, "rows views classes"]:
         share = self._config.model.linear_share
         linear = self.statistics.logits(extras["linear"], rows, self._views) if share else 0
         return (1 - share) * outputs["logits"] + share * linear
 
 
-def fit_temperature(
-    logits: Float[np.ndarray, "rows classes"], truth: np.ndarray, multi_label: bool
-) -> np.float64:
+def fit_temperature(logits: Float[np.ndarray, "rows classes"], truth: np.ndarray, multi_label: bool) -> np.float64:
     """Temperature scaling (Guo et al., 2017): the divisor of the logits with the least log loss."""
 
     def loss(log_temperature: float) -> float:

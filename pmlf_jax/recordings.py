@@ -34,9 +34,7 @@ class Moments(NamedTuple):
         """Each feature's mean and SD over all usable frames of `clips`."""
         share = self.usable[clips] / max(self.usable[clips].sum(), 1)
         mean = share @ self.mean[clips]
-        deviation = np.sqrt(
-            share @ (self.deviation[clips].astype(float) ** 2 + (self.mean[clips] - mean) ** 2)
-        )
+        deviation = np.sqrt(share @ (self.deviation[clips].astype(float) ** 2 + (self.mean[clips] - mean) ** 2))
         return {
             "mean": mean.astype(np.float32),
             "deviation": np.where(deviation > 1e-6, deviation, 1).astype(np.float32),
@@ -62,6 +60,4 @@ class Recordings:
         """Stage 1's view: each face clip is an example, and all are of one task."""
         clips = np.arange(len(self.example))
         moments = {"face": self.moments["face"]}
-        return dataclasses.replace(
-            self, examples=len(clips), tasks=1, example=clips, task=0 * clips, moments=moments
-        )
+        return dataclasses.replace(self, examples=len(clips), tasks=1, example=clips, task=0 * clips, moments=moments)

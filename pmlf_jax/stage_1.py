@@ -35,10 +35,7 @@ def description_standardiser(descriptions: Descriptions, clips: Bool[np.ndarray,
     """The mean and SD of the distinct descriptions of `clips`. Their embeddings are alike until standardised."""
     rows = np.setdiff1d(descriptions.of_clip[clips], 0)
     vectors = descriptions.vectors[rows if len(rows) else [0]]
-    return {
-        "mean": vectors.mean(0),
-        "deviation": np.where(vectors.std(0) > 1e-6, vectors.std(0), np.float32(1)),
-    }
+    return {"mean": vectors.mean(0), "deviation": np.where(vectors.std(0) > 1e-6, vectors.std(0), np.float32(1))}
 
 
 def alignment_loss(
@@ -54,27 +51,16 @@ def alignment_loss(
     standard = (vectors - knobs["descriptions"]["mean"][None]) / knobs["descriptions"]["deviation"][None]
     identity = batch.description.ravel()
     projected = standard @ params["description_kernel"]
-    return contrastive_loss(
-        faces, projected, seen & (identity > 0), config.temperature, config.form, identity
-    )
+    return contrastive_loss(faces, projected, seen & (identity > 0), config.temperature, config.form, identity)
 
 
 class Pretraining:
     """The method and feed of stage 1, whose rows are clips."""
 
     def __init__(
-        self,
-        recordings: Recordings,
-        descriptions: Descriptions,
-        owner: Int[np.ndarray, "clips"],
-        config: Config,
+        self, recordings: Recordings, descriptions: Descriptions, owner: Int[np.ndarray, "clips"], config: Config
     ) -> None:
-        self._recordings, self._descriptions, self._owner, self._config = (
-            recordings,
-            descriptions,
-            owner,
-            config,
-        )
+        self._recordings, self._descriptions, self._owner, self._config = (recordings, descriptions, owner, config)
         self._extractor = make_extractor(config)
         self._shapes = {
             "face": extractor_shapes(self._extractor, recordings.moments["face"].mean.shape[1]),
@@ -82,12 +68,7 @@ class Pretraining:
         }
         no_labels = np.zeros((len(owner), 1))
         self.feed = ClipFeed(
-            recordings.faces_alone(),
-            no_labels,
-            descriptions,
-            config.pretrain.batch_size,
-            1,
-            config.data.memory_gb,
+            recordings.faces_alone(), no_labels, descriptions, config.pretrain.batch_size, 1, config.data.memory_gb
         )
         # Stage 1 has no dev rows, so nothing is predicted or scored.
         self.method = Method(self._init, self._loss, lambda *_: {}, lambda *_: 0.0)
@@ -97,9 +78,7 @@ class Pretraining:
         recordings = self._recordings
         clips = np.isin(self._owner, fold.train) & tasks[recordings.task] & (self._descriptions.of_clip > 0)
         knobs = {
-            "face": recordings.moments["face"].standardiser(
-                recordings.of(fold.train) & tasks[recordings.task]
-            ),
+            "face": recordings.moments["face"].standardiser(recordings.of(fold.train) & tasks[recordings.task]),
             "descriptions": description_standardiser(self._descriptions, clips),
         }
         return Run(name, Fold(fold.seed, fold.index, np.flatnonzero(clips)), knobs)

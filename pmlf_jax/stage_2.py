@@ -46,18 +46,10 @@ class Classification:
         descriptions: Descriptions | None = None,
         pretrained: Callable[[Run], Params | None] = lambda run: None,
     ) -> None:
-        self._recordings, self._labels, self._multi_label, self._config = (
-            recordings,
-            labels,
-            multi_label,
-            config,
-        )
+        self._recordings, self._labels, self._multi_label, self._config = (recordings, labels, multi_label, config)
         self._descriptions, self._pretrained = descriptions if config.loss.guidance else None, pretrained
         self._modalities = list(recordings.moments)
-        self._extractor, self._fusion = (
-            make_extractor(config),
-            Fusion(config.size, recordings.tasks, labels.shape[1]),
-        )
+        self._extractor, self._fusion = (make_extractor(config), Fusion(config.size, recordings.tasks, labels.shape[1]))
         sizes = config.train.batch_size, config.model.audio_stride, config.data.memory_gb
         self.feed = ClipFeed(recordings, labels, self._descriptions, *sizes)
         self.method = Method(self._init, self._loss, self._predict, self._score)
@@ -65,20 +57,15 @@ class Classification:
     def run(self, name: str, variant: Variant, keeps: Bool[np.ndarray, "3 tasks"], fold: Fold) -> Run:
         """A variant's run. `keeps` is `Variant.keeps`."""
         recordings, loss = self._recordings, self._config.loss
-        clips, count = (
-            recordings.of(fold.train) & keeps.any(0)[recordings.task],
-            self._labels[fold.train].sum(0),
-        )
-        knobs = {
-            modality: moments.standardiser(clips) for modality, moments in recordings.moments.items()
-        } | {
+        clips, count = (recordings.of(fold.train) & keeps.any(0)[recordings.task], self._labels[fold.train].sum(0))
+        knobs = {modality: moments.standardiser(clips) for modality, moments in recordings.moments.items()} | {
             "keeps": keeps[[MODALITIES.index(modality) for modality in self._modalities]],
             "task_as_known": np.arange(recordings.tasks, dtype=np.int32) * variant.paradigm,
             "cross_attention": np.bool_(variant.cross_attention),
             "contrastive": np.float32(loss.contrastive_weight * variant.contrastive),
-            "class_weights": (
-                count.mean() / count.clip(1) if loss.class_weights else np.ones(len(count))
-            ).astype(np.float32),
+            "class_weights": (count.mean() / count.clip(1) if loss.class_weights else np.ones(len(count))).astype(
+                np.float32
+            ),
         }
         if self._descriptions:
             knobs |= {"descriptions": description_standardiser(self._descriptions, clips)}
@@ -89,9 +76,7 @@ class Classification:
     def _shapes(self) -> PyTree:
         width, stride = self._config.size.width, self._config.model.audio_stride
         shapes = {
-            name: extractor_shapes(
-                self._extractor, moments.mean.shape[1] * (stride if name == "audio" else 1)
-            )
+            name: extractor_shapes(self._extractor, moments.mean.shape[1] * (stride if name == "audio" else 1))
             for name, moments in self._recordings.moments.items()
         }
         tokens = np.zeros((1, len(shapes), 1, width), np.float32)
@@ -116,15 +101,11 @@ class Classification:
             by_task = (keeps, knobs["task_as_known"]) if name == "face" else (keeps.any()[None], None)
             inputs = batch.packed[name], knobs[name], batch.task.size, own_key, *by_task
             tokens, present = clip_tokens(self._extractor, params[name], *inputs)
-            found.append(
-                (tokens.reshape(*batch.task.shape, -1), present.reshape(batch.task.shape) & keeps[batch.task])
-            )
+            found.append((tokens.reshape(*batch.task.shape, -1), present.reshape(batch.task.shape) & keeps[batch.task]))
         tokens, present = (jnp.stack(part, 1) for part in zip(*found, strict=True))
         return tokens, present
 
-    def _fuse(
-        self, params: Params, tokens: Tokens, present: Present, batch: Batch, knobs: Knobs, key: Key
-    ) -> Fused:
+    def _fuse(self, params: Params, tokens: Tokens, present: Present, batch: Batch, knobs: Knobs, key: Key) -> Fused:
         inputs = tokens, present, knobs["task_as_known"][batch.task], knobs["cross_attention"], key
         fused: Any = self._fusion.apply({"params": params["fusion"]}, *inputs)
         return fused
@@ -134,17 +115,13 @@ class Classification:
         present = drop_modalities(present, self._config.model.modality_dropout, key)
         fused, has = self._fuse(params, tokens, present, batch, knobs, key), present.any(-1)
         terms = {
-            "classification": classification_loss(
-                fused.logits, batch.labels, knobs["class_weights"], self._multi_label
-            )
+            "classification": classification_loss(fused.logits, batch.labels, knobs["class_weights"], self._multi_label)
         }
         place = {name: index for index, name in enumerate(self._modalities)}
         for name in (name for name in ("face", "text") if name in place and "audio" in place):
             first, second = place[name], place["audio"]
             pair = fused.aligned[:, first], fused.aligned[:, second], has[:, first] & has[:, second]
-            terms[f"{name}_audio"] = knobs["contrastive"] * contrastive_loss(
-                *pair, config.temperature, config.form
-            )
+            terms[f"{name}_audio"] = knobs["contrastive"] * contrastive_loss(*pair, config.temperature, config.form)
         if self._descriptions:
             faces = tokens[:, 0].reshape(batch.task.size, -1), present[:, 0].ravel()
             terms["guidance"] = knobs["guidance"] * alignment_loss(*faces, batch, params, knobs, config)
@@ -155,9 +132,7 @@ class Classification:
         tokens, present = self._encode(params, batch, knobs, None)
 
         def from_view(view: Bool[Array, "modalities tasks"]) -> Fused:
-            return self._fuse(
-                params, tokens, present & view[:, batch.task].swapaxes(0, 1), batch, knobs, None
-            )
+            return self._fuse(params, tokens, present & view[:, batch.task].swapaxes(0, 1), batch, knobs, None)
 
         fused = jax.vmap(from_view, out_axes=1)(views(len(self._modalities), self._recordings.tasks))
         return {"logits": fused.logits, "features": fused.features[:, 0]}

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from pmlf_jax.config import Config
 from pmlf_jax.data import mmh
@@ -61,18 +61,11 @@ class ClipStudy:
 
         by_key = {plain(name): name for name in corpus.classes}
         for name in config.classes:
-            require(
-                plain(name) in by_key,
-                f"classes: no class is named {name}. There are {', '.join(corpus.classes)}.",
-            )
+            require(plain(name) in by_key, f"classes: no class is named {name}. There are {', '.join(corpus.classes)}.")
         wanted = np.array(
-            [not config.classes or key in map(plain, config.classes) for key in map(plain, corpus.classes)],
-            bool,
+            [not config.classes or key in map(plain, config.classes) for key in map(plain, corpus.classes)], bool
         )
-        self._classes, self._labels = (
-            tuple(np.array(corpus.classes)[wanted].tolist()),
-            corpus.labels[:, wanted],
-        )
+        self._classes, self._labels = (tuple(np.array(corpus.classes)[wanted].tolist()), corpus.labels[:, wanted])
         self.usable = self._labels.any(1) | ~corpus.labels.any(1)
         self._comorbid = bool((self._labels.sum(1) > 1).any())
         self._multi_label = self._comorbid and config.model.multi_label
@@ -103,6 +96,11 @@ class ClipStudy:
             "multi_label": self._multi_label,
         }
 
+    def labels(self) -> Block:
+        """Every example's classes."""
+        truth = _truth(self._corpus.labels)
+        return Block(np.array(self.roster.ids), self._corpus.classes, truth, truth)
+
     def encoders(self) -> list[EncoderConfig]:
         """The text encoder, if there is anything to embed."""
         return [self._config.encoder] if any(self._corpus.words) or self._pretrains else []
@@ -122,9 +120,7 @@ class ClipStudy:
             "logistic": self._block(fold, probabilities(logits, self._multi_label)),
         }
 
-    def train(
-        self, folds: Sequence[Fold], archive: Archive, suffix: str
-    ) -> Iterator[tuple[str, Fold, Block | None]]:
+    def train(self, folds: Sequence[Fold], archive: Archive, suffix: str) -> Iterator[tuple[str, Fold, Block | None]]:
         """Stage 1 for every fold, then stage 2 for every variant and fold."""
         config, tasks, first_stages = self._config, self._corpus.tasks, self._pretrain(folds, archive, suffix)
 
@@ -157,11 +153,7 @@ class ClipStudy:
         if not self._descriptions:
             return {}
         stage = Pretraining(self._recordings, self._descriptions, self._corpus.owner, self._config)
-        tasks = {
-            _first_stage(v): v.keeps(self._corpus.tasks)[0]
-            for v in self._variants.values()
-            if _first_stage(v)
-        }
+        tasks = {_first_stage(v): v.keeps(self._corpus.tasks)[0] for v in self._variants.values() if _first_stage(v)}
         runs = [stage.run(name + suffix, fold, kept) for fold in folds for name, kept in tasks.items()]
         for run in runs:
             if len(run.fold.train) < 2:
@@ -171,20 +163,17 @@ class ClipStudy:
         return {run.name: not trained.failed for run, trained in ended}
 
     def _check_class_sizes(self) -> None:
-        require(
-            len(self._classes) > 1, f"{self._config.data.path}: the labels must name at least two classes."
-        )
+        require(len(self._classes) > 1, f"{self._config.data.path}: the labels must name at least two classes.")
         table = self.roster.for_splitting()
         own_split = (table.split != "").any() and not self._config.folds
         for name, members in zip(self._classes, self._labels.T, strict=True):
             place, people = self.roster.identities[members.argmax()].place, table.person[members].nunique()
             if own_split:
-                require(
-                    (table.split[members] == "train").any(),
-                    f"{place}: the class {name} has no training example.",
-                )
+                require((table.split[members] == "train").any(), f"{place}: the class {name} has no training example.")
             else:
-                too_small = f"{place}: the class {name} is too small to split: {people} people, of {_FEWEST_PEOPLE} needed."
+                too_small = (
+                    f"{place}: the class {name} is too small to split: {people} people, of {_FEWEST_PEOPLE} needed."
+                )
                 require(people >= _FEWEST_PEOPLE, too_small)
 
     @property
@@ -211,9 +200,12 @@ class ClipStudy:
         return Readout(self._recordings, self._multi_label, self._config)
 
     def _block(self, fold: Fold, predicted: Float[np.ndarray, "held_out classes"]) -> Block:
-        labels = self._labels[fold.held_out]
-        truth = np.where(labels.any(1, keepdims=True), labels, np.nan)
+        truth = _truth(self._labels[fold.held_out])
         return Block(np.array(self.roster.ids)[fold.held_out], self._classes, truth, predicted)
+
+
+def _truth(labels: Bool[np.ndarray, "examples classes"]) -> Float[np.ndarray, "examples classes"]:
+    return np.where(labels.any(1, keepdims=True), labels, np.nan)
 
 
 def _first_stage(variant: Variant) -> str:

@@ -28,9 +28,7 @@ class Variant:
 
     def keeps(self, tasks: Sequence[str]) -> Bool[np.ndarray, "modalities tasks"]:
         """Which clips the variant sees."""
-        return np.outer(
-            [name in self.modalities for name in MODALITIES], [task != self.without_task for task in tasks]
-        )
+        return np.outer([name in self.modalities for name in MODALITIES], [task != self.without_task for task in tasks])
 
 
 VARIANTS = {

@@ -34,6 +34,4 @@ def file_digest(path: Path) -> str:
 def file_stamp(path: Path) -> str:
     """Changes whenever the file does. Hashing a corpus's archives would take hours, so they count by size and date."""
     status = path.stat()
-    return (
-        file_digest(path) if status.st_size <= _LARGEST_HASHED else f"{status.st_size} {status.st_mtime_ns}"
-    )
+    return file_digest(path) if status.st_size <= _LARGEST_HASHED else f"{status.st_size} {status.st_mtime_ns}"

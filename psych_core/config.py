@@ -95,9 +95,7 @@ class UncertaintyConfig:
 
     def __post_init__(self) -> None:
         require_fraction("uncertainty.", self, "level")
-        require(
-            0 < self.calibration_fraction <= 0.5, "uncertainty.calibration_fraction must lie in (0, 0.5]."
-        )
+        require(0 < self.calibration_fraction <= 0.5, "uncertainty.calibration_fraction must lie in (0, 0.5].")
 
 
 @dataclass(frozen=True)

@@ -32,10 +32,7 @@ def load_config(name: str | Path) -> ConfigDict:
     path = Path(file).expanduser()
     if not path.is_file() and str(path.parent) in (".", "configs"):
         path = shipped_folder() / path.name
-    require(
-        path.is_file(),
-        f"config: {file} does not exist. The shipped configs are {', '.join(shipped_names())}.",
-    )
+    require(path.is_file(), f"config: {file} does not exist. The shipped configs are {', '.join(shipped_names())}.")
     try:
         get_config = runpy.run_path(str(path))["get_config"]
         return get_config(presets) if presets else get_config()

@@ -26,9 +26,7 @@ def placed(place: str) -> Iterator[None]:
         yield
     except InputError as error:
         lines = str(error).splitlines()
-        raise InputError(
-            "\n".join(line if line.startswith(place) else f"{place}: {line}" for line in lines)
-        ) from None
+        raise InputError("\n".join(line if line.startswith(place) else f"{place}: {line}" for line in lines)) from None
 
 
 class Problems:

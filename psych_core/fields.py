@@ -33,9 +33,7 @@ def updated(section: Any, fields: Mapping[str, Any], prefix: str = "") -> Any:
     changes = {}
     for name, value in fields.items():
         if name not in types:
-            hint = "".join(
-                f" Did you mean {prefix}{near}?" for near in difflib.get_close_matches(name, types, 1)
-            )
+            hint = "".join(f" Did you mean {prefix}{near}?" for near in difflib.get_close_matches(name, types, 1))
             raise InputError(f"{prefix}{name}: no such config field.{hint}")
         if dataclasses.is_dataclass(types[name]):
             require(isinstance(value, Mapping), f"{prefix}{name} is a group of fields; name one of them.")

@@ -14,11 +14,7 @@ def join(coordinator: str | None, processes: int | None, process_id: int | None)
         return
     require(processes and process_id is not None, "--coordinator needs --processes and --process_id.")
     jax.distributed.initialize(
-        coordinator,
-        processes,
-        process_id,
-        cluster_detection_method="deactivate",
-        coordinator_bind_address=coordinator,
+        coordinator, processes, process_id, cluster_detection_method="deactivate", coordinator_bind_address=coordinator
     )
 
 
@@ -29,11 +25,7 @@ def is_writer() -> bool:
 
 def agree(decision: bool) -> bool:
     """The writer's decision, for one that depends on a clock."""
-    return (
-        bool(multihost_utils.broadcast_one_to_all(np.int32(decision)))
-        if jax.process_count() > 1
-        else decision
-    )
+    return bool(multihost_utils.broadcast_one_to_all(np.int32(decision))) if jax.process_count() > 1 else decision
 
 
 def wait_for_all() -> None:

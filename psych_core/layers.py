@@ -22,13 +22,9 @@ def dense(features: int, dtype: DTypeLike, name: str) -> nn.Dense:
     """A linear layer in `dtype`. XLA uses a CPU's bfloat16 instructions only for a product summed in float32."""
 
     def product(x: Array, kernel: Array, axes: Any, precision: Any) -> Array:
-        return jax.lax.dot_general(x, kernel, axes, precision, preferred_element_type=jnp.float32).astype(
-            dtype
-        )
+        return jax.lax.dot_general(x, kernel, axes, precision, preferred_element_type=jnp.float32).astype(dtype)
 
-    return nn.Dense(
-        features, dtype=dtype, dot_general=product if jax.default_backend() == "cpu" else None, name=name
-    )
+    return nn.Dense(features, dtype=dtype, dot_general=product if jax.default_backend() == "cpu" else None, name=name)
 
 
 def layer_norm(name: str, dtype: DTypeLike, epsilon: float = 1e-5) -> nn.LayerNorm:

@@ -33,9 +33,7 @@ def pack(lengths: Sequence[int] | Int[np.ndarray, "sequences"], width: int, slot
     return Packing(row, start, slot, rows)
 
 
-def unroll(
-    lengths: Int[np.ndarray, "sequences"],
-) -> tuple[Int[np.ndarray, "steps"], Int[np.ndarray, "steps"]]:
+def unroll(lengths: Int[np.ndarray, "sequences"]) -> tuple[Int[np.ndarray, "steps"], Int[np.ndarray, "steps"]]:
     """For sequences laid end to end: each step's sequence, and its position in that sequence."""
     owner = np.repeat(np.arange(len(lengths)), lengths)
     return owner, np.arange(len(owner)) - (np.cumsum(lengths) - lengths)[owner]

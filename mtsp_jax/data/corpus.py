@@ -21,13 +21,7 @@ from psych_core.data.roster import Roster, check_identities
 from psych_core.errors import Problems, require
 from psych_core.progress import bar, say
 
-_READING_FIELDS = (
-    "encoding",
-    "interviewer_names",
-    "participant_names",
-    "min_confidence",
-    "max_turn_characters",
-)
+_READING_FIELDS = ("encoding", "interviewer_names", "participant_names", "min_confidence", "max_turn_characters")
 
 
 class Interviews(CorpusBuilder):
@@ -37,9 +31,7 @@ class Interviews(CorpusBuilder):
         "id": tfds.features.Text(),
         "turns": tfds.features.Text(),
         "roles": tfds.features.Text(),
-        "scores": tfds.features.Tensor(
-            shape=(None,), dtype=np.float32, encoding=tfds.features.Encoding.BYTES
-        ),
+        "scores": tfds.features.Tensor(shape=(None,), dtype=np.float32, encoding=tfds.features.Encoding.BYTES),
         "total": np.float32,
     }
 
@@ -74,9 +66,7 @@ def load_corpus(index: Index, config: InterviewDataConfig) -> Corpus:
 
     def read(source: Any, counts: Counter[str]) -> Corpus:
         turns = {
-            record["id"].decode(): list(
-                map(Turn, *(record[part].decode().split("\n") for part in ("turns", "roles")))
-            )
+            record["id"].decode(): list(map(Turn, *(record[part].decode().split("\n") for part in ("turns", "roles"))))
             for record in source
         }
         return _corpus(index, turns, counts, config, fingerprint)
@@ -100,9 +90,7 @@ def _check(index: Index, name: str) -> None:
     problems.check()
 
 
-def _read_turns(
-    index: Index, config: InterviewDataConfig, counts: Counter[str]
-) -> Iterator[tuple[Entry, list[Turn]]]:
+def _read_turns(index: Index, config: InterviewDataConfig, counts: Counter[str]) -> Iterator[tuple[Entry, list[Turn]]]:
     reader, problems = TurnReader(config, counts), Problems()
     for entry in bar("Reading", "interview", index.entries, delay=2):
         with problems.at(entry.identity.place):
@@ -119,11 +107,7 @@ def _read_turns(
 
 
 def _corpus(
-    index: Index,
-    turns: dict[str, list[Turn]],
-    counts: Counter[str],
-    config: InterviewDataConfig,
-    fingerprint: str,
+    index: Index, turns: dict[str, list[Turn]], counts: Counter[str], config: InterviewDataConfig, fingerprint: str
 ) -> Corpus:
     entries = [entry for entry in index.entries if entry.identity.id in turns]
     whole = [turns[entry.identity.id] for entry in entries]
@@ -136,13 +120,7 @@ def _corpus(
     totals = np.array([entry.scores.total for entry in entries])
     identities, lengths = [entry.identity for entry in entries], [len(interview) for interview in whole]
     roster = Roster(
-        index.source,
-        fingerprint,
-        identities,
-        lengths,
-        np.isfinite(totals).tolist(),
-        [""] * len(kept),
-        +counts,
+        index.source, fingerprint, identities, lengths, np.isfinite(totals).tolist(), [""] * len(kept), +counts
     )
     return Corpus(roster, kept, np.array([entry.scores.items for entry in entries]), totals, speakers)
 

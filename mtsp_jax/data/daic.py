@@ -17,9 +17,7 @@ WOZ = "DAIC-WOZ"
 def read_daic(folder: Path, config: InterviewDataConfig, scale: Scale) -> Index:
     """Takes each transcript from a loose file if there is one, and else from the participant's archive."""
     source = WOZ if find(folder, daic.WOZ_LABELS) else "E-DAIC"
-    require(
-        scale.name == "PHQ-8", f"scale: {source} has PHQ-8 scores, not {scale.name}. Use configs/phq8.py."
-    )
+    require(scale.name == "PHQ-8", f"scale: {source} has PHQ-8 scores, not {scale.name}. Use configs/phq8.py.")
     counts = Counter[str]()
     files = daic.files_by_participant(folder, TRANSCRIPT, *daic.ARCHIVES)
     people = daic.read_participants(folder, config, counts)

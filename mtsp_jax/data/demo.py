@@ -37,9 +37,7 @@ def demo_interviews(scale: Scale, size: int, language: str) -> list[DemoIntervie
         ]
         answers = random.permutation([*planted, *random.choice(words["small_talk"], random.integers(2, 9))])
         asks, replies = words["speakers"]
-        text = "\n".join(
-            f"{asks}: {random.choice(words['prompts'])}\n{replies}: {answer}" for answer in answers
-        )
+        text = "\n".join(f"{asks}: {random.choice(words['prompts'])}\n{replies}: {answer}" for answer in answers)
         interviews.append(DemoInterview(text, scores.tolist(), planted))
     return interviews
 

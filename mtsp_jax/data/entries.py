@@ -86,9 +86,7 @@ class ItemColumns:
             return table.find(*(start + name for start in starts for name in (item.name, *item.aliases)))
 
         def by_number(place: int) -> str | None:
-            return table.find(
-                *(f"{prefix}{digits}" for prefix in prefixes for digits in (place, f"{place:02}"))
-            )
+            return table.find(*(f"{prefix}{digits}" for prefix in prefixes for digits in (place, f"{place:02}")))
 
         # HAMD-13 may be numbered 1 to 13, or be some of the columns 1 to 17.
         self.among_more = bool(by_number(len(scale.items) + 1))

@@ -20,16 +20,7 @@ SUMMARIES = "*summary_*.json"
 
 def open_table(path: Path, config: InterviewDataConfig, scale: Scale) -> Table:
     """A table of interviews, or of turns."""
-    expected = [
-        config.text_column,
-        config.id_column,
-        "transcript",
-        "file",
-        "speaker",
-        "value",
-        TOTAL,
-        *scale.names,
-    ]
+    expected = [config.text_column, config.id_column, "transcript", "file", "speaker", "value", TOTAL, *scale.names]
     return read_table(path, expected, config.encoding)
 
 
@@ -39,13 +30,8 @@ def read_own_table(table: Table, config: InterviewDataConfig, scale: Scale, labe
     own_name = config.text_column != InterviewDataConfig.text_column
     text = table.column(config.text_column) if own_name else table.find("text", "transcript")
     file = table.find("file")
-    require(
-        text or file,
-        f"{table.name}: no column named text or file. Name the transcript's in data.text_column.",
-    )
-    scores_of = (
-        _ScoreColumns(table, scale, config.unassessed) if labels else lambda row: Scores.unknown(scale)
-    )
+    require(text or file, f"{table.name}: no column named text or file. Name the transcript's in data.text_column.")
+    scores_of = _ScoreColumns(table, scale, config.unassessed) if labels else lambda row: Scores.unknown(scale)
 
     entries, problems = [], Problems()
     for place, row in enumerate(table.rows, 1):
@@ -63,6 +49,7 @@ def read_summaries(folder: Path, config: InterviewDataConfig, scale: Scale, labe
     entries = []
     files = find(folder, SUMMARIES)
     is_pdch = all(file.name.lower().startswith("pdch") for file in files)
+    is_cidh = all(file.name.lower().startswith("eval_summary") for file in files)
     for file in files:
         with placed(str(file)):
             split = split_name(file.stem.rsplit("_", 1)[1])
@@ -70,7 +57,7 @@ def read_summaries(folder: Path, config: InterviewDataConfig, scale: Scale, labe
             person = re.sub("[ab]$", "", id_key(entry.identity.id)) if is_pdch else entry.identity.person
             identity = dataclasses.replace(entry.identity, person=person, split=split)
             entries.append(dataclasses.replace(entry, identity=identity))
-    return Index("PDCH summaries" if is_pdch else "summaries", entries)
+    return Index("PDCH summaries" if is_pdch else "CIDH summaries" if is_cidh else "summaries", entries)
 
 
 def _as_lines(cell: str) -> str:
@@ -93,9 +80,7 @@ class _ScoreColumns:
         self._items = ItemColumns(table, scale)
         self._listed = None if self._items else table.find("scores", "subscales")
         total = table.find(TOTAL, "total_score", f"{scale.name} total", f"{scale.name} score", "总分")
-        self._total = (
-            None if self._items and self._items.among_more else total
-        )  # That is a longer scale's total.
+        self._total = None if self._items and self._items.among_more else total  # That is a longer scale's total.
         require(
             self._items or self._listed or self._total,
             f"{table.name}: no column for the items of {scale.name} ({', '.join(scale.names)}) or for their total. "
@@ -103,15 +88,10 @@ class _ScoreColumns:
         )
 
     def __call__(self, row: Row) -> Scores:
-        items = (
-            self._from_list(row[self._listed]) if row[self._listed] else self._items(row, self._unassessed)
-        )
+        items = self._from_list(row[self._listed]) if row[self._listed] else self._items(row, self._unassessed)
         if not all(map(math.isnan, items)):
             total = number(row[self._total], self._total or "")
-            require(
-                not disagrees(items, total),
-                f"{self._total} is {total:g}, but the items sum to {sum(items):g}.",
-            )
+            require(not disagrees(items, total), f"{self._total} is {total:g}, but the items sum to {sum(items):g}.")
             return Scores.of(items)
         return Scores.of(items, checked_total(row[self._total], self._scale, self._total or ""))
 
@@ -124,7 +104,4 @@ class _ScoreColumns:
             isinstance(values, list) and len(values) == len(items),
             f"{self._listed} must hold the {len(items)} scores of {self._scale.name}. Check the config's scale.",
         )
-        return [
-            checked_score(str(v), item, item.name, self._unassessed)
-            for v, item in zip(values, items, strict=True)
-        ]
+        return [checked_score(str(v), item, item.name, self._unassessed) for v, item in zip(values, items, strict=True)]

@@ -36,9 +36,7 @@ def chunk_files(folder: Path) -> dict[str, tuple[Path, ...]]:
 
 def read_pdch(folder: Path, config: InterviewDataConfig, scale: Scale) -> Index:
     """Totals are summed from the items, since the sheet's may be formulas or blank."""
-    require(
-        scale.name.startswith("HAMD"), f"scale: PDCH has HAMD scores, not {scale.name}. Use configs/pdch.py."
-    )
+    require(scale.name.startswith("HAMD"), f"scale: PDCH has HAMD scores, not {scale.name}. Use configs/pdch.py.")
     sheet = min(find(folder, LABELS), key=lambda file: len(file.name))
     table = read_table(sheet, ["序号", "serial", "总分", "total", *map(str, range(1, 18))], config.encoding)
     id_column = table.column("序号", "serial", "id")
@@ -54,16 +52,12 @@ def read_pdch(folder: Path, config: InterviewDataConfig, scale: Scale) -> Index:
             continue
         with problems.at(row.place):
             scores = [
-                checked_score(
-                    row[column], item, f"item {column}", ("9", "3")[: 1 + (item.number == _GENITAL_SYMPTOMS)]
-                )
+                checked_score(row[column], item, f"item {column}", ("9", "3")[: 1 + (item.number == _GENITAL_SYMPTOMS)])
                 for item, column in zip(scale.items, columns, strict=True)
             ]
             counts["item scores not assessed"] += sum(map(math.isnan, scores))
             identity = Identity(names[key], key.rstrip("ab"), place=row.place)
             entries.append(Entry(identity, Scores.of(scores), files=chunks[names[key]]))
     problems.check()
-    counts["transcripts without scores dropped"] = len(
-        chunks.keys() - {entry.identity.id for entry in entries}
-    )
+    counts["transcripts without scores dropped"] = len(chunks.keys() - {entry.identity.id for entry in entries})
     return Index("PDCH", entries, counts)

@@ -44,25 +44,18 @@ def index_inputs(path: Path, config: InterviewDataConfig, scale: Scale) -> Index
         if not has_turns:
             return read_own_table(table, config, scale, labels=False)
         ids = [row[config.id_column] for row in table.rows]
-        require(
-            len(set(ids)) in (1, len(ids)),
-            f"{path} has the turns of several interviews. Give each its own file.",
-        )
+        require(len(set(ids)) in (1, len(ids)), f"{path} has the turns of several interviews. Give each its own file.")
     if path.is_dir() and find(path, SUMMARIES):
         return read_summaries(path, config, scale, labels=False)
     counts, files = Counter[str](), {path.stem: (path,)}
     if path.is_dir():
         files = pdch.chunk_files(path) or _daic_files(path) or _loose_files(path, counts)
     identities = [Identity(name, name, place=str(parts[0])) for name, parts in files.items()]
-    return Index(
-        "input", [Entry(one, Scores.unknown(scale), files=files[one.id]) for one in identities], counts
-    )
+    return Index("input", [Entry(one, Scores.unknown(scale), files=files[one.id]) for one in identities], counts)
 
 
 def _daic_files(folder: Path) -> dict[str, tuple[Path, ...]]:
-    return {
-        name: (file,) for name, file in daic.files_by_participant(folder, TRANSCRIPT, *daic.ARCHIVES).items()
-    }
+    return {name: (file,) for name, file in daic.files_by_participant(folder, TRANSCRIPT, *daic.ARCHIVES).items()}
 
 
 def _loose_files(folder: Path, counts: Counter[str]) -> dict[str, tuple[Path, ...]]:

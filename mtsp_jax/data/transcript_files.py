@@ -30,9 +30,7 @@ class TurnReader:
 
     def __init__(self, config: InterviewDataConfig, counts: Counter[str]) -> None:
         self._config, self._counts = config, counts
-        self._segmenter = Segmenter(
-            config.interviewer_names, config.participant_names, config.max_turn_characters
-        )
+        self._segmenter = Segmenter(config.interviewer_names, config.participant_names, config.max_turn_characters)
 
     def __call__(self, entry: Entry) -> list[Turn]:
         turns = self._from_text(entry.text) + [turn for file in entry.files for turn in self._from_file(file)]
@@ -57,9 +55,7 @@ class TurnReader:
             return self._from_text(_document_text(file))
         text = decode(read_bytes(file), file, self._config.encoding)
         limits.check(str(file), len(text), limits.CHARACTERS, "characters")
-        return self._from_text(
-            pdch.without_times(text) if Path(file.name.lower()).match(pdch.CHUNKS) else text
-        )
+        return self._from_text(pdch.without_times(text) if Path(file.name.lower()).match(pdch.CHUNKS) else text)
 
     def _from_table(self, name: str, content: bytes) -> list[Turn]:
         """A row for each turn, in the file's order: E-DAIC's times are not monotonic."""
@@ -76,9 +72,7 @@ class TurnReader:
                     self._counts["turns under data.min_confidence dropped"] += 1
                     continue
             role = self._segmenter.role(row[speaker])
-            pieces.append(
-                Turn(_ELLIE_PROMPT.sub(r"\1", row[text]) if role == INTERVIEWER else row[text], role)
-            )
+            pieces.append(Turn(_ELLIE_PROMPT.sub(r"\1", row[text]) if role == INTERVIEWER else row[text], role))
         return self._segmenter.refine(pieces, self._counts)
 
 
@@ -93,9 +87,7 @@ def _document_text(file: Path) -> str:
     lines = []
     for block in blocks:
         if isinstance(block, docx.table.Table):
-            lines += [
-                ": ".join(cell.text.rstrip(":： ") for cell in row.cells if cell.text) for row in block.rows
-            ]
+            lines += [": ".join(cell.text.rstrip(":： ") for cell in row.cells if cell.text) for row in block.rows]
         else:
             lines.append(block.text)
     return "\n".join(lines)

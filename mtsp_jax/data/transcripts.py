@@ -58,9 +58,7 @@ class Segmenter:
         self._max_characters = max_characters
         self._roles = {plain(name): INTERVIEWER for name in interviewers}
         self._roles |= {plain(name): PARTICIPANT for name in participants}
-        names = (
-            "|".join(map(re.escape, sorted([*interviewers, *participants], key=len, reverse=True))) or "(?!)"
-        )
+        names = "|".join(map(re.escape, sorted([*interviewers, *participants], key=len, reverse=True))) or "(?!)"
         # A name within running words ("I told my doctor: ...") is no tag.
         self._speaker_tag = re.compile(
             rf"(?:^|(?<=[.!?。！？…\t\"”\])>]))\s*(?:({names})\s*[:：]|[\[【]({names})[\]】]\s*[:：]?)"

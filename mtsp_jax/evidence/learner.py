@@ -78,9 +78,7 @@ class EvidenceLearner:
         start = padded_table(self.reading.predict(trained.extras).astype(np.float32))
         return dataclasses.replace(trained, knobs=trained.knobs | {"start": start})
 
-    def _forward(
-        self, params: Params, batch: Batch, knobs: Knobs, key: Key
-    ) -> tuple[Outputs, dict[str, Array]]:
+    def _forward(self, params: Params, batch: Batch, knobs: Knobs, key: Key) -> tuple[Outputs, dict[str, Array]]:
         inputs = batch.turns, self._queries, knobs["start"][batch.example], knobs["mean"], key
         found: Any = self._model.apply({"params": params}, *inputs)
         return found

@@ -41,9 +41,7 @@ class Evidence(nn.Module):
         )
         continues = jnp.pad(turns.segment[:, 1:] == turns.segment[:, :-1], ((0, 0), (0, 1)))
         values = asked + jnp.roll(answered, -1, 1) * continues[..., None]
-        nodes = Dropout(_DROPOUT)(
-            jnp.einsum("rskt,rtd->rskd", weights, values).reshape(-1, items, _WIDTH), key
-        )
+        nodes = Dropout(_DROPOUT)(jnp.einsum("rskt,rtd->rskd", weights, values).reshape(-1, items, _WIDTH), key)
 
         deviation = start - mean[None, None]
         outputs, watched = {}, {}

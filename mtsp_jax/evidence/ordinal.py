@@ -28,9 +28,7 @@ def steps_of(
 
 
 def towards_medians(
-    expected: Float[Array, "rows items"],
-    steps: dict[str, Float[Array, "items steps"]],
-    span: Float[Array, "items"],
+    expected: Float[Array, "rows items"], steps: dict[str, Float[Array, "items steps"]], span: Float[Array, "items"]
 ) -> Float[Array, "rows items"]:
     """Under proportional odds, each item's distribution is the training one shifted to have the expected mean."""
 
@@ -43,9 +41,7 @@ def towards_medians(
     expected = expected.clip(0.01, 0.99)
     shift = _solve(lambda shift: fraction(steps["log_odds"][None] + shift[..., None]), expected)
     log_odds = steps["log_odds"][None] + shift[..., None]
-    return at_quantile(
-        _solve(lambda shift: (at_quantile(shift) * span[None]).sum(1), (expected * span[None]).sum(1))
-    )
+    return at_quantile(_solve(lambda shift: (at_quantile(shift) * span[None]).sum(1), (expected * span[None]).sum(1)))
 
 
 def _solve(rising: Callable[[Array], Array], target: Float[Array, "*shape"]) -> Float[Array, "*shape"]:

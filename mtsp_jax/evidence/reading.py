@@ -18,9 +18,7 @@ _BUCKETS = 2**16
 _PENALTIES = (0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 100.0)
 _WINDOW = (1.0, 1.0, 0.5, 0.5)  # An attended turn is often a question, so the turns after it count too.
 
-Model = dict[
-    str, Any
-]  # `idf` by level, `intercept`, and for each kind of feature a (features, items) kernel.
+Model = dict[str, Any]  # `idf` by level, `intercept`, and for each kind of feature a (features, items) kernel.
 
 
 class Reading:
@@ -45,23 +43,15 @@ class Reading:
         for step, weight in enumerate(_WINDOW[: 1 + config.following]):
             kept = turn[: max(len(turn) - step, 0)]
             kept = kept[self._owner[kept] == self._owner[kept + step]]
-            window += sparse.csr_matrix(
-                (np.full(len(kept), weight), (kept, self._text[kept + step])), window.shape
-            )
+            window += sparse.csr_matrix((np.full(len(kept), weight), (kept, self._text[kept + step])), window.shape)
         self._window = normalize(window, "l1")
-        every_turn = sparse.csr_matrix(
-            (np.ones(len(turn)), (self._owner, self._text)), (len(turns), len(vectors))
-        )
+        every_turn = sparse.csr_matrix((np.ones(len(turn)), (self._owner, self._text)), (len(turns), len(vectors)))
         self._has_text, self._mean_vectors = every_turn, normalize(every_turn, "l1") @ vectors
         self._counts = {"turn": term_counts(texts, _BUCKETS)}
         self._counts["interview"] = every_turn @ self._counts["turn"]
 
     def fit(
-        self,
-        rows: Rows,
-        targets: Float[np.ndarray, "rows items"],
-        people: np.ndarray,
-        span: Float[np.ndarray, "items"],
+        self, rows: Rows, targets: Float[np.ndarray, "rows items"], people: np.ndarray, span: Float[np.ndarray, "items"]
     ) -> tuple[Model, Float[np.ndarray, "rows items"]]:
         """The model, and each row's prediction with its person left out, which also chooses the one penalty."""
         seen = {"turn": np.unique(self._has_text[rows].indices), "interview": rows}
@@ -73,13 +63,9 @@ class Reading:
         for target, own in zip(targets.T, self._item_features(idf, rows), strict=True):
             kernels = shared_kernels | {name: _kernel(x) for name, x in own.items()}
             ridge = KernelRidge(sum(kernel * weight for kernel, weight in kernels.values()), people)
-            by_penalty = [
-                (ridge.left_out(target[:, None], p), *ridge.fit(target[:, None], p)) for p in _PENALTIES
-            ]
+            by_penalty = [(ridge.left_out(target[:, None], p), *ridge.fit(target[:, None], p)) for p in _PENALTIES]
             fits.append((by_penalty, {name: weight for name, (_, weight) in kernels.items()}))
-        left_out = np.array([[fit[0][:, 0] for fit in by_penalty] for by_penalty, _ in fits]).transpose(
-            1, 2, 0
-        )
+        left_out = np.array([[fit[0][:, 0] for fit in by_penalty] for by_penalty, _ in fits]).transpose(1, 2, 0)
         errors, spread = (left_out - targets) * span, (targets - targets.mean(0)) * span
         best = np.argmin(
             np.square(errors).mean((1, 2)) / (spread.var() + 1e-12)
@@ -110,9 +96,7 @@ class Reading:
         return np.split(effects, np.cumsum(self._lengths)[:-1])
 
     def _by_interview(self, weights: Float[np.ndarray, "turns"]) -> sparse.csr_matrix:
-        return sparse.csr_matrix(
-            (weights, (self._owner, np.arange(len(weights)))), (len(self._lengths), len(weights))
-        )
+        return sparse.csr_matrix((weights, (self._owner, np.arange(len(weights)))), (len(self._lengths), len(weights)))
 
     def _text_features(self, idf: dict[str, np.ndarray]) -> dict[str, Any]:
         lexical = {"turn_terms": _tfidf(self._counts["turn"], idf["turn"])} if self._config.lexical else {}
@@ -120,9 +104,7 @@ class Reading:
 
     def _interview_features(self, idf: dict[str, np.ndarray]) -> dict[str, Any]:
         lexical = (
-            {"interview_terms": _tfidf(self._counts["interview"], idf["interview"])}
-            if self._config.lexical
-            else {}
+            {"interview_terms": _tfidf(self._counts["interview"], idf["interview"])} if self._config.lexical else {}
         )
         return {"interview_vectors": self._mean_vectors} | lexical if self._config.whole_interview else {}
 

@@ -54,9 +54,7 @@ class GraphLayer(nn.Module):
         heads, depth = self.config.heads, self.config.width // self.config.heads
         project = nn.Dense(self.config.width, use_bias=False, name="project")
         to_sender = self.param("sender_kernel", nn.initializers.lecun_normal(), (depth, heads)).T[None, None]
-        to_receiver = self.param("receiver_kernel", nn.initializers.lecun_normal(), (depth, heads)).T[
-            None, None
-        ]
+        to_receiver = self.param("receiver_kernel", nn.initializers.lecun_normal(), (depth, heads)).T[None, None]
 
         def query(nodes: Array) -> Float[Array, "items batch heads depth"]:
             return project(nodes).reshape(*nodes.shape[:2], heads, depth)

@@ -38,9 +38,7 @@ def as_labels(
     )
 
 
-def pair_weights(
-    scores: Float[np.ndarray, "interviews items"], scale: Scale
-) -> Float[np.ndarray, "items items"]:
+def pair_weights(scores: Float[np.ndarray, "interviews items"], scale: Scale) -> Float[np.ndarray, "items items"]:
     """Gamma times w of Eq. 1, above the diagonal. w is the pair's correlation in `scores`, clipped to [0, 1]."""
     correlation = np.nan_to_num(pd.DataFrame(scores).corr().to_numpy()).clip(0, 1)
     weights = np.zeros(correlation.shape, np.float32)
@@ -56,9 +54,7 @@ def prior_loss(
     return (weights[None] * (predicted[:, :, None] - predicted[:, None, :]) ** 2).sum((1, 2))
 
 
-def item_errors(
-    predicted: Float[Array, "interviews items"], labels: Labels
-) -> Float[Array, "interviews items"]:
+def item_errors(predicted: Float[Array, "interviews items"], labels: Labels) -> Float[Array, "interviews items"]:
     """The squared error of each assessed item."""
     return jnp.where(labels.assessed, predicted - labels.items, 0) ** 2
 

@@ -49,10 +49,7 @@ class Fusion(nn.Module):
 
     @nn.compact
     def __call__(
-        self,
-        summary: Float[Array, "batch 1 width"],
-        nodes: Float[Array, "batch items nodes"],
-        graph: Float[Array, ""],
+        self, summary: Float[Array, "batch 1 width"], nodes: Float[Array, "batch items nodes"], graph: Float[Array, ""]
     ) -> Float[Array, "batch items features"]:
         width = summary.shape[-1]
         task = nn.Dense(width, name="project")(nodes)
@@ -87,6 +84,4 @@ class Mtsp(nn.Module):
         bias = self.param("head_bias", nn.initializers.zeros, (items,))
         fraction = jax.nn.sigmoid((features * kernel.T[None]).sum(-1) + bias[None])
         outputs = {"fraction": fraction, "features": features.mean(1), "attention": attention}
-        return {
-            name: value.reshape(-1, slots, value.shape[-1]) for name, value in outputs.items()
-        }, edge_weights
+        return {name: value.reshape(-1, slots, value.shape[-1]) for name, value in outputs.items()}, edge_weights

@@ -16,9 +16,7 @@ def self_paced_weights(item_loss: Float[Array, "items"], pace: Float[Array, ""])
     return jnp.maximum(1.0 - item_loss / pace, 0.0)
 
 
-def next_weights(
-    item_loss: Float[Array, "items"], pace: Float[Array, ""], form: str
-) -> Float[Array, "items"]:
+def next_weights(item_loss: Float[Array, "items"], pace: Float[Array, ""], form: str) -> Float[Array, "items"]:
     """Eq. 2, or its logarithmic form. If that excludes every item, the easiest quarter is trained.
 
     An item that no training row has comes with an infinite loss.

@@ -49,9 +49,7 @@ class Corpus:
     def modalities(self) -> tuple[str, ...]:
         """The modalities that any clip has."""
         return tuple(
-            name
-            for name in MODALITIES
-            if name in self.recordings.moments or (name == "text" and any(self.words))
+            name for name in MODALITIES if name in self.recordings.moments or (name == "text" and any(self.words))
         )
 
     def embedded(self, encoder: Callable[[], Encoder]) -> Recordings:
@@ -60,10 +58,7 @@ class Corpus:
             return self.recordings
         parts = [sentences(words) for words in self.words]
         rows, texts = pd.factorize(np.array([sentence for clip in parts for sentence in clip], object))
-        vectors, by_clip = (
-            encoder()(texts.tolist()),
-            np.split(rows, np.cumsum([len(clip) for clip in parts])[:-1]),
-        )
+        vectors, by_clip = (encoder()(texts.tolist()), np.split(rows, np.cumsum([len(clip) for clip in parts])[:-1]))
         moments = Moments.zeros(len(parts), vectors.shape[1])
         for clip in np.flatnonzero([len(clip) for clip in parts]):
             moments.record(clip, vectors[by_clip[clip]])
@@ -71,9 +66,7 @@ class Corpus:
         def read(clip: int) -> dict[str, np.ndarray]:
             return self.recordings.read(clip) | {"text": vectors[by_clip[clip]]}
 
-        return dataclasses.replace(
-            self.recordings, moments=self.recordings.moments | {"text": moments}, read=read
-        )
+        return dataclasses.replace(self.recordings, moments=self.recordings.moments | {"text": moments}, read=read)
 
 
 def index_corpus(path_name: str, config: ClipDataConfig, field: str = "data.path") -> Index:
@@ -101,9 +94,7 @@ def load_corpus(index: Index, config: ClipDataConfig) -> Corpus:
     return open_clips(index, config, functools.partial(_scan, index, config))
 
 
-def _scan(
-    index: Index, config: ClipDataConfig, fingerprint: str, source: Any, counts: Counter[str]
-) -> Corpus:
+def _scan(index: Index, config: ClipDataConfig, fingerprint: str, source: Any, counts: Counter[str]) -> Corpus:
     moments: dict[str, Moments] = {}
     rows = []
     for position, record in enumerate(source):
@@ -111,13 +102,9 @@ def _scan(
             if name not in moments:
                 moments[name] = Moments.zeros(len(source), frames.shape[1])
             moments[name].record(record["number"], frames)
-        texts = {
-            name: sys.intern(value.decode()) for name, value in record.items() if isinstance(value, bytes)
-        }
+        texts = {name: sys.intern(value.decode()) for name, value in record.items() if isinstance(value, bytes)}
         rows.append(
-            texts
-            | {name: int(record[name]) for name in ("number", "example", "stage_1_only")}
-            | {"at": position}
+            texts | {name: int(record[name]) for name in ("number", "example", "stage_1_only")} | {"at": position}
         )
     clips = pd.DataFrame(rows, dtype=object).sort_values("number")
 
@@ -139,28 +126,13 @@ def _scan(
     strata = ["+".join(names) for names in index.labels]
     seconds = _seconds(recordings, config)
     roster = Roster(
-        index.source,
-        fingerprint,
-        index.identities,
-        seconds,
-        labels.any(1).tolist(),
-        strata,
-        counts + index.counts,
+        index.source, fingerprint, index.identities, seconds, labels.any(1).tolist(), strata, counts + index.counts
     )
     kind = "given" if any(clips.description) else "templates" if any(clips.template) else "none"
     descriptions = (clips.description if kind == "given" else clips.template).tolist()
     face_names = tuple(filter(None, max(clips.face_names).split(",")))
     return Corpus(
-        roster,
-        classes,
-        labels,
-        tasks,
-        face_names,
-        recordings,
-        owner,
-        clips.words.tolist(),
-        descriptions,
-        kind,
+        roster, classes, labels, tasks, face_names, recordings, owner, clips.words.tolist(), descriptions, kind
     )
 
 

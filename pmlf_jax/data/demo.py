@@ -34,19 +34,13 @@ _WORDS = {
 
 def demo_index(config: ClipDataConfig) -> Index:
     """The demo, with a 60/20/20 split of its own."""
-    index, groups, one_task = (
-        Index(DEMO, [], [], []),
-        _GROUPS[config.demo_kind],
-        config.demo_kind == "one_task",
-    )
+    index, groups, one_task = (Index(DEMO, [], [], []), _GROUPS[config.demo_kind], config.demo_kind == "one_task")
     tasks = (Task("Interview", 6, speech=True),) if one_task else MMH_TASKS
     random, seen = np.random.default_rng(0), Counter[str]()
     for row in range(config.demo_size):
         name, group = f"demo{row + 1:04}", groups[row % len(groups)]
         subgroups = {"sex": str(random.choice(["female", "male"])), "age": str(random.integers(18, 60))}
-        index.identities.append(
-            Identity(name, name, _SPLIT_CYCLE[seen[group] % len(_SPLIT_CYCLE)], subgroups, name)
-        )
+        index.identities.append(Identity(name, name, _SPLIT_CYCLE[seen[group] % len(_SPLIT_CYCLE)], subgroups, name))
         index.labels.append((edaic.CLASSES[group == "MD"],) if one_task else tuple(group.split("+")))
         read = functools.partial(_clips, row, group, tasks, config.demo_language)
         index.sources.append(Source(row, name, read, content=(row, group, tasks, config.demo_language)))
@@ -54,9 +48,7 @@ def demo_index(config: ClipDataConfig) -> Index:
     return index
 
 
-def _clips(
-    row: int, group: str, tasks: tuple[Task, ...], language: str, counts: Counter[str]
-) -> Iterator[Clip]:
+def _clips(row: int, group: str, tasks: tuple[Task, ...], language: str, counts: Counter[str]) -> Iterator[Clip]:
     random = np.random.default_rng([1, row])
     own_face, own_voice = 1 + 0.25 * random.normal(size=len(_UNITS)), 0.3 * random.normal(size=13)
     for task in (task for task in tasks for _ in range(task.clips)):

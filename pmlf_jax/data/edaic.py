@@ -22,11 +22,7 @@ from psych_core.errors import placed
 
 CLASSES = ("not depressed", "depressed")
 _CUTOFF = 10
-_FACE, _AUDIO, _TEXT = _PATTERNS = (
-    "*_openface*pose_gaze_aus.csv",
-    "*_opensmile*_mfcc.csv",
-    "*_transcript.csv",
-)
+_FACE, _AUDIO, _TEXT = _PATTERNS = ("*_openface*pose_gaze_aus.csv", "*_opensmile*_mfcc.csv", "*_transcript.csv")
 
 
 def read_edaic(folder: Path, config: ClipDataConfig) -> Index:
@@ -41,9 +37,7 @@ def read_edaic(folder: Path, config: ClipDataConfig) -> Index:
             index.counts["rows of scores without recordings dropped"] += 1
             continue
         read = functools.partial(_windows, files, archive, config)
-        index.sources.append(
-            Source(len(index.labels), person.place, read, (*files.values(), *filter(None, [archive])))
-        )
+        index.sources.append(Source(len(index.labels), person.place, read, (*files.values(), *filter(None, [archive]))))
         index.identities.append(person.identity)
         index.labels.append(() if math.isnan(person.total) else (CLASSES[person.total >= _CUTOFF],))
     return index
@@ -52,9 +46,7 @@ def read_edaic(folder: Path, config: ClipDataConfig) -> Index:
 def _windows(
     files: dict[str, Path], archive: Path | None, config: ClipDataConfig, counts: Counter[str]
 ) -> Iterator[Clip]:
-    found = {
-        pattern: (str(file), read_bytes(file, limits.RECORDING_BYTES)) for pattern, file in files.items()
-    }
+    found = {pattern: (str(file), read_bytes(file, limits.RECORDING_BYTES)) for pattern, file in files.items()}
     if archive:
         found |= read_members(archive, [p for p in _PATTERNS if p not in found], limits.RECORDING_BYTES)
     counts["face, audio or text files missing"] += len(_PATTERNS) - len(found)

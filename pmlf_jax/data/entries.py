@@ -50,9 +50,7 @@ class Index:
 
 def face_from_csv(content: bytes, name: str | Path, config: ClipDataConfig, counts: Counter[str]) -> Frames:
     """OpenFace's frames at the configured rate."""
-    frames = openface.read_openface(
-        content, name, config.face_groups, counts, config.min_confidence, config.encoding
-    )
+    frames = openface.read_openface(content, name, config.face_groups, counts, config.min_confidence, config.encoding)
     return openface.at_rate(frames, config.face_rate)
 
 

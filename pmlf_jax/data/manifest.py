@@ -33,12 +33,7 @@ def read_manifest(path: Path, config: ClipDataConfig, training: bool = True) -> 
     label = table.column("label") if training else None
     text = table.find("text") if config.text_column == "text" else table.column(config.text_column)
     require(table.find("face", "audio") or text, f"{path}: no column named face, audio or text.")
-    columns = {
-        "face": "face",
-        "audio": "audio",
-        "text": text,
-        "description": "description" if training else None,
-    }
+    columns = {"face": "face", "audio": "audio", "text": text, "description": "description" if training else None}
     class_names = _spellings(name for row in table.rows for name in _labels(row[label]))
     task_names = _spellings(identifier(row["task"]) for row in table.rows)
 
@@ -75,9 +70,7 @@ def read_manifest(path: Path, config: ClipDataConfig, training: bool = True) -> 
                 continue
             files = tuple(cell for cell in cells.values() if isinstance(cell, Path))
             content = task, {name: cell if isinstance(cell, str) else None for name, cell in cells.items()}
-            sources[key] = Source(
-                example, row.place, functools.partial(_read, task, cells, config), files, content
-            )
+            sources[key] = Source(example, row.place, functools.partial(_read, task, cells, config), files, content)
     in_order = [sources[key] for key in sorted(sources)]
     return Index("manifest", identities, labels, in_order, counts, problems.messages)
 
@@ -97,10 +90,7 @@ def _merged(first: Identity, other: Identity) -> Identity:
     """An example's rows may leave person, split and subgroups empty, but must not disagree."""
     people = {first.person, other.person} - {id_key(first.id)}
     require(len(people) < 2, f"the id {first.id[:40]} has another person at {first.place}.")
-    require(
-        len({first.split, other.split} - {""}) < 2,
-        f"the id {first.id[:40]} has another split at {first.place}.",
-    )
+    require(len({first.split, other.split} - {""}) < 2, f"the id {first.id[:40]} has another split at {first.place}.")
     subgroups = {name: value or other.subgroups[name] for name, value in first.subgroups.items()}
     person = min(people, default=first.person)
     return dataclasses.replace(first, person=person, split=first.split or other.split, subgroups=subgroups)
@@ -114,9 +104,7 @@ def _cell(cell: str, column: str, manifest: Path) -> str | Path:
     return beside(manifest, cell) if is_file else "" if is_empty(cell) and plain(cell) != "none" else cell
 
 
-def _read(
-    task: str, cells: dict[str, str | Path], config: ClipDataConfig, counts: Counter[str]
-) -> Iterator[Clip]:
+def _read(task: str, cells: dict[str, str | Path], config: ClipDataConfig, counts: Counter[str]) -> Iterator[Clip]:
     frames, words = {}, {}
     for name, cell in cells.items():
         if isinstance(cell, str):

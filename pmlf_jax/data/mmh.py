@@ -50,9 +50,7 @@ def read_mmh(root: Path, config: ClipDataConfig) -> Index:
                 index.sources.append(
                     Source(len(index.labels), face.place, functools.partial(_windows, files, config), files)
                 )
-                index.identities.append(
-                    Identity(face.person, id_key(face.person), split_name(split), place=face.place)
-                )
+                index.identities.append(Identity(face.person, id_key(face.person), split_name(split), place=face.place))
                 index.labels.append((_CLASSES[face.label],))
 
     examples = {identity.id: example for example, identity in enumerate(index.identities)}
@@ -72,9 +70,7 @@ def read_mmh(root: Path, config: ClipDataConfig) -> Index:
 
 def _side_by_side(root: Path, lists: list[str], config: ClipDataConfig) -> Iterator[tuple[_Line, ...]]:
     columns = [list(_lines(root, root / name, config)) for name in lists]
-    require(
-        len(set(map(len, columns))) == 1, f"{root}: {', '.join(lists)} must have as many lines as each other."
-    )
+    require(len(set(map(len, columns))) == 1, f"{root}: {', '.join(lists)} must have as many lines as each other.")
     return zip(*columns, strict=True)
 
 

@@ -66,9 +66,7 @@ def _records(index: Index, problems: Problems, counts: Counter[str]) -> Iterator
         with problems.at(source.place):
             for clip in source.read(counts):
                 limits.check("the text", len(clip.words), limits.CHARACTERS, "characters")
-                usable = {
-                    name: frames for name, frames in clip.frames.items() if np.isfinite(frames.values).any()
-                }
+                usable = {name: frames for name, frames in clip.frames.items() if np.isfinite(frames.values).any()}
                 for name, frames in usable.items():
                     forms[name].setdefault((frames.values.shape[1], frames.names), []).append(source.place)
                 if clip.words:
@@ -87,9 +85,7 @@ def _records(index: Index, problems: Problems, counts: Counter[str]) -> Iterator
     problems.check()
 
 
-def _check_alike(
-    modality: str, forms: dict[tuple[int, tuple[str, ...]], list[str]], problems: Problems
-) -> None:
+def _check_alike(modality: str, forms: dict[tuple[int, tuple[str, ...]], list[str]], problems: Problems) -> None:
     """Blames the rows that differ from the most. Unnamed features go with named ones of the same width."""
     commonest = sorted(forms, key=lambda form: (-len(forms[form]), not form[1]))
     for width, names in commonest[1:]:
@@ -97,10 +93,7 @@ def _check_alike(
         for place in dict.fromkeys(forms[width, names]):
             with problems.at(place):
                 require(width and usual_width, "text is words in some rows and embeddings in others.")
-                require(
-                    width == usual_width,
-                    f"{modality} has {width} features, where most rows have {usual_width}.",
-                )
+                require(width == usual_width, f"{modality} has {width} features, where most rows have {usual_width}.")
                 require(not (names and usual_names), f"{modality} has other columns than most rows.")
 
 
@@ -108,8 +101,7 @@ def _record(number: int, example: int, clip: Clip, counts: Counter[str]) -> Reco
     face, leaks = clip.frames.get("face"), names_a_diagnosis(clip.description)
     counts["descriptions that name a diagnosis dropped"] += leaks
     values = {
-        name: clip.frames[name].values if name in clip.frames else np.zeros((0, 0), np.float32)
-        for name in MODALITIES
+        name: clip.frames[name].values if name in clip.frames else np.zeros((0, 0), np.float32) for name in MODALITIES
     }
     return {name: frames.ravel() for name, frames in values.items()} | {
         "number": number,

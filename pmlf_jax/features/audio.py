@@ -37,9 +37,7 @@ def _log_mel(frames: Float[Array, "frames window"]) -> Float[Array, "frames band
 
 
 @jax.jit
-def _cepstrum(
-    decibels: Float[Array, "frames bands"], floor: Float[Array, ""]
-) -> Float[Array, "frames coefficients"]:
+def _cepstrum(decibels: Float[Array, "frames bands"], floor: Float[Array, ""]) -> Float[Array, "frames coefficients"]:
     cosines = scipy.fft.dct(np.eye(_BANDS), norm="ortho")[:, :COEFFICIENTS]
     return jnp.matmul(jnp.maximum(decibels, floor), cosines, precision="highest")
 
@@ -56,13 +54,9 @@ def mfcc(samples: Float[np.ndarray, "samples"]) -> Float[np.ndarray, "frames coe
 
 def read_opensmile(content: bytes, name: str | Path, encoding: str = "utf-8") -> Frames:
     """Every column but the name and the time, in the order of their names."""
-    table = read_numbers(
-        content, name, encoding, lambda heading: heading in _NOT_FEATURES or "mfcc" in heading
-    )
+    table = read_numbers(content, name, encoding, lambda heading: heading in _NOT_FEATURES or "mfcc" in heading)
     if table is None:
-        raise InputError(
-            f"{name} is not openSMILE's: it has no column frameTime. Save other features as a .npy array."
-        )
+        raise InputError(f"{name} is not openSMILE's: it has no column frameTime. Save other features as a .npy array.")
     features = table.drop(columns=list(_NOT_FEATURES), errors="ignore")
     features = features.iloc[:, np.lexsort((features.columns, features.columns.str.len()))]
     seconds = table.frametime.ffill().fillna(0).to_numpy(float) if "frametime" in table else None

@@ -21,24 +21,16 @@ _DIAGNOSES = re.compile(
 
 def template(face: Frames) -> str:
     """The two strongest actions, and how the one that changes most changes. Empty without named action units."""
-    units = {
-        int(found[1]): k for k, name in enumerate(face.names) if (found := re.fullmatch(r"au(\d+)_r", name))
-    }
+    units = {int(found[1]): k for k, name in enumerate(face.names) if (found := re.fullmatch(r"au(\d+)_r", name))}
     if not units:
         return ""
     names = [_ACTIONS.get(unit, f"action unit {unit}") for unit in units]
     values = face.values[np.isfinite(face.values[:, 0])][:, list(units.values())]
     mean = values.mean(0)
-    seen = [
-        f"{'strong' if mean[k] >= _STRONG else 'slight'} {names[k]}" for k in sorted(np.argsort(-mean)[:2])
-    ]
+    seen = [f"{'strong' if mean[k] >= _STRONG else 'slight'} {names[k]}" for k in sorted(np.argsort(-mean)[:2])]
     change = values[len(values) // 2 :].mean(0) - values[: max(len(values) // 2, 1)].mean(0)
     most = np.abs(change).argmax()
-    trend = (
-        f"The {names[most]} {'grows' if change[most] > 0 else 'fades'}."
-        if abs(change[most]) >= _TREND
-        else ""
-    )
+    trend = f"The {names[most]} {'grows' if change[most] > 0 else 'fades'}." if abs(change[most]) >= _TREND else ""
     return f"The face shows a {' and a '.join(seen)}. {trend}".strip()
 
 

@@ -49,9 +49,7 @@ def read_array(path: Path, features: int | None = None) -> Frames:
         array = np.atleast_2d(np.load(path, mmap_mode="r", allow_pickle=False))
     except (OSError, ValueError, EOFError):
         raise InputError(f"{path} is not a NumPy array of numbers, or is damaged.") from None
-    require(
-        array.ndim == 2 and array.dtype.kind in "fiub", f"{path} must hold numbers as (frames, features)."
-    )
+    require(array.ndim == 2 and array.dtype.kind in "fiub", f"{path} must hold numbers as (frames, features).")
     return checked(Frames(array.T if array.shape[0] == features != array.shape[1] else array), path)
 
 
@@ -81,9 +79,7 @@ def read_numbers(
         fits = isinstance(table.index, pd.RangeIndex) and table.pop(len(headings)).isna().all()
     except pd.errors.ParserError:
         fits = False
-    require(
-        fits, f"{name}: rows have more cells than the header. With decimal commas, the file is ambiguous."
-    )
+    require(fits, f"{name}: rows have more cells than the header. With decimal commas, the file is ambiguous.")
     for column in table.select_dtypes(exclude="number"):
         table[column] = pd.to_numeric(table[column], errors="coerce")
     return table.dropna(how="all").set_axis(headings, axis=1).drop(columns="", errors="ignore")

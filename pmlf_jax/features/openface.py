@@ -36,10 +36,7 @@ def read_openface(
     table = read_numbers(content, name, encoding, lambda heading: bool(_HEADING.fullmatch(heading)))
     if table is None:
         raise InputError(f"{name} has none of OpenFace's columns. Save other features as a .npy array.")
-    require(
-        not table.columns.isin(_VERSION_3).any(),
-        f"{name} is from OpenFace 3.0; only OpenFace 2's format is read.",
-    )
+    require(not table.columns.isin(_VERSION_3).any(), f"{name} is from OpenFace 3.0; only OpenFace 2's format is read.")
     table = table.set_axis(_with_3d_marked(table.columns), axis=1)
     names = sorted(column for column in table if any(re.fullmatch(GROUPS[group], column) for group in groups))
     require(names, f"{name} has no column of data.face_groups ({', '.join(groups)}).")

@@ -55,9 +55,7 @@ def _transformer(owner: "Extractor", x: Sequences, steps: Steps, key: Key) -> Se
     x += jnp.asarray(sinusoids(x.shape[1], size.width), owner.dtype)[steps.position]
     same_clip = (steps.segment[:, :, None] == steps.segment[:, None, :]) & steps.mask[:, None, :]
     for index in range(size.layers):
-        layer = TransformerLayer(
-            size.heads, 4 * size.width, size.dropout, dtype=owner.dtype, name=f"layer_{index}"
-        )
+        layer = TransformerLayer(size.heads, 4 * size.width, size.dropout, dtype=owner.dtype, name=f"layer_{index}")
         x = layer(x, x, same_clip, key)
     return x
 
@@ -84,9 +82,7 @@ class Extractor(nn.Module):
     dtype: DTypeLike = jnp.float32
 
     @nn.compact
-    def __call__(
-        self, patches: Float[Array, "rows steps features"], steps: Steps, key: Key = None
-    ) -> Sequences:
+    def __call__(self, patches: Float[Array, "rows steps features"], steps: Steps, key: Key = None) -> Sequences:
         x = dense(self.size.width, self.dtype, "stem")(patches)
         for layers in BACKBONES[self.backbone]:
             x = layers(self, x, steps, key)

@@ -45,9 +45,7 @@ def clip_tokens(
         mean, deviation = (statistics[name][None, None, None] for name in ("mean", "deviation"))
         patches = jnp.where(usable, (chunk.frames - mean) / deviation, 0).reshape(*chunk.slot.shape, -1)
         steps = Steps(usable.any((2, 3)) & (chunk.slot > 0), chunk.slot, chunk.position)
-        x: Any = extractor.apply(
-            {"params": params}, patches, steps, None if key is None else fold_in(key, index)
-        )
+        x: Any = extractor.apply({"params": params}, patches, steps, None if key is None else fold_in(key, index))
         member = (chunk.slot[:, None] == jnp.arange(1, slots + 1)[None, :, None]) & steps.mask[:, None]
         return jnp.matmul(member.astype(x.dtype), x, preferred_element_type=jnp.float32), member.sum(-1)
 
@@ -57,15 +55,11 @@ def clip_tokens(
     def one(own: PyTree, chunk: PackedClips, index: Array, live: Array) -> tuple[Array, Array]:
         return jax.lax.cond(live, encode, skip, params if own is None else own, chunk, index)
 
-    own = (
-        None if extractor_of_task is None else jax.tree.map(lambda p: p[extractor_of_task[task - 1]], params)
-    )
+    own = None if extractor_of_task is None else jax.tree.map(lambda p: p[extractor_of_task[task - 1]], params)
     by_chunk = jax.tree.map(lambda x: x.swapaxes(0, 1), packed)
     inputs = own, by_chunk, jnp.arange(chunks), (task > 0) & wanted[task - 1]
     sums, counts = jax.lax.map(lambda inputs: jax.checkpoint(one, prevent_cse=False)(*inputs), inputs)
 
-    by_token = functools.partial(
-        jax.ops.segment_sum, segment_ids=by_chunk.token.ravel() - 1, num_segments=tokens
-    )
+    by_token = functools.partial(jax.ops.segment_sum, segment_ids=by_chunk.token.ravel() - 1, num_segments=tokens)
     count = by_token(counts.ravel())
     return by_token(sums.reshape(-1, sums.shape[-1])) / jnp.maximum(count, 1)[:, None], count > 0

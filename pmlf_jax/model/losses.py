@@ -6,9 +6,7 @@ import optax
 from jaxtyping import Array, Bool, Float, Int
 
 
-def cosine_similarities(
-    first: Float[Array, "a width"], second: Float[Array, "b width"]
-) -> Float[Array, "a b"]:
+def cosine_similarities(first: Float[Array, "a width"], second: Float[Array, "b width"]) -> Float[Array, "a b"]:
     """Zero, with a finite gradient, for a zero vector."""
     first, second = (x * jax.lax.rsqrt(jnp.square(x).sum(-1, keepdims=True) + 1e-12) for x in (first, second))
     return first @ second.T

@@ -47,9 +47,7 @@ def selective_scan(
     def chunk(h: Array, inputs: tuple[Array, ...]) -> tuple[Array, Array]:
         if not parallel:
             return jax.lax.scan(jax.checkpoint(step), h, inputs)
-        decay, drive = jax.lax.associative_scan(
-            lambda p, q: (p[0] * q[0], q[0] * p[1] + q[1]), terms(*inputs[:-1])
-        )
+        decay, drive = jax.lax.associative_scan(lambda p, q: (p[0] * q[0], q[0] * p[1] + q[1]), terms(*inputs[:-1]))
         states = decay * h[None] + drive
         return states[-1], (inputs[-1][..., None] * states).sum(-2)
 
@@ -66,33 +64,25 @@ class Direction(nn.Module):
     """A causal convolution and a selective scan, left to right. A masked step leaves the state as it is."""
 
     @nn.compact
-    def __call__(
-        self, x: Float[Array, "rows steps channels"], steps: Steps
-    ) -> Float[Array, "rows steps channels"]:
+    def __call__(self, x: Float[Array, "rows steps channels"], steps: Steps) -> Float[Array, "rows steps channels"]:
         channels = x.shape[-1]
         rank = math.ceil(channels / 32)
         taps = self.param("conv_kernel", nn.initializers.lecun_normal(), (KERNEL, channels))
         bias = self.param("conv_bias", nn.initializers.zeros, (channels,))
-        x = jax.nn.silu(
-            sum((steps.neighbour(x, k) * taps[k][None, None] for k in range(KERNEL)), bias[None, None])
-        )
+        x = jax.nn.silu(sum((steps.neighbour(x, k) * taps[k][None, None] for k in range(KERNEL)), bias[None, None]))
 
         low_rank, b, c = jnp.split(
             nn.Dense(rank + 2 * STATE, use_bias=False, name="select")(x), [rank, rank + STATE], -1
         )
         # Mamba's starting values are constants here, and the parameters are changes to them.
         first_delta = np.log(np.expm1(np.geomspace(1e-3, 1e-1, channels, dtype=np.float32)))[None, None]
-        delta = (
-            jax.nn.softplus(nn.Dense(channels, name="delta")(low_rank) + first_delta) * steps.mask[..., None]
-        )
+        delta = jax.nn.softplus(nn.Dense(channels, name="delta")(low_rank) + first_delta) * steps.mask[..., None]
         change = self.param("log_rate_change", nn.initializers.zeros, (STATE, channels))
         a = -np.arange(1, STATE + 1, dtype=np.float32)[:, None] * jnp.exp(change)
         skip = self.param("skip_scale", nn.initializers.ones, (channels,))
 
         restart = steps.segment != jnp.roll(steps.segment, 1, 1)
-        return (
-            selective_scan(x, delta, a, b, c, restart, jax.default_backend() != "cpu") + skip[None, None] * x
-        )
+        return selective_scan(x, delta, a, b, c, restart, jax.default_backend() != "cpu") + skip[None, None] * x
 
 
 class MambaLayer(nn.Module):
@@ -102,13 +92,9 @@ class MambaLayer(nn.Module):
     dtype: DTypeLike = jnp.float32
 
     @nn.compact
-    def __call__(
-        self, x: Float[Array, "rows steps width"], steps: Steps, key: Key
-    ) -> Float[Array, "rows steps width"]:
+    def __call__(self, x: Float[Array, "rows steps width"], steps: Steps, key: Key) -> Float[Array, "rows steps width"]:
         width = x.shape[-1]
-        inner, gate = jnp.split(
-            dense(4 * width, self.dtype, "expand")(layer_norm("norm", self.dtype)(x)), 2, -1
-        )
+        inner, gate = jnp.split(dense(4 * width, self.dtype, "expand")(layer_norm("norm", self.dtype)(x)), 2, -1)
         inner = inner.astype(jnp.float32)
         forward = Direction(name="forward")(inner, steps)
         backward = jnp.flip(Direction(name="backward")(jnp.flip(inner, 1), steps.reversed()), 1)

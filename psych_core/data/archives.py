@@ -38,9 +38,7 @@ def read_members(archive: Path, patterns: Sequence[str], limit: int) -> dict[str
             return found
         with tarfile.open(archive) as tar:
             for member in tar:
-                limits.check(
-                    str(archive), member.offset_data + member.size, limits.ARCHIVE_BYTES, "bytes unpacked"
-                )
+                limits.check(str(archive), member.offset_data + member.size, limits.ARCHIVE_BYTES, "bytes unpacked")
                 for pattern in wanted(member.name, member.size):
                     if member.isfile() and (content := tar.extractfile(member)):
                         found[pattern] = f"{archive}/{member.name}", content.read()

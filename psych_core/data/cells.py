@@ -1,5 +1,6 @@
 """What people type into cells: names, ids, numbers and splits."""
 
+import functools
 import math
 import re
 import unicodedata
@@ -12,6 +13,7 @@ _SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "te
 )
 
 
+@functools.lru_cache(maxsize=4096)  # Every cell is looked up by its column's name.
 def plain(name: str) -> str:
     """A name without case, spaces and punctuation: `Work & Interests` and `work_interests` agree."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())

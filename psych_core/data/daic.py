@@ -76,9 +76,7 @@ def read_participants(folder: Path, config: DataConfig, counts: Counter[str]) ->
                 require(key not in seen, f"the id {key[:40]} is repeated.")
                 seen.add(key)
                 person = people.setdefault(key, Participant(key, row.place))
-                person.split = person.split or (
-                    split_of_file[1] if split_of_file else split_name(row["split"])
-                )
+                person.split = person.split or (split_of_file[1] if split_of_file else split_name(row["split"]))
                 subgroups = {name: subgroup_value(row[name]) for name in config.subgroup_columns if row[name]}
                 person.subgroups = subgroups | person.subgroups
                 _add_scores(person, row, total_column, item_columns, counts)
@@ -87,11 +85,7 @@ def read_participants(folder: Path, config: DataConfig, counts: Counter[str]) ->
 
 
 def _add_scores(
-    person: Participant,
-    row: Row,
-    total_column: str | None,
-    item_columns: list[str | None],
-    counts: Counter[str],
+    person: Participant, row: Row, total_column: str | None, item_columns: list[str | None], counts: Counter[str]
 ) -> None:
     def score(column: str | None, highest: int) -> float:
         value = number(row[column], column or "")

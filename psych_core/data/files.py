@@ -66,6 +66,4 @@ def parse_json(text: str, name: str | Path, first_line: int = 1) -> Any:
     except RecursionError:
         raise InputError(f"{name}: the JSON is nested too deeply.") from None
     except json.JSONDecodeError as error:
-        raise InputError(
-            f"{name}, line {first_line + error.lineno - 1}: not valid JSON ({error.msg})."
-        ) from None
+        raise InputError(f"{name}, line {first_line + error.lineno - 1}: not valid JSON ({error.msg}).") from None

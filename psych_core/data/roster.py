@@ -86,12 +86,8 @@ class Roster:
 
     def for_splitting(self) -> pd.DataFrame:
         """What `make_folds` takes."""
-        people, splits = zip(
-            *((identity.person, identity.split) for identity in self.identities), strict=True
-        )
-        return pd.DataFrame(
-            {"person": people, "split": splits, "labelled": self.labelled, "stratum": self.strata}
-        )
+        people, splits = zip(*((identity.person, identity.split) for identity in self.identities), strict=True)
+        return pd.DataFrame({"person": people, "split": splits, "labelled": self.labelled, "stratum": self.strata})
 
     def examples(self) -> pd.DataFrame:
         """The run folder's `examples.csv`."""
@@ -110,9 +106,7 @@ class Roster:
         if 0 < table.labelled.sum() < len(table):
             lines.append(f"{unit} without a label, not trained on or scored: {(~table.labelled).sum():,}")
         if (table.split != "").any():
-            lines.append(
-                "own split: " + ", ".join(f"{n} {name}" for name, n in table.split.value_counts().items())
-            )
+            lines.append("own split: " + ", ".join(f"{n} {name}" for name, n in table.split.value_counts().items()))
             shared = table[(table.split != "train") & table.person.isin(table.person[table.split == "train"])]
             for name, count in shared.split.value_counts().items():
                 lines.append(f"{count} {name} {unit} share a person with a training one; `folds` avoids that")

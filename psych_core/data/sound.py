@@ -14,17 +14,7 @@ from psych_core.errors import InputError, require
 
 RATE = 16_000
 _LONGEST_SECONDS = limits.FRAMES // 100
-_CONTAINERS = (
-    ".m4a",
-    ".aac",
-    ".wma",
-    ".amr",
-    ".mp4",
-    ".mov",
-    ".mkv",
-    ".webm",
-    ".avi",
-)  # Which libsndfile lacks.
+_CONTAINERS = (".m4a", ".aac", ".wma", ".amr", ".mp4", ".mov", ".mkv", ".webm", ".avi")  # Which libsndfile lacks.
 
 
 def read_sound(path: Path) -> Float[np.ndarray, "samples"]:
@@ -51,8 +41,6 @@ def _decode(path: Path) -> Float[np.ndarray, "samples"]:
         limits.check(str(path), (container.duration or 0) / av.time_base, _LONGEST_SECONDS, "seconds")
         resampler = av.AudioResampler("fltp", rate=RATE)
         frames = (
-            part
-            for frame in itertools.chain(container.decode(audio=0), [None])
-            for part in resampler.resample(frame)
+            part for frame in itertools.chain(container.decode(audio=0), [None]) for part in resampler.resample(frame)
         )
         return np.concatenate([np.zeros(0, np.float32), *(frame.to_ndarray().mean(0) for frame in frames)])

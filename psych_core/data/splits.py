@@ -41,9 +41,7 @@ class Fold:
 
     def restricted(self, usable: Bool[np.ndarray, "examples"]) -> "Fold":
         """The same fold, less the rows that are not usable."""
-        return Fold(
-            self.seed, self.index, *(rows[usable[rows]] for rows in map(self.__getattribute__, SPLITS))
-        )
+        return Fold(self.seed, self.index, *(rows[usable[rows]] for rows in map(self.__getattribute__, SPLITS)))
 
 
 def run_name(variant: str, seed: int, fold: int) -> str:
@@ -58,10 +56,7 @@ def make_folds(examples: pd.DataFrame, config: ExperimentConfig) -> list[Fold]:
     """
     people = examples[examples.labelled].groupby("person").stratum.agg(lambda s: s.mode()[0])
     needed = max(config.folds + 1, 4)
-    require(
-        len(people) >= needed,
-        f"Splitting needs at least {needed} people with labels; there are {len(people)}.",
-    )
+    require(len(people) >= needed, f"Splitting needs at least {needed} people with labels; there are {len(people)}.")
     folds = []
     for seed in config.seeds:
         for index, split in enumerate(_with_test_rows(examples, people, config, seed)):
@@ -79,22 +74,13 @@ def make_folds(examples: pd.DataFrame, config: ExperimentConfig) -> list[Fold]:
     return folds
 
 
-def _with_test_rows(
-    examples: pd.DataFrame, people: pd.Series, config: ExperimentConfig, seed: int
-) -> list[pd.Series]:
+def _with_test_rows(examples: pd.DataFrame, people: pd.Series, config: ExperimentConfig, seed: int) -> list[pd.Series]:
     if config.folds:
-        require(
-            people.value_counts().max() >= config.folds, f"No class has as many as {config.folds} people."
-        )
+        require(people.value_counts().max() >= config.folds, f"No class has as many as {config.folds} people.")
         dealer = StratifiedKFold(config.folds, shuffle=True, random_state=seed)
-        with warnings.catch_warnings(
-            action="ignore", category=UserWarning
-        ):  # A small class misses some folds.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # A small class misses some folds.
             tests = [people.index[test] for _, test in dealer.split(people, pd.factorize(people)[0])]
-        return [
-            (examples.person.isin(test) & examples.labelled).map({True: "test", False: "train"})
-            for test in tests
-        ]
+        return [(examples.person.isin(test) & examples.labelled).map({True: "test", False: "train"}) for test in tests]
     if (examples.split != "").any():
         return [examples.split]
     shares = {"test": config.data.test_fraction, "dev": config.data.dev_fraction}

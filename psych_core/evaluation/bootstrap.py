@@ -11,8 +11,7 @@ RESAMPLES = 2_000
 
 
 def interval(
-    statistic: Callable[[Float[np.ndarray, "resamples people"]], Float[np.ndarray, "... resamples"]],
-    people: int,
+    statistic: Callable[[Float[np.ndarray, "resamples people"]], Float[np.ndarray, "... resamples"]], people: int
 ) -> Float[np.ndarray, "2 ..."]:
     """The percentile interval of a statistic that takes how often each person was drawn.
 
@@ -22,9 +21,7 @@ def interval(
         return np.full((2, *statistic(np.ones((1, people))).shape[:-1]), np.nan)
 
     def of_draws(drawn: Int[np.ndarray, "resamples people"], axis: int) -> np.ndarray:
-        return statistic(
-            np.array([np.bincount(row, minlength=people) for row in np.atleast_2d(drawn)], float)
-        )
+        return statistic(np.array([np.bincount(row, minlength=people) for row in np.atleast_2d(drawn)], float))
 
     with warnings.catch_warnings(action="ignore"):  # SciPy and NumPy warn of those resamples.
         found = scipy.stats.bootstrap(

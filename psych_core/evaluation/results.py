@@ -44,9 +44,7 @@ class Scorer(Protocol):
     def statistics(self, block: Block, dev: Block | None) -> Float[np.ndarray, "examples statistics"]:
         """Each example's terms of the sums. `dev` is the same run's dev split."""
 
-    def metrics(
-        self, sums: Float[np.ndarray, "... statistics"], targets: tuple[str, ...]
-    ) -> dict[str, np.ndarray]:
+    def metrics(self, sums: Float[np.ndarray, "... statistics"], targets: tuple[str, ...]) -> dict[str, np.ndarray]:
         """Every metric; NaN where it has no example."""
 
 
@@ -111,6 +109,10 @@ class Results:
         """A variant's blocks for a split, by seed and fold."""
         return ((key, splits[split]) for key, splits in self.blocks[variant].items() if split in splits)
 
+    def targets(self, variant: str) -> tuple[str, ...]:
+        """The items or classes that a variant predicts."""
+        return next(block.targets for splits in self.blocks[variant].values() for block in splits.values())
+
     def ids(self, variant: str, split: str) -> set[str]:
         """The examples that a variant predicts in a split, under any seed."""
         return {name for _, block in self.runs(variant, split) for name in block.ids}
@@ -122,9 +124,7 @@ class Results:
 
     def tally(self, variant: str, split: str, ids: Collection[str] | None = None) -> Tally:
         """A variant's sums for a split, over `ids` if given."""
-        kept = self.examples.person[
-            self.examples.index.isin(self.ids(variant, split) if ids is None else ids)
-        ]
+        kept = self.examples.person[self.examples.index.isin(self.ids(variant, split) if ids is None else ids)]
         people = pd.Index(sorted(set(kept)))
         by_seed: dict[int, np.ndarray] = {}
         for key, block in self.runs(variant, split):
@@ -138,9 +138,7 @@ class Results:
         """Every variant's summary for the dev and test splits."""
         return {
             variant: {
-                split: self.tally(variant, split).summary()
-                for split in ("dev", "test")
-                if self.ids(variant, split)
+                split: self.tally(variant, split).summary() for split in ("dev", "test") if self.ids(variant, split)
             }
             for variant in self.blocks
         }

@@ -21,18 +21,8 @@ from psych_core.fields import dotted
 from psych_core.runs.folder import FORMAT_VERSION, RunFolder, read_manifest
 from psych_core.runs.outputs import write_json
 
-OUTPUTS = ("splits.csv", "examples.csv", "predictions.csv", "report.html", "metrics.json")
-_LIBRARIES = (
-    "jax",
-    "jaxlib",
-    "flax",
-    "optax",
-    "jraph",
-    "orbax-checkpoint",
-    "transformers",
-    "numpy",
-    "scikit-learn",
-)
+OUTPUTS = ("splits.csv", "examples.csv", "labels.csv", "predictions.csv", "report.html", "metrics.json")
+_LIBRARIES = ("jax", "jaxlib", "flax", "optax", "jraph", "orbax-checkpoint", "transformers", "numpy", "scikit-learn")
 # These change where or how fast an experiment runs, and not its result. The corpus counts by its hash.
 _INCIDENTAL = ("data.path", "data.memory_gb", "lanes", "checkpoint_seconds")
 
@@ -63,9 +53,7 @@ def new_manifest(
     }
 
 
-def check_same(
-    kind: type[RunFolder], path: epath.Path, config: ExperimentConfig, manifest: dict[str, Any]
-) -> bool:
+def check_same(kind: type[RunFolder], path: epath.Path, config: ExperimentConfig, manifest: dict[str, Any]) -> bool:
     """Whether the experiment has started in `path`. Raises `InputError` if something else has."""
     require(not path.exists() or path.is_dir(), f"workdir: {path} is a file.")
     if not (path / "manifest.json").exists():
@@ -75,24 +63,16 @@ def check_same(
     stored = read_manifest(path)
     if not (path / "config.json").exists() and not (path / "models").exists():
         return False
-    require(
-        stored["method"] == config.method,
-        f"workdir: {path} holds a run of {stored['method']}. Choose another.",
-    )
+    require(stored["method"] == config.method, f"workdir: {path} holds a run of {stored['method']}. Choose another.")
     before, now = essentials(kind(path).config), essentials(config)
-    changes = [
-        f"{name} was {before[name]!r} and is now {now[name]!r}" for name in now if before[name] != now[name]
-    ]
+    changes = [f"{name} was {before[name]!r} and is now {now[name]!r}" for name in now if before[name] != now[name]]
     if not changes and stored["data_hash"] != manifest["data_hash"]:
         changes += [
             f"the corpus or its labels changed (hash {stored['data_hash'][:8]}, now {manifest['data_hash'][:8]})"
         ]
     if not changes and stored["encoder_hashes"] != manifest["encoder_hashes"]:
         changes += ["the encoder's files changed"]
-    require(
-        not changes,
-        f"workdir: {path} holds another experiment: {'; '.join(changes)}. Choose another workdir.",
-    )
+    require(not changes, f"workdir: {path} holds another experiment: {'; '.join(changes)}. Choose another workdir.")
     return True
 
 

@@ -84,9 +84,7 @@ class Plan(Generic[C]):
         """One arm at a time, so that a long sweep needs the memory of two."""
         for arm in self._arms:
             study = self._first if arm is self._arms[0] else self._make_study(arm.config)
-            require(
-                study.roster.ids == self._roster.ids, f"sweep: {arm.suffix} changes which examples are read."
-            )
+            require(study.roster.ids == self._roster.ids, f"sweep: {arm.suffix} changes which examples are read.")
             yield arm, study, [fold.restricted(study.usable) for fold in self._folds]
 
     def _predict(self, archive: Archive) -> Iterator[tuple[str, pd.DataFrame | None]]:
@@ -94,8 +92,7 @@ class Plan(Generic[C]):
         references: list[tuple[str, Fold, Block]] = []
         for arm, study, folds in self._studies():
             trained = {
-                fold.run_name(variant): block
-                for variant, fold, block in study.train(folds, archive, arm.suffix)
+                fold.run_name(variant): block for variant, fold, block in study.train(folds, archive, arm.suffix)
             }
             for variant in (name + arm.suffix for name in study.variants):
                 for fold in folds:
@@ -104,18 +101,15 @@ class Plan(Generic[C]):
             if arm.changes_data or arm is self._arms[0]:
                 suffix = arm.suffix * arm.changes_data
                 for fold in bar("References", "fold", folds):
-                    references += [
-                        (name + suffix, fold, block) for name, block in study.references(fold).items()
-                    ]
-        yield from (
-            (fold.run_name(variant), _rows(variant, fold, block)) for variant, fold, block in references
-        )
+                    references += [(name + suffix, fold, block) for name, block in study.references(fold).items()]
+        yield from ((fold.run_name(variant), _rows(variant, fold, block)) for variant, fold, block in references)
 
     def _write(self, kind: type[RunFolder], path: epath.Path, tables: dict[str, pd.DataFrame | None]) -> None:
         manifest = kind(path).manifest | {"failed": [name for name, table in tables.items() if table is None]}
         write_json(path / "manifest.json", manifest)
         write_csv(path / "splits.csv", _splits(self._folds, np.array(self._roster.ids)))
         write_csv(path / "examples.csv", self._roster.examples())
+        write_csv(path / "labels.csv", self._first.labels().long().drop(columns="prediction"))
         write_csv(path / "predictions.csv", pd.concat(tables.values(), ignore_index=True))
         folder = kind(path)
         metrics = {"format_version": FORMAT_VERSION, "synthetic": manifest["synthetic"]}

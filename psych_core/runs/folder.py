@@ -2,7 +2,8 @@
 
 import functools
 import json
-from collections.abc import Mapping
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Generic
 
@@ -15,6 +16,8 @@ from psych_core.devices import keep_compiled_programs
 from psych_core.errors import InputError, require, require_choice
 from psych_core.evaluation.results import Results, Scorer
 from psych_core.progress import say
+from psych_core.report import charts
+from psych_core.report.page import Section, write_report
 from psych_core.runs.outputs import read_csv
 from psych_core.runs.sweeps import C, arms, split_name
 from psych_core.text.encoder import TextEncoder
@@ -24,13 +27,7 @@ from psych_core.training.method import Trained
 FORMAT_VERSION = 1
 # What may differ between training and predicting: how the input is saved, and where the encoder now is.
 _OVERRIDABLE = (
-    *(
-        "data.encoding",
-        "data.id_column",
-        "data.text_column",
-        "data.interviewer_names",
-        "data.participant_names",
-    ),
+    *("data.encoding", "data.id_column", "data.text_column", "data.interviewer_names", "data.participant_names"),
     *("encoder.name", "precision"),
 )
 _NUMBERS = {"seed": int, "fold": int, "truth": float, "prediction": float, "length": float}
@@ -47,9 +44,7 @@ def read_manifest(workdir: str | Path | epath.Path) -> dict[str, Any]:
     require(path.exists(), f"workdir: {workdir} is not a run folder; it has no manifest.json.")
     manifest = _read_json(path)
     version = manifest.get("format_version")
-    require(
-        isinstance(version, int), f"workdir: {workdir} is not a run folder; its manifest.json is another's."
-    )
+    require(isinstance(version, int), f"workdir: {workdir} is not a run folder; its manifest.json is another's.")
     require(
         version <= FORMAT_VERSION,
         f"{workdir} has format version {version}, and this release reads up to {FORMAT_VERSION}. Upgrade mtsp-pmlf-jax.",
@@ -62,6 +57,12 @@ def _read_json(path: epath.Path) -> dict[str, Any]:
         return dict(json.loads(path.read_bytes()))
     except (OSError, TypeError, ValueError):
         raise InputError(f"{path} is missing or damaged.") from None
+
+
+def _with_nan(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_nan(part) for key, part in value.items()}
+    return list(map(_with_nan, value)) if isinstance(value, list) else math.nan if value is None else value
 
 
 class RunFolder(Generic[C]):
@@ -92,8 +93,8 @@ class RunFolder(Generic[C]):
 
     @functools.cached_property
     def metrics(self) -> dict[str, Any]:
-        """By variant, split and metric: `mean`, `sd`, `interval` and `seeds`."""
-        return _read_json(self.path / "metrics.json")["variants"]
+        """By variant, split and metric: `mean`, `sd`, `interval` and `seeds`. No value is NaN."""
+        return _with_nan(_read_json(self.path / "metrics.json")["variants"])
 
     @property
     def variants(self) -> list[str]:
@@ -109,12 +110,19 @@ class RunFolder(Generic[C]):
         }
         label = "SYNTHETIC DEMO DATA. " if self.manifest["synthetic"] else ""
         folds = f", {self.config.folds} folds" if self.config.folds else ""
-        lines = [
-            f"{label}Results on the {split} split: mean ± SD over {len(self.config.seeds)} seed(s){folds}."
-        ]
+        lines = [f"{label}Results on the {split} split: mean ± SD over {len(self.config.seeds)} seed(s){folds}."]
         lines += [pd.DataFrame(rows).T.to_string()]
         lines += [f"FAILED, and left out: {name}" for name in self.manifest["failed"]]
         return "\n".join(lines)
+
+    def report(self, compare: Sequence[str | Path] = ()) -> epath.Path:
+        """Writes `report.html`, with each run folder or `predictions.csv` in `compare` paired by id."""
+        with charts.style():
+            title = f"{self.config.method.upper()} on {self.manifest['source']}"
+            return write_report(self.path, title, self.manifest["synthetic"], list(self._sections(compare)))
+
+    def _sections(self, compare: Sequence[str | Path]) -> Iterator[Section]:
+        raise NotImplementedError
 
     def _scorer(self) -> Scorer:
         raise NotImplementedError
@@ -123,14 +131,21 @@ class RunFolder(Generic[C]):
     def _results(self) -> Results:
         return Results(self.predictions, self.examples, self._scorer())
 
+    @functools.cached_property
+    def _truth(self) -> pd.DataFrame:
+        """Every example's labels, training rows included."""
+        labels = self._table("labels.csv")
+        return labels.pivot(index="id", columns="target", values="truth")[labels.target.unique()]
+
+    def _history(self, variant: str, run: tuple[int, int]) -> list[dict[str, Any]]:
+        return self._model(variant, run).history
+
     def _table(self, name: str) -> pd.DataFrame:
         path = self.path / name
         try:
             return read_csv(path, _NUMBERS)
         except (OSError, ValueError):
-            raise InputError(
-                f"{path} is missing or damaged. Run the training command again to finish it."
-            ) from None
+            raise InputError(f"{path} is missing or damaged. Run the training command again to finish it.") from None
 
     def _variant(self, variant: str | None) -> str:
         """The variant asked for, or else the first."""
@@ -145,12 +160,18 @@ class RunFolder(Generic[C]):
         suffix = split_name(variant)[1]
         return dict(arms(self.config))[suffix].replace(overrides or {}), self.manifest["facts"][suffix]
 
+    def _outside(self, output: str | Path) -> epath.Path:
+        """A path for something that holds transcript text, which a run folder never does."""
+        require(
+            self.path not in absolute(output).parents,
+            f"output: evidence holds transcript text, so it cannot go in {self.path}.",
+        )
+        return absolute(output)
+
     def _labelled(self, predictions: pd.DataFrame) -> pd.DataFrame:
         """Marks the predictions of a model that has seen only the demo."""
         if self.manifest["synthetic"]:
-            say(
-                "Warning: this model was trained on SYNTHETIC demo data; its predictions mean nothing for real people."
-            )
+            say("Warning: this model was trained on SYNTHETIC demo data; its predictions mean nothing for real people.")
             return predictions.assign(synthetic=True)
         return predictions
 

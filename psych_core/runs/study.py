@@ -26,6 +26,9 @@ class Study(Protocol):
     def facts(self) -> dict[str, Any]:
         """What predicting and reporting need to know of the corpus, as JSON and without any of its text."""
 
+    def labels(self) -> Block:
+        """Every example's truth, for all of the corpus's targets. Its predictions are not used."""
+
     def encoders(self) -> list[EncoderConfig]:
         """The text encoders that the variants use."""
 
@@ -35,7 +38,5 @@ class Study(Protocol):
     def references(self, fold: Fold) -> dict[str, Block]:
         """Each reference's predictions for the fold's held-out rows."""
 
-    def train(
-        self, folds: Sequence[Fold], archive: Archive, suffix: str
-    ) -> Iterator[tuple[str, Fold, Block | None]]:
+    def train(self, folds: Sequence[Fold], archive: Archive, suffix: str) -> Iterator[tuple[str, Fold, Block | None]]:
         """Each variant's predictions for each fold's held-out rows; None for a run that failed."""

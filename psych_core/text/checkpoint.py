@@ -17,13 +17,7 @@ from psych_core.errors import InputError, require
 from psych_core.text.bert import BertShape
 
 _WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
-_OTHER_FILES = (
-    "config.json",
-    "tokenizer.json",
-    "tokenizer_config.json",
-    "special_tokens_map.json",
-    "vocab.txt",
-)
+_OTHER_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "vocab.txt")
 _LAYER_PARTS = {
     "attention/query": "attention.self.query",
     "attention/key": "attention.self.key",

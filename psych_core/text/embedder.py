@@ -44,9 +44,7 @@ class Embedder:
             width = round_up(lengths[members].max(), _SHORT_ROW)
             rows = max(self._tokens_per_device // width, 1) * self._devices
             packing = pack(lengths[members], width, width // _TOKENS_PER_SLOT)
-            packed = lay_out(
-                [texts[member] for member in members], packing, round_up(packing.rows, rows), width
-            )
+            packed = lay_out([texts[member] for member in members], packing, round_up(packing.rows, rows), width)
             for start, pooled in self._batches(packed, rows):
                 here = (packing.row >= start) & (packing.row < start + rows)
                 vectors[members[here]] = np.asarray(pooled)[packing.row[here] - start, packing.slot[here]]
@@ -76,6 +74,4 @@ def lay_out(texts: Sequence[Sequence[int]], packing: Packing, rows: int, width: 
 
     first: Any = np.zeros((rows, width // _TOKENS_PER_SLOT), np.int32)
     first[packing.row, packing.slot] = packing.start
-    return PackedTokens(
-        spread(np.concatenate(texts), 0), spread(position, 0), spread(packing.slot[owner], -1), first
-    )
+    return PackedTokens(spread(np.concatenate(texts), 0), spread(position, 0), spread(packing.slot[owner], -1), first)

@@ -72,12 +72,8 @@ class TextEncoder:
         vectors: dict[str, np.ndarray] = {}
         with bar("Embedding", "token", total=sum(tokens), unit_scale=True) as progress:
             for members in _shares(tokens, _CALLS_PER_WRITE * self._embedder.tokens_per_call):
-                pooled = iter(
-                    self._embedder([piece for i in members for piece in pieces[i]], progress.update)
-                )
-                done = {
-                    texts[i]: _weighted_mean([(next(pooled), len(p)) for p in pieces[i]]) for i in members
-                }
+                pooled = iter(self._embedder([piece for i in members for piece in pieces[i]], progress.update))
+                done = {texts[i]: _weighted_mean([(next(pooled), len(p)) for p in pieces[i]]) for i in members}
                 self._store.write(done)
                 vectors |= done
         return vectors

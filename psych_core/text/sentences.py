@@ -3,9 +3,7 @@
 import re
 
 # A full stop ends a sentence only before a space, and not after a title.
-_SENTENCE_END = re.compile(
-    r"(?<=[。！？])(?![。！？”’」])\s*|(?<=[.!?])(?<!\b[DM]r\.)(?<!\bMs\.)(?<!\bMrs\.)\s+"
-)
+_SENTENCE_END = re.compile(r"(?<=[。！？])(?![。！？”’」])\s*|(?<=[.!?])(?<!\b[DM]r\.)(?<!\bMs\.)(?<!\bMrs\.)\s+")
 
 
 def sentences(text: str) -> list[str]:

@@ -42,9 +42,7 @@ def prefetched(make: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
 def side_by_side(plans: Mapping[int, list[Part]]) -> list[dict[int, Part]]:
     """Every lane's first part, then every lane's second, and so on."""
     count = max(map(len, plans.values()))
-    return [
-        {lane: plan[index] for lane, plan in plans.items() if index < len(plan)} for index in range(count)
-    ]
+    return [{lane: plan[index] for lane, plan in plans.items() if index < len(plan)} for index in range(count)]
 
 
 def collect(found: Sequence[tuple[Int[np.ndarray, "*places"], Outputs]], rows: Rows) -> Outputs:

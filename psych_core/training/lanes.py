@@ -27,9 +27,7 @@ class Lanes:
         repeated = jax.tree.map(lambda x: np.broadcast_to(x, (self.count, *np.shape(x))), (carry, knobs))
         self._carry, self._knobs = placement.put(jax.tree.map(np.array, repeated), by_lane)
 
-        def compiled(
-            step: Callable[..., Any], axes: tuple[int | None, ...], out: Any, donate: bool = True
-        ) -> Any:
+        def compiled(step: Callable[..., Any], axes: tuple[int | None, ...], out: Any, donate: bool = True) -> Any:
             return jax.jit(
                 _over_lanes(step, axes, self.count),
                 out_shardings=out,
@@ -84,16 +82,12 @@ class Lanes:
         """Each lane's outputs for its batches, in the order of their rows."""
 
         def prepare(step: int) -> list[dict[int, Part]]:
-            return side_by_side(
-                {lane: self._feed.plan(r[step]) for lane, r in batches.items() if step < len(r)}
-            )
+            return side_by_side({lane: self._feed.plan(r[step]) for lane, r in batches.items() if step < len(r)})
 
         weights = self._carry.best if best else self._carry.now
         found: dict[int, list[tuple[np.ndarray, Outputs]]] = {lane: [] for lane in batches}
         for plans in prefetched(prepare, range(max(map(len, batches.values())))):
-            running = [
-                self._predict(weights, self._knobs, self._tables, self._stack(parts)) for parts in plans
-            ]
+            running = [self._predict(weights, self._knobs, self._tables, self._stack(parts)) for parts in plans]
             for parts, outputs in zip(plans, jax.device_get(running), strict=True):
                 for lane, part in parts.items():
                     found[lane].append((part.example, {name: value[lane] for name, value in outputs.items()}))
@@ -112,9 +106,7 @@ def _over_lanes(step: Callable[..., Any], axes: tuple[int | None, ...], lanes: i
     """`vmap`, except that a single lane keeps its conditionals and its plain matrix products."""
 
     def single(*arguments: Any) -> Any:
-        own = (
-            tree if axis is None else _get_lane(tree, 0) for tree, axis in zip(arguments, axes, strict=True)
-        )
+        own = (tree if axis is None else _get_lane(tree, 0) for tree, axis in zip(arguments, axes, strict=True))
         return jax.tree.map(lambda x: jnp.asarray(x)[None], step(*own))
 
     single.__name__ = step.__name__

@@ -45,18 +45,10 @@ class Steps:
         return Carry(weights, weights, optax.ScaleByAdamState(np.zeros((), np.int32), zeros, zeros), zeros)
 
     def loss(
-        self,
-        params: Float[Array, "parameters"],
-        state: State,
-        knobs: Knobs,
-        tables: PyTree,
-        part: Part,
-        key: Key,
+        self, params: Float[Array, "parameters"], state: State, knobs: Knobs, tables: PyTree, part: Part, key: Key
     ) -> tuple[Float[Array, ""], tuple[State, dict[str, Array]]]:
         """The method's loss on a part."""
-        return self._method.loss(
-            self.flattener.unflatten(params), state, self._gather(tables, part), key, knobs
-        )
+        return self._method.loss(self.flattener.unflatten(params), state, self._gather(tables, part), key, knobs)
 
     def accumulate(
         self, carry: Carry, knobs: Knobs, tables: PyTree, part: Part, key: Key
@@ -69,17 +61,13 @@ class Steps:
 
     def update(self, carry: Carry, rate: Float[Array, ""], active: Bool[Array, ""]) -> Carry:
         """Takes the batch's step. Adam moves even on a zero gradient, so a run with no batch keeps its carry."""
-        clipped, _ = optax.clip_by_global_norm(self._config.clip_norm).update(
-            carry.gradient, optax.EmptyState()
-        )
+        clipped, _ = optax.clip_by_global_norm(self._config.clip_norm).update(carry.gradient, optax.EmptyState())
         direction, moments = optax.scale_by_adam().update(clipped, carry.moments)
         params = carry.now.params - rate * (direction + self._config.weight_decay * carry.now.params)
         params, moments = _select(active, (params, moments), (carry.now.params, carry.moments))
         return Carry(carry.now._replace(params=params), carry.best, moments, jnp.zeros_like(params))
 
-    def end_epoch(
-        self, carry: Carry, knobs: Knobs, epoch: Int[Array, ""], improved: Bool[Array, ""]
-    ) -> Carry:
+    def end_epoch(self, carry: Carry, knobs: Knobs, epoch: Int[Array, ""], improved: Bool[Array, ""]) -> Carry:
         """Keeps the weights if they are the best so far, and lets the method move its state on."""
         now = carry.now._replace(state=self._method.end_epoch(carry.now.state, epoch, knobs))
         return carry._replace(now=now, best=_select(improved, carry.now, carry.best))

@@ -51,9 +51,7 @@ class _Progress:
         return not np.isfinite([self.history[-1]["loss"], self.history[-1].get("dev", 0)]).all()
 
     def has_stopped(self, config: TrainConfig) -> bool:
-        return (
-            self.failed or self.epoch == config.epochs or 0 < config.patience < self.epoch - self.best_epoch
-        )
+        return self.failed or self.epoch == config.epochs or 0 < config.patience < self.epoch - self.best_epoch
 
 
 class Trainer:
@@ -78,9 +76,7 @@ class Trainer:
                 yield from self._train(waiting, archive, progress)
         hosts.wait_for_all()
 
-    def _train(
-        self, waiting: deque[Run], archive: Archive | None, shown: Any
-    ) -> Iterator[tuple[Run, Trained]]:
+    def _train(self, waiting: deque[Run], archive: Archive | None, shown: Any) -> Iterator[tuple[Run, Trained]]:
         steps, lanes = self._compiled = self._compiled or self._compile(waiting)
         live: dict[int, _Progress] = {}
         saved_at = time.monotonic()
@@ -141,9 +137,7 @@ class Trainer:
             progress.history.append(logs[lane] | score)
         lanes.end_epoch(epochs, {lane: live[lane].best_epoch == epochs[lane] for lane in live})
 
-    def _finish(
-        self, steps: Steps, lanes: Lanes, stopped: dict[int, _Progress]
-    ) -> Iterator[tuple[_Progress, Trained]]:
+    def _finish(self, steps: Steps, lanes: Lanes, stopped: dict[int, _Progress]) -> Iterator[tuple[_Progress, Trained]]:
         size = self._config.batch_size
         held_out = {lane: in_batches(progress.run.fold.held_out, size) for lane, progress in stopped.items()}
         outputs = lanes.predict(held_out, best=True) if stopped else {}
@@ -155,10 +149,7 @@ class Trainer:
                 continue
             vector, state = lanes.carry(lane).best
             params, extras = steps.flattener.unflatten(vector), self._method.finish(found, run)
-            yield (
-                progress,
-                Trained(progress.history, progress.best_epoch, params, state, run.knobs, found, extras),
-            )
+            yield (progress, Trained(progress.history, progress.best_epoch, params, state, run.knobs, found, extras))
 
 
 class Predictor:
@@ -177,6 +168,4 @@ class Predictor:
         model = jax.device_put((trained.params, trained.state, trained.knobs))
         plans = prefetched(self._feed.plan, in_batches(rows, self._batch_size))
         parts = (part for plan in plans for part in plan)
-        return collect(
-            [(p.example, jax.device_get(self._predict(*model, self._tables, p))) for p in parts], rows
-        )
+        return collect([(p.example, jax.device_get(self._predict(*model, self._tables, p))) for p in parts], rows)

@@ -1,0 +1,1 @@
+"""MTSP's report: the paper's tables and figures for a run folder."""

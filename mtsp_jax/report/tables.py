@@ -1,0 +1,146 @@
+"""The tables of MTSP's report."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import roc_auc_score
+
+from mtsp_jax.scale import Scale
+from mtsp_jax.uncertainty import half_widths, intervals
+from psych_core.evaluation.results import Results
+from psych_core.report.page import Table
+from psych_core.runs.folder import mean_and_sd
+
+Summaries = dict[str, dict[str, Any]]
+# Test MAE and RMSE of the total in the paper's Table 2.
+_TABLE_2 = {
+    "E-DAIC": [(4.02, 4.76), (3.93, 4.91), (3.76, 4.82), (3.58, 4.55), (3.48, 4.57)],
+    "PDCH": [(4.58, 5.47), (3.81, 4.79), (3.74, 4.73), (3.66, 4.68), (3.54, 4.56)],
+    "CIDH": [(3.72, 4.65), (3.71, 4.72), (3.66, 4.64), (3.65, 4.57), (3.63, 4.55)],
+}
+_EDAIC_RIVALS = {
+    "Qwen3-14B, zero-shot": (5.39, 5.47),
+    "Ray et al. (2019)": (4.02, 4.73),
+    "Sadeghi et al. (2024)": (4.22, 5.07),
+    "Schmidt et al. (2025)": (3.85, 4.52),
+}
+
+
+def dev_and_test(dev: Summaries, test: Summaries) -> Table:
+    """Table 1."""
+    rows = [
+        {"variant": variant}
+        | {
+            f"{split} {title}": mean_and_sd(found[variant][f"total_{title.lower()}"]) if variant in found else "–"
+            for split, found in (("dev", dev), ("test", test))
+            for title in ("MAE", "RMSE")
+        }
+        for variant in dev
+    ]
+    caption = "Table 1. Errors of the total. The dev split chose each model's epoch, so its figures are optimistic."
+    return Table("table1", caption, pd.DataFrame(rows))
+
+
+def by_item(found: Summaries, scale: Scale) -> Table:
+    """Table 3."""
+    metrics = [*(f"mae/{name}" for name in scale.names), "item_mae"]
+    columns = {variant: [summary[metric]["mean"] for metric in metrics] for variant, summary in found.items()}
+    return Table("table3", "Table 3. MAE for each item.", pd.DataFrame({"item": [*scale.names, "all items"]} | columns))
+
+
+def corpus(examples: pd.DataFrame, truth: pd.DataFrame, scale: Scale) -> Table:
+    """Table 4."""
+    facts = {
+        "scale": f"{scale.name}: {len(scale.items)} items, total {scale.low.sum():g} to {(scale.low + scale.span).sum():g}",
+        "interviews": f"{len(examples):,}",
+        "people": f"{examples.person.nunique():,}",
+        "turns, median (range)": f"{examples.length.median():g} ({examples.length.min():g} to {examples.length.max():g})",
+        "total, mean ± SD": f"{truth.total.mean():.1f} ± {truth.total.std():.1f}",
+    }
+    return Table("table4", "Table 4. The corpus.", pd.DataFrame(facts.items(), columns=["what", "value"]))
+
+
+def published(source: str, scale: Scale) -> list[Table]:
+    """The paper's figures, if it has any for this corpus and scale."""
+    name = source.removesuffix(" summaries")
+    if name not in _TABLE_2 or scale.name not in ("PHQ-8", "HAMD-13"):
+        return []
+    variants = (f"MTSP, {variant}" for variant in ("total", "subscore", "spl", "prior", "full"))
+    rows = (_EDAIC_RIVALS if name == "E-DAIC" else {}) | dict(zip(variants, _TABLE_2[name], strict=True))
+    frame = pd.DataFrame(
+        [(model, f"{mae:.2f}", f"{rmse:.2f}") for model, (mae, rmse) in rows.items()], columns=["model", "MAE", "RMSE"]
+    )
+    caption = f"Cited from the MTSP paper's Tables 1 and 2, not measured here: errors of the total on its test split of {name}."
+    return [Table("published", caption, frame)]
+
+
+def screening(results: Results, scale: Scale) -> list[Table]:
+    """Predictions are rounded before they meet the cut-off, as true totals are whole."""
+    if scale.cutoff is None:
+        return []
+    rows = []
+    for variant in results.blocks:
+        for (seed, _), block in results.runs(variant, results.split):
+            known = np.isfinite(block.truth[:, -1])
+            rows.append(
+                pd.DataFrame(
+                    {
+                        "variant": variant,
+                        "seed": seed,
+                        "truth": block.truth[known, -1],
+                        "score": block.prediction[known, -1],
+                    }
+                )
+            )
+
+    def figures(totals: pd.DataFrame) -> pd.Series:
+        ill, flagged = totals.truth >= scale.cutoff, np.floor(totals.score + 0.5) >= scale.cutoff
+        return pd.Series(
+            {
+                "sensitivity": flagged[ill].mean(),
+                "specificity": (~flagged[~ill]).mean(),
+                "PPV": ill[flagged].mean(),
+                "NPV": (~ill[~flagged]).mean(),
+                "AUC": roc_auc_score(ill, totals.score) if ill.nunique() == 2 else np.nan,
+            }
+        )
+
+    frame = (
+        pd.concat(rows).groupby(["variant", "seed"], sort=False).apply(figures).groupby("variant", sort=False).mean()
+    )
+    return [
+        Table(
+            "screening", f"Screening for a total of {scale.cutoff:g} or more, averaged over seeds.", frame.reset_index()
+        )
+    ]
+
+
+def coverage(results: Results, scale: Scale, level: float) -> Table:
+    """Each run's intervals come from its own calibration people."""
+    rows = []
+    for variant, runs in results.blocks.items():
+        covered, widths = [], []
+        for splits in runs.values():
+            block, half = splits[results.split], half_widths([splits["calibration"]], level)
+            low, high = intervals(block.prediction, half, scale)
+            covered.append(
+                np.where(np.isnan(block.truth), np.nan, np.abs(block.prediction - block.truth) <= half + 1e-6)
+            )
+            widths.append(high - low)
+        hit, width = pd.DataFrame(np.concatenate(covered)), np.concatenate(widths)
+        rows.append(
+            (
+                variant,
+                hit.iloc[:, :-1].stack().mean(),
+                width[:, :-1].mean(),
+                hit.iloc[:, -1].mean(),
+                width[:, -1].mean(),
+            )
+        )
+    frame = pd.DataFrame(rows, columns=["variant", "item coverage", "item width", "total coverage", "total width"])
+    return Table(
+        "uncertainty",
+        f"Coverage and mean width of {level:.0%} conformal intervals on the {results.split} split.",
+        frame,
+    )

@@ -1,0 +1,47 @@
+"""Subgroups, and how well they and a recording's length predict the label by themselves."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import pandas as pd
+
+from psych_core.evaluation.results import Block, Results
+
+_MOST_GROUPS = 8
+# From training features and truth, and held-out features, to predictions.
+Fitter = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+
+
+def groups_of(column: pd.Series) -> pd.Series:
+    """A column's values as a few groups: thirds of a number such as age, or else its commonest values."""
+    known = column.replace("", np.nan)
+    numbers = pd.to_numeric(known.str.replace(",", "."), errors="coerce")
+    if numbers.nunique() > _MOST_GROUPS and numbers.count() >= 0.9 * known.count():
+        thirds = numbers.groupby(pd.qcut(numbers, 3, duplicates="drop"), observed=True)
+        return thirds.transform(lambda values: f"{values.min():g} to {values.max():g}").fillna("unknown")
+    return known.where(known.isin(known.value_counts().index[:_MOST_GROUPS]) | known.isna(), "other").fillna("unknown")
+
+
+def subgroup_columns(examples: pd.DataFrame) -> list[str]:
+    """The columns of `examples.csv` that describe people."""
+    return [name for name in examples.columns if name not in ("id", "person", "length")]
+
+
+def confound_predictions(
+    results: Results, truth: pd.DataFrame, splits: pd.DataFrame, fit: Fitter
+) -> Iterator[pd.DataFrame]:
+    """Rows of predictions from each subgroup column, from the length, and from all of them together.
+
+    `truth` has a row for each id. Each fold's model is fitted on that fold's training rows.
+    """
+    examples, length = results.examples, np.log1p(results.examples.length)
+    features = {name: pd.get_dummies(groups_of(examples[name]), dtype=float) for name in subgroup_columns(examples)}
+    features["length"] = ((length - length.mean()) / (length.std() or 1)).to_frame()
+    if len(features) > 1:
+        features["all of these"] = pd.concat(features.values(), axis=1)
+    for (seed, fold), rows in splits[splits.id.isin(truth.index)].groupby(["seed", "fold"]):
+        train, held_out = (rows.id[rows.split == split].to_numpy() for split in ("train", results.split))
+        for name, table in features.items() if len(held_out) else ():
+            predicted = fit(table.loc[train].to_numpy(), truth.loc[train].to_numpy(), table.loc[held_out].to_numpy())
+            block = Block(held_out, tuple(truth.columns), truth.loc[held_out].to_numpy(), predicted)
+            yield block.long().assign(variant=name, seed=seed, fold=fold, split=results.split)

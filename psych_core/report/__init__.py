@@ -1,0 +1,1 @@
+"""`report.html`: its page, and the sections that both methods share."""

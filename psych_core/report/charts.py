@@ -1,0 +1,83 @@
+"""The kinds of chart that both reports draw."""
+
+import contextlib
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import matplotlib
+import numpy as np
+from jaxtyping import Float
+from matplotlib.figure import Figure
+from sklearn.manifold import TSNE
+
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555", "#999933")  # Colour-blind safe.
+MOST_POINTS = 600  # Keeps t-SNE quick and the page small.
+_STYLE = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "report",
+    "text.parse_math": False,
+    "font.size": 9,
+    "axes.titlesize": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.prop_cycle": matplotlib.cycler(linestyle=["-", "--", ":"]) * matplotlib.cycler(color=COLOURS),
+    "legend.frameon": False,
+}
+
+
+def style() -> contextlib.AbstractContextManager[None]:
+    """The settings under which charts are drawn and saved."""
+    return matplotlib.rc_context(_STYLE)
+
+
+def panels(count: int, columns: int = 3, height: float = 2.7, width: float = 3.0) -> tuple[Figure, list[Any]]:
+    """A figure with `count` axes in rows."""
+    columns = min(columns, count)
+    rows = math.ceil(count / columns)
+    figure = Figure((max(width * columns, 4.5), height * rows), layout="constrained")
+    return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
+
+
+def intervals(summaries: Mapping[str, dict[str, Any]], references: Sequence[bool], label: str) -> Figure:
+    """Each variant's mean and interval on a line of its own, with the references in grey."""
+    figure, (axes,) = panels(1, height=0.9 + 0.24 * len(summaries), width=7)
+    for row, (summary, is_reference) in enumerate(zip(summaries.values(), references, strict=True)):
+        colour = "#888888" if is_reference else COLOURS[0]
+        axes.plot(summary["interval"], [row, row], "-", [summary["mean"]], [row], "o", color=colour)
+    axes.set(yticks=range(len(summaries)), yticklabels=list(summaries), xlabel=label, ylim=(len(summaries) - 0.5, -0.5))
+    return figure
+
+
+def grouped_bars(groups: Sequence[str], series: Mapping[str, Sequence[float]], label: str) -> Figure:
+    """A bar for each series in each group."""
+    figure, (axes,) = panels(1, height=3.2, width=9)
+    width = 0.8 / len(series)
+    for index, (name, values) in enumerate(series.items()):
+        axes.bar(np.arange(len(groups)) + (index + 0.5) * width - 0.4, values, width, label=name)
+    axes.set_xticks(range(len(groups)), groups, rotation=30, ha="right")
+    axes.set_ylabel(label)
+    figure.legend(loc="outside right upper")
+    return figure
+
+
+def heat_map(
+    axes: Any, values: Float[np.ndarray, "rows columns"], names: Sequence[str], cells: np.ndarray | None = None
+) -> Any:
+    """A square matrix of shares, with `cells` written on it."""
+    mesh = axes.pcolormesh(np.ma.masked_invalid(values), cmap="Blues", vmin=0, vmax=1 if cells is not None else None)
+    ticks = np.arange(len(names)) + 0.5
+    axes.set(yticks=ticks, yticklabels=names, ylim=(len(names), 0), aspect="equal")
+    axes.set_xticks(ticks, names, rotation=40, ha="right")
+    for (row, column), cell in np.ndenumerate(cells if cells is not None else np.zeros((0, 0))):
+        colour = "white" if values[row, column] > 0.6 else "black"
+        axes.text(column + 0.5, row + 0.5, f"{cell:.4g}", ha="center", va="center", color=colour)
+    return mesh
+
+
+def t_sne(features: Float[np.ndarray, "points features"]) -> Float[np.ndarray, "points 2"]:
+    """A seeded t-SNE. Too few points, or identical ones, all land on one spot."""
+    if len(features) < 4 or not np.ptp(features, axis=0).any():
+        return np.zeros((len(features), 2))
+    perplexity = min(30, (len(features) - 1) / 3)
+    return TSNE(perplexity=perplexity, init="random", max_iter=500, random_state=0).fit_transform(features)
