@@ -17,7 +17,7 @@ def get_config(preset: str = "") -> ConfigDict:
             "model.width": 32,
             "model.blocks": 2,
             "model.layers": 1,
-            "model.linear_share": 0.5,
+            "model.linear_blend": True,
             "pretrain.epochs": 10,
             "train.epochs": 40,
             "train.patience": 15,

@@ -9,6 +9,8 @@ from psych_core.config import DataConfig, ExperimentConfig, TrainConfig, require
 from psych_core.errors import require, require_choice
 
 _PAPER_WIDTH, _DEMO_WIDTH = 256, 32
+_STAGE_1 = TrainConfig(80, 32, learning_rate=1e-3, final_rate_fraction=1.0, weight_decay=0.01, patience=0)
+_STAGE_2 = TrainConfig(80, 12, learning_rate=1e-3, final_rate_fraction=1.0, weight_decay=0.01, patience=20)
 
 
 @dataclass(frozen=True)
@@ -17,7 +19,7 @@ class ClipDataConfig(DataConfig):
 
     dev_fraction: float = 0.2
     test_fraction: float = 0.2
-    demo_size: int = 200
+    demo_size: int = 130
     demo_kind: str = "five_tasks"
     face_groups: tuple[str, ...] = ("landmarks", "pose", "gaze", "action_units")
     face_rate: float = 10.0
@@ -37,7 +39,7 @@ class ClipDataConfig(DataConfig):
 
 @dataclass(frozen=True)
 class ModelConfig:
-    """A width of 0 is 256, or 32 on the demo. `linear_share` blends in logistic regression on clip statistics."""
+    """A width of 0 is 256, or 32 on the demo. `linear_blend` blends in logistic regression on clip statistics."""
 
     backbone: str = "resnet_transformer"
     width: int = 0
@@ -47,14 +49,14 @@ class ModelConfig:
     dropout: float = 0.1
     audio_stride: int = 8
     modality_dropout: float = 0.0
-    linear_share: float = 0.0
+    linear_blend: bool = False
     multi_label: bool = True
 
     def __post_init__(self) -> None:
         require_choice("model.backbone", self.backbone, BACKBONES)
         require_at_least(0, "model.", self, "width")
         require_at_least(1, "model.", self, "blocks", "layers", "heads", "audio_stride")
-        require_fraction("model.", self, "dropout", "modality_dropout", "linear_share")
+        require_fraction("model.", self, "dropout", "modality_dropout")
 
 
 @dataclass(frozen=True)
@@ -82,8 +84,8 @@ class Config(ExperimentConfig):
     classes: tuple[str, ...] = ()
     model: ModelConfig = ModelConfig()
     loss: LossConfig = LossConfig()
-    train: TrainConfig = TrainConfig(80, 12, 1e-3, final_rate_fraction=1.0, weight_decay=0.01, patience=20)
-    pretrain: TrainConfig = TrainConfig(80, 32, 1e-3, final_rate_fraction=1.0, weight_decay=0.01, patience=0)
+    train: TrainConfig = _STAGE_2
+    pretrain: TrainConfig = _STAGE_1
 
     def __post_init__(self) -> None:
         super().__post_init__()

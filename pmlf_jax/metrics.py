@@ -90,7 +90,9 @@ class ClassScorer:
 
 
 def selection_score(logits: Float[np.ndarray, "rows classes"], truth: np.ndarray, multi_label: bool) -> float:
-    """One less the macro-F1. On a small dev set epochs often tie, and the loss then decides."""
+    """One less the macro-F1. On a small dev set epochs often tie, and a clearly lower loss then decides."""
     predicted, names = probabilities(logits, multi_label), tuple(map(str, range(truth.shape[1])))
     sums = _counts(truth.astype(float), decide(predicted, 0.5 if multi_label else None)).sum(0)
-    return float(1 - ClassScorer().metrics(sums, names)["macro_f1"] + 1e-4 * log_loss(predicted, truth, multi_label))
+    return float(
+        1 - ClassScorer().metrics(sums, names)["macro_f1"] + 1e-4 * np.round(log_loss(predicted, truth, multi_label), 1)
+    )

@@ -9,7 +9,7 @@ from psych_core.config import BERT_CHINESE
 from psych_core.config_files import Preset, with_presets
 
 # The ablations study the network, so none of them blends it with the linear model.
-_ALONE = {"model.linear_share": 0.0}
+_ALONE = {"model.linear_blend": False}
 _PRESETS: dict[str, Preset] = {
     "paper": _ALONE | {"encoder.name": BERT_CHINESE, "encoder.pooling": "cls", "train.patience": 0},
     "table3": _ALONE | {"variants": ("full", "baseline"), "sweep": (f"model.backbone={','.join(BACKBONES)}",)},

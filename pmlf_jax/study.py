@@ -46,7 +46,7 @@ class ClipStudy:
         index = index_corpus(config.data.path, config.data)
         require(
             index.source != mmh.SOURCE or not any(name.startswith(NO_TASK) for name in config.variants),
-            "variants: MMH's files do not say which task a frame belongs to, so no task can be left out. Use a manifest.",
+            "variants: MMH's files do not say which task a frame belongs to, so none can be left out. Use a manifest.",
         )
         corpus = self._corpus = load_corpus(index, config.data)
         self._config, self.roster = config, corpus.roster

@@ -57,7 +57,7 @@ def checked_score(cell: str, item: Item, column: str, unassessed: tuple[str, ...
     score = number(cell, column)
     require(
         math.isnan(score) or item.min <= score <= item.max,
-        f"{column} is {score:g}, outside {item.min:g} to {item.max:g}. If that means not assessed, set data.unassessed.",
+        f"{column} is {score:g}, outside {item.min:g} to {item.max:g}. If it means unassessed, set data.unassessed.",
     )
     return score
 

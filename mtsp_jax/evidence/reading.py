@@ -16,6 +16,7 @@ from psych_core.packing import unroll
 
 _BUCKETS = 2**16
 _PENALTIES = (0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 100.0)
+_EMPHASIS = {"interview_vectors": 0.5}  # The mean embedding has few directions, which would otherwise dominate.
 _WINDOW = (1.0, 1.0, 0.5, 0.5)  # An attended turn is often a question, so the turns after it count too.
 
 Model = dict[str, Any]  # `idf` by level, `intercept`, and for each kind of feature a (features, items) kernel.
@@ -57,7 +58,7 @@ class Reading:
         seen = {"turn": np.unique(self._has_text[rows].indices), "interview": rows}
         idf = {level: _idf(self._counts[level][members]) for level, members in seen.items()}
         shared = {name: x[rows] for name, x in self._interview_features(idf).items()}
-        shared_kernels = {name: _kernel(x) for name, x in shared.items()}
+        shared_kernels = {name: _kernel(x, _EMPHASIS.get(name, 1.0)) for name, x in shared.items()}
 
         fits = []
         for target, own in zip(targets.T, self._item_features(idf, rows), strict=True):
@@ -130,9 +131,9 @@ def _tfidf(counts: sparse.csr_matrix, idf: Float[np.ndarray, "buckets"]) -> spar
     return normalize(weighted)
 
 
-def _kernel(features: Any) -> tuple[Float[np.ndarray, "rows rows"], float]:
-    """Inner products, and the weight that gives every kind of feature the same variance."""
+def _kernel(features: Any, emphasis: float = 1.0) -> tuple[Float[np.ndarray, "rows rows"], float]:
+    """Inner products, and the weight that gives them a variance of `emphasis`."""
     kernel = features @ features.T
     kernel = (kernel.toarray() if sparse.issparse(kernel) else kernel).astype(float)
     variance = kernel.diagonal().mean() - kernel.mean()
-    return kernel, 1 / variance if variance > 1e-6 else 0.0
+    return kernel, emphasis / variance if variance > 1e-6 else 0.0

@@ -101,7 +101,7 @@ def embeddings(
         right.scatter(*points, 16, colours, linewidths=0)
         left.set(title=f"{variant}, by true total", xticks=[], yticks=[])
         right.set(title=f"{variant}, by item profile", xticks=[], yticks=[])
-    caption = "Figure 6. t-SNE of the features before the heads, for one run's held-out interviews. Like colours are like profiles."
+    caption = "Figure 6. t-SNE of the features before the heads, for one run's held-out interviews."
     return Figure("figure6", caption, figure)
 
 
@@ -125,7 +125,7 @@ def learned_graph(trained: Trained, edges: Edges, names: Sequence[str], variant:
     figure.colorbar(charts.heat_map(axes, attention, names), label="attention")
     intra, inter = trained.history[trained.best_epoch]["edge_weights"]
     caption = (
-        f"The learned graph in one run of {variant}: how much each row's item attends to each column's; white is no edge. "
+        f"The learned graph in one run of {variant}: each row's attention to each column; white is no edge. "
         f"The edge weight is {intra:.3f} within clusters and {inter:.3f} between them."
     )
     return Figure("graph", caption, figure)

@@ -52,10 +52,11 @@ def by_item(found: Summaries, scale: Scale) -> Table:
 def corpus(examples: pd.DataFrame, truth: pd.DataFrame, scale: Scale) -> Table:
     """Table 4."""
     facts = {
-        "scale": f"{scale.name}: {len(scale.items)} items, total {scale.low.sum():g} to {(scale.low + scale.span).sum():g}",
+        "scale": f"{scale.name}, {len(scale.items)} items",
+        "range of the total": f"{scale.low.sum():g} to {(scale.low + scale.span).sum():g}",
         "interviews": f"{len(examples):,}",
         "people": f"{examples.person.nunique():,}",
-        "turns, median (range)": f"{examples.length.median():g} ({examples.length.min():g} to {examples.length.max():g})",
+        "turns, median (range)": "{:g} ({:g} to {:g})".format(*examples.length.quantile([0.5, 0, 1])),
         "total, mean ± SD": f"{truth.total.mean():.1f} ± {truth.total.std():.1f}",
     }
     return Table("table4", "Table 4. The corpus.", pd.DataFrame(facts.items(), columns=["what", "value"]))
@@ -71,7 +72,7 @@ def published(source: str, scale: Scale) -> list[Table]:
     frame = pd.DataFrame(
         [(model, f"{mae:.2f}", f"{rmse:.2f}") for model, (mae, rmse) in rows.items()], columns=["model", "MAE", "RMSE"]
     )
-    caption = f"Cited from the MTSP paper's Tables 1 and 2, not measured here: errors of the total on its test split of {name}."
+    caption = f"Cited from the MTSP paper, not measured here: errors of the total on its test split of {name}."
     return [Table("published", caption, frame)]
 
 

@@ -25,11 +25,10 @@ _GROUPS = {
     "one_task": ["HC", "MD", "HC"],
 }
 _SPLIT_CYCLE = ("train", "dev", "train", "test", "train")
-_WORDS = {
-    "en": (["It was an ordinary week.", "I went for a walk.", "We cooked at home.", "The bus was late."],
-           ["I keep worrying.", "My heart was racing."]),
-    "zh": (["这周和平时一样。", "我出去散步了。", "我们在家做饭。", "公交车来晚了。"], ["我一直在担心。", "我心跳得很快。"]),
-}  # fmt: skip
+_WORDS = {  # Calm answers, and anxious ones.
+    "en": (["It was an ordinary week.", "I went for a walk.", "The bus was late."], ["I keep worrying.", "I panic."]),
+    "zh": (["这周和平时一样。", "我出去散步了。", "公交车来晚了。"], ["我一直在担心。", "我心里发慌。"]),
+}
 
 
 def demo_index(config: ClipDataConfig) -> Index:
@@ -51,7 +50,7 @@ def demo_index(config: ClipDataConfig) -> Index:
 def _clips(row: int, group: str, tasks: tuple[Task, ...], language: str, counts: Counter[str]) -> Iterator[Clip]:
     random = np.random.default_rng([1, row])
     own_face, own_voice = 1 + 0.25 * random.normal(size=len(_UNITS)), 0.3 * random.normal(size=13)
-    for task in (task for task in tasks for _ in range(task.clips)):
+    for task in [one for one in tasks for _ in range(one.clips)]:
         face = own_face + 0.3 * random.normal(size=(random.integers(8, 17), len(_UNITS)))
         if task.name.startswith("MS") or len(tasks) == 1:
             face[:, _SMILE] += np.linspace(-0.6, 0.6, len(face)) * (-1 if "MD" in group else 1)

@@ -53,9 +53,10 @@ def result(folder: RunFolder, titles: Mapping[str, str], caption: str) -> Sectio
         difference = paired_difference(results, variant, best, metric)
         verdict = {"within noise": "within noise of", "better": "better than", "worse": "worse than"}
         elements.append(
-            f"On {difference.people:,} {results.split} people, {variant} has a {title} of {found[variant][metric]['mean']:.3f}. "
-            f"That is {verdict[difference.verdict(results.scorer.higher_is_better)]} the best reference, {best}, at "
-            f"{found[best][metric]['mean']:.3f} (95% interval of the difference: {_span(difference.low, difference.high)})."
+            f"On {difference.people:,} {results.split} people, {variant} has a {title} of "
+            f"{found[variant][metric]['mean']:.3f}. That is "
+            f"{verdict[difference.verdict(results.scorer.higher_is_better)]} the best reference, {best}, at "
+            f"{found[best][metric]['mean']:.3f} (95% interval of the difference: {_span(*difference[2:])})."
             + " With so few people, the intervals are if anything too narrow."
             * (difference.people < _FEW_PEOPLE)
         )

@@ -47,7 +47,7 @@ def read_manifest(workdir: str | Path | epath.Path) -> dict[str, Any]:
     require(isinstance(version, int), f"workdir: {workdir} is not a run folder; its manifest.json is another's.")
     require(
         version <= FORMAT_VERSION,
-        f"{workdir} has format version {version}, and this release reads up to {FORMAT_VERSION}. Upgrade mtsp-pmlf-jax.",
+        f"{workdir} has format version {version}, newer than the {FORMAT_VERSION} read here. Upgrade mtsp-pmlf-jax.",
     )
     return manifest
 
