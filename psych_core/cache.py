@@ -9,6 +9,12 @@ from typing import Any
 import platformdirs
 
 ENVIRONMENT_VARIABLE = "MTSP_PMLF_CACHE"
+KINDS = {
+    "corpora": "prepared corpora, with their text",
+    "embeddings": "embeddings, from which text can be partly recovered",
+    "answers": "language models' answers and transcripts",
+    "programs": "compiled programs",
+}
 _LARGEST_HASHED = 64 * 2**20
 
 
@@ -16,7 +22,8 @@ def cache_folder(kind: str) -> Path:
     """The cache's sub-folder for `kind`. Only its owner can read it, since it may hold transcripts."""
     root = Path(os.environ.get(ENVIRONMENT_VARIABLE) or platformdirs.user_cache_dir("mtsp-pmlf-jax"))
     folder = root.expanduser().resolve() / kind
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder.mkdir(mode=0o700, exist_ok=True)
     return folder
 
 

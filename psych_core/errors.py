@@ -1,7 +1,9 @@
 """The one error that a user's mistake raises."""
 
 import contextlib
+import importlib
 from collections.abc import Collection, Iterator
+from typing import Any
 
 
 class InputError(ValueError):
@@ -17,6 +19,16 @@ def require(holds: object, message: str) -> None:
 def require_choice(field: str, value: str, choices: Collection[str]) -> None:
     """Raises `InputError` unless `value` is one of `choices`."""
     require(value in choices, f"{field}: unknown value {value!r}. Choose from {', '.join(choices)}.")
+
+
+def import_extra(module: str, extra: str) -> Any:
+    """An optional dependency, or an error with the command that installs it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        raise InputError(
+            f'This needs {module}, from the extra {extra}. In a checkout of the project run: pip install ".[{extra}]"'
+        ) from None
 
 
 @contextlib.contextmanager

@@ -15,6 +15,7 @@ from psych_core.errors import InputError, require
 RATE = 16_000
 _LONGEST_SECONDS = limits.FRAMES // 100
 _CONTAINERS = (".m4a", ".aac", ".wma", ".amr", ".mp4", ".mov", ".mkv", ".webm", ".avi")  # Which libsndfile lacks.
+SUFFIXES = (".wav", ".flac", ".ogg", ".opus", ".mp3", ".aiff", *_CONTAINERS)
 
 
 def read_sound(path: Path) -> Float[np.ndarray, "samples"]:

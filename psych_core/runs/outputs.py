@@ -4,6 +4,7 @@ import io
 import json
 import math
 import re
+import threading
 from typing import Any
 
 import pandas as pd
@@ -15,9 +16,12 @@ _FORMULA = r"(?='*[=+\-@\t\r])"
 def write_whole(path: epath.Path, content: bytes) -> None:
     """Writes under another name first, so that a kill or a full disk leaves the old file or the new one."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.partial")
-    partial.write_bytes(content)
-    partial.replace(path)
+    partial = path.with_name(f".{path.name}.{threading.get_native_id()}.partial")
+    try:
+        partial.write_bytes(content)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def write_json(path: epath.Path, value: Any) -> None:

@@ -13,7 +13,7 @@ from huggingface_hub.errors import GatedRepoError, LocalEntryNotFoundError
 
 from psych_core.cache import digest, file_digest
 from psych_core.config import BERT_CHINESE, MINILM
-from psych_core.errors import InputError, require
+from psych_core.errors import InputError, import_extra, require
 from psych_core.text.bert import BertShape
 
 _WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
@@ -138,11 +138,5 @@ def _download(name: str) -> Path:
 def _read_weights(path: Path) -> dict[str, np.ndarray]:
     if path.suffix == ".safetensors":
         return safetensors.numpy.load_file(path)
-    try:
-        import torch
-    except ImportError:
-        raise InputError(
-            f'encoder.name: reading {path} needs PyTorch. In the project folder run: pip install ".[torch]"'
-        ) from None
-    tensors = torch.load(path, map_location="cpu", weights_only=True)
+    tensors = import_extra("torch", "torch").load(path, map_location="cpu", weights_only=True)
     return {name: tensor.float().numpy() for name, tensor in tensors.items()}

@@ -1,0 +1,35 @@
+"""Copies a shipped config, scale or the prompts out for editing.
+
+python -m launch.copy phq8.py|phq8.json|prompts [DESTINATION]
+"""
+
+import shutil
+from pathlib import Path
+
+import mtsp_jax
+import pmlf_jax
+from launch import command
+from psych_core.config_files import shipped_folder, shipped_names
+from psych_core.errors import require, require_choice
+
+
+def main(overrides: command.Overrides, name: str = "", destination: str = "") -> None:
+    packages = [Path(package.__file__ or "").parent for package in (mtsp_jax, pmlf_jax)]
+    files = {name: shipped_folder() / name for name in shipped_names()}
+    files |= {path.name: path for path in sorted(packages[0].glob("scales/*.json"))}
+    name = Path(name).name
+    require_choice("what to copy", name, [*files, "prompts"])
+    target = Path(destination or name)
+    target = target / name if target.is_dir() and name != "prompts" else target
+    require(not target.exists(), f"{target} exists already.")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if name == "prompts":
+        for package in packages:
+            shutil.copytree(package / "prompts", target, dirs_exist_ok=True)
+    else:
+        shutil.copyfile(files[name], target)
+    print(f"Wrote {target}.")
+
+
+if __name__ == "__main__":
+    command.run(main, arguments=2)

@@ -1,0 +1,1 @@
+"""Language-model stages: one client for any OpenAI-compatible server, and local speech recognition."""

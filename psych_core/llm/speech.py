@@ -1,0 +1,44 @@
+"""Speech to text with a Whisper that runs on this machine."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from etils import epath
+
+from psych_core.cache import cache_folder, digest, file_stamp
+from psych_core.data.sound import RATE, read_sound
+from psych_core.errors import InputError, import_extra
+from psych_core.llm.client import Answers
+from psych_core.progress import bar
+from psych_core.runs.outputs import write_whole
+
+_SILENCE = 1e-4  # Whisper invents words for silence.
+
+
+def transcribe(files: Sequence[Path], model: str, language: str = "") -> Answers[str]:
+    """Each file's words. `model` is a Hugging Face name or a folder."""
+    import_extra("torch", "speech")
+    transformers = import_extra("transformers", "speech")
+    try:
+        processor = transformers.WhisperProcessor.from_pretrained(model)
+        whisper = transformers.WhisperForConditionalGeneration.from_pretrained(model, use_safetensors=True)
+    except (OSError, ValueError):
+        raise InputError(f"model: {model!r} is not a Whisper model that can be loaded.") from None
+
+    def words(samples: np.ndarray) -> str:
+        long = {"truncation": False, "padding": "longest"} if len(samples) > 30 * RATE else {}
+        inputs = processor(samples, sampling_rate=RATE, return_tensors="pt", return_attention_mask=True, **long)
+        tokens = whisper.generate(**inputs, return_timestamps=bool(long), language=language or None)
+        return processor.batch_decode(tokens, skip_special_tokens=True)[0].strip()
+
+    answers: Answers[str] = Answers({}, {})
+    for file in bar("Transcribing", "file", files):
+        path = epath.Path(cache_folder("answers")) / digest([model, language, file_stamp(file)])
+        if not path.exists() and np.abs(samples := read_sound(file)).max() > _SILENCE and (text := words(samples)):
+            write_whole(path, text.encode())
+        if path.exists():
+            answers.values[file] = path.read_bytes().decode()
+        else:
+            answers.failures[file] = "empty"
+    return answers

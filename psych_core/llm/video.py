@@ -1,0 +1,34 @@
+"""Evenly spaced frames of a video, as parts of a chat message."""
+
+import base64
+import io
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+
+from psych_core.errors import InputError, require
+
+_LONGEST_SIDE = 512
+
+
+def frame_parts(path: Path, count: int) -> list[dict[str, Any]]:
+    """Up to `count` JPEG frames. The video is read twice, since a container's own frame count is unreliable."""
+    try:
+        with av.open(path) as container:
+            require(container.streams.video, f"{path} has no video.")
+            total = sum(packet.size > 0 for packet in container.demux(video=0))
+        wanted = set(((np.arange(count) + 0.5) * total / count).astype(int).tolist())
+        with av.open(path) as container:
+            images = [frame.to_image() for index, frame in enumerate(container.decode(video=0)) if index in wanted]
+    except (av.FFmpegError, OSError):
+        raise InputError(f"{path} is not a video, or is damaged.") from None
+    require(images, f"{path} has no frames.")
+    parts = []
+    for image in images:
+        image.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
+        image.save(content := io.BytesIO(), "JPEG")
+        url = f"data:image/jpeg;base64,{base64.b64encode(content.getvalue()).decode()}"
+        parts.append({"type": "image_url", "image_url": {"url": url}})
+    return parts
