@@ -17,8 +17,7 @@ _USABLE_MEMORY = 0.6
 class Placement:
     """A mesh for a cohort, and the number of lanes: the runs that train at once."""
 
-    def __init__(self, runs: int, lanes: int) -> None:
-        devices = jax.devices()
+    def __init__(self, runs: int, lanes: int, devices: Sequence[Any]) -> None:
         along_runs = max(size for size in range(1, min(runs, lanes) + 1) if len(devices) % size == 0)
         self.mesh = Mesh(np.array(devices).reshape(along_runs, -1), ("run", "data"))
         waves = math.ceil(runs / (lanes // along_runs * along_runs))
@@ -59,7 +58,7 @@ def device_memory() -> int | None:
     return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
 
 
-def lanes_that_fit(bytes_per_run: Callable[[], int]) -> int:
+def lanes_that_fit(bytes_per_run: Callable[[], int], devices: int) -> int:
     """As many runs as memory holds. A CPU gains nothing from training several at once, so it takes one."""
     memory = device_memory()
-    return jax.device_count() * (max(int(_USABLE_MEMORY * memory / bytes_per_run()), 1) if memory else 1)
+    return devices * (max(int(_USABLE_MEMORY * memory / bytes_per_run()), 1) if memory else 1)

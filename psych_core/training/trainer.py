@@ -57,7 +57,10 @@ class _Progress:
 class Trainer:
     """Trains runs of one method on one feed. `lanes` is how many train at once; 0 chooses by the devices."""
 
-    def __init__(self, method: Method, feed: Feed, config: TrainConfig, lanes: int = 0) -> None:
+    def __init__(
+        self, method: Method, feed: Feed, config: TrainConfig, lanes: int = 0, devices: Sequence[Any] = ()
+    ) -> None:
+        self._devices = devices or jax.devices()
         self._method, self._feed, self._config, self._wanted_lanes = method, feed, config, lanes
         self._compiled: tuple[Steps, Lanes] | None = None
 
@@ -109,8 +112,10 @@ class Trainer:
         params, state = self._method.init(runs[0])
         steps = Steps(self._method, self._feed, self._config, params)
         carry = steps.start(params, state)
-        lanes = self._wanted_lanes or lanes_that_fit(lambda: self._bytes_per_run(steps, carry, runs[0]))
-        return steps, Lanes(steps, self._feed, Placement(len(runs), lanes), carry, runs[0].knobs)
+        lanes = self._wanted_lanes or lanes_that_fit(
+            lambda: self._bytes_per_run(steps, carry, runs[0]), len(self._devices)
+        )
+        return steps, Lanes(steps, self._feed, Placement(len(runs), lanes, self._devices), carry, runs[0].knobs)
 
     def _bytes_per_run(self, steps: Steps, carry: Carry, run: Run) -> int:
         """The carry and what the backward pass keeps, found by tracing alone."""

@@ -1,0 +1,65 @@
+"""`mtsp_step` and `sweep`, at Appendix E's sizes."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+
+from benchmarks import inputs
+from benchmarks.workload import Prepared, Settings, our_epochs
+from mtsp_jax.config import Config
+from mtsp_jax.learner import PaperLearner
+from mtsp_jax.scale import load_scale
+from psych_core.data.splits import Fold
+from psych_core.training.batches import in_batches
+from psych_core.training.method import Trained
+from psych_core.training.trainer import Predictor, Trainer
+
+TABLE_2 = ("total", "subscore", "spl", "prior", "full")
+_SPLIT = np.split(np.arange(275), [163, 219])
+
+
+def prepare_step(side: str, settings: Settings) -> Prepared:
+    """An epoch of 163 interviews."""
+    config, data = Config(precision=settings.precision), inputs.embedded(163)
+    learner = PaperLearner(data, load_scale("phq8"), config)
+    (run,), rows = learner.runs(["full"], Fold(0, 0, _SPLIT[0])), np.arange(8)
+    steps = len(in_batches(run.fold.train, config.train.batch_size))
+    if side == "ours":
+
+        def check() -> np.ndarray:
+            exact = PaperLearner(data, load_scale("phq8"), Config(precision="float32"))
+            return Predictor(exact.method, exact.feed, 8)(Trained([], 0, *exact.method.init(run), run.knobs), rows)[
+                "fraction"
+            ]
+
+        return Prepared(
+            our_epochs(Trainer(learner.method, learner.feed, config.train), run, config.train), check, steps
+        )
+
+    from benchmarks.mtsp_torch import TorchCorpus, TorchRun
+
+    twin = TorchRun(TorchCorpus(data, run.knobs), learner.method.init(run)[0], run, config, side == "torch_best")
+    epochs, outputs = itertools.count(), twin.predict(rows, exact=True)
+    return Prepared(lambda: twin.train_epoch(next(epochs)), lambda: outputs, steps)
+
+
+def prepare_sweep(side: str, settings: Settings) -> Prepared:
+    """Table 2, from embeddings to predictions, with the dev set scored after every epoch and no early stop."""
+    seeds, epochs = settings.size(quick=1, cpu=5, accelerator=5), settings.size(quick=4, cpu=10, accelerator=80)
+    config = Config(precision=settings.precision).replace(
+        {"train.epochs": settings.epochs or epochs, "train.patience": 0}
+    )
+    data = inputs.embedded(275)
+    if side != "ours":
+        from benchmarks.mtsp_torch import TorchCorpus, TorchRun
+
+    def job() -> Any:
+        learner = PaperLearner(data, load_scale("phq8"), config)
+        runs = [run for seed in range(settings.seeds or seeds) for run in learner.runs(TABLE_2, Fold(seed, 0, *_SPLIT))]
+        if side == "ours":
+            return [trained.outputs for _, trained in Trainer(learner.method, learner.feed, config.train).fit(runs)]
+        corpus = TorchCorpus(data, runs[0].knobs)
+        return [TorchRun(corpus, learner.method.init(run)[0], run, config, side == "torch_best").fit() for run in runs]
+
+    return Prepared(job, lambda: np.zeros(0))

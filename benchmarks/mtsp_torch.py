@@ -1,0 +1,85 @@
+"""MTSP's training loop in PyTorch."""
+
+import copy
+
+import numpy as np
+import torch
+
+from benchmarks import torch_settings
+from benchmarks.torch_settings import DEVICE
+from benchmarks.twins import mtsp
+from benchmarks.twins.layers import padded
+from mtsp_jax.config import Config
+from mtsp_jax.learner import Embedded
+from mtsp_jax.model.graph import task_edges
+from mtsp_jax.scale import load_scale
+from psych_core.data.splits import Rows
+from psych_core.training.batches import in_batches, shuffled_batches
+from psych_core.training.method import Knobs, Params, Run
+from psych_core.training.trainer import learning_rate
+
+
+class TorchCorpus:
+    """Standardised embeddings and targets, kept on the device."""
+
+    def __init__(self, data: Embedded, knobs: Knobs) -> None:
+        vectors = torch.tensor((data.vectors - knobs["mean"]) / knobs["deviation"], device=DEVICE)
+        self.turns = [vectors[torch.tensor(rows)] for rows in data.turns]
+        self.targets = torch.tensor(data.scores / 3, dtype=torch.float32, device=DEVICE)
+
+
+class TorchRun:
+    """On a CPU the best side sorts each batch into groups of like length. On a GPU it pads to one shape."""
+
+    def __init__(self, corpus: TorchCorpus, params: Params, run: Run, config: Config, best: bool) -> None:
+        self._corpus, self._run, self._config, self._best = corpus, run, config, best
+        self._model = mtsp.Mtsp(params, config, task_edges(load_scale("phq8")), bool(run.knobs["graph"])).to(DEVICE)
+        self._encode = torch_settings.compiled(self._model.encode, best)
+        self._optimiser = torch_settings.optimiser(self._model.parameters(), config.train, best)
+        self._weights, self._pairs = (
+            torch.ones(8, device=DEVICE),
+            torch.tensor(run.knobs["pair_weights"], device=DEVICE),
+        )
+
+    def train_epoch(self, epoch: int) -> None:
+        """One epoch, and the self-paced weights for the next."""
+        config, errors = self._config, []
+        self._model.train()
+        self._optimiser.param_groups[0]["lr"] = learning_rate(config.train, epoch)
+        for rows in shuffled_batches(self._run.fold, epoch, config.train.batch_size):
+            predicted, target = self._forward(rows, self._best), self._corpus.targets[rows]
+            loss = mtsp.loss(predicted, target, self._weights, self._pairs, bool(self._run.knobs["items"]))
+            torch_settings.step(self._model, self._optimiser, loss)
+            errors.append((predicted.detach() - target).square())
+        if self._run.knobs["self_paced"]:
+            pace = np.interp(epoch + 1, [0, config.train.epochs], [config.loss.first_pace, config.loss.last_pace])
+            self._weights = (1 - torch.cat(errors).mean(0) / pace).clamp(min=0)
+        torch_settings.wait()
+
+    @torch.no_grad()
+    def predict(self, rows: Rows, exact: bool = False) -> np.ndarray:
+        """Each item's fraction of its range."""
+        self._model.eval()
+        batches = in_batches(rows, self._config.train.batch_size)
+        return torch.cat([self._forward(batch, self._best and not exact) for batch in batches]).cpu().numpy()
+
+    def fit(self) -> np.ndarray:
+        """Every epoch, then the held-out predictions of the best one."""
+        fold, best = self._run.fold, (np.inf, None)
+        for epoch in range(self._config.train.epochs):
+            self.train_epoch(epoch)
+            error = np.abs((self.predict(fold.dev) - self._corpus.targets[fold.dev].cpu().numpy()).sum(1)).mean()
+            best = (error, copy.deepcopy(self._model.state_dict())) if error < best[0] else best
+        self._model.load_state_dict(best[1])
+        return self.predict(fold.held_out)
+
+    def _forward(self, rows: Rows, best: bool) -> torch.Tensor:
+        turns = [self._corpus.turns[row] for row in rows]
+        order = np.argsort([len(own) for own in turns])
+        groups = in_batches(order, 10 if best and DEVICE == "cpu" else len(rows))
+        multiple = 256 if best and DEVICE == "cuda" else 1
+        with torch_settings.autocast(best):
+            summary = torch.cat(
+                [self._encode(*padded([turns[index] for index in group], multiple)) for group in groups]
+            )
+            return self._model(summary[np.argsort(order)]).float()

@@ -1,0 +1,93 @@
+"""`pmlf_step`: stage 2 with `resnet_transformer`, at the sizes of `mmh.py` on real data."""
+
+import itertools
+from typing import Any
+
+import jax
+import numpy as np
+
+from benchmarks import inputs
+from benchmarks.workload import Prepared, Settings, our_epochs
+from pmlf_jax.config import Config
+from pmlf_jax.recordings import Recordings
+from pmlf_jax.stage_2 import Classification
+from pmlf_jax.variants import Variant
+from psych_core.data.splits import Fold, Rows
+from psych_core.training.batches import shuffled_batches
+from psych_core.training.method import Knobs, Run, Trained
+from psych_core.training.trainer import Predictor, Trainer
+
+
+def stage_2(recordings: Recordings, config: Config) -> tuple[Classification, Run]:
+    """The `full` variant on every example, with four classes in turn."""
+    stage = Classification(recordings, np.eye(4, dtype=bool)[np.arange(recordings.examples) % 4], False, config)
+    return stage, stage.run(
+        "full", Variant(), np.ones((3, recordings.tasks), bool), Fold(0, 0, np.arange(recordings.examples))
+    )
+
+
+def torch_clips(recordings: Recordings, knobs: Knobs, device: str = "cpu") -> Any:
+    """A function from rows to the twin's batch. The frames stay on the device."""
+    import torch
+
+    def standardised(name: str, frames: np.ndarray) -> Any:
+        return torch.tensor((frames - knobs[name]["mean"]) / knobs[name]["deviation"], device=device)
+
+    clips = [
+        {name: standardised(name, x) for name, x in recordings.read(clip).items()}
+        for clip in range(len(recordings.task))
+    ]
+
+    def batch(rows: Rows) -> Any:
+        found: dict[str, list[Any]] = {name: [] for name in recordings.moments}
+        for example, row in enumerate(rows):
+            for place, clip in enumerate(np.flatnonzero(recordings.example == row)):
+                for name, frames in clips[clip].items():
+                    found[name].append((example, place, int(recordings.task[clip]), frames))
+        return found, torch.tensor(rows % 4, device=device)
+
+    return batch
+
+
+def prepare(side: str, settings: Settings) -> Prepared:
+    """A batch is 2 people on a CPU, where PyTorch needs about 2 GB for each, and else 12."""
+    size, steps = 2 if jax.default_backend() == "cpu" else 12, settings.size(quick=2, cpu=2, accelerator=8)
+    config = Config(precision=settings.precision).replace(
+        {"model.width": 256, "train.batch_size": size, "data.memory_gb": 8}
+    )
+    recordings, rows = inputs.recordings(size * steps), np.arange(2)
+    stage, run = stage_2(recordings, config)
+    if side == "ours":
+
+        def check() -> np.ndarray:
+            exact, _ = stage_2(recordings, config.replace({"precision": "float32"}))
+            return Predictor(exact.method, exact.feed, 2)(Trained([], 0, *exact.method.init(run), run.knobs), rows)[
+                "logits"
+            ][:, 0]
+
+        return Prepared(our_epochs(Trainer(stage.method, stage.feed, config.train), run, config.train), check, steps)
+
+    import torch
+
+    from benchmarks import torch_settings
+    from benchmarks.twins.pmlf import Pmlf
+
+    best, device, epochs = side == "torch_best", torch_settings.DEVICE, itertools.count()
+    model, batch = Pmlf(stage.method.init(run)[0], config).to(device), torch_clips(recordings, run.knobs, device)
+    with torch.no_grad():
+        outputs = model.eval()(*batch(rows))[1].cpu().numpy()
+    for extractor in (*model.face, model.audio):
+        extractor.group = 4 if best and device == "cpu" else 0
+        extractor.encode = (
+            torch.compile(extractor.encode, dynamic=True) if best and device == "cuda" else extractor.encode
+        )
+    optimiser = torch_settings.optimiser(model.train().parameters(), config.train, best)
+
+    def job() -> None:
+        for members in shuffled_batches(run.fold, next(epochs), size):
+            with torch_settings.autocast(best):
+                loss, _ = model(*batch(members))
+            torch_settings.step(model, optimiser, loss)
+        torch_settings.wait()
+
+    return Prepared(job, lambda: outputs, steps)

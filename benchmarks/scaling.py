@@ -1,0 +1,74 @@
+"""How MTSP's throughput grows with devices, and falls with the model's width and the corpus's size."""
+
+import dataclasses
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+
+from benchmarks import inputs
+from benchmarks.worker import Worker
+from benchmarks.workload import Prepared, Settings
+from mtsp_jax.config import Config
+from mtsp_jax.learner import PaperLearner
+from mtsp_jax.scale import load_scale
+from psych_core.data.splits import Fold
+from psych_core.report import charts
+from psych_core.training.trainer import Trainer
+
+
+@dataclasses.dataclass(frozen=True)
+class Point(Settings):
+    """One measurement's sizes."""
+
+    devices: int = 1
+    width: int = 200
+    interviews: int = 163
+
+
+def prepare(side: str, point: Point) -> Prepared:
+    """A cohort of seeds on the first `devices` devices. The trainer keeps its programs from call to call."""
+    config = Config(precision=point.precision).replace({"model.width": point.width, "train.epochs": point.epochs})
+    learner = PaperLearner(inputs.embedded(point.interviews), load_scale("phq8"), config)
+    runs = [learner.runs(["full"], Fold(seed, 0, np.arange(point.interviews)))[0] for seed in range(point.seeds)]
+    trainer = Trainer(learner.method, learner.feed, config.train, devices=jax.devices()[: point.devices])
+    return Prepared(lambda: list(trainer.fit(runs)), lambda: np.zeros(0))
+
+
+def measure(settings: Settings, plot: Path) -> list[dict[str, Any]]:
+    """One axis at a time. A CPU counts as one device, since simulated ones share its cores."""
+    most = 1 if jax.default_backend() == "cpu" else jax.device_count()
+    seeds, epochs = settings.size(quick=1, cpu=2, accelerator=32), settings.size(quick=1, cpu=2, accelerator=20)
+    base = Point(settings.quick, settings.precision, seeds=seeds, epochs=epochs, devices=most)
+    axes = {
+        "devices": [2**power for power in range(most.bit_length())],
+        "width": [100, 200, 400],
+        "interviews": [80, 163, 650],
+    }
+    rows, seconds = [], {}
+    for axis, values in axes.items():
+        for point in (dataclasses.replace(base, **dict[str, Any]({axis: value})) for value in values):
+            if point not in seconds:
+                with tempfile.TemporaryDirectory() as cache:
+                    worker = Worker("scaling", "ours", point, cache)
+                    seconds[point] = [worker("time")[0] for _ in range(2)][-1]
+                    worker.close()
+            rates = {
+                "runs_per_minute": 60 * seeds * epochs / Config.train.epochs / seconds[point],
+                "examples_per_second": seeds * epochs * point.interviews / seconds[point],
+            }
+            rows.append({"axis": axis, "device": jax.devices()[0].device_kind} | dataclasses.asdict(point) | rates)
+    with charts.style():
+        figure, panels = charts.panels(2 * len(axes), columns=len(axes))
+        pairs = [(rate, axis) for rate in ("runs_per_minute", "examples_per_second") for axis in axes]
+        for panel, (rate, axis) in zip(panels, pairs, strict=True):
+            points = pd.DataFrame([row for row in rows if row["axis"] == axis])
+            panel.plot(points[axis], points[rate], "o-")
+            panel.set(
+                xlabel=axis, ylabel=rate.replace("_", " "), xticks=points[axis], ylim=(0, 1.1 * points[rate].max())
+            )
+        figure.savefig(plot)
+    return rows

@@ -1,0 +1,1 @@
+"""The same models in ordinary PyTorch, for the parity tests and the timings."""

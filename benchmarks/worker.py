@@ -1,0 +1,79 @@
+"""One side of one workload in a process of its own, so that its memory and its caches are its own."""
+
+import importlib
+import multiprocessing
+import os
+import resource
+import sys
+import time
+from multiprocessing.connection import Connection
+from typing import Any
+
+import jax
+
+from benchmarks.workload import Settings
+from psych_core.cache import ENVIRONMENT_VARIABLE
+from psych_core.devices import keep_compiled_programs
+
+_PREPARE = {
+    "encode": "encode.prepare",
+    "mtsp_step": "mtsp.prepare_step",
+    "pmlf_step": "pmlf.prepare",
+    "sweep": "mtsp.prepare_sweep",
+    "scaling": "scaling.prepare",
+}
+
+
+class Worker:
+    """Call it with `time`, `check` or `memory`."""
+
+    def __init__(self, workload: str, side: str, settings: Settings, cache: str) -> None:
+        context = multiprocessing.get_context("spawn")
+        self._pipe, theirs = context.Pipe()
+        caches = {ENVIRONMENT_VARIABLE: cache, "TORCHINDUCTOR_CACHE_DIR": f"{cache}/torch"}
+        variables = caches | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+        self._process = context.Process(target=_serve, args=(workload, side, settings, variables, theirs), daemon=True)
+        self._process.start()
+        theirs.close()
+        self._pipe.recv()
+
+    def __call__(self, request: str) -> Any:
+        self._pipe.send(request)
+        return self._pipe.recv()
+
+    def close(self) -> None:
+        """Ends the process."""
+        self._process.kill()
+        self._process.join()
+
+
+def _serve(workload: str, side: str, settings: Settings, variables: dict[str, str], pipe: Connection) -> None:
+    os.environ.update(variables)
+    keep_compiled_programs()
+    compiling = [0.0]
+
+    def count(event: str, duration_secs: float, **_: Any) -> None:
+        compiling[0] += duration_secs * event.endswith(("backend_compile_duration", "jaxpr_to_mlir_module_duration"))
+
+    jax.monitoring.register_event_duration_secs_listener(count)
+    module, function = _PREPARE[workload].split(".")
+    prepared = getattr(importlib.import_module(f"benchmarks.{module}"), function)(side, settings)
+    pipe.send(None)
+    while request := pipe.recv():
+        if request == "time":
+            start, compiling[0] = time.perf_counter(), 0.0
+            prepared.job()
+            pipe.send(((time.perf_counter() - start) / prepared.units, compiling[0]))
+        elif request == "check":
+            with jax.default_matmul_precision("highest"):
+                pipe.send(prepared.check())
+        else:
+            pipe.send(_peak_gigabytes(side))
+
+
+def _peak_gigabytes(side: str) -> float:
+    """The device's on an accelerator, and else the whole process's."""
+    if side != "ours" and sys.modules["torch"].cuda.is_available():
+        return sys.modules["torch"].cuda.max_memory_allocated() / 1e9
+    resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return (jax.local_devices()[0].memory_stats() or {}).get("peak_bytes_in_use", resident) / 1e9
