@@ -1,0 +1,20 @@
+import os
+
+import hypothesis
+import pytest
+
+from psych_core.devices import keep_compiled_programs
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cache(tmp_path_factory):
+    """One cache for all workers and their subprocesses, so that a program is compiled once."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MTSP_PMLF_CACHE", str(folder))
+        keep_compiled_programs()
+        yield folder

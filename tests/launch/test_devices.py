@@ -1,0 +1,110 @@
+import os
+import socket
+import subprocess
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+
+from mtsp_jax.evidence.learner import EvidenceLearner
+from mtsp_jax.learner import PaperLearner
+from pmlf_jax.feed import Descriptions
+from pmlf_jax.model.backbones import BACKBONES
+from pmlf_jax.stage_1 import Pretraining
+from benchmarks import inputs
+from benchmarks.pmlf import stage_2
+from psych_core.data.splits import Fold
+from psych_core.packing import pack
+from psych_core.text.bert import Bert
+from psych_core.text.checkpoint import Checkpoint
+from psych_core.text.embedder import lay_out
+from psych_core.training.steps import Steps
+from tests.support import (
+    PHQ8,
+    ROOT,
+    SMALL_MTSP,
+    SMALL_PMLF,
+    TINY_BERT,
+    command,
+    flags,
+    launch,
+    manifest,
+    mtsp_config,
+    pmlf_config,
+)
+
+
+def on_cpus(count):
+    return os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(count)}
+
+
+@pytest.mark.parametrize("method", ["mtsp", "pmlf"])
+def test_eight_devices_and_two_processes_give_one_devices_predictions(tmp_path, method):
+    """Two seeds on eight devices use both axes of the mesh. One seed on two processes splits each batch."""
+    if method == "mtsp":
+        arguments = ["--config=configs/phq8.py", *flags(SMALL_MTSP)]
+    else:
+        pd.read_csv(path := manifest(tmp_path)).drop(columns="text").to_csv(path, index=False)
+        arguments = [
+            "--config=configs/custom_clips.py",
+            *flags(SMALL_PMLF | {"data.path": path, "model.linear_blend": False}),
+        ]
+    for count in (1, 8):
+        done = launch("train", *arguments, "--config.seeds=0,1", f"--workdir={tmp_path}/{count}", env=on_cpus(count))
+        assert done.returncode == 0, done.stderr
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        joined = [f"--coordinator=127.0.0.1:{free.getsockname()[1]}", "--processes=2", "--config.checkpoint_seconds=0"]
+    hosts = [
+        subprocess.Popen(
+            command("train", *arguments, *joined, f"--process_id={n}", f"--workdir={tmp_path}/2"),
+            cwd=ROOT,
+            env=on_cpus(1),
+        )
+        for n in (0, 1)
+    ]
+    try:
+        assert [host.wait(400) for host in hosts] == [0, 0]
+    finally:
+        for host in hosts:
+            host.kill()
+    one, eight, two = (pd.read_csv(tmp_path / f"{name}/predictions.csv") for name in (1, 8, 2))
+    np.testing.assert_allclose(eight.prediction, one.prediction, atol=1e-3)
+    np.testing.assert_allclose(two.prediction, one.prediction[one.seed == 0], atol=1e-3)
+
+
+def learner_and_run(name):
+    fold, changes = Fold(0, 0, np.arange(4)), {"precision": "bfloat16"}
+    if name in ("full", "evidence"):
+        data, config = inputs.embedded(4), mtsp_config(changes)
+        extra = ["a b"] * len(data.vectors), [data.vectors[:1]] * 8, list("abcd")
+        learner = PaperLearner(data, PHQ8, config) if name == "full" else EvidenceLearner(data, *extra, PHQ8, config)
+        return learner, learner.runs([name], fold)[0]
+    data = inputs.recordings(1, seconds=(1, 2))
+    if name == "stage_1":
+        stage = Pretraining(
+            data, Descriptions(np.eye(27, dtype=np.float32), np.arange(1, 27)), data.example, pmlf_config(changes)
+        )
+        return stage, stage.run(name, fold, np.ones(5, bool))
+    return stage_2(data, pmlf_config(changes | {"model.backbone": name}))
+
+
+@pytest.mark.parametrize("name", ["full", "evidence", "stage_1", *BACKBONES])
+def test_every_train_step_lowers_for_tpu_and_cuda(name, monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")  # Takes the accelerators' shapes and scan.
+    learner, run = learner_and_run(name)
+    params, state = learner.method.init(run)
+    steps, part = Steps(learner.method, learner.feed, mtsp_config().train, params), learner.feed.plan(run.fold.train)[0]
+
+    def step(carry, knobs, part, tables):
+        return steps.update(steps.accumulate(carry, knobs, tables, part, np.uint32(0))[0], 1e-3, True)
+
+    lanes = jax.tree.map(lambda x: np.stack([x, x]), (steps.start(params, state), run.knobs, part))
+    exported = jax.export.export(jax.jit(jax.vmap(step, (0, 0, 0, None))), platforms=["tpu", "cuda"])
+    assert "dot_general" in exported(*lanes, learner.feed.tables).mlir_module()
+
+
+def test_the_encoder_lowers_for_tpu_and_cuda():
+    checkpoint, packed = Checkpoint(TINY_BERT), lay_out([[2, 5, 3]], pack([3], 16, 4), 1, 16)
+    exported = jax.export.export(jax.jit(Bert(checkpoint.shape, "cls", "bfloat16").apply), platforms=["tpu", "cuda"])
+    assert "bf16" in exported({"params": checkpoint.params()}, packed).mlir_module()

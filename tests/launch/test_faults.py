@@ -1,0 +1,67 @@
+import resource
+import signal
+import subprocess
+import time
+
+import pytest
+
+from tests.support import MARKER, ROOT, SMALL_MTSP, SMALL_PMLF, command, flags, interviews, launch, manifest
+
+
+def interrupt(arguments, workdir, pattern, how):
+    """Sends a signal as soon as the run folder has a file like `pattern`."""
+    process = subprocess.Popen(
+        command("train", *arguments, f"--workdir={workdir}"), cwd=ROOT, stderr=subprocess.PIPE, text=True
+    )
+    while process.poll() is None and not any(workdir.glob(pattern)):
+        time.sleep(0.01)
+    process.send_signal(how)
+    log = process.communicate()[1]
+    assert process.returncode in (-how, 128 + how), log
+    assert "Traceback" not in log
+    return log
+
+
+@pytest.mark.parametrize("method", ["mtsp", "pmlf"])
+def test_kills_and_a_full_disk_end_with_the_uninterrupted_predictions(tmp_path, method):
+    if method == "mtsp":
+        interviews().to_csv(path := tmp_path / "t.csv", index=False)
+        arguments = ["--config=configs/phq8.py", *flags(SMALL_MTSP | {"data.path": path, "train.epochs": 5})]
+        stops = [("checkpoints/full/*/000002", signal.SIGTERM)]
+    else:
+        fields = SMALL_PMLF | {"data.path": manifest(tmp_path), "train.epochs": 5, "pretrain.epochs": 5}
+        arguments = ["--config=configs/custom_clips.py", *flags(fields)]
+        stops = [("checkpoints/stage1/*/000002", signal.SIGKILL), ("checkpoints/full/*/000002", signal.SIGKILL)]
+    whole, workdir = launch("train", *arguments, f"--workdir={tmp_path}/whole"), tmp_path / "broken"
+    assert whole.returncode == 0, whole.stderr
+    arguments.append("--config.checkpoint_seconds=0")
+    logs = [interrupt(arguments, workdir, pattern, how) for pattern, how in stops]
+    if method == "mtsp":
+        assert "Stopped" in logs[0]
+        full = launch(
+            "train",
+            *arguments,
+            f"--workdir={workdir}",
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (6000, 6000)),
+        )
+        assert full.returncode == 1
+        assert "could not be written" in full.stderr
+        assert "Traceback" not in full.stderr
+    resumed = launch("train", *arguments, f"--workdir={workdir}")
+    assert resumed.returncode == 0, resumed.stderr
+    assert (workdir / "predictions.csv").read_bytes() == (tmp_path / "whole/predictions.csv").read_bytes()
+    assert MARKER not in "".join([*logs, whole.stdout, whole.stderr, resumed.stderr])
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [
+        ("--config.data.path=/absent", "data.path: /absent does not exist"),
+        ("--config.train.epoch=1", "Did you mean train.epochs"),
+    ],
+)
+def test_a_mistake_is_one_short_line(flag, message):
+    done = launch("train", "--config=configs/phq8.py", flag)
+    assert done.returncode == 1
+    assert len(done.stderr.splitlines()) == 1
+    assert message in done.stderr

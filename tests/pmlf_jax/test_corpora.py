@@ -1,0 +1,96 @@
+import tarfile
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import pmlf_jax
+from pmlf_jax.config import ClipDataConfig
+from pmlf_jax.data.corpus import index_corpus, load_corpus
+from psych_core import InputError
+from tests.support import manifest, pmlf_config
+
+
+def read(path, **options):
+    config = ClipDataConfig(**options)
+    return load_corpus(index_corpus(str(path), config), config)
+
+
+def test_a_manifest_as_people_save_it(tmp_path):
+    clean, table = read(manifest(tmp_path, 10)), pd.read_csv(tmp_path / "manifest.csv")
+    table.loc[2, ["label", "task"]] = " ILL ", "Watch"
+    table["face"], table["clip"] = ".\\" + table.face, "1.0"
+    content = "Study 1\n\n" + table.rename(columns=str.upper).to_csv(sep=";", index=False, lineterminator="\r\n")
+    (tmp_path / "other.csv").write_bytes(content.encode("gb18030"))
+    other = read(tmp_path / "other.csv", encoding="gb18030")
+    assert (other.classes, other.tasks, other.modalities) == (
+        ("ill", "健康"),
+        ("talk", "watch"),
+        ("face", "audio", "text"),
+    )
+    np.testing.assert_array_equal(other.labels, clean.labels)
+    np.testing.assert_array_equal(other.recordings.read(3)["face"], clean.recordings.read(3)["face"])
+    np.testing.assert_allclose(other.recordings.read(0)["audio"], np.load(tmp_path / "0_talk.npy"), rtol=1e-6)
+
+
+def test_every_bad_row_is_listed_at_once(tmp_path):
+    table = pd.read_csv(manifest(tmp_path, 10))
+    table.loc[0, "face"], table.loc[3, "label"] = "absent.csv", "other"
+    (tmp_path / "2_watch.csv").write_text("success,AU04_r,AU06_r,AU12_r\n0,1,1,1\n")
+    np.save(tmp_path / "3_talk.npy", np.ones((9, 6)))
+    (tmp_path / "4_talk.npy").write_bytes(b"junk")
+    table.to_csv(tmp_path / "manifest.csv", index=False)
+    with pytest.raises(InputError) as error:
+        read(tmp_path / "manifest.csv")
+    lines = dict(line.split(", row ")[1].split(": ", 1) for line in str(error.value).splitlines())
+    causes = {"2": "does not exist", "5": "another label", "6": "no usable frame", "9": "6 features", "11": "damaged"}
+    assert lines.keys() == causes.keys()
+    assert all(cause in lines[row] for row, cause in causes.items())
+
+
+def test_a_class_too_small_to_split(tmp_path):
+    table = pd.read_csv(manifest(tmp_path, 10)).drop(columns="split")
+    table.loc[table.id == "p4", "label"] = "rare"
+    table.to_csv(tmp_path / "manifest.csv", index=False)
+    with pytest.raises(InputError, match="row 10: the class rare is too small"):
+        pmlf_jax.prepare(pmlf_config({"data.path": tmp_path / "manifest.csv"}))
+
+
+def test_the_mmh_release(tmp_path):
+    for split, label, shape in (("train", 0, (250, 13)), ("val", 3, (13, 250)), ("test", 2, (250, 13))):
+        folder = tmp_path / f"c/{split}1"
+        folder.mkdir(parents=True)
+        (tmp_path / f"{split}path").mkdir()
+        np.save(folder / "combined_mfcc.npy", np.ones(shape))
+        np.save(folder / "t.npy", np.ones((2, 7)))
+        (folder / "video.csv").write_text("AU01_r\n" + "1\n" * 20)
+        for kind, file in (("audio", "combined_mfcc.npy"), ("text", "t.npy"), ("video", "video.csv")):
+            (tmp_path / f"{split}path/{split}{kind}path.txt").write_text(f"/c\\{split}1\\{file} {label}\n\n")
+    (tmp_path / "pretrainpath").mkdir()
+    (tmp_path / "c/train1/d.txt").write_text("A calm face.")
+    (tmp_path / "pretrainpath/trainvideo.txt").write_text("c/train1/video.csv\n")
+    (tmp_path / "pretrainpath/traintext.txt").write_text("c/train1/d.txt\n")
+    corpus = read(tmp_path, window_seconds=1)
+    assert [corpus.classes[k] for k in corpus.labels.argmax(1)] == ["MD", "HC", "ANX"]
+    assert corpus.recordings.example.tolist() == [0, 0, 0, 1, 1, 1, 2, 2, 2, -1]
+    assert corpus.recordings.moments["audio"].length.sum() == 750
+    assert (corpus.descriptions[-1], corpus.owner[-1]) == ("A calm face.", 0)
+    with pytest.raises(InputError, match="which task a frame belongs to"):
+        pmlf_jax.prepare(pmlf_config({"data.path": tmp_path, "variants": "no_task_reading"}))
+
+
+def test_edaic_from_an_archive_whose_video_ends_early(tmp_path):
+    files = {
+        "300_Transcript.csv": "Start_Time,End_Time,Text,Confidence\n1,2,hello,0.9\n50,51,late,0.9\n3,4,,0.9\n",
+        "features/300_OpenFace2.1.0_Pose_gaze_AUs.csv": "frame,timestamp,confidence,success,AU01_r\n1,0,1,1,2\n2,0.03,1,1,4\n",
+        "features/300_OpenSMILE2.3.0_mfcc.csv": "name;frameTime;pcm_fftMag_mfcc[0]\n'u';0;1\n'u';30;2\n",
+    }
+    with tarfile.open(tmp_path / "300_P.tar.gz", "w:gz") as archive:
+        for name, text in files.items():
+            (tmp_path / "member").write_text(text)
+            archive.add(tmp_path / "member", f"300_P/{name}")
+    (tmp_path / "train_split.csv").write_text("Participant_ID,Gender,PHQ_Binary,PHQ_Score\n300,male,0,10\n")
+    corpus = read(tmp_path)
+    assert (corpus.classes, corpus.words) == (("depressed",), ["hello", "", "late"])
+    assert [found.length.tolist() for found in corpus.recordings.moments.values()] == [[1, 0, 0], [1, 1, 0]]
+    assert corpus.recordings.read(0)["face"].tolist() == [[3]]

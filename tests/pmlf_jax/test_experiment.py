@@ -1,0 +1,91 @@
+import shutil
+from pathlib import Path
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+
+import pmlf_jax
+from psych_core import InputError
+from tests.browser import inspect_page
+from tests.support import MARKER, held_out, manifest, pmlf_config
+
+
+@pytest.fixture(scope="module")
+def path(tmp_path_factory):
+    path = manifest(tmp_path_factory.mktemp("corpus"))
+    table = pd.read_csv(path)
+    table.assign(description=[f"A {'abcd'[row % 4]} face, {MARKER}." for row in table.index]).to_csv(path, index=False)
+    return path
+
+
+@pytest.fixture(scope="module")
+def experiment(path, tmp_path_factory):
+    """Stage 2 does not move, so its models are what it started from."""
+    changes = {
+        "variants": "full,baseline,no_contrastive,no_task_*,modalities_a",
+        "train.learning_rate": 0,
+        "loss.guidance": 0.5,
+    }
+    config = pmlf_config(changes | {"data.path": path, "uncertainty.level": 0.6, "model.linear_blend": True})
+    return pmlf_jax.train(config, tmp_path_factory.mktemp("run"))
+
+
+def test_each_tasks_extractor_starts_from_stage_1(experiment):
+    first = experiment._model("stage1", (0, 0)).params["face"]
+    for variant, starts_there in (("full", True), ("baseline", False), ("no_task_talk", False)):
+        faces = experiment._model(variant, (0, 0)).params["face"]
+        same = jax.tree.map(lambda one, stacked: len(stacked) == 2 and (stacked == one).all(), first, faces)
+        assert all(jax.tree.leaves(same)) == starts_there
+
+
+def test_variants_switch_their_losses_and_references_run(experiment):
+    assert list(experiment.metrics)[3:] == ["no_task_talk", "no_task_watch", "modalities_a", "majority", "logistic"]
+    logs = {name: experiment._history(name, (0, 0))[0] for name in experiment.variants}
+    assert [name for name in logs if logs[name]["face_audio"] > 0] == ["full", "no_task_watch"]
+    assert logs["full"]["guidance"] > 0 == logs["baseline"]["guidance"]
+    assert experiment.metrics["logistic"]["test"]["macro_f1"]["mean"] == 1
+    assert experiment.metrics["majority"]["test"]["macro_f1"]["mean"] == pytest.approx(1 / 3)
+
+
+def test_prediction_needs_no_description_or_label(experiment, path, tmp_path):
+    moved, expected = pmlf_jax.load(shutil.copytree(experiment.path, tmp_path / "moved")), held_out(experiment, "full")
+    new = pd.read_csv(path).drop(columns=["description", "label", "split"])
+    new.to_csv(path.with_name("new.csv"), index=False)
+    found = moved.predict(path.with_name("new.csv"), evidence=True).set_index("id")
+    assert list(found)[:4] == ["ill", "健康", "label", "label_set"]
+    np.testing.assert_allclose(found.loc[expected.index, expected.columns], expected, atol=1e-5)
+
+    new.drop(columns="audio").to_csv(path.with_name("mute.csv"), index=False)
+    mute = moved.predict(path.with_name("mute.csv")).set_index("id")
+    fall = [found.loc[name, label] - mute.loc[name, label] for name, label in found.label.items()]
+    np.testing.assert_allclose(found.effect_audio, fall, atol=1e-5)
+    new.assign(task=new.task + "s").to_csv(path.with_name("other.csv"), index=False)
+    with pytest.raises(InputError, match="knows no task talks"):
+        moved.predict(path.with_name("other.csv"))
+
+
+def test_the_report_opens_and_no_text_is_stored(experiment):
+    page = inspect_page(experiment.path / "report.html")
+    assert page.figures == 6
+    assert page.text.index("macro-F1") < page.text.index("recall 健康") < page.text.index("accuracy")
+    assert all(title in page.text for title in ("Table 4", "Confound check", "conformal class sets", "task watch"))
+    assert not [
+        file for file in Path(experiment.path).rglob("*") if file.is_file() and MARKER.encode() in file.read_bytes()
+    ]
+
+
+def test_several_labels_a_class_subset_and_no_stage_1(tmp_path, capsys):
+    random, rows = np.random.default_rng(0), []
+    for person, label in enumerate(["a", "b", "a; b", "c"] * 15):
+        np.save(tmp_path / f"{person}.npy", random.normal([3 * ("a" in label), 3 * ("b" in label)], 0.3, (4, 2)))
+        rows.append({"id": person, "label": label, "face": f"{person}.npy"})
+    pd.DataFrame(rows).to_csv(tmp_path / "m.csv", index=False)
+    changes = {"train.epochs": 15, "train.learning_rate": 0.02, "sweep": "model.multi_label=true,false,classes=a,c"}
+    experiment = pmlf_jax.train(pmlf_config(changes | {"data.path": tmp_path / "m.csv"}), tmp_path / "run")
+    assert "Stage 1 is skipped" in capsys.readouterr().err
+    assert list(held_out(experiment, "full[classes=a,c]")) == ["a", "c"]
+    assert experiment.metrics["full[model.multi_label=false]"]["test"]["accuracy"]["mean"] == 0.75
+    assert experiment.metrics["full"]["test"]["accuracy"]["mean"] == 1
+    assert experiment.predict(tmp_path / "m.csv").label[:4].tolist() == ["a", "b", "a;b", "c"]

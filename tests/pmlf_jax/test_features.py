@@ -1,0 +1,112 @@
+from collections import Counter
+
+import av
+import librosa
+import numpy as np
+import pytest
+import soundfile
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pmlf_jax.features import audio, openface
+from pmlf_jax.features.descriptions import names_a_diagnosis, template
+from pmlf_jax.features.frames import Frames, read_array
+from psych_core import InputError
+from psych_core.data.sound import read_sound
+
+USUAL = ("landmarks", "pose", "gaze", "action_units")
+
+
+def read_face(text, counts=None):
+    return openface.read_openface(text.encode(), "face.csv", USUAL, Counter() if counts is None else counts)
+
+
+@pytest.mark.parametrize("samples", [1000, 45_000])
+def test_mfccs_match_librosa(samples):
+    sound = (np.sin(np.arange(samples) ** 1.3 / 90) + np.random.default_rng(0).normal(0, 0.02, samples)).astype(
+        np.float32
+    )
+    sound[samples // 2 :] *= 1e-5
+    expected = librosa.feature.mfcc(y=sound, sr=16_000, n_mfcc=13, n_fft=400, hop_length=160, n_mels=40).T
+    np.testing.assert_allclose(audio.mfcc(sound), expected, atol=5e-3)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "rate", "channels"), [("wav", 8000, 1), ("flac", 48_000, 2), ("mp3", 44_100, 2), ("m4a", 44_100, 1)]
+)
+def test_any_format_rate_and_channel_count(tmp_path, suffix, rate, channels):
+    tone, path = np.sin(2 * np.pi * 440 * np.arange(rate) / rate, dtype=np.float32) / 2, tmp_path / f"a.{suffix}"
+    if suffix == "m4a":
+        with av.open(path, "w") as container:
+            stream, frame = (
+                container.add_stream("aac", rate, layout="mono"),
+                av.AudioFrame.from_ndarray(tone[None], "fltp", "mono"),
+            )
+            frame.sample_rate = rate
+            container.mux([*stream.encode(frame), *stream.encode(None)])
+    else:
+        soundfile.write(path, np.tile(tone[:, None], channels), rate)
+    sound = read_sound(path)
+    assert len(sound) == pytest.approx(16_000, abs=900)
+    assert np.abs(np.fft.rfft(sound, 16_000)).argmax() == 440
+
+
+def test_openface_defects():
+    counts, header = Counter(), "frame, face_id, timestamp, confidence, success, pose_Tz, x_0, X_0, Z_0, AU12_r\n"
+    rows = [
+        "1,0,0.00,0.9,1,900,7,7,7,7", "1,1,0.00,0.8,1,500,1,50,60,2", "2,0,0.05,0.9,1,500,3,50,60,4",
+        "3,0,0.10,0.9,0,500,9,9,9,9", "4,0,0.15,0.6,1,500,9,9,9,9", "5,0,0.20,0.9,1,-nan(ind),9,9,9,9", "6,0,0.25,0.9,1,500",
+    ]  # fmt: skip
+    frames = read_face(header + "\n".join(rows), counts)
+    assert frames.names == ("au12_r", "pose_tz", "x_0")
+    np.testing.assert_array_equal(frames.values, [[2, 500, 1], [4, 500, 3], *[[np.nan] * 3] * 4])
+    assert sorted(counts.values()) == [1, 4]
+    np.testing.assert_array_equal(openface.at_rate(frames, 10).values[:, 0], [3, np.nan, np.nan])
+
+
+@given(
+    st.lists(st.tuples(*[st.floats(0, 5, width=32)] * 2), min_size=1, max_size=5),
+    st.sampled_from([",", ", ", ",  ", ";", "\t"]),
+    st.booleans(),
+)
+def test_openface_in_any_saved_form(rows, separator, decorated):
+    body = "\r\n".join(separator.join(map(repr, row)) for row in rows)
+    header = f"\ufeffExport\n\n au01_R{separator}AU02_r\n\n" if decorated else f"AU01_r{separator.strip(' ')}AU02_r\n"
+    np.testing.assert_allclose(
+        read_face(header + (body.replace(".", ",") if separator == ";" else body)).values, rows, rtol=1e-6
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("success,AU01_r\n0,1\n", "no usable frame"),
+        ("success,AU01_r,AU02_r\n1,0,5,1,5\n", "decimal commas"),
+        ("timestamp,face_detection,gaze_yaw,action_units\n0,1,2,3\n", "OpenFace 3.0"),
+        ("a,b\n1,2\n", "none of OpenFace's columns"),
+    ],
+)
+def test_openface_refusals(text, message):
+    with pytest.raises(InputError, match=message):
+        read_face(text)
+
+
+def test_opensmile_and_arrays(tmp_path):
+    content = b"name;frameTime;pcm_fftMag_mfcc[0];pcm_fftMag_mfcc[1]\n'unknown';0.0;1.5;2\n'unknown';0.01;3;4\n"
+    np.testing.assert_array_equal(audio.read_opensmile(content, "a.csv").values, [[1.5, 2], [3, 4]])
+    np.save(tmp_path / "a.npy", np.ones((13, 40)))
+    assert read_array(tmp_path / "a.npy", 13).values.shape == (40, 13)
+    np.save(tmp_path / "a.npy", np.array([{}]), allow_pickle=True)
+    with pytest.raises(InputError, match="not a NumPy array of numbers"):
+        read_array(tmp_path / "a.npy")
+
+
+def test_templates_and_leaking_descriptions():
+    face = Frames(np.array([[0.5, 0, 1], [0.5, 0, 3]]), ("au04_r", "au06_r", "au12_r"))
+    assert template(face) == "The face shows a slight frown and a strong smile. The smile grows."
+    assert template(Frames(face.values)) == ""
+    assert [names_a_diagnosis(text) for text in ("Signs of depression.", "像抑郁症", "Lip corner depressor.")] == [
+        True,
+        True,
+        False,
+    ]

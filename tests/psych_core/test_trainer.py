@@ -1,0 +1,143 @@
+import dataclasses
+
+import jax
+import numpy as np
+import pytest
+import torch
+from etils import epath
+
+from mtsp_jax.learner import Embedded, PaperLearner
+from psych_core.config import TrainConfig
+from psych_core.data.splits import Fold
+from psych_core.dropout import Dropout
+from psych_core.training import mesh
+from psych_core.training.archive import Archive
+from psych_core.training.batches import shuffled_batches
+from psych_core.training.method import Method, Part, Run
+from psych_core.training.trainer import Trainer
+from tests.support import PHQ8, mtsp_config
+
+RANDOM = np.random.default_rng(0)
+X, Y = RANDOM.normal(size=(31, 3)).astype(np.float32), RANDOM.normal(size=31).astype(np.float32)
+CONFIG = TrainConfig(epochs=6, batch_size=8, learning_rate=0.1, weight_decay=0.01, clip_norm=0.5, patience=0)
+
+
+class LineFeed:
+    tables = (X, Y)
+
+    def plan(self, rows):
+        parts = np.pad(rows + 1, (0, -len(rows) % 3)).reshape(-1, 3).astype(np.int32)
+        return [Part(part, np.float32(1 / len(rows)), ()) for part in parts]
+
+    def gather(self, tables, part):
+        return tables[0][part.example], tables[1][part.example], (part.example > 0) * part.share
+
+
+LINE = Method(
+    init=lambda run: ({"w": np.ones(3, np.float32)}, {}),
+    loss=lambda p, state, b, key, knobs: (knobs["gain"] * ((b[0] @ p["w"] - b[1]) ** 2 * b[2]).sum(), (state, {})),
+    predict=lambda p, state, b, knobs: {"y": b[0] @ p["w"]},
+    score=lambda outputs, run: float(np.abs(outputs["y"] - Y[run.fold.dev + 1]).mean()),
+)
+
+
+def line_run(seed=0, gain=1.0, dev=0):
+    return Run(f"gain{gain}", Fold(seed, 0, np.arange(20), np.arange(20, 20 + dev)), {"gain": np.float32(gain)})
+
+
+def fit(runs, config=CONFIG, lanes=0, archive=None, method=LINE):
+    return {run.name: trained for run, trained in Trainer(method, LineFeed(), config, lanes).fit(runs, archive)}
+
+
+def test_steps_match_pytorch_adamw_with_clipping_and_cosine():
+    run, w = line_run(), torch.ones(3, requires_grad=True)
+    optimiser = torch.optim.AdamW([w], 0.1, weight_decay=0.01)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, 6, 0.05)
+    for epoch in range(6):
+        for rows in shuffled_batches(run.fold, epoch, 8):
+            optimiser.zero_grad()
+            (torch.tensor(X[rows + 1]) @ w - torch.tensor(Y[rows + 1])).square().mean().backward()
+            torch.nn.utils.clip_grad_norm_([w], 0.5)
+            optimiser.step()
+        schedule.step()
+    np.testing.assert_allclose(fit([run])[run.name].params["w"], w.detach(), atol=1e-4)
+
+
+def test_early_stopping_keeps_the_best_epoch():
+    run = line_run(dev=10)
+    trained = fit([run], dataclasses.replace(CONFIG, epochs=60, patience=3))[run.name]
+    assert len(trained.history) == trained.best_epoch + 4 < 60
+    assert LINE.score(trained.outputs, run) == pytest.approx(min(logs["dev"] for logs in trained.history))
+
+
+def test_a_nan_run_fails_and_spoils_neither_its_neighbour_nor_its_successor(tmp_path):
+    runs, archive = [line_run(gain=np.nan), line_run(), line_run(1), line_run(2)], Archive(epath.Path(tmp_path))
+    together = fit(runs, lanes=2, archive=archive)
+    assert together[runs[0].name].failed
+    assert archive.model(runs[0].name).failed
+    for run in runs[1:]:
+        np.testing.assert_allclose(together[run.name].params["w"], fit([run])[run.name].params["w"], atol=1e-5)
+
+
+@pytest.mark.parametrize("damaged", [False, True])
+def test_resuming_gives_the_same_bits(tmp_path, damaged):
+    run, archive, scores = line_run(dev=10), Archive(epath.Path(tmp_path), checkpoint_seconds=0), []
+
+    def dies_in_epoch_5(outputs, run):
+        scores.append(LINE.score(outputs, run))
+        if len(scores) == 5:
+            raise OSError
+        return scores[-1]
+
+    dying = LINE._replace(score=dies_in_epoch_5)
+    with pytest.raises(OSError):
+        fit([run], archive=archive, method=dying)
+    for file in tmp_path.glob("checkpoints/*/*/000004/arrays/**/d/*") if damaged else ():
+        file.write_bytes(file.read_bytes()[::-1])
+    resumed, whole = fit([run], archive=archive, method=dying, lanes=1)[run.name], fit([run])[run.name]
+    assert len(scores) == 5 + (3 if damaged else 2)
+    assert resumed.history == whole.history
+    np.testing.assert_array_equal(resumed.params["w"], whole.params["w"])
+    assert next(tmp_path.glob("tensorboard/*/*/events*")).stat().st_size > 0
+
+
+def test_a_cohort_too_large_for_memory_runs_in_parts(monkeypatch):
+    trainer, runs = Trainer(LINE, LineFeed(), CONFIG), [line_run(seed) for seed in range(40)]
+    monkeypatch.setattr(mesh, "device_memory", lambda: 2000)
+    assert 1 < trainer._compile(runs)[1].count < 40
+    assert len(list(trainer.fit(runs))) == 40
+
+
+def test_dropout_has_its_rate_and_ignores_padding():
+    small, large = (Dropout(0.3).apply({}, np.ones(shape), np.uint32(5)) for shape in [(200, 300), (256, 320)])
+    np.testing.assert_array_equal(small, large[:200, :300])
+    assert (small == 0).mean() == pytest.approx(0.3, abs=0.01)
+    assert abs(np.corrcoef(small[1:].ravel(), small[:-1].ravel())[0, 1]) < 0.02
+
+
+@pytest.fixture(scope="module")
+def learner():
+    lengths, scores = RANDOM.integers(3, 30, 30), RANDOM.integers(0, 4, (30, 8)) * 1.0
+    turns = np.split(np.arange(lengths.sum()), np.cumsum(lengths)[:-1])
+    data = Embedded(RANDOM.standard_normal((lengths.sum(), 6), np.float32), turns, scores, scores.sum(1))
+    return PaperLearner(data, PHQ8, mtsp_config())
+
+
+def test_a_run_is_the_same_alone_and_in_a_cohort_and_compiles_once(learner):
+    folds = [Fold(0, 0, np.arange(20), np.arange(20, 25)), Fold(1, 2, np.arange(12, 25), np.arange(9))]
+    runs = [run for fold in folds for run in learner.runs(["total", "spl", "full"], fold)]
+    traces = []
+
+    def counted(*arguments):
+        traces.append(jax.tree.map(np.shape, arguments[2]))
+        return learner.method.loss(*arguments)
+
+    method = learner.method._replace(loss=counted)
+    cohort = {run.name: t for run, t in Trainer(method, learner.feed, learner.train_config, lanes=4).fit(runs)}
+    assert len(traces) == 1
+    for run, alone in Trainer(method, learner.feed, learner.train_config).fit(runs[::-1]):
+        np.testing.assert_allclose(alone.outputs["fraction"], cohort[run.name].outputs["fraction"], atol=2e-4)
+    assert len(traces) == 2
+    assert not np.allclose(
+        cohort[runs[0].name].outputs["fraction"], cohort[runs[2].name].outputs["fraction"], atol=1e-3
+    )

@@ -1,0 +1,111 @@
+"""Small configs and invented corpora."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+import pandas as pd
+
+import mtsp_jax
+import pmlf_jax
+from mtsp_jax.data.demo import demo_interviews
+from mtsp_jax.scale import load_scale
+
+ROOT = Path(__file__).parent.parent
+FIXTURES = ROOT / "tests/fixtures"
+TINY_BERT = str(FIXTURES / "tiny_bert")  # Random weights, and a vocabulary of letters.
+MARKER = "purple zebra umbrella"
+PHQ8 = load_scale("phq8")
+
+SMALL_MTSP = {
+    "encoder.name": TINY_BERT, "model.width": 8, "model.layers": 1, "model.heads": 2, "graph.width": 8,
+    "graph.embedding": 4, "graph.layers": 1, "graph.heads": 2, "train.epochs": 3, "train.batch_size": 8,
+    "train.learning_rate": 0.003, "data.demo_size": 30,
+}  # fmt: skip
+SMALL_PMLF = {
+    "encoder.name": TINY_BERT, "model.backbone": "resnet", "model.width": 8, "model.blocks": 1, "model.layers": 1,
+    "model.heads": 2, "train.epochs": 2, "pretrain.epochs": 2, "train.batch_size": 8, "data.demo_size": 39,
+}  # fmt: skip
+
+
+def mtsp_config(changes=None):
+    return mtsp_jax.Config().replace(SMALL_MTSP | (changes or {}))
+
+
+def pmlf_config(changes=None):
+    return pmlf_jax.Config().replace(SMALL_PMLF | (changes or {}))
+
+
+def flags(fields):
+    return [f"--config.{name}={value}" for name, value in fields.items()]
+
+
+def command(name, *arguments):
+    return [sys.executable, "-m", f"launch.{name}", *map(str, arguments)]
+
+
+def launch(name, *arguments, **options):
+    return subprocess.run(command(name, *arguments), capture_output=True, text=True, cwd=ROOT, timeout=600, **options)
+
+
+def interviews(count=40):
+    """A user's table, with ids that spreadsheets and pages are tempted to run."""
+    rows = [
+        {
+            "id": f"p{row}",
+            "text": f"{one.text}\nParticipant: {MARKER}.",
+            **dict(zip(PHQ8.names, one.scores, strict=True)),
+        }
+        | {"sex": "女男"[row % 2], "split": ("train", "dev", "train", "test", "train")[row % 5], "address": MARKER}
+        for row, one in enumerate(demo_interviews(PHQ8, count, "en"))
+    ]
+    rows[3]["id"], rows[8]["id"] = "=1+1", "<script>"
+    return pd.DataFrame(rows)
+
+
+def manifest(folder, people=30):
+    """Two classes and two tasks, of which one has only a face."""
+    random, rows = np.random.default_rng(0), []
+    for person in range(people):
+        for task in ("watch", "talk"):
+            name, ill = f"{person}_{task}", person % 2
+            face = random.random((random.integers(3, 9), 3)) + np.array([ill, 0, 0])
+            pd.DataFrame(face, columns=["AU04_r", "AU06_r", "AU12_r"]).to_csv(folder / f"{name}.csv", index=False)
+            row = {"id": f"p{person}", "label": ("健康", "ill")[ill], "task": task, "clip": 1, "face": f"{name}.csv"}
+            if task == "talk":
+                np.save(folder / f"{name}.npy", random.normal(ill, size=(random.integers(9, 30), 5)))
+                row |= {"audio": f"{name}.npy", "text": f"{MARKER}. Answer {'abc'[person % 3]}."}
+            rows.append(
+                row | {"sex": "fm"[person % 3 == 0], "split": ("train", "dev", "train", "test", "train")[person % 5]}
+            )
+    pd.DataFrame(rows).to_csv(folder / "manifest.csv", index=False)
+    return folder / "manifest.csv"
+
+
+def jittered(params, scale=0.1):
+    """So that no bias is zero and no scale one."""
+    random = np.random.default_rng(0)
+    return jax.tree.map(lambda p: (p + scale * random.normal(size=p.shape)).astype(np.float32), params)
+
+
+def held_out(experiment, variant, split="test"):
+    rows = experiment.predictions.query("variant == @variant and split == @split")
+    return rows.pivot(index="id", columns="target", values="prediction")
+
+
+def assert_gradients_match(twin, gradients_as_twin, at_least=10):
+    """`gradients_as_twin` maps a twin's parameter names to our gradients in its layout."""
+    compared = 0
+    for name, parameter in twin.named_parameters():
+        if parameter.grad is not None:
+            np.testing.assert_allclose(gradients_as_twin[name], parameter.grad, atol=3e-5, rtol=2e-3, err_msg=name)
+            compared += bool(parameter.grad.any())
+    assert compared >= at_least
+
+
+def in_twin_layout(make_twin, gradients):
+    """A twin copies parameters by an affine map, so the copy of zeros is taken off."""
+    ours, zeros = make_twin(jax.device_get(gradients)), make_twin(jax.tree.map(np.zeros_like, gradients))
+    return {name: (a - b).detach() for (name, a), b in zip(ours.named_parameters(), zeros.parameters(), strict=True)}

@@ -1,0 +1,114 @@
+"""The promises: the public surface, stored run folders, the layering, and every shipped preset."""
+
+import ast
+import inspect
+import re
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import mtsp_jax
+import pmlf_jax
+import psych_core
+from launch.command import configured
+from psych_core.config_files import shipped_names
+from psych_core.fields import dotted
+from psych_core.runs.sweeps import arms
+from tests.support import FIXTURES, ROOT, TINY_BERT, held_out, interviews, launch, manifest
+
+
+def public_surface():
+    for package in (mtsp_jax, pmlf_jax, psych_core):
+        for name in package.__all__:
+            value = getattr(package, name)
+            members = (
+                {f"{name}.{n}": getattr(value, n) for n in dir(value) if n[0] != "_"} if name == "Experiment" else {}
+            )
+            for full, member in ({name: value} | members).items():
+                arguments = inspect.signature(member).parameters if inspect.isfunction(member) else ()
+                yield f"{package.__name__}.{full}" + f"({', '.join(arguments)})" * bool(arguments)
+    for package in (mtsp_jax, pmlf_jax):
+        yield from (f"{package.__name__} --config.{field}" for field in dotted(package.Config()))
+    for script in [*sorted(ROOT.glob("launch/*.py")), ROOT / "benchmarks/run.py"]:
+        flags = re.findall(r'DEFINE_\w+\(\s*"(\w+)"', script.read_text())
+        yield from (f"{script.parent.name}.{script.stem} --{flag}" for flag in flags)
+
+
+def test_the_public_surface_is_as_released():
+    """A line may be added to the file, and arguments to a line's end. Nothing may be taken away."""
+    assert list(public_surface()) == (FIXTURES / "public_surface.txt").read_text().splitlines()
+
+
+def test_the_config_reference_has_every_field():
+    reference = (ROOT / "docs/config.md").read_text()
+    fields = {
+        field.replace("pretrain.", "train.") for package in (mtsp_jax, pmlf_jax) for field in dotted(package.Config())
+    }
+    assert [field for field in fields if f"`{field}`" not in reference] == []
+
+
+@pytest.mark.parametrize("package", [mtsp_jax, pmlf_jax])
+def test_run_folders_of_format_1_open_whole(package, tmp_path):
+    experiment = package.load(shutil.copytree(FIXTURES / f"format_1/{package.__name__}", tmp_path / "run"))
+    interviews(20).to_csv(tmp_path / "t.csv", index=False)
+    path = tmp_path / "t.csv" if package is mtsp_jax else manifest(tmp_path, 20)
+    for variant in experiment.variants:
+        found, expected = (
+            experiment.predict(path, variant, overrides={"encoder.name": TINY_BERT}),
+            held_out(experiment, variant),
+        )
+        np.testing.assert_allclose(found.set_index("id").loc[expected.index, expected.columns], expected, atol=1e-3)
+    assert "Result" in experiment.report().read_text()
+
+
+def test_the_methods_are_apart_and_nothing_imports_launch():
+    allowed = {"psych_core": set(), "mtsp_jax": {"psych_core"}, "pmlf_jax": {"psych_core"}}
+    for package, others in allowed.items():
+        for file in (ROOT / package).rglob("*.py"):
+            nodes = list(ast.walk(ast.parse(file.read_text())))
+            names = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
+            names += [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+            assert {name.split(".")[0] for name in names} & {*allowed, "launch", "benchmarks"} <= {package, *others}, (
+                file
+            )
+
+
+def test_models_trainer_and_benchmarks_import_without_tfds_or_torch():
+    code = "import sys; sys.modules.update(tensorflow_datasets=None, torch=None); import benchmarks.run, benchmarks.mtsp, benchmarks.pmlf"  # noqa: E501
+    assert subprocess.run([sys.executable, "-c", code], cwd=ROOT).returncode == 0
+
+
+@pytest.mark.parametrize("name", shipped_names())
+def test_every_config_and_preset_parses_from_any_folder(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(psych_core.InputError, match="Choose from") as error:
+        psych_core.load_config(f"configs/{name}:absent")
+    for preset in str(error.value).split("Choose from ")[1].rstrip(".").split(", "):
+        _, config = configured(f"configs/{name}:paper,{preset}", {"seeds": "(0, 1)"})
+        assert {(arm.config.seeds, arm.config.encoder.pooling) for arm in arms(config)} == {((0, 1), "cls")}
+
+
+def test_a_users_copy_of_a_config_comes_first(tmp_path, monkeypatch):
+    assert launch("copy", "phq8.py", tmp_path / "configs/phq8.py").returncode == 0
+    copy = tmp_path / "configs/phq8.py"
+    copy.write_text(copy.read_text().replace('"phq8"', '"phq9"'))
+    monkeypatch.chdir(tmp_path)
+    assert psych_core.load_config("configs/phq8.py").scale == "phq9"
+
+
+def test_a_named_encoder_also_serves_evidence():
+    chosen = [
+        configured("configs/pdch.py", changes)[1] for changes in ({}, {"encoder.name": "google-bert/bert-base-chinese"})
+    ]
+    assert ["MiniLM" in config.encoder_for("evidence").name for config in chosen] == [True, False]
+
+
+def test_caches_are_listed_and_cleared(tmp_path, monkeypatch):
+    monkeypatch.setenv("MTSP_PMLF_CACHE", str(tmp_path))
+    (tmp_path / "corpora").mkdir()
+    (tmp_path / "corpora/copy").write_bytes(bytes(200_000))
+    assert "corpora: 0.2 MB" in launch("cache", "clear").stdout
+    assert not (tmp_path / "corpora/copy").exists()
