@@ -74,10 +74,7 @@ class Experiment(RunFolder[Config]):
             for end, values in zip(("low", "high"), intervals(predicted.to_numpy(), half, scale), strict=True):
                 table = table.join(pd.DataFrame(values, columns=predicted.columns).add_suffix(f"_{end}"))
         if evidence and isinstance(learner, EvidenceLearner):
-            effects = [
-                np.mean(own, 0)
-                for own in zip(*(learner.reading.effects(model.extras) for model in models), strict=True)
-            ]
+            effects = learner.reading.influence([model.extras for model in models])
             table = table.join(evidence_columns(corpus.turns, effects, scale.names))
             if page:
                 content = evidence_page(table, corpus.turns, effects, scale.names, self.manifest["synthetic"])

@@ -89,12 +89,11 @@ class Reading:
             + model["intercept"]
         )
 
-    def effects(self, model: Model) -> list[Float[np.ndarray, "turns items"]]:
-        """For each interview: how far each item's fraction would fall if it did not attend to a turn."""
-        values = self._turn_values(model)
+    def influence(self, models: Sequence[Model]) -> list[Float[np.ndarray, "turns items"]]:
+        """For each interview, each item's attention to each turn: negative where the turn lowers the models' mean."""
+        values = np.mean([self._turn_values(model) for model in models], 0)
         pooled = (self._by_interview(np.ones(len(self._text))) @ (self._attention * values))[self._owner]
-        effects = self._attention * (values - pooled) / np.maximum(1 - self._attention, 1e-9)
-        return np.split(effects, np.cumsum(self._lengths)[:-1])
+        return np.split(np.copysign(self._attention, values - pooled), np.cumsum(self._lengths)[:-1])
 
     def _by_interview(self, weights: Float[np.ndarray, "turns"]) -> sparse.csr_matrix:
         return sparse.csr_matrix((weights, (self._owner, np.arange(len(weights)))), (len(self._lengths), len(weights)))

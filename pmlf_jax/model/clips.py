@@ -34,7 +34,7 @@ def clip_tokens(
 ) -> tuple[Float[Array, "tokens width"], Bool[Array, "tokens"]]:
     """Each clip's mean over its usable steps, and whether it has any. With `extractor_of_task`, `params` are stacked.
 
-    Chunks run one after another and are recomputed in the backward pass, so memory holds one chunk's activations.
+    Chunks run one after another, and keep only their linear layers' outputs for the backward pass.
     A chunk that is empty, or whose task is not `wanted`, is skipped.
     """
     rows, chunks, slots = packed.token.shape
@@ -55,10 +55,11 @@ def clip_tokens(
     def one(own: PyTree, chunk: PackedClips, index: Array, live: Array) -> tuple[Array, Array]:
         return jax.lax.cond(live, encode, skip, params if own is None else own, chunk, index)
 
+    recomputed = jax.checkpoint(one, prevent_cse=False, policy=jax.checkpoint_policies.dots_with_no_batch_dims_saveable)
     own = None if extractor_of_task is None else jax.tree.map(lambda p: p[extractor_of_task[task - 1]], params)
     by_chunk = jax.tree.map(lambda x: x.swapaxes(0, 1), packed)
     inputs = own, by_chunk, jnp.arange(chunks), (task > 0) & wanted[task - 1]
-    sums, counts = jax.lax.map(lambda inputs: jax.checkpoint(one, prevent_cse=False)(*inputs), inputs)
+    sums, counts = jax.lax.map(lambda inputs: recomputed(*inputs), inputs)
 
     by_token = functools.partial(jax.ops.segment_sum, segment_ids=by_chunk.token.ravel() - 1, num_segments=tokens)
     count = by_token(counts.ravel())

@@ -67,7 +67,9 @@ def make_folds(examples: pd.DataFrame, config: ExperimentConfig) -> list[Fold]:
             }
             pool = people[people.index.isin(examples.person[split == "train"])]
             drawn = _draw(pool, {name: share for name, share in shares.items() if share}, random)
-            split = split.where(split != "train", examples.person.map(drawn).fillna("train"))
+            split = split.where(
+                split != "train", examples.person.map(lambda person, drawn=drawn: drawn.get(person, "train"))
+            )
             split = split.where(examples.labelled | (split == "test"), "")
             require((split == "train").sum() >= 2, "Fewer than two labelled rows are left for training.")
             folds.append(Fold(seed, index, *(np.flatnonzero(split == name) for name in SPLITS)))
