@@ -17,8 +17,10 @@ def turn_counts(interviews: int) -> np.ndarray:
 def token_ids(interviews: int) -> list[list[list[int]]]:
     """Each turn's tokens, special ones included."""
     random = np.random.default_rng(1)
-    lengths = (random.lognormal(2.45, 0.8, turns).clip(3, 128).astype(int) for turns in turn_counts(interviews))
-    return [[random.integers(1000, 20_000, length).tolist() for length in turns] for turns in lengths]
+    lengths = (
+        random.lognormal(2.45, 0.8, turns).clip(3, 128).astype(int) for turns in map(int, turn_counts(interviews))
+    )
+    return [[random.integers(1000, 20_000, (length,)).tolist() for length in turns] for turns in lengths]
 
 
 def embedded(interviews: int) -> Embedded:

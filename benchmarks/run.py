@@ -97,7 +97,7 @@ def row(
 
 def measure(settings: Settings) -> Iterator[Row]:
     """Every workload asked for. The sweep trains `mtsp_step`'s models, so that check serves it too."""
-    sides, differences = SIDES[: 2 if settings.quick else 3], {}
+    sides, differences = SIDES[: 2 if settings.quick else 3], dict[str, float]()
     for workload in _WORKLOADS.value:
         if workload == "sweep":
             difference = differences.get("mtsp_step") or steady("mtsp_step", sides, settings)["largest_difference"]

@@ -5,6 +5,7 @@ python -m launch.annotate transcribe --config=FILE --model=openai/whisper-small 
 """
 
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from absl import flags
@@ -42,7 +43,7 @@ def main(overrides: command.Overrides, stage: str = "") -> None:
     output = absolute(_OUTPUT.value)
     require(output.suffix.lower() == ".csv", f"output: {output} must end in .csv.")
     require(output != absolute(config.data.path), f"output: {output} is the corpus itself.")
-    settings = _KEY, _CONCURRENCY, _TIMEOUT, _RETRIES, _MAX_TOKENS, _EXTRA_BODY, _PROMPTS
+    settings: tuple[Any, ...] = _KEY, _CONCURRENCY, _TIMEOUT, _RETRIES, _MAX_TOKENS, _EXTRA_BODY, _PROMPTS
     endpoint = Endpoint(_ENDPOINT.value, _MODEL.value, **{flag.name: flag.value for flag in settings})
 
     if stage == "describe":

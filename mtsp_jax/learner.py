@@ -67,8 +67,8 @@ class PaperLearner:
     def _forward(self, params: Params, batch: Batch, knobs: Knobs, key: Key) -> tuple[Outputs, dict[str, Array]]:
         embedding = (batch.turns.embedding - knobs["mean"][None, None]) / knobs["deviation"][None, None]
         inputs = batch.turns._replace(embedding=embedding), batch.example.shape[1], knobs["graph"], key
-        outputs, edge_weights = self._model.apply({"params": params}, *inputs)
-        return outputs, {"edge_weights": edge_weights}
+        found: Any = self._model.apply({"params": params}, *inputs)
+        return found
 
     @functools.cached_property
     def _shapes(self) -> PyTree:

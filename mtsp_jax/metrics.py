@@ -24,7 +24,7 @@ def as_block(
 class ItemScorer:
     """Errors of the total and of the items, over the assessed ones. The total is the last target."""
 
-    references = references.NAMES
+    references: tuple[str, ...] = references.NAMES
     higher_is_better = False
 
     def __init__(self) -> None:

@@ -64,7 +64,7 @@ def diagnose(config: Config, endpoint: Endpoint, frames: int) -> tuple[pd.DataFr
     listed = ", ".join(f"{name} ({_MEANINGS[plain(name)]})" if plain(name) in _MEANINGS else name for name in classes)
     requests = {}
     for row, name in enumerate(corpus.roster.ids):
-        words = "\n".join(filter(None, (corpus.words[clip] for clip in np.flatnonzero(corpus.owner == row))))
+        words = "\n".join(filter(None, (corpus.words[clip] for clip in np.flatnonzero(corpus.owner == row).tolist())))
         if words or videos[id_key(name)]:
             requests[row] = functools.partial(
                 _with_frames, fill(classes=listed, transcript=words), videos[id_key(name)], frames

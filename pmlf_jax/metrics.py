@@ -20,10 +20,10 @@ def log_loss(predicted: Float[np.ndarray, "rows classes"], truth: np.ndarray, mu
     return float(-(truth * np.log(predicted) + multi_label * (1 - truth) * np.log1p(-predicted)).sum(1).mean())
 
 
-def best_thresholds(dev: Block | None) -> Float[np.ndarray, "classes"] | float:
+def best_thresholds(dev: Block | None) -> Float[np.ndarray, "#classes"]:
     """For each class, the threshold with the best F1 on dev rows; of equals, the nearest to 0.5."""
     if dev is None:
-        return 0.5
+        return np.array([0.5])
     candidates = np.array(sorted(np.arange(1, 20) / 20, key=lambda threshold: abs(threshold - 0.5)))
     chosen = dev.prediction[None] >= candidates[:, None, None]
     f1 = ratio(2 * (chosen * dev.truth).sum(1), chosen.sum(1) + dev.truth.sum(0), 0)
@@ -50,7 +50,7 @@ def _counts(truth: Float[np.ndarray, "rows classes"], chosen: Bool[np.ndarray, "
 class ClassScorer:
     """With several labels, accuracy asks for the whole set to be right."""
 
-    references = REFERENCES
+    references: tuple[str, ...] = REFERENCES
     higher_is_better = True
 
     def __init__(self, multi_label: bool = False) -> None:

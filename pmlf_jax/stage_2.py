@@ -57,7 +57,7 @@ class Classification:
     def run(self, name: str, variant: Variant, keeps: Bool[np.ndarray, "3 tasks"], fold: Fold) -> Run:
         """A variant's run. `keeps` is `Variant.keeps`."""
         recordings, loss = self._recordings, self._config.loss
-        clips, count = (recordings.of(fold.train) & keeps.any(0)[recordings.task], self._labels[fold.train].sum(0))
+        clips, count = (recordings.of(fold.train) & keeps[:, recordings.task].any(0), self._labels[fold.train].sum(0))
         knobs = {modality: moments.standardiser(clips) for modality, moments in recordings.moments.items()} | {
             "keeps": keeps[[MODALITIES.index(modality) for modality in self._modalities]],
             "task_as_known": np.arange(recordings.tasks, dtype=np.int32) * variant.paradigm,
@@ -98,8 +98,8 @@ class Classification:
         found = []
         for index, name in enumerate(self._modalities):
             own_key, keeps = None if key is None else fold_in(key, np.uint32(index)), knobs["keeps"][index]
-            by_task = (keeps, knobs["task_as_known"]) if name == "face" else (keeps.any()[None], None)
-            inputs = batch.packed[name], knobs[name], batch.task.size, own_key, *by_task
+            wanted, own = (keeps, knobs["task_as_known"]) if name == "face" else (keeps.any()[None], None)
+            inputs = batch.packed[name], knobs[name], batch.task.size, own_key, wanted, own
             tokens, present = clip_tokens(self._extractor, params[name], *inputs)
             found.append((tokens.reshape(*batch.task.shape, -1), present.reshape(batch.task.shape) & keeps[batch.task]))
         tokens, present = (jnp.stack(part, 1) for part in zip(*found, strict=True))
@@ -134,7 +134,7 @@ class Classification:
         def from_view(view: Bool[Array, "modalities tasks"]) -> Fused:
             return self._fuse(params, tokens, present & view[:, batch.task].swapaxes(0, 1), batch, knobs, None)
 
-        fused = jax.vmap(from_view, out_axes=1)(views(len(self._modalities), self._recordings.tasks))
+        fused = jax.vmap(from_view, out_axes=1)(jnp.asarray(views(len(self._modalities), self._recordings.tasks)))
         return {"logits": fused.logits, "features": fused.features[:, 0]}
 
     def _score(self, outputs: Outputs, run: Run) -> float:

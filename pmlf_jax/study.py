@@ -51,7 +51,7 @@ class ClipStudy:
         corpus = self._corpus = load_corpus(index, config.data)
         self._config, self.roster = config, corpus.roster
         self._variants = resolve(config.variants, corpus.tasks)
-        self.variants = list(self._variants)
+        self.variants = tuple(self._variants)
         for name, variant in self._variants.items():
             lacking = [modality for modality in variant.modalities if modality not in corpus.modalities]
             require(
@@ -66,7 +66,7 @@ class ClipStudy:
             [not config.classes or key in map(plain, config.classes) for key in map(plain, corpus.classes)], bool
         )
         self._classes, self._labels = (tuple(np.array(corpus.classes)[wanted].tolist()), corpus.labels[:, wanted])
-        self.usable = self._labels.any(1) | ~corpus.labels.any(1)
+        self.usable = np.asarray(self._labels.any(1) | ~corpus.labels.any(1))
         self._comorbid = bool((self._labels.sum(1) > 1).any())
         self._multi_label = self._comorbid and config.model.multi_label
         self._check_class_sizes()

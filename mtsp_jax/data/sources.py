@@ -47,7 +47,8 @@ def index_inputs(path: Path, config: InterviewDataConfig, scale: Scale) -> Index
         require(len(set(ids)) in (1, len(ids)), f"{path} has the turns of several interviews. Give each its own file.")
     if path.is_dir() and find(path, SUMMARIES):
         return read_summaries(path, config, scale, labels=False)
-    counts, files = Counter[str](), {path.stem: (path,)}
+    counts = Counter[str]()
+    files: dict[str, tuple[Path, ...]] = {path.stem: (path,)}
     if path.is_dir():
         files = pdch.chunk_files(path) or _daic_files(path) or _loose_files(path, counts)
     identities = [Identity(name, name, place=str(parts[0])) for name, parts in files.items()]

@@ -14,7 +14,7 @@ INTERVIEWER, PARTICIPANT, UNKNOWN = "interviewer", "participant", ""
 _TIME = r"\d{1,3}:\d\d(?::\d\d)?(?:[.,]\d+)?"
 _TIME_SPAN = rf"{_TIME}\s*(?:-+>?|–|~)\s*{_TIME}"
 _LEADING_TIME = re.compile(rf"^\s*(?:{_TIME_SPAN}|[\[(]{_TIME}[\])])\s*")
-_TAG = re.compile(r"<[^\W\d][^<>]{0,40}>|\[[^\[\]]{0,40}\]|\bx{3,}\b|\bscrubbed_entry\b", re.IGNORECASE)
+_TAG = re.compile(r"</?[^\W\d][^<>]{0,40}>|\[[^\[\]]{0,40}\]|\bx{3,}\b|\bscrubbed_entry\b", re.IGNORECASE)
 _FILLER = re.compile(r"(?<![\w'-])(?:u+m+|u+h+|erm+|h+m+|m{2,})(?![\w'-]),?|[嗯呃]+[，,、]?", re.IGNORECASE)
 # Three of a Latin letter, or four of anything else but a digit. Fewer is spelling or reduplication (谢谢, 对对对).
 _STRETCH = re.compile(r"([a-z])\1{2,}|([^\d\s])\2{3,}")

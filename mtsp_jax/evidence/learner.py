@@ -5,6 +5,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PyTree
 from sklearn.preprocessing import normalize
@@ -84,7 +85,7 @@ class EvidenceLearner:
         return found
 
     def _predict(self, params: Params, _: Any, batch: Batch, knobs: Knobs) -> Outputs:
-        outputs, span = self._forward(params, batch, knobs, None)[0], self._scale.span.astype(np.float32)
+        outputs, span = self._forward(params, batch, knobs, None)[0], jnp.asarray(self._scale.span)
         fraction = outputs["fraction"].reshape(-1, len(span)).clip(0, 1)
         if self._config.evidence.ordinal:
             fraction = towards_medians(fraction, knobs["steps"], span)

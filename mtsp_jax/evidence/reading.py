@@ -63,7 +63,7 @@ class Reading:
         fits = []
         for target, own in zip(targets.T, self._item_features(idf, rows), strict=True):
             kernels = shared_kernels | {name: _kernel(x) for name, x in own.items()}
-            ridge = KernelRidge(sum(kernel * weight for kernel, weight in kernels.values()), people)
+            ridge = KernelRidge(np.sum([kernel * weight for kernel, weight in kernels.values()], 0), people)
             by_penalty = [(ridge.left_out(target[:, None], p), *ridge.fit(target[:, None], p)) for p in _PENALTIES]
             fits.append((by_penalty, {name: weight for name, (_, weight) in kernels.items()}))
         left_out = np.array([[fit[0][:, 0] for fit in by_penalty] for by_penalty, _ in fits]).transpose(1, 2, 0)

@@ -73,7 +73,7 @@ class Mtsp(nn.Module):
     @nn.compact
     def __call__(
         self, turns: PackedTurns, slots: int, graph: Float[Array, ""], key: Key = None
-    ) -> tuple[dict[str, Float[Array, "rows slots _"]], Float[Array, "2"]]:
+    ) -> tuple[dict[str, Float[Array, "rows slots _"]], dict[str, Array]]:
         pooled = DialogueEncoder(self.config, self.dtype, name="dialogue")(turns, slots, key)
         summary = pooled.reshape(-1, 1, self.config.width)
         nodes, attention, edge_weights = TaskGraph(self.graph_config, self.edges, name="graph")(summary, key)
@@ -84,4 +84,6 @@ class Mtsp(nn.Module):
         bias = self.param("head_bias", nn.initializers.zeros, (items,))
         fraction = jax.nn.sigmoid((features * kernel.T[None]).sum(-1) + bias[None])
         outputs = {"fraction": fraction, "features": features.mean(1), "attention": attention}
-        return {name: value.reshape(-1, slots, value.shape[-1]) for name, value in outputs.items()}, edge_weights
+        return {name: value.reshape(-1, slots, value.shape[-1]) for name, value in outputs.items()}, {
+            "edge_weights": edge_weights
+        }

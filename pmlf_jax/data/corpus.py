@@ -60,7 +60,7 @@ class Corpus:
         rows, texts = pd.factorize(np.array([sentence for clip in parts for sentence in clip], object))
         vectors, by_clip = (encoder()(texts.tolist()), np.split(rows, np.cumsum([len(clip) for clip in parts])[:-1]))
         moments = Moments.zeros(len(parts), vectors.shape[1])
-        for clip in np.flatnonzero([len(clip) for clip in parts]):
+        for clip in np.flatnonzero([len(clip) for clip in parts]).tolist():
             moments.record(clip, vectors[by_clip[clip]])
 
         def read(clip: int) -> dict[str, np.ndarray]:
@@ -126,7 +126,7 @@ def _scan(index: Index, config: ClipDataConfig, fingerprint: str, source: Any, c
     strata = ["+".join(names) for names in index.labels]
     seconds = _seconds(recordings, config)
     roster = Roster(
-        index.source, fingerprint, index.identities, seconds, labels.any(1).tolist(), strata, counts + index.counts
+        index.source, fingerprint, index.identities, seconds, list(map(bool, strata)), strata, counts + index.counts
     )
     kind = "given" if any(clips.description) else "templates" if any(clips.template) else "none"
     descriptions = (clips.description if kind == "given" else clips.template).tolist()

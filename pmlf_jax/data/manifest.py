@@ -11,7 +11,7 @@ from pmlf_jax.config import ClipDataConfig
 from pmlf_jax.data.entries import Clip, Index, Source, read_audio, read_face
 from pmlf_jax.features.frames import read_array
 from pmlf_jax.paradigm import MODALITIES
-from psych_core.data.cells import id_key, identifier, is_empty, plain
+from psych_core.data.cells import category, id_key, is_empty, plain
 from psych_core.data.files import beside, read_text
 from psych_core.data.roster import Identity, IdentityColumns
 from psych_core.data.tables import Row, Table, read_table
@@ -35,7 +35,7 @@ def read_manifest(path: Path, config: ClipDataConfig, training: bool = True) -> 
     require(table.find("face", "audio") or text, f"{path}: no column named face, audio or text.")
     columns = {"face": "face", "audio": "audio", "text": text, "description": "description" if training else None}
     class_names = _spellings(name for row in table.rows for name in _labels(row[label]))
-    task_names = _spellings(identifier(row["task"]) for row in table.rows)
+    task_names = _spellings(category(row["task"]) for row in table.rows)
 
     numbers: dict[str, int] = {}
     identities: list[Identity] = []
@@ -59,7 +59,7 @@ def read_manifest(path: Path, config: ClipDataConfig, training: bool = True) -> 
             labels[example] = labels[example] or own
 
             require(row["task"] or not any(task_names), "task is empty, while other rows have one.")
-            task = task_names[identifier(row["task"]).casefold()] or _ONLY_TASK
+            task = task_names[category(row["task"]).casefold()] or _ONLY_TASK
             clip = id_key(row["clip"]) or f"row {place}"
             key = example, plain(task), len(clip), clip
             require(key not in sources, f"clip {clip[:40]} of task {task[:40]} is repeated for this id.")
@@ -78,7 +78,7 @@ def read_manifest(path: Path, config: ClipDataConfig, training: bool = True) -> 
 def _labels(cell: str) -> list[str]:
     """`None` can be a class, so only the other words for an empty cell mean no label."""
     unknown = is_empty(cell) and plain(cell) != "none"
-    return [] if unknown else [identifier(name) for name in _BETWEEN_LABELS.split(cell) if name.strip()]
+    return [] if unknown else [category(name) for name in _BETWEEN_LABELS.split(cell) if name.strip()]
 
 
 def _spellings(names: Iterable[str]) -> dict[str, str]:

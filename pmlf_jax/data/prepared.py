@@ -99,6 +99,8 @@ def _check_alike(modality: str, forms: dict[tuple[int, tuple[str, ...]], list[st
 
 def _record(number: int, example: int, clip: Clip, counts: Counter[str]) -> Record:
     face, leaks = clip.frames.get("face"), names_a_diagnosis(clip.description)
+    for name in clip.frames.keys() - {"face"}:
+        counts[f"{name} frames with a missing value masked"] += int(np.isnan(clip.frames[name].values[:, 0]).sum())
     counts["descriptions that name a diagnosis dropped"] += leaks
     values = {
         name: clip.frames[name].values if name in clip.frames else np.zeros((0, 0), np.float32) for name in MODALITIES

@@ -9,8 +9,9 @@ import scipy.fft
 from jaxtyping import Array, Float
 
 from pmlf_jax.features.frames import Frames, checked, read_numbers
+from psych_core.data.cells import plain
 from psych_core.data.sound import RATE
-from psych_core.errors import InputError
+from psych_core.errors import InputError, require
 from psych_core.packing import round_up
 
 COEFFICIENTS = 13
@@ -54,10 +55,12 @@ def mfcc(samples: Float[np.ndarray, "samples"]) -> Float[np.ndarray, "frames coe
 
 def read_opensmile(content: bytes, name: str | Path, encoding: str = "utf-8") -> Frames:
     """Every column but the name and the time, in the order of their names."""
-    table = read_numbers(content, name, encoding, lambda heading: heading in _NOT_FEATURES or "mfcc" in heading)
+    table = read_numbers(content, name, encoding, lambda heading: plain(heading) in _NOT_FEATURES or "mfcc" in heading)
     if table is None:
         raise InputError(f"{name} is not openSMILE's: it has no column frameTime. Save other features as a .npy array.")
+    table = table.rename(columns=plain).dropna(axis=1, how="all")
     features = table.drop(columns=list(_NOT_FEATURES), errors="ignore")
+    require(features.size, f"{name} has no usable frame.")
     features = features.iloc[:, np.lexsort((features.columns, features.columns.str.len()))]
     seconds = table.frametime.ffill().fillna(0).to_numpy(float) if "frametime" in table else None
     return checked(Frames(features.to_numpy(float), tuple(features.columns), seconds), name)

@@ -58,7 +58,7 @@ def read_numbers(
 ) -> pd.DataFrame | None:
     """A long CSV whose header has a cell that `is_heading`; None if none has. Headings come in lower case.
 
-    What is not a number is NaN, as are the cells that a cut-off row lacks.
+    A column of words is NaN, as are the cells that a cut-off row lacks.
     """
     check_size(name, content.count(b"\n") - _TITLE_ROWS)
     lines = io.StringIO(decode(content, name, encoding), newline=None)
@@ -80,6 +80,11 @@ def read_numbers(
     except pd.errors.ParserError:
         fits = False
     require(fits, f"{name}: rows have more cells than the header. With decimal commas, the file is ambiguous.")
+    table = table.dropna(how="all")
     for column in table.select_dtypes(exclude="number"):
-        table[column] = pd.to_numeric(table[column], errors="coerce")
-    return table.dropna(how="all").set_axis(headings, axis=1).drop(columns="", errors="ignore")
+        numbers = pd.to_numeric(table[column].astype(str).str.strip().str.replace("−", "-"), errors="coerce")
+        words = (numbers.isna() & table[column].notna()).iloc[:-1]  # The last row may be cut off anywhere.
+        require(numbers.isna().all() or not words.any(), f"{name}: {headings[column]} has a cell that is not a number.")
+        table[column] = numbers
+    table = table.replace([np.inf, -np.inf], np.nan).set_axis(headings, axis=1)
+    return table.drop(columns="", errors="ignore")

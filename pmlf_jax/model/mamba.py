@@ -78,7 +78,7 @@ class Direction(nn.Module):
         first_delta = np.log(np.expm1(np.geomspace(1e-3, 1e-1, channels, dtype=np.float32)))[None, None]
         delta = jax.nn.softplus(nn.Dense(channels, name="delta")(low_rank) + first_delta) * steps.mask[..., None]
         change = self.param("log_rate_change", nn.initializers.zeros, (STATE, channels))
-        a = -np.arange(1, STATE + 1, dtype=np.float32)[:, None] * jnp.exp(change)
+        a = -jnp.arange(1.0, STATE + 1)[:, None] * jnp.exp(change)
         skip = self.param("skip_scale", nn.initializers.ones, (channels,))
 
         restart = steps.segment != jnp.roll(steps.segment, 1, 1)

@@ -29,9 +29,14 @@ def identifier(cell: str) -> str:
     return re.sub(r"^(\d+)[.,]0+$", r"\1", re.sub(r"^'(?=[=+\-@])", "", cell.strip()))
 
 
+def category(cell: str) -> str:
+    """A class's, task's or subgroup's name, whichever way its accents, widths and spaces were typed."""
+    return " ".join(identifier(unicodedata.normalize("NFKC", cell)).split())
+
+
 def id_key(name: str) -> str:
     """What two spellings of one id share, since spreadsheets drop leading zeros: `007A` is `7a`."""
-    return re.sub(r"^0+(?=\d)", "", identifier(name).casefold())
+    return re.sub(r"^0+(?=\d)", "", unicodedata.normalize("NFKC", identifier(name)).casefold())
 
 
 def number(cell: str, column: str) -> float:

@@ -22,7 +22,7 @@ T = TypeVar("T")
 tfds.disable_progress_bar()
 
 
-class CorpusBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):
+class CorpusBuilder(tfds.core.GeneratorBasedBuilder):
     """Builds the records that `records` yields, counting what it drops. A subclass gives their features."""
 
     VERSION = tfds.core.Version(f"{FORMAT_VERSION}.0.0")

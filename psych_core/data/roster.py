@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from psych_core.config import DataConfig
-from psych_core.data.cells import id_key, identifier, is_empty, split_name
+from psych_core.data.cells import category, id_key, identifier, is_empty, split_name
 from psych_core.data.tables import Row, Table
 from psych_core.errors import Problems, require
 
@@ -53,7 +53,7 @@ class IdentityColumns:
 
 def subgroup_value(cell: str) -> str:
     """One spelling for `Female`, `female ` and `FEMALE`, and for `34` and `34.0`."""
-    return "" if is_empty(cell) else identifier(cell).casefold()
+    return "" if is_empty(cell) else category(cell).casefold()
 
 
 def check_identities(identities: Sequence[Identity], problems: Problems) -> None:

@@ -43,7 +43,7 @@ def read_manifest(workdir: str | Path | epath.Path) -> dict[str, Any]:
     path = absolute(workdir) / "manifest.json"
     require(path.exists(), f"workdir: {workdir} is not a run folder; it has no manifest.json.")
     manifest = _read_json(path)
-    version = manifest.get("format_version")
+    version: Any = manifest.get("format_version")
     require(isinstance(version, int), f"workdir: {workdir} is not a run folder; its manifest.json is another's.")
     require(
         version <= FORMAT_VERSION,

@@ -17,7 +17,7 @@ class Study(Protocol):
     """Making one reads and checks the corpus. Nothing is embedded until `embed` or `train`."""
 
     roster: Roster
-    variants: Sequence[str]
+    variants: tuple[str, ...]
     usable: Bool[np.ndarray, "examples"]  # An arm may leave examples out, such as those of another class.
 
     def summary(self) -> str:

@@ -44,7 +44,9 @@ class Embedder:
             width = round_up(lengths[members].max(), _SHORT_ROW)
             rows = max(self._tokens_per_device // width, 1) * self._devices
             packing = pack(lengths[members], width, width // _TOKENS_PER_SLOT)
-            packed = lay_out([texts[member] for member in members], packing, round_up(packing.rows, rows), width)
+            packed = lay_out(
+                [texts[member] for member in members.tolist()], packing, round_up(packing.rows, rows), width
+            )
             for start, pooled in self._batches(packed, rows):
                 here = (packing.row >= start) & (packing.row < start + rows)
                 vectors[members[here]] = np.asarray(pooled)[packing.row[here] - start, packing.slot[here]]

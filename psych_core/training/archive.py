@@ -73,7 +73,7 @@ class Archive:
         """A run's latest whole checkpoint, or `start`."""
         for path in self._checkpoints(name):
             if found := _load(path):
-                return jax.tree.structure(start).unflatten(jax.tree.leaves(found[0])), found[1]["history"]
+                return jax.tree.unflatten(jax.tree.structure(start), jax.tree.leaves(found[0])), found[1]["history"]
         return start, []
 
     def _checkpoints(self, name: str) -> list[epath.Path]:

@@ -47,7 +47,7 @@ class Placement:
             shape[:1] = [round_up(rows, self.mesh.shape["data"]) for rows in shape[:1]]
             whole = np.zeros((self.lanes, *shape), arrays[0].dtype)
             for lane, array in zip(lanes, arrays, strict=True):
-                whole[(lane, *map(slice, array.shape))] = array
+                whole[lane, ...][tuple(map(slice, array.shape))] = array
             return self.put(whole, self._by_lane_and_row if shape else self.by_lane)
 
         return jax.tree.map(stacked, *(trees[lane] for lane in lanes))

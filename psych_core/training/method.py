@@ -4,13 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
-import numpy as np
 from jaxtyping import Array, Float, Int, PyTree
 
 from psych_core.data.splits import Fold, Rows
 from psych_core.dropout import Key
 
-Params = State = Knobs = dict[str, Any]
+Params = dict[str, Any]
+State = dict[str, Any]
+Knobs = dict[str, Any]
 Outputs = dict[str, Any]
 
 
@@ -53,8 +54,8 @@ class Part(NamedTuple):
     is spread over devices.
     """
 
-    example: Int[np.ndarray, "*places"]  # The row of the corpus in each place, plus 1.
-    share: Float[np.ndarray, ""]  # 1 over the size of the whole batch.
+    example: Int[Any, "*places"]  # The row of the corpus in each place, plus 1.
+    share: Float[Any, ""]  # 1 over the size of the whole batch.
     layout: PyTree
 
 

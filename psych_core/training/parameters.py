@@ -52,4 +52,6 @@ class Flattener:
     def unflatten(self, vector: Any) -> PyTree:
         """The tree for a vector, on the host or traced."""
         pieces = (np if isinstance(vector, np.ndarray) else jax.numpy).split(vector, self._ends[:-1])
-        return self._structure.unflatten([p.reshape(shape) for p, shape in zip(pieces, self._shapes, strict=True)])
+        return jax.tree.unflatten(
+            self._structure, [p.reshape(shape) for p, shape in zip(pieces, self._shapes, strict=True)]
+        )

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from benchmarks import inputs
+from benchmarks.pmlf import stage_2
 from mtsp_jax.evidence.learner import EvidenceLearner
 from mtsp_jax.learner import PaperLearner
 from pmlf_jax.feed import Descriptions
 from pmlf_jax.model.backbones import BACKBONES
 from pmlf_jax.stage_1 import Pretraining
-from benchmarks import inputs
-from benchmarks.pmlf import stage_2
 from psych_core.data.splits import Fold
 from psych_core.packing import pack
 from psych_core.text.bert import Bert

@@ -98,7 +98,7 @@ def test_edaic_in_archives_and_folders_with_swapped_rows(tmp_path):
         archive.add(tmp_path / "data/300_P.tar/300_P/300_Transcript.csv", "301_P/301_Transcript.csv")
     write(
         tmp_path / "labels/train_split.csv",
-        "Participant_ID,Gender,PHQ_Binary,PHQ_Score\n300,male,1,8\n301,female,0,16\n302,male,0,1\n",
+        "Participant_ID,Gender,PHQ_Binary,PHQ_Score\n300,m,1,8\n301,f,0,16\n302,m,0,1\n",
     )
     header = ",".join(["Participant_ID", *(f"PHQ_8{name}" for name in ITEMS), "PHQ_8Total"])
     write(tmp_path / "labels/Detailed_PHQ8_Labels.csv", f"{header}\n300{',1' * 8},8\n301{',0' * 8},0\n")

@@ -82,7 +82,7 @@ def test_the_mmh_release(tmp_path):
 def test_edaic_from_an_archive_whose_video_ends_early(tmp_path):
     files = {
         "300_Transcript.csv": "Start_Time,End_Time,Text,Confidence\n1,2,hello,0.9\n50,51,late,0.9\n3,4,,0.9\n",
-        "features/300_OpenFace2.1.0_Pose_gaze_AUs.csv": "frame,timestamp,confidence,success,AU01_r\n1,0,1,1,2\n2,0.03,1,1,4\n",
+        "features/300_OpenFace2.1.0_Pose_gaze_AUs.csv": "frame,timestamp,success,AU01_r\n1,0,1,2\n2,0.03,1,4\n",
         "features/300_OpenSMILE2.3.0_mfcc.csv": "name;frameTime;pcm_fftMag_mfcc[0]\n'u';0;1\n'u';30;2\n",
     }
     with tarfile.open(tmp_path / "300_P.tar.gz", "w:gz") as archive:

@@ -55,7 +55,8 @@ def test_openface_defects():
     counts, header = Counter(), "frame, face_id, timestamp, confidence, success, pose_Tz, x_0, X_0, Z_0, AU12_r\n"
     rows = [
         "1,0,0.00,0.9,1,900,7,7,7,7", "1,1,0.00,0.8,1,500,1,50,60,2", "2,0,0.05,0.9,1,500,3,50,60,4",
-        "3,0,0.10,0.9,0,500,9,9,9,9", "4,0,0.15,0.6,1,500,9,9,9,9", "5,0,0.20,0.9,1,-nan(ind),9,9,9,9", "6,0,0.25,0.9,1,500",
+        "3,0,0.10,0.9,0,500,9,9,9,9", "4,0,0.15,0.6,1,500,9,9,9,9", "5,0,0.20,0.9,1,-nan(ind),9,9,9,9",
+        "6,0,0.25,0.9,1,500",
     ]  # fmt: skip
     frames = read_face(header + "\n".join(rows), counts)
     assert frames.names == ("au12_r", "pose_tz", "x_0")
@@ -83,6 +84,7 @@ def test_openface_in_any_saved_form(rows, separator, decorated):
         ("success,AU01_r\n0,1\n", "no usable frame"),
         ("success,AU01_r,AU02_r\n1,0,5,1,5\n", "decimal commas"),
         ("timestamp,face_detection,gaze_yaw,action_units\n0,1,2,3\n", "OpenFace 3.0"),
+        ("AU01_r\n1\n(2)\n3\n", "au01_r has a cell that is not a number"),
         ("a,b\n1,2\n", "none of OpenFace's columns"),
     ],
 )
