@@ -15,7 +15,7 @@ Effects = Sequence[Float[np.ndarray, "turns items"]]
 
 
 def top_turns(effects: Float[np.ndarray, "turns items"]) -> list[list[int]]:
-    """For each item, the turns that it attends to most, the most attended first."""
+    """For each item, the turns with the most influence, the greatest first."""
     return np.argsort(-np.abs(effects), axis=0, kind="stable")[:TOP_TURNS].T.tolist()
 
 

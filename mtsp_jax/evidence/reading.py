@@ -90,10 +90,14 @@ class Reading:
         )
 
     def influence(self, models: Sequence[Model]) -> list[Float[np.ndarray, "turns items"]]:
-        """For each interview, each item's attention to each turn: negative where the turn lowers the models' mean."""
+        """For each interview, each item's attention to each turn: negative where the turn lowers the models' mean.
+
+        It is scaled by the item's share of the turn's attention, since some turns are a little like every item.
+        """
         values = np.mean([self._turn_values(model) for model in models], 0)
         pooled = (self._by_interview(np.ones(len(self._text))) @ (self._attention * values))[self._owner]
-        return np.split(np.copysign(self._attention, values - pooled), np.cumsum(self._lengths)[:-1])
+        own = self._attention**2 / self._attention.sum(1, keepdims=True)
+        return np.split(np.copysign(own, values - pooled), np.cumsum(self._lengths)[:-1])
 
     def _by_interview(self, weights: Float[np.ndarray, "turns"]) -> sparse.csr_matrix:
         return sparse.csr_matrix((weights, (self._owner, np.arange(len(weights)))), (len(self._lengths), len(weights)))
