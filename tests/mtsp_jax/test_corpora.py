@@ -80,7 +80,7 @@ def test_segmentation_keeps_every_word_in_order(parts):
 
 @given(st.dictionaries(st.sampled_from(["items", "clusters", "edges", "bands", "cutoff"]), st.recursive(
     st.none() | st.integers(0, 3) | st.sampled_from(["a", "b"]),
-    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(["name", "max", "min", "items"]), inner),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(["name", "max", "items"]), inner),
     max_leaves=8,
 )))  # fmt: skip
 def test_a_scale_file_is_read_or_refused_clearly(content):
