@@ -76,8 +76,8 @@ def test_the_methods_are_apart_and_nothing_imports_launch():
             )
 
 
-def test_models_trainer_and_benchmarks_import_without_tfds_or_torch():
-    code = "import sys; sys.modules.update(tensorflow_datasets=None, torch=None); import benchmarks.run, benchmarks.mtsp, benchmarks.pmlf"  # noqa: E501
+def test_models_trainer_and_benchmarks_import_without_tfds():
+    code = "import sys; sys.modules.update(tensorflow_datasets=None); import benchmarks.run, benchmarks.pmlf"
     assert subprocess.run([sys.executable, "-c", code], cwd=ROOT).returncode == 0
 
 

@@ -20,6 +20,7 @@ GROUPS = {
     "landmarks_3d": r"[xyz]_\d+_3d",
     "shape": r"p_\w+",
 }
+_FASTEST_CAMERA = 500  # Frames a second. OpenFace counts milliseconds where it cannot tell a video's rate.
 _VERSION_3 = ("action_units", "gaze_yaw", "face_detection")
 _HEADING = re.compile("|".join([*GROUPS.values(), *_VERSION_3, "success"]))
 
@@ -44,8 +45,9 @@ def read_openface(
 
     failed = table[names].isna().any(axis=1) | (table.get("success", 1) != 1)
     failed |= table.get("confidence", 1) < min_confidence
-    if "face_id" in table and "frame" in table and table.frame.duplicated().any():
-        kept = _nearest_faces(table, failed)
+    moment = table.filter(["frame", "timestamp"])  # Some files give every frame the number 0.
+    if "face_id" in table and moment.dropna().duplicated().any():
+        kept = _nearest_faces(table, moment, failed)
         counts["rows of a second face in the frame dropped"] += len(table) - len(kept)
         table, failed = table.loc[kept], failed[kept]
     counts["failed face frames masked"] += int(failed.sum())
@@ -55,8 +57,8 @@ def read_openface(
 
 
 def at_rate(frames: Frames, rate: float) -> Frames:
-    """Averages the usable frames of each 1/`rate` of a second. Frames without times stay as they are."""
-    if frames.seconds is None or np.ptp(frames.seconds) == 0:
+    """Averages the usable frames of each 1/`rate` of a second. Frames without real times stay as they are."""
+    if frames.seconds is None or np.ptp(frames.seconds) * _FASTEST_CAMERA < len(frames.seconds) - 1:
         return frames._replace(seconds=None)
     means = pd.DataFrame(frames.values).groupby(np.floor(frames.seconds * rate + 1e-6)).mean()
     return Frames(means.to_numpy(np.float32), frames.names, means.index.to_numpy() / rate)
@@ -69,8 +71,8 @@ def _with_3d_marked(headings: pd.Index) -> list[str]:
     return [heading + "_3d" * bool(mark) for heading, mark in zip(headings, is_3d & has_z, strict=True)]
 
 
-def _nearest_faces(table: pd.DataFrame, failed: pd.Series) -> pd.Index:
+def _nearest_faces(table: pd.DataFrame, moment: pd.DataFrame, failed: pd.Series) -> pd.Index:
     """One row for each frame. `face_id` is unstable, so this is the face nearest the camera, or else the surest."""
     distance = table.get("pose_tz", -table.get("confidence", 0))
-    ranked = pd.DataFrame({"frame": table.frame, "failed": failed, "distance": distance})
-    return ranked.sort_values(["frame", "failed", "distance"]).drop_duplicates("frame").index
+    ranked = moment.assign(failed=failed, distance=distance)
+    return ranked.sort_values(list(ranked)).drop_duplicates(list(moment)).index

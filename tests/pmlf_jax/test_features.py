@@ -93,6 +93,12 @@ def test_openface_refusals(text, message):
         read_face(text)
 
 
+def test_openface_with_useless_frame_numbers_or_times_keeps_every_frame():
+    for rows in ("0,0,0.0,1\n0,0,0.1,2\n", "1,0,0.000,1\n2,0,0.001,2\n"):
+        frames = openface.at_rate(read_face(f"frame,face_id,timestamp,AU01_r\n{rows}"), 10)
+        assert frames.values.tolist() == [[1], [2]]
+
+
 def test_opensmile_and_arrays(tmp_path):
     content = b"name;frameTime;pcm_fftMag_mfcc[0];pcm_fftMag_mfcc[1]\n'unknown';0.0;1.5;2\n'unknown';0.01;3;4\n"
     np.testing.assert_array_equal(audio.read_opensmile(content, "a.csv").values, [[1.5, 2], [3, 4]])
