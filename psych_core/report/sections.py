@@ -65,7 +65,7 @@ def result(folder: RunFolder, titles: Mapping[str, str], caption: str) -> Sectio
     chart = charts.intervals({name: metrics[metric] for name, metrics in found.items()}, is_reference, title)
     elements += [Table("results", f"{caption} on the {results.split} split.{method}", metric_table(found, titles))]
     return Section(
-        "Result", [*elements, Figure("results", f"{title} with its 95% interval. References are grey.", chart)]
+        "Result", [*elements, Figure("results", f"The {title} and its 95% interval. References are grey.", chart)]
     )
 
 
