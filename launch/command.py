@@ -55,6 +55,7 @@ def run(main: Callable[..., None], arguments: int = 0, every_problem: bool = Fal
     def guarded(argv: list[str]) -> None:
         if not flags.FLAGS["verbosity"].present:
             logging.set_verbosity(logging.ERROR)
+        sys.unraisablehook = _unless_left_by_orbax
         signal.signal(signal.SIGTERM, _stop)
         signal.signal(signal.SIGINT, _stop)
         try:
@@ -78,6 +79,12 @@ def _stop(number: int, _: Any) -> NoReturn:
     """Every write is whole or absent, so there is nothing to tidy. Unwinding would wait for the libraries' threads."""
     os.write(2, b"\nStopped. Run the same command to go on from the last checkpoint.\n")
     os._exit(128 + number)
+
+
+def _unless_left_by_orbax(unraisable: Any) -> None:
+    """After one read or write fails, Orbax's others report to an event loop that it has closed."""
+    if str(unraisable.exc_value) != "Event loop is closed":
+        sys.__unraisablehook__(unraisable)
 
 
 def _is_storage_fault(error: Exception) -> bool:

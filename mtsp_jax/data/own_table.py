@@ -27,8 +27,8 @@ def open_table(path: Path, config: InterviewDataConfig, scale: Scale) -> Table:
 def read_own_table(table: Table, config: InterviewDataConfig, scale: Scale, labels: bool = True) -> Index:
     """Reads a user's table. Without `labels`, its scores are not looked at."""
     identity_of = IdentityColumns(table, config, "sample_id", "participant_id")
-    own_name = config.text_column != InterviewDataConfig.text_column
-    text = table.column(config.text_column) if own_name else table.find("text", "transcript")
+    own_name = labels and config.text_column != InterviewDataConfig.text_column
+    text = table.column(config.text_column) if own_name else table.find(config.text_column, "text", "transcript")
     file = table.find("file")
     require(text or file, f"{table.name}: no column named text or file. Name the transcript's in data.text_column.")
     scores_of = _ScoreColumns(table, scale, config.unassessed) if labels else lambda row: Scores.unknown(scale)

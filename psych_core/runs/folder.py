@@ -30,6 +30,7 @@ _OVERRIDABLE = (
     *("data.encoding", "data.id_column", "data.text_column", "data.interviewer_names", "data.participant_names"),
     *("encoder.name", "precision"),
 )
+_NOT_NEEDED = {"data.subgroup_columns": (), "data.person_column": ""}  # New people need neither.
 _NUMBERS = {"seed": int, "fold": int, "truth": float, "prediction": float, "length": float}
 
 
@@ -158,7 +159,9 @@ class RunFolder(Generic[C]):
         for field in overrides or {}:
             require_choice("config field for predicting", field, _OVERRIDABLE)
         suffix = split_name(variant)[1]
-        return dict(arms(self.config))[suffix].replace(overrides or {}), self.manifest["facts"][suffix]
+        return dict(arms(self.config))[suffix].replace({**_NOT_NEEDED, **(overrides or {})}), self.manifest["facts"][
+            suffix
+        ]
 
     def _outside(self, output: str | Path) -> epath.Path:
         """A path for something that holds transcript text, which a run folder never does."""

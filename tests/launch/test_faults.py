@@ -1,4 +1,3 @@
-import resource
 import signal
 import subprocess
 import time
@@ -38,12 +37,8 @@ def test_kills_and_a_full_disk_end_with_the_uninterrupted_predictions(tmp_path, 
     logs = [interrupt(arguments, workdir, pattern, how) for pattern, how in stops]
     if method == "mtsp":
         assert "Stopped" in logs[0]
-        full = launch(
-            "train",
-            *arguments,
-            f"--workdir={workdir}",
-            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (6000, 6000)),
-        )
+        no_room = ["bash", "-c", 'ulimit -f 6 && exec "$@"', "-", *command("train", *arguments, f"--workdir={workdir}")]
+        full = subprocess.run(no_room, cwd=ROOT, capture_output=True, text=True)
         assert full.returncode == 1
         assert "could not be written" in full.stderr
         assert "Traceback" not in full.stderr
