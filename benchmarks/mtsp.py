@@ -46,7 +46,7 @@ def prepare_step(side: str, settings: Settings) -> Prepared:
 
 def prepare_sweep(side: str, settings: Settings) -> Prepared:
     """Table 2, from embeddings to predictions, with the dev set scored after every epoch and no early stop."""
-    seeds, epochs = settings.size(quick=1, cpu=5, accelerator=5), settings.size(quick=4, cpu=10, accelerator=80)
+    seeds, epochs = settings.size(quick=1, cpu=5, accelerator=5), settings.size(quick=5, cpu=10, accelerator=80)
     config = Config(precision=settings.precision).replace(
         {"train.epochs": settings.epochs or epochs, "train.patience": 0}
     )

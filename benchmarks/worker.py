@@ -12,6 +12,7 @@ from typing import Any
 import jax
 
 from benchmarks.workload import Settings
+from psych_core.allocator import reuse_freed_memory
 from psych_core.cache import ENVIRONMENT_VARIABLE
 from psych_core.devices import keep_compiled_programs
 
@@ -49,6 +50,8 @@ class Worker:
 
 def _serve(workload: str, side: str, settings: Settings, variables: dict[str, str], pipe: Connection) -> None:
     os.environ.update(variables)
+    if side != "torch_usual":
+        reuse_freed_memory()
     keep_compiled_programs()
     compiling = [0.0]
 

@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 
 from absl import app, flags, logging
 
+from psych_core.allocator import reuse_freed_memory
 from psych_core.config_files import load_config
 from psych_core.errors import InputError, require, require_choice
 from psych_core.runs.folder import read_manifest
@@ -72,6 +73,7 @@ def run(main: Callable[..., None], arguments: int = 0, every_problem: bool = Fal
                 f"Error: a file could not be written or read: {_cause(error)}. Mend that and run the command again."
             )
 
+    reuse_freed_memory()
     app.run(guarded, flags_parser=parse)
 
 
