@@ -72,16 +72,18 @@ def read_table(path: Path, expected: Sequence[str], encoding: str = "utf-8") -> 
     return parse_table(read_bytes(path), str(path), expected, encoding)
 
 
-def parse_table(content: bytes, name: str, expected: Sequence[str], encoding: str = "utf-8") -> Table:
+def parse_table(
+    content: bytes, name: str, expected: Sequence[str], encoding: str = "utf-8", most_rows: int = limits.ROWS
+) -> Table:
     """Like `read_table`, for a file that is in memory."""
     suffix = Path(name).suffix.lower()
     require(suffix != ".xls", f"{name}: the old Excel format is not read. Save it as .xlsx or .csv.")
     if suffix == ".xlsx":
-        return _from_grids(name, _sheets(content, name), expected)
+        return _from_grids(name, _sheets(content, name), expected, most_rows)
     text = decode(content, name, encoding)
     if suffix in (".json", ".jsonl"):
-        return _from_records(name, text, lines=suffix == ".jsonl")
-    return _from_grids(name, (_delimited(text, separator) for separator in _SEPARATORS), expected)
+        return _from_records(name, text, suffix == ".jsonl", most_rows)
+    return _from_grids(name, (_delimited(text, separator) for separator in _SEPARATORS), expected, most_rows)
 
 
 def _delimited(text: str, separator: str) -> Iterator[list[str]]:
@@ -108,7 +110,7 @@ def _cell_text(value: Any) -> str:
     return "" if value is None else str(value)
 
 
-def _from_grids(name: str, readings: Iterable[Grid], expected: Sequence[str]) -> Table:
+def _from_grids(name: str, readings: Iterable[Grid], expected: Sequence[str], most_rows: int) -> Table:
     """Takes the reading (a separator or a sheet) and the row in it that look most like the header."""
     wanted = set(map(plain, expected)) - {""}
     best: tuple[int, int] = (0, 0)
@@ -128,7 +130,7 @@ def _from_grids(name: str, readings: Iterable[Grid], expected: Sequence[str]) ->
     table = Table(name, columns, [])
     for index, cells in body:
         place, cells = f"{name}, row {index}", [cell.strip() for cell in cells]
-        limits.check(name, len(table.rows), limits.ROWS, "rows")
+        limits.check(name, len(table.rows), most_rows, "rows")
         if not any(cells) or tuple(cells) == columns:
             continue
         require(not cells[-1].endswith(_END), f"{place}: a quotation mark is never closed.")
@@ -142,15 +144,15 @@ def _from_grids(name: str, readings: Iterable[Grid], expected: Sequence[str]) ->
     return table
 
 
-def _from_records(name: str, text: str, lines: bool) -> Table:
+def _from_records(name: str, text: str, lines: bool, most_rows: int) -> Table:
     if lines:
         filled = ((index, line) for index, line in enumerate(io.StringIO(text, newline=None), 1) if line.strip())
-        records = [(index, parse_json(line, name, index)) for index, line in itertools.islice(filled, limits.ROWS + 1)]
+        records = [(index, parse_json(line, name, index)) for index, line in itertools.islice(filled, most_rows + 1)]
     else:
         content = parse_json(text, name)
         require(isinstance(content, list), f"{name}: expected a list with an object for each row.")
         records = list(enumerate(content, 1))
-    limits.check(name, len(records), limits.ROWS, "rows")
+    limits.check(name, len(records), most_rows, "rows")
     columns: dict[str, str] = {}
     rows = []
     for index, record in records:
