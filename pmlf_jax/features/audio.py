@@ -54,11 +54,12 @@ def mfcc(samples: Float[np.ndarray, "samples"]) -> Float[np.ndarray, "frames coe
 
 
 def read_opensmile(content: bytes, name: str | Path, encoding: str = "utf-8") -> Frames:
-    """Every column but the name and the time, in the order of their names."""
+    """Every column but the name and the time, in the order of their names. A row without a time is masked."""
     table = read_numbers(content, name, encoding, lambda heading: plain(heading) in _NOT_FEATURES or "mfcc" in heading)
     if table is None:
         raise InputError(f"{name} is not openSMILE's: it has no column frameTime. Save other features as a .npy array.")
     table = table.rename(columns=plain).dropna(axis=1, how="all")
+    table = table.where(table.frametime.notna(), axis=0) if "frametime" in table else table
     features = table.drop(columns=list(_NOT_FEATURES), errors="ignore")
     require(features.size, f"{name} has no usable frame.")
     features = features.iloc[:, np.lexsort((features.columns, features.columns.str.len()))]

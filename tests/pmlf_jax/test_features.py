@@ -102,6 +102,7 @@ def test_openface_with_useless_frame_numbers_or_times_keeps_every_frame():
 def test_opensmile_and_arrays(tmp_path):
     content = b"name;frameTime;pcm_fftMag_mfcc[0];pcm_fftMag_mfcc[1]\n'unknown';0.0;1.5;2\n'unknown';0.01;3;4\n"
     np.testing.assert_array_equal(audio.read_opensmile(content, "a.csv").values, [[1.5, 2], [3, 4]])
+    assert np.isnan(audio.read_opensmile(content + b"Total;;4.5;6\n", "a.csv").values[2]).all()
     np.save(tmp_path / "a.npy", np.ones((13, 40)))
     assert read_array(tmp_path / "a.npy", 13).values.shape == (40, 13)
     np.save(tmp_path / "a.npy", np.array([{}]), allow_pickle=True)
