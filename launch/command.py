@@ -56,6 +56,7 @@ def run(main: Callable[..., None], arguments: int = 0, every_problem: bool = Fal
     def guarded(argv: list[str]) -> None:
         if not flags.FLAGS["verbosity"].present:
             logging.set_verbosity(logging.ERROR)
+            logging.get_absl_logger().setLevel("CRITICAL")  # Orbax logs a traceback for each error that it also raises.
         sys.unraisablehook = _unless_left_by_orbax
         signal.signal(signal.SIGTERM, _stop)
         signal.signal(signal.SIGINT, _stop)
