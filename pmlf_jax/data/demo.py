@@ -1,7 +1,8 @@
 """A seeded synthetic corpus. It shows that the pipeline learns, and says nothing of real people.
 
 MD shows only in the order of frames: a smile that fades while others' grows. ANX shows in the voice's level when
-reading and in the words. SC shows in the brow during sounds, and in the order of the voice's frames.
+reading and in the words. SC shows in the brow during sounds, and in the order of the voice's frames. Two traits of
+each person show in both face and voice: with nothing in common, the contrastive loss could only memorise people.
 """
 
 import functools
@@ -49,7 +50,8 @@ def demo_index(config: ClipDataConfig) -> Index:
 
 def _clips(row: int, group: str, tasks: tuple[Task, ...], language: str, counts: Counter[str]) -> Iterator[Clip]:
     random = np.random.default_rng([1, row])
-    own_face, own_voice = 1 + 0.25 * random.normal(size=len(_UNITS)), 0.3 * random.normal(size=13)
+    traits = random.normal(size=2)
+    own_face, own_voice = 1 + 0.25 * np.resize(traits, len(_UNITS)), 0.3 * np.resize(traits, 13)
     for task in [one for one in tasks for _ in range(one.clips)]:
         face = own_face + 0.3 * random.normal(size=(random.integers(8, 17), len(_UNITS)))
         if task.name.startswith("MS") or len(tasks) == 1:
