@@ -97,29 +97,23 @@ def load_corpus(index: Index, config: ClipDataConfig) -> Corpus:
 def _scan(index: Index, config: ClipDataConfig, fingerprint: str, source: Any, counts: Counter[str]) -> Corpus:
     moments: dict[str, Moments] = {}
     rows = []
-    for position, record in enumerate(source):
+    for clip, record in enumerate(source):
         for name, frames in frames_of(record).items():
             if name not in moments:
                 moments[name] = Moments.zeros(len(source), frames.shape[1])
-            moments[name].record(record["number"], frames)
+            moments[name].record(clip, frames)
         texts = {name: sys.intern(value.decode()) for name, value in record.items() if isinstance(value, bytes)}
-        rows.append(
-            texts | {name: int(record[name]) for name in ("number", "example", "stage_1_only")} | {"at": position}
-        )
-    clips = pd.DataFrame(rows, dtype=object).sort_values("number")
+        rows.append(texts | {name: int(record[name]) for name in ("example", "stage_1_only")})
+    clips = pd.DataFrame(rows, dtype=object)
 
-    tasks, owner, positions = (
-        in_order(clips.task, [task.name for task in MMH_TASKS]),
-        clips.example.to_numpy(int),
-        clips["at"].tolist(),
-    )
+    tasks, owner = in_order(clips.task, [task.name for task in MMH_TASKS]), clips.example.to_numpy(int)
     recordings = Recordings(
         examples=len(index.identities),
         tasks=len(tasks),
         example=np.where(clips.stage_1_only.to_numpy(bool), -1, owner),
         task=clips.task.map(tasks.index).to_numpy(int),
         moments={name: moments[name] for name in MODALITIES if name in moments},
-        read=lambda clip: frames_of(source[positions[clip]]),
+        read=lambda clip: frames_of(source[clip]),
     )
     classes = in_order((name for names in index.labels for name in names), [*MMH_CLASSES, *edaic.CLASSES])
     labels = np.array([[name in names for name in classes] for names in index.labels], bool)

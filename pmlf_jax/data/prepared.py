@@ -29,7 +29,6 @@ class Clips(CorpusBuilder):
     """A record for each clip of any PMLF corpus. Frames are flattened, and `widths` undoes that."""
 
     FEATURES: ClassVar[dict[str, Any]] = {
-        "number": np.int64,
         "example": np.int64,
         "stage_1_only": np.int64,
         "widths": tfds.features.Tensor(shape=(len(MODALITIES),), dtype=np.int64),
@@ -72,7 +71,7 @@ def _records(index: Index, problems: Problems, counts: Counter[str]) -> Iterator
                 if clip.words:
                     forms["text"].setdefault((0, ()), []).append(source.place)
                 if usable or clip.words:
-                    yield _record(clips.total(), source.example, clip._replace(frames=usable), counts)
+                    yield _record(source.example, clip._replace(frames=usable), counts)
                     clips[source.example] += 1
                     limits.check("the example", clips[source.example], limits.CLIPS, "clips")
                 else:
@@ -97,7 +96,7 @@ def _check_alike(modality: str, forms: dict[tuple[int, tuple[str, ...]], list[st
                 require(not (names and usual_names), f"{modality} has other columns than most rows.")
 
 
-def _record(number: int, example: int, clip: Clip, counts: Counter[str]) -> Record:
+def _record(example: int, clip: Clip, counts: Counter[str]) -> Record:
     face, leaks = clip.frames.get("face"), names_a_diagnosis(clip.description)
     for name in clip.frames.keys() - {"face"}:
         counts[f"{name} frames with a missing value masked"] += int(np.isnan(clip.frames[name].values[:, 0]).sum())
@@ -106,7 +105,6 @@ def _record(number: int, example: int, clip: Clip, counts: Counter[str]) -> Reco
         name: clip.frames[name].values if name in clip.frames else np.zeros((0, 0), np.float32) for name in MODALITIES
     }
     return {name: frames.ravel() for name, frames in values.items()} | {
-        "number": number,
         "example": example,
         "stage_1_only": int(clip.stage_1_only),
         "widths": np.array([frames.shape[1] for frames in values.values()]),

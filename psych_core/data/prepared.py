@@ -22,8 +22,11 @@ T = TypeVar("T")
 tfds.disable_progress_bar()
 
 
-class CorpusBuilder(tfds.core.GeneratorBasedBuilder):
-    """Builds the records that `records` yields, counting what it drops. A subclass gives their features."""
+class CorpusBuilder(tfds.core.ShardBasedBuilder):
+    """Builds the records that `records` yields, counting what it drops. A subclass gives their features.
+
+    `GeneratorBasedBuilder` would shuffle them, which past 1 GB needs TensorFlow.
+    """
 
     VERSION = tfds.core.Version(f"{FORMAT_VERSION}.0.0")
     FEATURES: ClassVar[dict[str, Any]]
@@ -36,19 +39,21 @@ class CorpusBuilder(tfds.core.GeneratorBasedBuilder):
         features = tfds.features.FeaturesDict(self.FEATURES)
         return tfds.core.DatasetInfo(builder=self, features=features, metadata=tfds.core.MetadataDict())
 
-    def _split_generators(self, dl_manager: Any) -> dict[str, Any]:
-        return {"corpus": self._generate_examples()}
+    def _shard_iterators_per_split(self, dl_manager: Any) -> dict[str, Any]:
+        return {"corpus": [self._examples]}
 
-    def _generate_examples(self) -> Iterator[tuple[int, Record]]:
+    def _examples(self) -> Iterator[tuple[int, Record]]:
         counts: Counter[str] = Counter()
-        yield from enumerate(self._records(counts))
+        for number, record in enumerate(self._records(counts)):
+            yield number, record
+            record.clear()  # TFDS keeps every record until the shard ends, only to count them.
         self.info.metadata["counts"] = dict(+counts)
 
 
 def open_prepared(
     kind: type[CorpusBuilder], records: Records, fingerprint: str, read: Callable[[Any, Counter[str]], T]
 ) -> T:
-    """Calls `read` with a corpus's records, which come in no set order, and its counts.
+    """Calls `read` with a corpus's records, in order, and its counts.
 
     The corpus is prepared first if the cache lacks it or holds a damaged copy. Its folder is named for
     `fingerprint` and the format's version, so a copy of other files or in another format is never opened.
