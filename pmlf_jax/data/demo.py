@@ -55,13 +55,13 @@ def _clips(row: int, group: str, tasks: tuple[Task, ...], language: str, counts:
     for task in [one for one in tasks for _ in range(one.clips)]:
         face = own_face + 0.3 * random.normal(size=(random.integers(8, 17), len(_UNITS)))
         if task.name.startswith("MS") or len(tasks) == 1:
-            face[:, _SMILE] += np.linspace(-0.6, 0.6, len(face)) * (-1 if "MD" in group else 1)
-        face[:, _BROW] += 0.5 * (task.name == "US" and "SC" in group)
+            face[:, _SMILE] += np.linspace(-1, 1, len(face)) * (-1 if "MD" in group else 1)
+        face[:, _BROW] += 0.8 * (task.name == "US" and "SC" in group)
         frames, words = {"face": Frames(face.clip(0, 5).astype(np.float32), _UNITS)}, ""
         if task.speech:
             voice = own_voice + random.normal(size=(random.integers(48, 97), 13))
             voice[:, :4] += 0.8 * (task.name == "Reading" and "ANX" in group)
-            voice[:, 4:7] += np.linspace(-0.5, 0.5, len(voice))[:, None] * (-1 if "SC" in group else 1)
+            voice[:, 4:7] += np.linspace(-1, 1, len(voice))[:, None] * (-1 if "SC" in group else 1)
             frames["audio"] = Frames(voice.astype(np.float32))
             words = str(random.choice(_WORDS[language][random.random() < (0.45 if "ANX" in group else 0.1)]))
         yield Clip(task.name, frames, words)
