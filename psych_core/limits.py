@@ -6,6 +6,7 @@ FILE_BYTES = 256 * 2**20  # A table, transcript, workbook or document, once unpa
 RECORDING_BYTES = 512 * 2**20  # A face or sound file, and an archive's member.
 ARCHIVE_BYTES = 16 * 2**30  # All that an archive unpacks to.
 ROWS = 200_000
+JSON_OBJECTS = 5_000_000  # With lists. Rows can be counted only after parsing, and these take the memory.
 TURNS = 5_000
 CHARACTERS = 2_000_000  # Of one transcript.
 FRAMES = 1_000_000  # Of one clip: nearly three hours of MFCCs.

@@ -62,6 +62,8 @@ def _records(index: Index, problems: Problems, counts: Counter[str]) -> Iterator
     forms: dict[str, dict[tuple[int, tuple[str, ...]], list[str]]] = {name: {} for name in MODALITIES}
     clips = Counter[int]()
     for source in bar("Reading", "row", index.sources, delay=2):
+        if clips[source.example] > limits.CLIPS:  # Already refused.
+            continue
         with problems.at(source.place):
             for clip in source.read(counts):
                 limits.check("the text", len(clip.words), limits.CHARACTERS, "characters")

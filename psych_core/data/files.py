@@ -61,6 +61,7 @@ def read_text(path: Path, encoding: str) -> str:
 
 def parse_json(text: str, name: str | Path, first_line: int = 1) -> Any:
     """The value in a JSON text. A syntax error names its line without quoting it."""
+    limits.check(str(name), text.count("{") + text.count("["), limits.JSON_OBJECTS, "objects and lists")
     try:
         return json.loads(text, strict=False)
     except RecursionError:

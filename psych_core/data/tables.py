@@ -83,11 +83,17 @@ def parse_table(
     text = decode(content, name, encoding)
     if suffix in (".json", ".jsonl"):
         return _from_records(name, text, suffix == ".jsonl", most_rows)
-    return _from_grids(name, (_delimited(text, separator) for separator in _SEPARATORS), expected, most_rows)
+    closed = f"{text}\n{_END}".encode()
+    return _from_grids(name, (_delimited(closed, separator) for separator in _SEPARATORS), expected, most_rows)
 
 
-def _delimited(text: str, separator: str) -> Iterator[list[str]]:
-    reader = csv.reader(io.StringIO(f"{text}\n{_END}", newline=None), delimiter=separator, skipinitialspace=True)
+def _lines(content: bytes) -> Iterator[str]:
+    """A `StringIO` would copy the text, at four bytes a character, for each separator that is tried."""
+    return io.TextIOWrapper(io.BytesIO(content), "utf-8")
+
+
+def _delimited(content: bytes, separator: str) -> Iterator[list[str]]:
+    reader = csv.reader(_lines(content), delimiter=separator, skipinitialspace=True)
     return (cells for cells in reader if cells != [_END])
 
 
@@ -146,7 +152,7 @@ def _from_grids(name: str, readings: Iterable[Grid], expected: Sequence[str], mo
 
 def _from_records(name: str, text: str, lines: bool, most_rows: int) -> Table:
     if lines:
-        filled = ((index, line) for index, line in enumerate(io.StringIO(text, newline=None), 1) if line.strip())
+        filled = ((index, line) for index, line in enumerate(_lines(text.encode()), 1) if line.strip())
         records = [(index, parse_json(line, name, index)) for index, line in itertools.islice(filled, most_rows + 1)]
     else:
         content = parse_json(text, name)

@@ -7,7 +7,7 @@ import pytest
 import pmlf_jax
 from pmlf_jax.config import ClipDataConfig
 from pmlf_jax.data.corpus import index_corpus, load_corpus
-from psych_core import InputError
+from psych_core import InputError, limits
 from tests.support import manifest, pmlf_config
 
 
@@ -46,6 +46,15 @@ def test_every_bad_row_is_listed_at_once(tmp_path):
     causes = {"2": "does not exist", "5": "another label", "6": "no usable frame", "9": "6 features", "11": "damaged"}
     assert lines.keys() == causes.keys()
     assert all(cause in lines[row] for row, cause in causes.items())
+
+
+def test_an_example_with_too_many_clips_is_named_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "CLIPS", 3)
+    table = pd.read_csv(manifest(tmp_path, 10))
+    pd.concat([table, *(table[:1].assign(clip=clip) for clip in range(2, 9))]).to_csv(tmp_path / "m.csv", index=False)
+    with pytest.raises(InputError) as error:
+        read(tmp_path / "m.csv")
+    assert str(error.value).count("more than 3 clips") == 1
 
 
 def test_a_class_too_small_to_split(tmp_path):

@@ -1,5 +1,6 @@
 import csv
 import io
+import tracemalloc
 import zipfile
 
 import numpy as np
@@ -83,6 +84,21 @@ def test_limits_are_checked_before_reading(tmp_path):
         read_members(tmp_path / "a.zip", ["*.csv"], 1000)
     assert len(read_members(tmp_path / "a.zip", ["*.csv"], 2000)["*.csv"][1]) == 2000
     assert not (tmp_path.parent / "outside.csv").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "row", "end"),
+    [("t.csv", "id\n", "7\n", ""), ("t.jsonl", "", '{"id":7}\n', ""), ("t.json", "[", '{"id":7},', "{}]")],
+)
+def test_too_many_rows_are_refused_in_little_memory(monkeypatch, name, start, row, end):
+    monkeypatch.setattr(limits, "JSON_OBJECTS", 1000)
+    content = (start + row * 500_000 + end).encode()
+    tracemalloc.start()
+    with pytest.raises(InputError, match="limit"):
+        parse_table(content, name, ["id"], most_rows=100)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4 * len(content)
 
 
 @given(st.lists(st.integers(1, 20), min_size=1, max_size=40), st.integers(1, 5))
