@@ -8,7 +8,7 @@ demo: .venv/installed
 
 test: lint
 	@command -v chromium || command -v chromium-browser || command -v google-chrome \
-		|| { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -y -qq chromium; } \
+		|| { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -y -qq chromium fonts-wqy-microhei; } \
 		|| $(BIN)/playwright install chromium
 	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder --durations=10
 
