@@ -2,7 +2,7 @@
 
     python -m launch.train --config=configs/edaic_multimodal.py [--config.data.path=E-DAIC]
 
-Without a path it trains on a synthetic demo of one task, in about two minutes on two cores. Neither paper has a
+Without a path it trains on a synthetic demo of one task, in about a minute on two cores. Neither paper has a
 figure for this experiment.
 """
 
