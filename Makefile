@@ -1,15 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Modules are compiled when first imported, so each later process needs that bytecode kept.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint
+.PHONY: demo test lint browser
 
 demo: .venv/installed
 	$(BIN)/python -m launch.train --config=configs/phq8.py
 
-test: lint
-	@command -v chromium || command -v chromium-browser || command -v google-chrome \
-		|| { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -y -qq chromium fonts-wqy-microhei; } \
-		|| $(BIN)/playwright install chromium
+test: lint browser
 	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder --durations=10
 
 lint: .venv/installed-dev
@@ -17,13 +16,21 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-.venv/pyvenv.cfg:
-	$(PYTHON) -m venv .venv
+browser: .venv/installed-dev
+	@command -v chromium || command -v chromium-browser || command -v google-chrome \
+		|| { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -y -qq chromium fonts-wqy-microhei; } \
+		|| $(BIN)/playwright install chromium
 
-.venv/installed: pyproject.toml | .venv/pyvenv.cfg
-	$(BIN)/pip install --quiet --editable .
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet uv
+
+.venv/installed: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python .venv --editable .
 	touch $@
 
-.venv/installed-dev: pyproject.toml | .venv/pyvenv.cfg
-	$(BIN)/pip install --quiet --editable ".[dev]"
+# pip fetches PyTorch, so that a CPU build named in pip's settings is used in place of several GB of CUDA.
+.venv/installed-dev: pyproject.toml | $(BIN)/uv
+	$(BIN)/pip install --quiet --no-compile --no-deps $$(grep -o 'torch==[0-9.]*' pyproject.toml)
+	$(BIN)/uv pip install --quiet --python .venv --editable ".[dev]"
 	touch $@

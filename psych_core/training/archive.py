@@ -3,8 +3,7 @@
 import hashlib
 import json
 import re
-import tempfile
-from pathlib import Path
+import time
 from typing import Any
 
 import jax
@@ -12,9 +11,9 @@ import numpy as np
 import orbax.checkpoint as ocp
 from etils import epath
 from jaxtyping import PyTree
-from tensorboardX.event_file_writer import EventsWriter
-from tensorboardX.proto.event_pb2 import Event
-from tensorboardX.summary import scalar
+from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.summary.writer.record_writer import RecordWriter
 
 from psych_core import hosts
 from psych_core.cache import digest
@@ -87,17 +86,17 @@ class Archive:
 
     def _write_events(self, name: str, history: History) -> None:
         """Writes the whole history anew, so that a resumed run shows each epoch once."""
-        with tempfile.TemporaryDirectory() as scratch:
-            writer = EventsWriter(f"{scratch}/events")
+        folder = self._path("tensorboard", name)
+        folder.mkdir(parents=True, exist_ok=True)
+        with (folder / "events.out.tfevents.0").open("wb") as file:
             for epoch, logs in enumerate(history, 1):
-                for tag, values in logs.items():
-                    for index, value in np.ndenumerate(values):
-                        summary = scalar("/".join(map(str, (tag, *index))), value)
-                        writer.write_event(Event(step=epoch, summary=summary))
-            writer.close()
-            folder = self._path("tensorboard", name)
-            folder.mkdir(parents=True, exist_ok=True)
-            (folder / "events.out.tfevents.0").write_bytes(next(Path(scratch).iterdir()).read_bytes())
+                scalars = [
+                    Summary.Value(tag="/".join(map(str, (tag, *index))), simple_value=float(value))
+                    for tag, values in logs.items()
+                    for index, value in np.ndenumerate(values)
+                ]
+                event = Event(wall_time=time.time(), step=epoch, summary=Summary(value=scalars))
+                RecordWriter(file).write(event.SerializeToString())
 
 
 def _checkpointer() -> ocp.Checkpointer:

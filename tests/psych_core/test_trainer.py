@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 from etils import epath
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from mtsp_jax.learner import Embedded, PaperLearner
 from psych_core.config import TrainConfig
@@ -98,7 +99,9 @@ def test_resuming_gives_the_same_bits(tmp_path, damaged):
     assert len(scores) == 5 + (3 if damaged else 2)
     assert resumed.history == whole.history
     np.testing.assert_array_equal(resumed.params["w"], whole.params["w"])
-    assert next(tmp_path.glob("tensorboard/*/*/events*")).stat().st_size > 0
+    events = EventAccumulator(str(next(tmp_path.glob("tensorboard/*/*")))).Reload().Scalars("loss")
+    assert [event.step for event in events] == list(range(1, len(whole.history) + 1))
+    np.testing.assert_allclose([event.value for event in events], [logs["loss"] for logs in whole.history], rtol=1e-6)
 
 
 def test_a_cohort_too_large_for_memory_runs_in_parts(monkeypatch):
