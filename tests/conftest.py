@@ -6,7 +6,7 @@ import pytest
 
 from psych_core.devices import keep_compiled_programs
 
-gc.set_threshold(50_000)  # Importing and tracing make many objects, and the default keeps scanning them.
+gc.set_threshold(50_000)  # As the commands do.
 os.environ["NUMBA_OPT"] = "0"  # librosa compiles its kernels on import, to check two short sounds.
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 hypothesis.settings.load_profile("seeded")

@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from launch.command import configured
 from tests.support import MARKER, ROOT, SMALL_MTSP, SMALL_PMLF, command, flags, interviews, launch, manifest
 
 
@@ -22,18 +23,18 @@ def interrupt(arguments, workdir, pattern, how):
 
 
 @pytest.mark.parametrize("method", ["mtsp", "pmlf"])
-def test_kills_and_a_full_disk_end_with_the_uninterrupted_predictions(tmp_path, method):
+def test_kills_and_a_full_disk_end_with_the_uninterrupted_predictions(tmp_path, capfd, method):
     if method == "mtsp":
         interviews().to_csv(path := tmp_path / "t.csv", index=False)
-        arguments = ["--config=configs/phq8.py", *flags(SMALL_MTSP | {"data.path": path, "train.epochs": 5})]
+        name, fields = "configs/phq8.py", SMALL_MTSP | {"data.path": path, "train.epochs": 5}
         stops = [("checkpoints/full/*/000002", signal.SIGTERM)]
     else:
         fields = SMALL_PMLF | {"data.path": manifest(tmp_path), "train.epochs": 5, "pretrain.epochs": 5}
-        arguments = ["--config=configs/custom_clips.py", *flags(fields)]
+        name = "configs/custom_clips.py"
         stops = [("checkpoints/stage1/*/000002", signal.SIGKILL), ("checkpoints/full/*/000002", signal.SIGKILL)]
-    whole, workdir = launch("train", *arguments, f"--workdir={tmp_path}/whole"), tmp_path / "broken"
-    assert whole.returncode == 0, whole.stderr
-    arguments.append("--config.checkpoint_seconds=0")
+    package, config = configured(name, fields)
+    package.train(config, tmp_path / "whole")
+    arguments, workdir = [f"--config={name}", *flags(fields | {"checkpoint_seconds": 0})], tmp_path / "broken"
     logs = [interrupt(arguments, workdir, pattern, how) for pattern, how in stops]
     if method == "mtsp":
         assert "Stopped" in logs[0]
@@ -45,7 +46,7 @@ def test_kills_and_a_full_disk_end_with_the_uninterrupted_predictions(tmp_path, 
     resumed = launch("train", *arguments, f"--workdir={workdir}")
     assert resumed.returncode == 0, resumed.stderr
     assert (workdir / "predictions.csv").read_bytes() == (tmp_path / "whole/predictions.csv").read_bytes()
-    assert MARKER not in "".join([*logs, whole.stdout, whole.stderr, resumed.stderr])
+    assert MARKER not in "".join([*logs, *capfd.readouterr(), resumed.stdout, resumed.stderr])
 
 
 @pytest.mark.parametrize(
