@@ -19,10 +19,15 @@ def gelu(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
 
 
 def dense(features: int, dtype: DTypeLike, name: str) -> nn.Dense:
-    """A linear layer in `dtype`. XLA uses a CPU's bfloat16 instructions only for a product summed in float32."""
+    """A linear layer in `dtype`.
+
+    On a CPU, XLA uses bfloat16 instructions only for a product summed in float32, and it spares the kernel's
+    gradient a transposed copy only if the product is of two matrices.
+    """
 
     def product(x: Array, kernel: Array, axes: Any, precision: Any) -> Array:
-        return jax.lax.dot_general(x, kernel, axes, precision, preferred_element_type=jnp.float32).astype(dtype)
+        flat = jnp.dot(x.reshape(-1, x.shape[-1]), kernel, precision=precision, preferred_element_type=jnp.float32)
+        return flat.astype(dtype).reshape(*x.shape[:-1], features)
 
     return nn.Dense(features, dtype=dtype, dot_general=product if jax.default_backend() == "cpu" else None, name=name)
 
@@ -80,9 +85,11 @@ class Attention(nn.Module):
         query = split_heads("query", x) * (width // self.heads) ** -0.5
         logits = jnp.einsum("rhqd,rhkd->rhqk", query, split_heads("key", context))
         # A finite floor keeps a query with no key at all, which is padding, free of NaN.
-        weights = jax.nn.softmax(jnp.where(mask[:, None], logits.astype(jnp.float32), -1e30))
-        weights = Dropout(self.dropout)(weights.astype(self.dtype), key)
-        attended = jnp.einsum("rhqk,rhkd->rhqd", weights, split_heads("value", context))
+        logits = logits.astype(jnp.float32) + jnp.where(mask[:, None], 0, -1e30)
+        # The softmax's division comes after the product, where the array is small, and so does its gradient.
+        weights = jnp.exp(logits - jax.lax.stop_gradient(logits).max(-1, keepdims=True))
+        kept = Dropout(self.dropout)(weights.astype(self.dtype), key)
+        attended = jnp.einsum("rhqk,rhkd->rhqd", kept, split_heads("value", context)) / weights.sum(-1, keepdims=True)
         return dense(width, self.dtype, "output")(attended.swapaxes(1, 2).reshape(x.shape))
 
 
