@@ -1,10 +1,12 @@
 """Where each step of a packed row belongs."""
 
+import functools
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int, Shaped
 
 
 class Steps(NamedTuple):
@@ -20,12 +22,16 @@ class Steps(NamedTuple):
 
     def neighbour(self, x: Float[Array, "rows steps width"], back: int) -> Float[Array, "rows steps width"]:
         """`x` at `back` steps earlier; zero where that step is masked, in another clip, or off the row."""
+        source = np.arange(x.shape[1]) - back
+        on_row = (source >= 0) & (source < x.shape[1])
+        same_clip = _rolled(jnp.where(self.mask, self.segment, -2), back) == self.segment
+        return jnp.where((same_clip & on_row[None])[..., None], _rolled(x, back), 0)
 
-        def shifted(array: Array, fill: int) -> Array:
-            edges = [(back, -back, 0) if axis == 1 else (0, 0, 0) for axis in range(array.ndim)]
-            return jax.lax.pad(array, jnp.array(fill, array.dtype), edges)
 
-        if abs(back) >= x.shape[1]:
-            return jnp.zeros_like(x)
-        same_clip = shifted(jnp.where(self.mask, self.segment, -2), -2) == self.segment
-        return jnp.where(same_clip[..., None], shifted(x, 0), 0)
+@functools.partial(jax.custom_vjp, nondiff_argnums=(1,))
+def _rolled(x: Shaped[Array, "rows steps *width"], by: int) -> Shaped[Array, "rows steps *width"]:
+    """`jnp.roll` along the steps, as a gather in both passes. On a CPU that beats a pad, a join or a scatter."""
+    return jnp.take(x, np.roll(np.arange(x.shape[1]), by), 1, mode="clip") if by else x
+
+
+_rolled.defvjp(lambda x, by: (_rolled(x, by), None), lambda by, _, gradient: (_rolled(gradient, -by),))
