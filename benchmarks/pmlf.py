@@ -51,7 +51,7 @@ def torch_clips(recordings: Recordings, knobs: Knobs, device: str = "cpu") -> An
 
 def prepare(side: str, settings: Settings) -> Prepared:
     """A batch is 2 people on a CPU, where PyTorch needs about 2 GB for each, and else 12."""
-    size, steps = 2 if jax.default_backend() == "cpu" else 12, settings.size(quick=2, cpu=2, accelerator=8)
+    size, steps = 2 if jax.default_backend() == "cpu" else 12, settings.size(quick=1, cpu=2, accelerator=8)
     config = Config(precision=settings.precision).replace(
         {"model.width": 256, "train.batch_size": size, "data.memory_gb": 8}
     )
