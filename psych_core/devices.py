@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import platform
 from typing import Any
 
 import jax
@@ -18,14 +19,22 @@ def compute_dtype(precision: str) -> DTypeLike:
     return jnp.dtype(precision)
 
 
+def product_options(dtype: DTypeLike = jnp.float32) -> dict[str, Any]:
+    """Gives an x86 CPU's float32 products to Eigen, which in jax 0.10 is faster at them than YNNPACK."""
+    measured = jax.default_backend() == "cpu" and platform.machine() == "x86_64" and jax.__version_info__ < (0, 11)
+    only_reductions = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_REDUCE"}
+    return only_reductions if measured and jnp.dtype(dtype) == jnp.float32 else {}
+
+
 def compiler_options() -> dict[str, Any]:
-    """Options for the training steps that shorten compilation and leave their speed as it is."""
+    """Options for the training steps: the faster products, and shorter compilation at no cost in speed."""
     if jax.default_backend() == "gpu":
         return {"xla_gpu_enable_triton_gemm": False}
     if jax.default_backend() != "cpu":
         return {}
     older_emitters = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
-    return {"xla_backend_optimization_level": 1, "xla_llvm_disable_expensive_passes": True} | older_emitters
+    fewer_passes = {"xla_backend_optimization_level": 1, "xla_llvm_disable_expensive_passes": True}
+    return product_options() | fewer_passes | older_emitters
 
 
 def keep_compiled_programs() -> None:

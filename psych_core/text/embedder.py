@@ -8,6 +8,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Float, Int
 
+from psych_core.devices import product_options
 from psych_core.packing import Packing, pack, round_up, unroll
 from psych_core.text.bert import Bert, PackedTokens
 
@@ -25,7 +26,10 @@ class Embedder:
         self._tokens_per_device = 1024 if jax.default_backend() == "cpu" else 32_768
         self._by_row = NamedSharding(mesh, PartitionSpec("rows"))
         self._params = jax.device_put(params, NamedSharding(mesh, PartitionSpec()))
-        self._apply = jax.jit(lambda params, packed: model.apply({"params": params}, packed))
+        self._apply = jax.jit(
+            lambda params, packed: model.apply({"params": params}, packed),
+            compiler_options=product_options(model.dtype),
+        )
 
     @property
     def tokens_per_call(self) -> int:
