@@ -14,7 +14,7 @@ from psych_core.data.splits import Rows
 from psych_core.packing import pack, round_up, unroll
 from psych_core.training.method import Part
 
-_TURNS_PER_PART_ON_CPU = 1024  # Few enough for a part's activations to stay in the cache.
+_TURNS_PER_PART_ON_CPU = 768  # Few enough for activations to stay in the cache, and a last part to waste little.
 _LONG_ROW = 1024
 
 
@@ -56,7 +56,7 @@ class InterviewFeed:
         size = min(batch_size, len(lengths))
         self._slots = min(size, math.ceil(1.5 * self._width / np.median(usual)))
         rows = min(math.ceil((size * usual.mean() + 2 * size**0.5 * usual.std()) * 1.05 / self._width), size)
-        parts = math.ceil(rows * self._width / _TURNS_PER_PART_ON_CPU) if jax.default_backend() == "cpu" else 1
+        parts = max(rows * self._width // _TURNS_PER_PART_ON_CPU, 1) if jax.default_backend() == "cpu" else 1
         self._rows = math.ceil(rows / parts)
 
     def plan(self, rows: Rows) -> list[Part]:
