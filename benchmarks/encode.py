@@ -22,7 +22,7 @@ _USUAL_BATCH = 32
 
 def prepare(side: str, settings: Settings) -> Prepared:
     """Usual PyTorch takes each interview's turns in order, 32 at a time. The best sorts all turns by length."""
-    count = settings.size(quick=2, cpu=4, accelerator=275)
+    count = settings.size(quick=4, cpu=4, accelerator=275)
     interviews = json.loads(Path(settings.corpus).read_text()) if settings.corpus else inputs.token_ids(count)
     turns = list(itertools.chain(*interviews))
     torch.manual_seed(0)

@@ -1,6 +1,7 @@
 """`mtsp_step` and `sweep`, at Appendix E's sizes."""
 
 import itertools
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -46,20 +47,21 @@ def prepare_step(side: str, settings: Settings) -> Prepared:
 
 def prepare_sweep(side: str, settings: Settings) -> Prepared:
     """Table 2, from embeddings to predictions, with the dev set scored after every epoch and no early stop."""
-    seeds, epochs = settings.size(quick=1, cpu=5, accelerator=5), settings.size(quick=5, cpu=10, accelerator=80)
-    config = Config(precision=settings.precision).replace(
-        {"train.epochs": settings.epochs or epochs, "train.patience": 0}
-    )
+    seeds = settings.seeds or settings.size(quick=1, cpu=5, accelerator=5)
+    epochs = settings.epochs or settings.size(quick=4, cpu=10, accelerator=80)
+    config = Config(precision=settings.precision).replace({"train.epochs": epochs, "train.patience": 0})
     data = inputs.embedded(275)
     if side != "ours":
         from benchmarks.mtsp_torch import TorchCorpus, TorchRun
 
-    def job() -> Any:
+    def sweep() -> Iterator[Any]:
         learner = PaperLearner(data, load_scale("phq8"), config)
-        runs = [run for seed in range(settings.seeds or seeds) for run in learner.runs(TABLE_2, Fold(seed, 0, *_SPLIT))]
+        runs = [run for seed in range(seeds) for run in learner.runs(TABLE_2, Fold(seed, 0, *_SPLIT))]
         if side == "ours":
-            return [trained.outputs for _, trained in Trainer(learner.method, learner.feed, config.train).fit(runs)]
-        corpus = TorchCorpus(data, runs[0].knobs)
-        return [TorchRun(corpus, learner.method.init(run)[0], run, config, side == "torch_best").fit() for run in runs]
+            yield from Trainer(learner.method, learner.feed, config.train).fit(runs)
+        else:
+            corpus = TorchCorpus(data, runs[0].knobs)
+            for run in runs:
+                yield TorchRun(corpus, learner.method.init(run)[0], run, config, side == "torch_best").fit()
 
-    return Prepared(job, lambda: np.zeros(0))
+    return Prepared(sweep().__next__, lambda: np.zeros(0), turns=seeds * len(TABLE_2))

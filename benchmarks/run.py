@@ -17,7 +17,7 @@ import pandas as pd
 from absl import app, flags
 
 from benchmarks import scaling
-from benchmarks.worker import Worker
+from benchmarks.worker import Worker, started
 from benchmarks.workload import SIDES, Settings
 from psych_core.devices import compute_dtype
 
@@ -29,29 +29,27 @@ _SCALING = flags.DEFINE_bool("scaling", False, "Measure throughput over devices,
 _TOKENS = flags.DEFINE_string("tokens", "", "For encode: a JSON list of interviews, each a list of turns' token ids.")
 _SEEDS = flags.DEFINE_integer("sweep_seeds", 0, "Seeds in the sweep, if not the usual number.")
 _EPOCHS = flags.DEFINE_integer("sweep_epochs", 0, "Epochs in the sweep, if not the usual number.")
+_BEST = flags.DEFINE_bool("sweep_best", True, "Time the best PyTorch in the sweep too.")
 _TOLERANCE = 2e-3
 
 Row = dict[str, Any]
 
 
 def steady(workload: str, sides: tuple[str, ...], settings: Settings) -> Row:
-    """After a warm-up that compiles, the sides take turns."""
-    with tempfile.TemporaryDirectory() as cache:
-        workers = {side: Worker(workload, side, settings, cache) for side in sides}
+    """After a warm-up, the sides take turns. A quick run warms PyTorch, which compiles nothing, by the check alone."""
+    with tempfile.TemporaryDirectory() as cache, started(workload, sides, settings, cache) as workers:
         difference = check(workload, workers)
-        compile_s = [worker("time")[1] for worker in workers.values()][0]  # noqa: RUF015
-        rounds = [[worker("time")[0] for worker in workers.values()] for _ in range(2 if settings.quick else 3)]
-        memory = {side: worker("memory") for side, worker in workers.items()}
-        for worker in workers.values():
-            worker.close()
+        (_, compile_s), *_ = [worker("time") for worker in (workers[:1] if settings.quick else workers)]
+        rounds = [[worker("time")[0] for worker in workers] for _ in range(2 if settings.quick else 3)]
+        memory = {side: worker("memory") for side, worker in zip(sides, workers, strict=True)}
     return row(
         workload, dict(zip(sides, np.transpose(rounds).tolist(), strict=True)), compile_s, memory, difference, settings
     )
 
 
-def check(workload: str, workers: dict[str, Worker]) -> float:
+def check(workload: str, workers: list[Worker]) -> float:
     """The largest difference between our outputs and a twin's, which must be small."""
-    ours, *theirs = (worker("check") for worker in workers.values())
+    ours, *theirs = (worker("check") for worker in workers)
     difference = float(np.abs(np.array(theirs) - ours).max())
     if not difference < _TOLERANCE:
         raise SystemExit(f"{workload}: PyTorch's outputs differ from ours by {difference:.2g}.")
@@ -59,17 +57,26 @@ def check(workload: str, workers: dict[str, Worker]) -> float:
 
 
 def sweeps(sides: tuple[str, ...], settings: Settings, difference: float) -> Iterator[Row]:
-    """Each timing is a new process's first call. Only a side that compiles is timed again with its cache filled."""
-    times, compile_s, memory = {}, 0.0, {}
+    """Each timing is a new process's whole sweep. Only a side that compiles has a second, with its cache filled.
+
+    On a CPU the processes take turns, a run at a time, so that a change in the machine's speed reaches them all.
+    On an accelerator each needs the memory for itself, and they go one after another.
+    """
+    on_cpu = jax.default_backend() == "cpu"
+    timings = [(side, False) for side in sides]
+    timings += [(side, True) for side in sides if side == "ours" or (side == "torch_best" and not on_cpu)]
+    spent, memory = dict[tuple[str, bool], list[float]](), dict[tuple[str, bool], float]()
     with tempfile.TemporaryDirectory() as cache:
-        for name in ("sweep", "sweep_warm"):
-            for side in sides:
-                if name == "sweep" or side == "ours" or (side == "torch_best" and jax.default_backend() != "cpu"):
-                    worker = Worker("sweep", side, settings, cache)
-                    (seconds, compiling), memory[side] = worker("time"), worker("memory")
-                    times[side], compile_s = [seconds], compiling if side == "ours" else compile_s
-                    worker.close()
-            yield row(name, times, compile_s, memory, difference, settings)
+        for group in [timings] if on_cpu else [[timing] for timing in timings]:
+            with started("sweep", [side for side, _ in group], settings, cache) as workers:
+                turns = [[worker("time") for worker in workers] for _ in range(workers[0].turns)]
+                spent |= dict(zip(group, np.sum(turns, 0).tolist(), strict=True))
+                memory |= {timing: worker("memory") for timing, worker in zip(group, workers, strict=True)}
+    for name, warm in (("sweep", False), ("sweep_warm", True)):
+        used = {side: (side, warm and (side, True) in spent) for side in sides}
+        times = {side: spent[timing][:1] for side, timing in used.items()}
+        peaks = {side: memory[timing] for side, timing in used.items()}
+        yield row(name, times, spent["ours", warm][1], peaks, difference, settings)
 
 
 def row(
@@ -101,7 +108,7 @@ def measure(settings: Settings) -> Iterator[Row]:
     for workload in _WORKLOADS.value:
         if workload == "sweep":
             difference = differences.get("mtsp_step") or steady("mtsp_step", sides, settings)["largest_difference"]
-            yield from sweeps(sides, settings, difference)
+            yield from sweeps(sides if _BEST.value else sides[:2], settings, difference)
         else:
             yield (found := steady(workload, sides, settings))
             differences[workload] = found["largest_difference"]

@@ -1,11 +1,14 @@
 """One side of one workload in a process of its own, so that its memory and its caches are its own."""
 
+import contextlib
 import importlib
 import multiprocessing
 import os
 import resource
 import sys
 import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -36,7 +39,7 @@ class Worker:
         self._process = context.Process(target=_serve, args=(workload, side, settings, variables, theirs), daemon=True)
         self._process.start()
         theirs.close()
-        self._pipe.recv()
+        self.turns: int = self._pipe.recv()
 
     def __call__(self, request: str) -> Any:
         self._pipe.send(request)
@@ -46,6 +49,18 @@ class Worker:
         """Ends the process."""
         self._process.kill()
         self._process.join()
+
+
+@contextlib.contextmanager
+def started(workload: str, sides: Sequence[str], settings: Settings, cache: str) -> Iterator[list[Worker]]:
+    """A worker for each side. They get ready at the same time."""
+    with ThreadPoolExecutor() as threads:
+        workers = list(threads.map(lambda side: Worker(workload, side, settings, cache), sides))
+    try:
+        yield workers
+    finally:
+        for worker in workers:
+            worker.close()
 
 
 def _serve(workload: str, side: str, settings: Settings, variables: dict[str, str], pipe: Connection) -> None:
@@ -61,7 +76,7 @@ def _serve(workload: str, side: str, settings: Settings, variables: dict[str, st
     jax.monitoring.register_event_duration_secs_listener(count)
     module, function = _PREPARE[workload].split(".")
     prepared = getattr(importlib.import_module(f"benchmarks.{module}"), function)(side, settings)
-    pipe.send(None)
+    pipe.send(prepared.turns)
     while request := pipe.recv():
         if request == "time":
             start, compiling[0] = time.perf_counter(), 0.0

@@ -37,6 +37,7 @@ class Prepared(NamedTuple):
     job: Job
     check: Callable[[], np.ndarray]
     units: int = 1
+    turns: int = 1  # How many calls of `job` make one timing.
 
 
 def our_epochs(trainer: Trainer, run: Run, config: Any) -> Job:
