@@ -3,12 +3,14 @@ BIN := .venv/bin
 # Modules are compiled when first imported, so each later process needs that bytecode kept.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint browser
+.PHONY: demo test lint pytest browser
 
 demo: .venv/installed
 	$(BIN)/python -m launch.train --config=configs/phq8.py
 
-test: lint browser
+test: lint pytest
+
+pytest: browser
 	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder --durations=10
 
 lint: .venv/installed-dev
