@@ -46,7 +46,10 @@ class Worker:
         return self._pipe.recv()
 
     def close(self) -> None:
-        """Ends the process."""
+        """Ends the process, by force if it is still busy."""
+        with contextlib.suppress(BrokenPipeError):
+            self._pipe.send(None)
+        self._process.join(timeout=10)
         self._process.kill()
         self._process.join()
 
