@@ -12,10 +12,10 @@ import transformers
 
 from benchmarks import inputs, torch_settings
 from benchmarks.workload import Prepared, Settings
-from psych_core.devices import compute_dtype
-from psych_core.text.bert import Bert
-from psych_core.text.checkpoint import Checkpoint
-from psych_core.text.embedder import Embedder
+from psych_core.encoders.bert import Bert
+from psych_core.encoders.checkpoint import Checkpoint
+from psych_core.encoders.embedder import Embedder
+from psych_core.runtime.devices import compute_dtype
 
 _USUAL_BATCH = 32
 

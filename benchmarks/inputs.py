@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from mtsp_jax.learner import Embedded
-from pmlf_jax.paradigm import MMH_TASKS
-from pmlf_jax.recordings import Moments, Recordings
+from mtsp_jax.estimators.paper import Embedded
+from pmlf_jax.data.paradigm import MMH_TASKS
+from pmlf_jax.data.recordings import Moments, Recordings
 
 _FACE_FEATURES, _MFCCS, _BERT_WIDTH = 185, 13, 768
 

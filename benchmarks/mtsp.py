@@ -9,8 +9,8 @@ import numpy as np
 from benchmarks import inputs
 from benchmarks.workload import Prepared, Settings, our_epochs
 from mtsp_jax.config import Config
-from mtsp_jax.learner import PaperLearner
-from mtsp_jax.scale import load_scale
+from mtsp_jax.data.scale import load_scale
+from mtsp_jax.estimators.paper import PaperLearner
 from psych_core.data.splits import Fold
 from psych_core.training.batches import in_batches
 from psych_core.training.method import Trained
@@ -30,17 +30,17 @@ def prepare_step(side: str, settings: Settings) -> Prepared:
 
         def check() -> np.ndarray:
             exact = PaperLearner(data, load_scale("phq8"), Config(precision="float32"))
-            return Predictor(exact.method, exact.feed, 8)(Trained([], 0, *exact.method.init(run), run.knobs), rows)[
-                "fraction"
-            ]
+            return Predictor(exact.method, exact.loader, 8)(
+                Trained([], 0, *exact.method.init(run), run.constants), rows
+            )["fraction"]
 
         return Prepared(
-            our_epochs(Trainer(learner.method, learner.feed, config.train), run, config.train), check, steps
+            our_epochs(Trainer(learner.method, learner.loader, config.train), run, config.train), check, steps
         )
 
     from benchmarks.mtsp_torch import TorchCorpus, TorchRun
 
-    twin = TorchRun(TorchCorpus(data, run.knobs), learner.method.init(run)[0], run, config, side == "torch_best")
+    twin = TorchRun(TorchCorpus(data, run.constants), learner.method.init(run)[0], run, config, side == "torch_best")
     epochs, outputs = itertools.count(), twin.predict(rows, exact=True)
     return Prepared(lambda: twin.train_epoch(next(epochs)), lambda: outputs, steps)
 
@@ -58,9 +58,9 @@ def prepare_sweep(side: str, settings: Settings) -> Prepared:
         learner = PaperLearner(data, load_scale("phq8"), config)
         runs = [run for seed in range(seeds) for run in learner.runs(TABLE_2, Fold(seed, 0, *_SPLIT))]
         if side == "ours":
-            yield from Trainer(learner.method, learner.feed, config.train).fit(runs)
+            yield from Trainer(learner.method, learner.loader, config.train).fit(runs)
         else:
-            corpus = TorchCorpus(data, runs[0].knobs)
+            corpus = TorchCorpus(data, runs[0].constants)
             for run in runs:
                 yield TorchRun(corpus, learner.method.init(run)[0], run, config, side == "torch_best").fit()
 

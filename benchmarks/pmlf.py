@@ -9,12 +9,12 @@ import numpy as np
 from benchmarks import inputs
 from benchmarks.workload import Prepared, Settings, our_epochs
 from pmlf_jax.config import Config
-from pmlf_jax.recordings import Recordings
-from pmlf_jax.stage_2 import Classification
-from pmlf_jax.variants import Variant
+from pmlf_jax.data.recordings import Recordings
+from pmlf_jax.estimators.stage_2 import Classification
+from pmlf_jax.estimators.variants import Variant
 from psych_core.data.splits import Fold, Rows
 from psych_core.training.batches import shuffled_batches
-from psych_core.training.method import Knobs, Run, Trained
+from psych_core.training.method import Constants, Run, Trained
 from psych_core.training.trainer import Predictor, Trainer
 
 
@@ -26,12 +26,12 @@ def stage_2(recordings: Recordings, config: Config) -> tuple[Classification, Run
     )
 
 
-def torch_clips(recordings: Recordings, knobs: Knobs, device: str = "cpu") -> Any:
+def torch_clips(recordings: Recordings, constants: Constants, device: str = "cpu") -> Any:
     """A function from rows to the twin's batch. The frames stay on the device."""
     import torch
 
     def standardised(name: str, frames: np.ndarray) -> Any:
-        return torch.tensor((frames - knobs[name]["mean"]) / knobs[name]["deviation"], device=device)
+        return torch.tensor((frames - constants[name]["mean"]) / constants[name]["deviation"], device=device)
 
     clips = [
         {name: standardised(name, x) for name, x in recordings.read(clip).items()}
@@ -61,11 +61,11 @@ def prepare(side: str, settings: Settings) -> Prepared:
 
         def check() -> np.ndarray:
             exact, _ = stage_2(recordings, config.replace({"precision": "float32"}))
-            return Predictor(exact.method, exact.feed, 2)(Trained([], 0, *exact.method.init(run), run.knobs), rows)[
-                "logits"
-            ][:, 0]
+            return Predictor(exact.method, exact.loader, 2)(
+                Trained([], 0, *exact.method.init(run), run.constants), rows
+            )["logits"][:, 0]
 
-        return Prepared(our_epochs(Trainer(stage.method, stage.feed, config.train), run, config.train), check, steps)
+        return Prepared(our_epochs(Trainer(stage.method, stage.loader, config.train), run, config.train), check, steps)
 
     import torch
 
@@ -73,7 +73,7 @@ def prepare(side: str, settings: Settings) -> Prepared:
     from benchmarks.twins.pmlf import Pmlf
 
     best, device, epochs = side == "torch_best", torch_settings.DEVICE, itertools.count()
-    model, batch = Pmlf(stage.method.init(run)[0], config).to(device), torch_clips(recordings, run.knobs, device)
+    model, batch = Pmlf(stage.method.init(run)[0], config).to(device), torch_clips(recordings, run.constants, device)
     with torch.no_grad():
         outputs = model.eval()(*batch(rows))[1].cpu().numpy()
     for extractor in (*model.face, model.audio):

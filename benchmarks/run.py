@@ -19,7 +19,7 @@ from absl import app, flags
 from benchmarks import scaling
 from benchmarks.worker import Worker, started
 from benchmarks.workload import SIDES, Settings
-from psych_core.devices import compute_dtype
+from psych_core.runtime.devices import compute_dtype
 
 _QUICK = flags.DEFINE_bool("quick", False, "Less data, and no best PyTorch.")
 _OUTPUT = flags.DEFINE_string("output", None, "A JSON file for the rows.")

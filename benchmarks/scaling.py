@@ -13,8 +13,8 @@ from benchmarks import inputs
 from benchmarks.worker import Worker
 from benchmarks.workload import Prepared, Settings
 from mtsp_jax.config import Config
-from mtsp_jax.learner import PaperLearner
-from mtsp_jax.scale import load_scale
+from mtsp_jax.data.scale import load_scale
+from mtsp_jax.estimators.paper import PaperLearner
 from psych_core.data.splits import Fold
 from psych_core.report import charts
 from psych_core.training.trainer import Trainer
@@ -34,7 +34,7 @@ def prepare(side: str, point: Point) -> Prepared:
     config = Config(precision=point.precision).replace({"model.width": point.width, "train.epochs": point.epochs})
     learner = PaperLearner(inputs.embedded(point.interviews), load_scale("phq8"), config)
     runs = [learner.runs(["full"], Fold(seed, 0, np.arange(point.interviews)))[0] for seed in range(point.seeds)]
-    trainer = Trainer(learner.method, learner.feed, config.train, devices=jax.devices()[: point.devices])
+    trainer = Trainer(learner.method, learner.loader, config.train, devices=jax.devices()[: point.devices])
     return Prepared(lambda: list(trainer.fit(runs)), lambda: np.zeros(0))
 
 

@@ -15,9 +15,9 @@ from typing import Any
 import jax
 
 from benchmarks.workload import Settings
-from psych_core.allocator import reuse_freed_memory
-from psych_core.cache import ENVIRONMENT_VARIABLE
-from psych_core.devices import keep_compiled_programs
+from psych_core.runtime.allocator import reuse_freed_memory
+from psych_core.runtime.cache import ENVIRONMENT_VARIABLE
+from psych_core.runtime.devices import keep_compiled_programs
 
 _PREPARE = {
     "encode": "encode.prepare",

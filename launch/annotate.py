@@ -11,8 +11,8 @@ import pandas as pd
 from absl import flags
 
 from launch import command
-from mtsp_jax import annotation as interviews
-from pmlf_jax import annotation as clips
+from mtsp_jax.data import annotation as interviews
+from pmlf_jax.data import annotation as clips
 from psych_core.data.files import existing, find
 from psych_core.data.sound import SUFFIXES
 from psych_core.errors import require, require_choice

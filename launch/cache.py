@@ -6,8 +6,8 @@ python -m launch.cache [list | clear [KIND]]
 import shutil
 
 from launch import command
-from psych_core.cache import KINDS, cache_folder
 from psych_core.errors import require_choice
+from psych_core.runtime.cache import KINDS, cache_folder
 
 
 def main(overrides: command.Overrides, action: str = "list", kind: str = "") -> None:

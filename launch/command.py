@@ -12,10 +12,10 @@ from typing import Any, NoReturn
 
 from absl import app, flags, logging
 
-from psych_core.allocator import reuse_freed_memory
 from psych_core.config_files import load_config
 from psych_core.errors import InputError, require, require_choice
 from psych_core.runs.folder import read_manifest
+from psych_core.runtime.allocator import reuse_freed_memory
 
 Overrides = dict[str, str]
 _PACKAGES = {"mtsp": "mtsp_jax", "pmlf": "pmlf_jax"}

@@ -6,8 +6,8 @@ python -m launch.train --config=configs/phq8.py [--workdir=DIR] [--config.FIELD=
 from absl import flags
 
 from launch import command
-from psych_core import hosts
 from psych_core.errors import require
+from psych_core.runtime import hosts
 
 _CONFIG = flags.DEFINE_string("config", None, "A config file, as FILE.py or FILE.py:PRESET.", required=True)
 _WORKDIR = flags.DEFINE_string("workdir", None, "The run folder. By default, one under runs/ named for the config.")

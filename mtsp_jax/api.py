@@ -11,22 +11,22 @@ from ml_collections import ConfigDict
 
 from mtsp_jax.config import EVIDENCE, Config, InterviewDataConfig
 from mtsp_jax.data.corpus import Corpus, load_inputs
+from mtsp_jax.data.scale import TOTAL, Scale, scale_from_json
 from mtsp_jax.data.sources import index_inputs
-from mtsp_jax.evidence.explanation import evidence_columns, evidence_page
-from mtsp_jax.evidence.learner import EvidenceLearner
-from mtsp_jax.metrics import ItemScorer
+from mtsp_jax.estimators.evidence import EvidenceLearner
+from mtsp_jax.report.evidence import evidence_columns, evidence_page
+from mtsp_jax.report.metrics import ItemScorer
 from mtsp_jax.report.sections import report_sections
-from mtsp_jax.scale import TOTAL, Scale, scale_from_json
+from mtsp_jax.report.uncertainty import half_widths, intervals
 from mtsp_jax.study import InterviewStudy, make_learner
-from mtsp_jax.uncertainty import half_widths, intervals
 from psych_core.data.files import existing
 from psych_core.errors import require
-from psych_core.progress import say
 from psych_core.report.page import Section
 from psych_core.runs.experiment import Plan
 from psych_core.runs.folder import RunFolder
 from psych_core.runs.outputs import write_whole
 from psych_core.runs.sweeps import split_name
+from psych_core.runtime.progress import say
 from psych_core.training.trainer import Predictor
 
 
@@ -52,7 +52,7 @@ class Experiment(RunFolder[Config]):
             variant = next((name for name in self.variants if split_name(name)[0] == EVIDENCE), None)
         variant = self._variant(variant)
         config, facts = self._arm(variant, overrides)
-        scale, name, runs = self._scale, split_name(variant)[0], self._results.blocks[variant]
+        scale, name, runs = self._scale, split_name(variant)[0], self._results.by_variant[variant]
         require(
             name == EVIDENCE or not evidence, f"evidence: {variant} has none. Train with --config.variants={EVIDENCE}."
         )
@@ -60,7 +60,7 @@ class Experiment(RunFolder[Config]):
 
         learner = make_learner(name, corpus, scale, config, self._encoder(config.encoder_for(name), config.precision))
         predictor, rows = (
-            Predictor(learner.method, learner.feed, config.train.batch_size),
+            Predictor(learner.method, learner.loader, config.train.batch_size),
             np.arange(len(corpus.turns)),
         )
         models = [self._model(variant, run) for run in runs]
@@ -68,7 +68,7 @@ class Experiment(RunFolder[Config]):
             [predictor(learner.adopt(model), rows)["fraction"] for model in models], 0
         )
         predicted = pd.DataFrame(np.c_[scores, scores.sum(1)], columns=[*scale.names, TOTAL])
-        table = pd.DataFrame({"id": corpus.roster.ids}).join(predicted)
+        table = pd.DataFrame({"id": corpus.examples.ids}).join(predicted)
         if level := config.uncertainty.level:
             half = half_widths((splits["calibration"] for splits in runs.values()), level)
             for end, values in zip(("low", "high"), intervals(predicted.to_numpy(), half, scale), strict=True):
@@ -94,9 +94,9 @@ class Experiment(RunFolder[Config]):
 
 def _read_inputs(path: str | Path, config: InterviewDataConfig, scale: Scale) -> Corpus:
     corpus = load_inputs(index_inputs(existing(path, "input"), config, scale), config, str(path))
-    for identity, turns in zip(corpus.roster.identities, corpus.turns, strict=True):
+    for identity, turns in zip(corpus.examples.identities, corpus.turns, strict=True):
         require(turns, f"{identity.place}: no turn is the {config.speakers}'s, whose turns the model reads.")
-    say(corpus.roster.summary("interviews", "turns in an interview"))
+    say(corpus.examples.summary("interviews", "turns in an interview"))
     return corpus
 
 

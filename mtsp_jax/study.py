@@ -11,19 +11,19 @@ from jaxtyping import Float
 
 from mtsp_jax.config import EVIDENCE, Config
 from mtsp_jax.data.corpus import Corpus, load_corpus
+from mtsp_jax.data.scale import Scale, load_scale
 from mtsp_jax.data.sources import index_corpus
-from mtsp_jax.evidence.learner import EvidenceLearner
-from mtsp_jax.learner import Embedded, PaperLearner
-from mtsp_jax.metrics import as_block
-from mtsp_jax.references import reference_scores, term_counts
-from mtsp_jax.scale import Scale, load_scale
+from mtsp_jax.estimators.evidence import EvidenceLearner
+from mtsp_jax.estimators.paper import Embedded, PaperLearner
+from mtsp_jax.estimators.references import reference_scores, term_counts
+from mtsp_jax.report.metrics import as_predictions
 from psych_core.config import EncoderConfig
 from psych_core.data.splits import Fold
+from psych_core.encoders.text import TextEncoder
 from psych_core.errors import require
-from psych_core.evaluation.results import Block
-from psych_core.progress import bar
-from psych_core.text.encoder import TextEncoder
-from psych_core.training.archive import Archive
+from psych_core.evaluation.results import Predictions
+from psych_core.runs.store import ModelStore
+from psych_core.runtime.progress import bar
 from psych_core.training.trainer import Trainer
 
 Learner = PaperLearner | EvidenceLearner
@@ -39,7 +39,7 @@ def make_learner(variant: str, corpus: Corpus, scale: Scale, config: Config, enc
     vectors, *described = np.split(
         encoder([*texts, *itertools.chain(*descriptions)]), np.cumsum([len(texts), *map(len, descriptions)])[:-1]
     )
-    people = [identity.person for identity in corpus.roster.identities]
+    people = [identity.person for identity in corpus.examples.identities]
     return EvidenceLearner(
         Embedded(vectors, turns, corpus.scores, corpus.totals), texts, described, people, scale, config
     )
@@ -52,7 +52,7 @@ class InterviewStudy:
         self._config = config
         self._scale = load_scale(config.scale, config.data.encoding)
         self._corpus = load_corpus(index_corpus(config.data, self._scale), config.data)
-        self.roster, self.variants = self._corpus.roster, config.variants
+        self.examples, self.variants = self._corpus.examples, config.variants
         self.usable = np.array([bool(turns) for turns in self._corpus.turns])
         require(
             self.usable.any(),
@@ -61,16 +61,16 @@ class InterviewStudy:
 
     def summary(self) -> str:
         """What was read."""
-        return self.roster.summary("interviews", "turns in an interview")
+        return self.examples.summary("interviews", "turns in an interview")
 
     def facts(self) -> dict[str, Any]:
         """The scale itself, so that the run folder does not need its file."""
         return {"scale": self._scale.to_json(), "speakers": self._corpus.speakers}
 
-    def labels(self) -> Block:
+    def labels(self) -> Predictions:
         """Every interview's scores."""
         corpus = self._corpus
-        return as_block(np.array(self.roster.ids), corpus.scores, corpus.totals, corpus.scores, self._scale)
+        return as_predictions(np.array(self.examples.ids), corpus.scores, corpus.totals, corpus.scores, self._scale)
 
     def encoders(self) -> list[EncoderConfig]:
         """The text encoders that the variants use."""
@@ -81,21 +81,23 @@ class InterviewStudy:
         for variants in self._cohorts():
             self._learner(variants[0])
 
-    def references(self, fold: Fold) -> dict[str, Block]:
+    def references(self, fold: Fold) -> dict[str, Predictions]:
         """`mean`, `median` and `tfidf`."""
-        corpus, people = self._corpus, [identity.person for identity in self.roster.identities]
+        corpus, people = self._corpus, [identity.person for identity in self.examples.identities]
         found = reference_scores(self._term_counts, corpus.scores, corpus.totals, people, self._scale, fold)
         return {name: self._block(fold, scores) for name, scores in found.items()}
 
-    def train(self, folds: Sequence[Fold], archive: Archive, suffix: str) -> Iterator[tuple[str, Fold, Block | None]]:
+    def train(
+        self, folds: Sequence[Fold], store: ModelStore, suffix: str
+    ) -> Iterator[tuple[str, Fold, Predictions | None]]:
         """Trains every variant on every fold."""
         for variants in self._cohorts():
             learner = self._learner(variants[0])
             runs = [
                 run for fold in bar("Starting", "fold", folds, delay=2) for run in learner.runs(variants, fold, suffix)
             ]
-            trainer = Trainer(learner.method, learner.feed, learner.train_config, self._config.lanes)
-            for run, trained in trainer.fit(runs, archive, f"Training{suffix}"):
+            trainer = Trainer(learner.method, learner.loader, learner.train_config, self._config.lanes)
+            for run, trained in trainer.fit(runs, store, f"Training{suffix}"):
                 scores = None if trained.failed else self._scale.low + self._scale.span * trained.outputs["fraction"]
                 yield run.variant, run.fold, None if scores is None else self._block(run.fold, scores)
 
@@ -112,8 +114,8 @@ class InterviewStudy:
     def _term_counts(self) -> Any:
         return term_counts(["\n".join(turn.text for turn in turns) for turns in self._corpus.turns])
 
-    def _block(self, fold: Fold, predicted: Float[np.ndarray, "held_out items"]) -> Block:
+    def _block(self, fold: Fold, predicted: Float[np.ndarray, "held_out items"]) -> Predictions:
         rows, corpus = fold.held_out, self._corpus
-        return as_block(
-            np.array(self.roster.ids)[rows], corpus.scores[rows], corpus.totals[rows], predicted, self._scale
+        return as_predictions(
+            np.array(self.examples.ids)[rows], corpus.scores[rows], corpus.totals[rows], predicted, self._scale
         )

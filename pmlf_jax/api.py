@@ -10,17 +10,17 @@ from ml_collections import ConfigDict
 
 from pmlf_jax.config import Config
 from pmlf_jax.data.corpus import index_corpus, load_corpus
-from pmlf_jax.inputs import as_in_training
-from pmlf_jax.metrics import ClassScorer, best_thresholds, decide
-from pmlf_jax.readout import Readout
-from pmlf_jax.report import report_sections
-from pmlf_jax.stage_2 import Classification
+from pmlf_jax.data.inputs import as_in_training
+from pmlf_jax.estimators.readout import Readout
+from pmlf_jax.estimators.stage_2 import Classification
+from pmlf_jax.report.metrics import ClassScorer, best_thresholds, decide
+from pmlf_jax.report.sections import report_sections
+from pmlf_jax.report.uncertainty import least_probabilities
 from pmlf_jax.study import ClipStudy
-from pmlf_jax.uncertainty import least_probabilities
-from psych_core.progress import say
 from psych_core.report.page import Section
 from psych_core.runs.experiment import Plan
 from psych_core.runs.folder import RunFolder
+from psych_core.runtime.progress import say
 from psych_core.training.trainer import Predictor
 
 
@@ -44,10 +44,10 @@ class Experiment(RunFolder[Config]):
         variant = self._variant(variant)
         config, facts = self._arm(variant, overrides)
         corpus = load_corpus(index_corpus(str(path), config.data, "input"), config.data)
-        say(corpus.roster.summary("examples", "seconds recorded"))
-        runs, classes, multi_label = self._results.blocks[variant], facts["classes"], facts["multi_label"]
-        knobs = self._model(variant, next(iter(runs))).knobs
-        widths = {name: len(knobs[name]["mean"]) for name in facts["modalities"]}
+        say(corpus.examples.summary("examples", "seconds recorded"))
+        runs, classes, multi_label = self._results.by_variant[variant], facts["classes"], facts["multi_label"]
+        constants = self._model(variant, next(iter(runs))).constants
+        widths = {name: len(constants[name]["mean"]) for name in facts["modalities"]}
         recordings = as_in_training(
             corpus, facts, widths, lambda: self._encoder(config.encoder, config.precision), str(path)
         )
@@ -55,14 +55,14 @@ class Experiment(RunFolder[Config]):
         rows = np.arange(recordings.examples)
         stage = Classification(recordings, np.zeros((len(rows), len(classes)), bool), multi_label, config)
         predictor, readout = (
-            Predictor(stage.method, stage.feed, config.train.batch_size),
+            Predictor(stage.method, stage.loader, config.train.batch_size),
             Readout(recordings, multi_label, config),
         )
         models = (self._model(variant, run) for run in runs)
         views = np.mean([readout(predictor(model, rows), rows, model.extras) for model in models], 0)
         predicted = views[:, 0]
         thresholds = np.mean([best_thresholds(splits["dev"]) for splits in runs.values()], 0) if multi_label else None
-        table = pd.DataFrame({"id": corpus.roster.ids, **dict(zip(classes, predicted.T, strict=True))})
+        table = pd.DataFrame({"id": corpus.examples.ids, **dict(zip(classes, predicted.T, strict=True))})
         table["label"] = _named(decide(predicted, thresholds), classes)
         if level := config.uncertainty.level:
             least = least_probabilities((splits["calibration"] for splits in runs.values()), level)

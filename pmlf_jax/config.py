@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from pmlf_jax.features.openface import GROUPS
+from pmlf_jax.data.features.openface import GROUPS
+from pmlf_jax.estimators.variants import check_name
 from pmlf_jax.model.backbones import BACKBONES, BackboneSize
-from pmlf_jax.variants import check_name
 from psych_core.config import DataConfig, ExperimentConfig, TrainConfig, require_at_least, require_fraction
 from psych_core.errors import require, require_choice
 

@@ -3,8 +3,8 @@
 from ml_collections import ConfigDict
 
 from pmlf_jax.config import Config
+from pmlf_jax.estimators.variants import EACH_TASK, VARIANTS
 from pmlf_jax.model.backbones import BACKBONES
-from pmlf_jax.variants import EACH_TASK, VARIANTS
 from psych_core.config import BERT_CHINESE
 from psych_core.config_files import Preset, with_presets
 

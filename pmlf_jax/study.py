@@ -12,22 +12,22 @@ from jaxtyping import Bool, Float
 from pmlf_jax.config import Config
 from pmlf_jax.data import mmh
 from pmlf_jax.data.corpus import index_corpus, load_corpus
-from pmlf_jax.feed import Descriptions
-from pmlf_jax.metrics import probabilities
-from pmlf_jax.readout import Readout
-from pmlf_jax.recordings import Recordings
-from pmlf_jax.stage_1 import Pretraining
-from pmlf_jax.stage_2 import Classification
-from pmlf_jax.variants import NO_TASK, Variant, resolve
+from pmlf_jax.data.recordings import Recordings
+from pmlf_jax.estimators.batches import Descriptions
+from pmlf_jax.estimators.readout import Readout
+from pmlf_jax.estimators.stage_1 import Pretraining
+from pmlf_jax.estimators.stage_2 import Classification
+from pmlf_jax.estimators.variants import NO_TASK, Variant, resolve
+from pmlf_jax.report.metrics import probabilities
 from psych_core.config import EncoderConfig
 from psych_core.data.cells import plain
 from psych_core.data.splits import Fold
+from psych_core.encoders.text import TextEncoder
 from psych_core.errors import require
-from psych_core.evaluation.results import Block
-from psych_core.progress import say
+from psych_core.evaluation.results import Predictions
+from psych_core.runs.store import ModelStore
 from psych_core.runs.sweeps import split_name
-from psych_core.text.encoder import TextEncoder
-from psych_core.training.archive import Archive
+from psych_core.runtime.progress import say
 from psych_core.training.method import Params, Run
 from psych_core.training.trainer import Trainer
 
@@ -49,7 +49,7 @@ class ClipStudy:
             "variants: MMH's files do not say which task a frame belongs to, so none can be left out. Use a manifest.",
         )
         corpus = self._corpus = load_corpus(index, config.data)
-        self._config, self.roster = config, corpus.roster
+        self._config, self.examples = config, corpus.examples
         self._variants = resolve(config.variants, corpus.tasks)
         self.variants = tuple(self._variants)
         for name, variant in self._variants.items():
@@ -73,9 +73,9 @@ class ClipStudy:
 
     def summary(self) -> str:
         """What was read."""
-        corpus, sizes = self._corpus, Counter(filter(None, self.roster.strata))
+        corpus, sizes = self._corpus, Counter(filter(None, self.examples.strata))
         lines = [
-            self.roster.summary("examples", "seconds recorded"),
+            self.examples.summary("examples", "seconds recorded"),
             "classes: " + ", ".join(f"{count} {name}" for name, count in sizes.most_common()),
             f"{len(corpus.owner):,} clips with {', '.join(corpus.modalities)}; tasks: {', '.join(corpus.tasks)}",
             _STAGE_1[corpus.description_kind],
@@ -96,10 +96,10 @@ class ClipStudy:
             "multi_label": self._multi_label,
         }
 
-    def labels(self) -> Block:
+    def labels(self) -> Predictions:
         """Every example's classes."""
         truth = _truth(self._corpus.labels)
-        return Block(np.array(self.roster.ids), self._corpus.classes, truth, truth)
+        return Predictions(np.array(self.examples.ids), self._corpus.classes, truth, truth)
 
     def encoders(self) -> list[EncoderConfig]:
         """The text encoder, if there is anything to embed."""
@@ -109,7 +109,7 @@ class ClipStudy:
         """Fills the embedding cache."""
         _ = self._recordings, self._descriptions
 
-    def references(self, fold: Fold) -> dict[str, Block]:
+    def references(self, fold: Fold) -> dict[str, Predictions]:
         """`majority`, whose probabilities are the training rows' shares, and `logistic`."""
         shares, statistics = self._labels[fold.train].sum(0), self._readout.statistics
         everything = np.ones((len(self._recordings.moments), self._recordings.tasks), bool)
@@ -120,13 +120,15 @@ class ClipStudy:
             "logistic": self._block(fold, probabilities(logits, self._multi_label)),
         }
 
-    def train(self, folds: Sequence[Fold], archive: Archive, suffix: str) -> Iterator[tuple[str, Fold, Block | None]]:
+    def train(
+        self, folds: Sequence[Fold], store: ModelStore, suffix: str
+    ) -> Iterator[tuple[str, Fold, Predictions | None]]:
         """Stage 1 for every fold, then stage 2 for every variant and fold."""
-        config, tasks, first_stages = self._config, self._corpus.tasks, self._pretrain(folds, archive, suffix)
+        config, tasks, first_stages = self._config, self._corpus.tasks, self._pretrain(folds, store, suffix)
 
         def pretrained(run: Run) -> Params | None:
             name = run.fold.run_name(_first_stage(self._variants[split_name(run.variant)[0]]) + suffix)
-            return archive.model(name).params if name in first_stages else None
+            return store.model(name).params if name in first_stages else None
 
         stage = Classification(
             self._recordings, self._labels, self._multi_label, config, self._descriptions, pretrained
@@ -139,8 +141,8 @@ class ClipStudy:
                     runs.append(stage.run(name + suffix, variant, variant.keeps(tasks), fold))
                 else:
                     yield name + suffix, fold, None
-        for run, trained in Trainer(method, stage.feed, config.train, config.lanes).fit(
-            runs, archive, f"Stage 2{suffix}"
+        for run, trained in Trainer(method, stage.loader, config.train, config.lanes).fit(
+            runs, store, f"Stage 2{suffix}"
         ):
             yield (
                 run.variant,
@@ -148,7 +150,7 @@ class ClipStudy:
                 None if trained.failed else self._block(run.fold, trained.extras["views"][:, 0]),
             )
 
-    def _pretrain(self, folds: Sequence[Fold], archive: Archive, suffix: str) -> dict[str, bool]:
+    def _pretrain(self, folds: Sequence[Fold], store: ModelStore, suffix: str) -> dict[str, bool]:
         """Whether each run of stage 1 succeeded. Variants that see the same faces share one."""
         if not self._descriptions:
             return {}
@@ -158,16 +160,16 @@ class ClipStudy:
         for run in runs:
             if len(run.fold.train) < 2:
                 say(f"Stage 1 is skipped for {run.name}: its training people have no described clips.")
-        trainer = Trainer(stage.method, stage.feed, self._config.pretrain, self._config.lanes)
-        ended = trainer.fit([run for run in runs if len(run.fold.train) >= 2], archive, f"Stage 1{suffix}")
+        trainer = Trainer(stage.method, stage.loader, self._config.pretrain, self._config.lanes)
+        ended = trainer.fit([run for run in runs if len(run.fold.train) >= 2], store, f"Stage 1{suffix}")
         return {run.name: not trained.failed for run, trained in ended}
 
     def _check_class_sizes(self) -> None:
         require(len(self._classes) > 1, f"{self._config.data.path}: the labels must name at least two classes.")
-        table = self.roster.for_splitting()
+        table = self.examples.for_splitting()
         own_split = (table.split != "").any() and not self._config.folds
         for name, members in zip(self._classes, self._labels.T, strict=True):
-            place, people = self.roster.identities[members.argmax()].place, table.person[members].nunique()
+            place, people = self.examples.identities[members.argmax()].place, table.person[members].nunique()
             if own_split:
                 require((table.split[members] == "train").any(), f"{place}: the class {name} has no training example.")
             else:
@@ -199,9 +201,9 @@ class ClipStudy:
     def _readout(self) -> Readout:
         return Readout(self._recordings, self._multi_label, self._config)
 
-    def _block(self, fold: Fold, predicted: Float[np.ndarray, "held_out classes"]) -> Block:
+    def _block(self, fold: Fold, predicted: Float[np.ndarray, "held_out classes"]) -> Predictions:
         truth = _truth(self._labels[fold.held_out])
-        return Block(np.array(self.roster.ids)[fold.held_out], self._classes, truth, predicted)
+        return Predictions(np.array(self.examples.ids)[fold.held_out], self._classes, truth, predicted)
 
 
 def _truth(labels: Bool[np.ndarray, "examples classes"]) -> Float[np.ndarray, "examples classes"]:

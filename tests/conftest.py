@@ -4,7 +4,7 @@ import os
 import hypothesis
 import pytest
 
-from psych_core.devices import keep_compiled_programs
+from psych_core.runtime.devices import keep_compiled_programs
 
 gc.set_threshold(50_000)  # As the commands do.
 os.environ["NUMBA_OPT"] = "0"  # librosa compiles its kernels on import, to check two short sounds.

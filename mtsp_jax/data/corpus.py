@@ -14,12 +14,12 @@ from mtsp_jax.data.daic import WOZ
 from mtsp_jax.data.entries import Entry, Index
 from mtsp_jax.data.transcript_files import TurnReader
 from mtsp_jax.data.transcripts import INTERVIEWER, PARTICIPANT, Turn
-from psych_core.cache import digest, file_stamp
 from psych_core.data.archives import DamagedArchive
+from psych_core.data.examples import Examples, check_identities
 from psych_core.data.prepared import CorpusBuilder, Record, open_prepared
-from psych_core.data.roster import Roster, check_identities
 from psych_core.errors import Problems, require
-from psych_core.progress import bar, say
+from psych_core.runtime.cache import digest, file_stamp
+from psych_core.runtime.progress import bar, say
 
 _READING_FIELDS = ("encoding", "interviewer_names", "participant_names", "min_confidence", "max_turn_characters")
 
@@ -40,7 +40,7 @@ class Interviews(CorpusBuilder):
 class Corpus:
     """`turns` holds only the speakers asked for, so it may be empty for an interview. NaN is an unknown score."""
 
-    roster: Roster
+    examples: Examples
     turns: list[list[Turn]]
     scores: Float[np.ndarray, "interviews items"]
     totals: Float[np.ndarray, "interviews"]
@@ -119,10 +119,10 @@ def _corpus(
     counts[f"interviews without a turn of the {speakers} left out"] = kept.count([])
     totals = np.array([entry.scores.total for entry in entries])
     identities, lengths = [entry.identity for entry in entries], [len(interview) for interview in whole]
-    roster = Roster(
+    examples = Examples(
         index.source, fingerprint, identities, lengths, np.isfinite(totals).tolist(), [""] * len(kept), +counts
     )
-    return Corpus(roster, kept, np.array([entry.scores.items for entry in entries]), totals, speakers)
+    return Corpus(examples, kept, np.array([entry.scores.items for entry in entries]), totals, speakers)
 
 
 def _is_wanted(turn: Turn, speakers: str) -> bool:

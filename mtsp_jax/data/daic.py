@@ -5,7 +5,7 @@ from pathlib import Path
 
 from mtsp_jax.config import InterviewDataConfig
 from mtsp_jax.data.entries import Entry, Index, Scores
-from mtsp_jax.scale import Scale
+from mtsp_jax.data.scale import Scale
 from psych_core.data import daic
 from psych_core.data.files import find
 from psych_core.errors import require

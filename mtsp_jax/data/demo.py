@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mtsp_jax.data.entries import Entry, Index, Scores
-from mtsp_jax.scale import Item, Scale
-from psych_core.data.roster import DEMO, Identity
+from mtsp_jax.data.scale import Item, Scale
+from psych_core.data.examples import DEMO, Identity
 
 _SPLIT_CYCLE = ("train", "dev", "train", "test", "train")
 

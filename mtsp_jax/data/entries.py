@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from mtsp_jax.scale import Item, Scale
+from mtsp_jax.data.scale import Item, Scale
 from psych_core.data.cells import id_key, number, plain
-from psych_core.data.roster import Identity
+from psych_core.data.examples import Identity
 from psych_core.data.tables import Row, Table
 from psych_core.errors import InputError, require
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from mtsp_jax.config import InterviewDataConfig
 from mtsp_jax.data.entries import Entry, Index, ItemColumns, Scores, checked_score, checked_total, disagrees
-from mtsp_jax.scale import TOTAL, Scale
+from mtsp_jax.data.scale import TOTAL, Scale
 from psych_core.data.cells import id_key, number, plain, split_name
+from psych_core.data.examples import IdentityColumns
 from psych_core.data.files import beside, find, parse_json
-from psych_core.data.roster import IdentityColumns
 from psych_core.data.tables import Row, Table, read_table
 from psych_core.errors import Problems, placed, require
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from mtsp_jax.config import InterviewDataConfig
 from mtsp_jax.data.entries import Entry, Index, Scores, checked_score
-from mtsp_jax.scale import Scale
+from mtsp_jax.data.scale import Scale
 from psych_core.data.cells import id_key
+from psych_core.data.examples import Identity
 from psych_core.data.files import find
-from psych_core.data.roster import Identity
 from psych_core.data.tables import read_table
 from psych_core.errors import Problems, require
 

@@ -9,11 +9,11 @@ from mtsp_jax.data.daic import TRANSCRIPT, read_daic
 from mtsp_jax.data.demo import demo_index
 from mtsp_jax.data.entries import Entry, Index, Scores
 from mtsp_jax.data.own_table import SUMMARIES, open_table, read_own_table, read_summaries
+from mtsp_jax.data.scale import TOTAL, Scale
 from mtsp_jax.data.transcript_files import SPEAKER_COLUMNS, SUFFIXES
-from mtsp_jax.scale import TOTAL, Scale
 from psych_core.data import daic, tables
+from psych_core.data.examples import Identity
 from psych_core.data.files import existing, find
-from psych_core.data.roster import Identity
 from psych_core.errors import InputError, require
 
 

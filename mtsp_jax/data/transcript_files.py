@@ -11,8 +11,7 @@ from mtsp_jax.config import InterviewDataConfig
 from mtsp_jax.data import daic, pdch
 from mtsp_jax.data.entries import Entry
 from mtsp_jax.data.transcripts import INTERVIEWER, Segmenter, Turn
-from psych_core import limits
-from psych_core.data import tables
+from psych_core.data import limits, tables
 from psych_core.data.archives import check_expansion, read_members
 from psych_core.data.cells import number
 from psych_core.data.files import decode, read_bytes

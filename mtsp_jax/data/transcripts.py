@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from psych_core.data.cells import plain
-from psych_core.text.sentences import sentences
+from psych_core.data.sentences import sentences
 
 INTERVIEWER, PARTICIPANT, UNKNOWN = "interviewer", "participant", ""
 

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from mtsp_jax.config import GraphConfig
-from mtsp_jax.scale import Scale
+from mtsp_jax.data.scale import Scale
 from psych_core.dropout import Dropout, Key
 from psych_core.layers import layer_norm
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Array, Bool, Float
 
-from mtsp_jax.scale import Scale
+from mtsp_jax.data.scale import Scale
 
 
 class Labels(NamedTuple):

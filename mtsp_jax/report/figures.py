@@ -7,9 +7,9 @@ import pandas as pd
 from jaxtyping import Float
 from sklearn.decomposition import PCA
 
+from mtsp_jax.data.scale import Scale
 from mtsp_jax.model.graph import Edges
-from mtsp_jax.scale import Scale
-from psych_core.evaluation.results import Block
+from psych_core.evaluation.results import Predictions
 from psych_core.report import charts
 from psych_core.report.page import Figure
 from psych_core.training.method import Trained
@@ -17,7 +17,7 @@ from psych_core.training.method import Trained
 _MOST_VIOLINS = 16
 
 
-def predicted_against_true(block: Block, variant: str) -> Figure:
+def predicted_against_true(block: Predictions, variant: str) -> Figure:
     """Totals."""
     figure, (axes,) = charts.panels(1, height=3.8)
     truth, predicted = (block.truth[: 4 * charts.MOST_POINTS, -1], block.prediction[: 4 * charts.MOST_POINTS, -1])
@@ -54,7 +54,7 @@ def equal_totals(truth: pd.DataFrame, scale: Scale) -> list[Figure]:
     ]
 
 
-def by_severity(block: Block, scale: Scale, variant: str) -> Figure:
+def by_severity(block: Predictions, scale: Scale, variant: str) -> Figure:
     """Figure 5. A scale without bands is cut at the thirds of its true totals."""
     totals = block.truth[:, -1]
     starts = [band.min for band in scale.bands] or np.unique(np.nanquantile(totals, [0, 1 / 3, 2 / 3], method="higher"))

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 from sklearn.linear_model import Ridge
 
+from mtsp_jax.data.scale import TOTAL, Scale
 from mtsp_jax.model.graph import task_edges
 from mtsp_jax.report import figures, tables
-from mtsp_jax.scale import TOTAL, Scale
 from psych_core.report import charts, sections
 from psych_core.report.page import Element, Figure, Section
 from psych_core.runs.folder import RunFolder
@@ -52,18 +52,18 @@ def report_sections(folder: RunFolder, scale: Scale, compare: Sequence[str | Pat
 
 
 def _inside(folder: RunFolder, scale: Scale, variant: str) -> Iterator[Element]:
-    runs = folder._results.blocks[variant]
+    runs = folder._results.by_variant[variant]
     run, splits = next(iter(runs.items()))
     trained = folder._model(variant, run)
     histories = [folder._history(variant, run) for run in runs]
     yield sections.learning_curves(
         histories, "learning_curves", f"Learning curves of {variant}'s runs.", "dev total MAE"
     )
-    if trained.knobs["self_paced"]:
+    if trained.constants["self_paced"]:
         yield figures.self_pacing(trained, scale.names, variant)
-    if trained.knobs["graph"]:
+    if trained.constants["graph"]:
         yield figures.learned_graph(trained, task_edges(scale), scale.names, variant)
-    contrast = [name for name in ("total", "subscore") if run in folder._results.blocks.get(name, ())]
+    contrast = [name for name in ("total", "subscore") if run in folder._results.by_variant.get(name, ())]
     features = {name: folder._model(name, run).outputs["features"] for name in dict.fromkeys([*contrast, variant])}
     yield figures.embeddings(features, np.concatenate([block.truth for block in splits.values()]))
 

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_auc_score
 
-from mtsp_jax.scale import Scale
-from mtsp_jax.uncertainty import half_widths, intervals
+from mtsp_jax.data.scale import Scale
+from mtsp_jax.report.uncertainty import half_widths, intervals
 from psych_core.evaluation.results import Results
 from psych_core.report.page import Table
 from psych_core.runs.folder import mean_and_sd
@@ -81,7 +81,7 @@ def screening(results: Results, scale: Scale) -> list[Table]:
     if scale.cutoff is None:
         return []
     rows = []
-    for variant in results.blocks:
+    for variant in results.by_variant:
         for (seed, _), block in results.runs(variant, results.split):
             known = np.isfinite(block.truth[:, -1])
             rows.append(
@@ -120,7 +120,7 @@ def screening(results: Results, scale: Scale) -> list[Table]:
 def coverage(results: Results, scale: Scale, level: float) -> Table:
     """Each run's intervals come from its own calibration people."""
     rows = []
-    for variant, runs in results.blocks.items():
+    for variant, runs in results.by_variant.items():
         covered, widths = [], []
         for splits in runs.values():
             block, half = splits[results.split], half_widths([splits["calibration"]], level)

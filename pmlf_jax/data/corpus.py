@@ -16,16 +16,16 @@ from pmlf_jax.config import ClipDataConfig
 from pmlf_jax.data import edaic, mmh
 from pmlf_jax.data.demo import demo_index
 from pmlf_jax.data.entries import Index
+from pmlf_jax.data.features.audio import FRAMES_PER_SECOND
 from pmlf_jax.data.manifest import read_manifest
+from pmlf_jax.data.paradigm import MMH_CLASSES, MMH_TASKS, MODALITIES, in_order
 from pmlf_jax.data.prepared import frames_of, open_clips
-from pmlf_jax.features.audio import FRAMES_PER_SECOND
-from pmlf_jax.paradigm import MMH_CLASSES, MMH_TASKS, MODALITIES, in_order
-from pmlf_jax.recordings import Moments, Recordings
+from pmlf_jax.data.recordings import Moments, Recordings
 from psych_core.data import daic
+from psych_core.data.examples import Examples
 from psych_core.data.files import existing
-from psych_core.data.roster import Roster
+from psych_core.data.sentences import sentences
 from psych_core.errors import InputError, require
-from psych_core.text.sentences import sentences
 
 Encoder = Callable[[Sequence[str]], Float[np.ndarray, "texts features"]]
 
@@ -34,7 +34,7 @@ Encoder = Callable[[Sequence[str]], Float[np.ndarray, "texts features"]]
 class Corpus:
     """`recordings` lacks the text that is still `words`; `embedded` adds it."""
 
-    roster: Roster
+    examples: Examples
     classes: tuple[str, ...]
     labels: Bool[np.ndarray, "examples classes"]
     tasks: tuple[str, ...]
@@ -119,14 +119,14 @@ def _scan(index: Index, config: ClipDataConfig, fingerprint: str, source: Any, c
     labels = np.array([[name in names for name in classes] for names in index.labels], bool)
     strata = ["+".join(names) for names in index.labels]
     seconds = _seconds(recordings, config)
-    roster = Roster(
+    examples = Examples(
         index.source, fingerprint, index.identities, seconds, list(map(bool, strata)), strata, counts + index.counts
     )
     kind = "given" if any(clips.description) else "templates" if any(clips.template) else "none"
     descriptions = (clips.description if kind == "given" else clips.template).tolist()
     face_names = tuple(filter(None, max(clips.face_names).split(",")))
     return Corpus(
-        roster, classes, labels, tasks, face_names, recordings, owner, clips.words.tolist(), descriptions, kind
+        examples, classes, labels, tasks, face_names, recordings, owner, clips.words.tolist(), descriptions, kind
     )
 
 

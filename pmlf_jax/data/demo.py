@@ -14,9 +14,9 @@ import numpy as np
 from pmlf_jax.config import ClipDataConfig
 from pmlf_jax.data import edaic
 from pmlf_jax.data.entries import Clip, Index, Source
-from pmlf_jax.features.frames import Frames
-from pmlf_jax.paradigm import MMH_TASKS, Task
-from psych_core.data.roster import DEMO, Identity
+from pmlf_jax.data.features.frames import Frames
+from pmlf_jax.data.paradigm import MMH_TASKS, Task
+from psych_core.data.examples import DEMO, Identity
 
 _UNITS = ("au01_r", "au04_r", "au06_r", "au12_r", "au15_r", "au25_r")
 _BROW, _SMILE = 1, 3

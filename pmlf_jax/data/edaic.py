@@ -10,10 +10,9 @@ import numpy as np
 
 from pmlf_jax.config import ClipDataConfig
 from pmlf_jax.data.entries import Clip, Index, Source, face_from_csv
-from pmlf_jax.features import audio
-from pmlf_jax.features.frames import Frames
-from psych_core import limits
-from psych_core.data import daic
+from pmlf_jax.data.features import audio
+from pmlf_jax.data.features.frames import Frames
+from psych_core.data import daic, limits
 from psych_core.data.archives import read_members
 from psych_core.data.cells import number
 from psych_core.data.files import read_bytes

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pmlf_jax.config import ClipDataConfig
-from pmlf_jax.features import audio, openface
-from pmlf_jax.features.frames import Frames, checked, read_array
-from psych_core import limits
+from pmlf_jax.data.features import audio, openface
+from pmlf_jax.data.features.frames import Frames, checked, read_array
+from psych_core.data import limits
+from psych_core.data.examples import Identity
 from psych_core.data.files import read_bytes
-from psych_core.data.roster import Identity
 from psych_core.data.sound import read_sound
 
 

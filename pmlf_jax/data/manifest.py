@@ -9,11 +9,11 @@ from pathlib import Path
 
 from pmlf_jax.config import ClipDataConfig
 from pmlf_jax.data.entries import Clip, Index, Source, read_audio, read_face
-from pmlf_jax.features.frames import read_array
-from pmlf_jax.paradigm import MODALITIES
+from pmlf_jax.data.features.frames import read_array
+from pmlf_jax.data.paradigm import MODALITIES
 from psych_core.data.cells import category, id_key, is_empty, plain
+from psych_core.data.examples import Identity, IdentityColumns
 from psych_core.data.files import beside, read_text
-from psych_core.data.roster import Identity, IdentityColumns
 from psych_core.data.tables import Row, Table, read_table
 from psych_core.errors import Problems, require
 

@@ -12,11 +12,11 @@ import numpy as np
 
 from pmlf_jax.config import ClipDataConfig
 from pmlf_jax.data.entries import Clip, Index, Source, read_face
-from pmlf_jax.features import audio
-from pmlf_jax.features.frames import Frames, read_array
+from pmlf_jax.data.features import audio
+from pmlf_jax.data.features.frames import Frames, read_array
 from psych_core.data.cells import id_key, split_name
+from psych_core.data.examples import Identity
 from psych_core.data.files import read_text
-from psych_core.data.roster import Identity
 from psych_core.errors import Problems, require
 
 SOURCE = "MMH"

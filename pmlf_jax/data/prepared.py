@@ -11,14 +11,14 @@ from jaxtyping import Float
 
 from pmlf_jax.config import ClipDataConfig
 from pmlf_jax.data.entries import Clip, Index
-from pmlf_jax.features.descriptions import names_a_diagnosis, template
-from pmlf_jax.paradigm import MODALITIES
-from psych_core import limits
-from psych_core.cache import digest, file_stamp
+from pmlf_jax.data.features.descriptions import names_a_diagnosis, template
+from pmlf_jax.data.paradigm import MODALITIES
+from psych_core.data import limits
+from psych_core.data.examples import check_identities
 from psych_core.data.prepared import CorpusBuilder, Record, open_prepared
-from psych_core.data.roster import check_identities
 from psych_core.errors import Problems, require
-from psych_core.progress import bar
+from psych_core.runtime.cache import digest, file_stamp
+from psych_core.runtime.progress import bar
 
 T = TypeVar("T")
 _READING_FIELDS = ("encoding", "face_groups", "face_rate", "min_confidence", "window_seconds")

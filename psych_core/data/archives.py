@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from psych_core import limits
+from psych_core.data import limits
 from psych_core.data.files import is_hidden
 from psych_core.errors import InputError
 

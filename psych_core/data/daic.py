@@ -8,8 +8,8 @@ from pathlib import Path
 
 from psych_core.config import DataConfig
 from psych_core.data.cells import id_key, number, split_name
+from psych_core.data.examples import Identity, subgroup_value
 from psych_core.data.files import find
-from psych_core.data.roster import Identity, subgroup_value
 from psych_core.data.tables import Row, read_table
 from psych_core.errors import Problems, require
 

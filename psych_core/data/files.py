@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from psych_core import limits
+from psych_core.data import limits
 from psych_core.errors import InputError, require
 
 

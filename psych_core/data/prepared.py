@@ -11,8 +11,8 @@ from typing import Any, ClassVar, TypeVar
 import filelock
 import tensorflow_datasets as tfds
 
-from psych_core.cache import cache_folder, digest
-from psych_core.progress import say
+from psych_core.runtime.cache import cache_folder, digest
+from psych_core.runtime.progress import say
 
 FORMAT_VERSION = 1
 Record = dict[str, Any]

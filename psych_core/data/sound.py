@@ -9,7 +9,7 @@ import soundfile
 import soxr
 from jaxtyping import Float
 
-from psych_core import limits
+from psych_core.data import limits
 from psych_core.errors import InputError, require
 
 RATE = 16_000

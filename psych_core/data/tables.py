@@ -12,12 +12,12 @@ from typing import Any
 
 import openpyxl
 
-from psych_core import limits
+from psych_core.data import limits
 from psych_core.data.archives import check_expansion
 from psych_core.data.cells import plain
 from psych_core.data.files import decode, parse_json, read_bytes
 from psych_core.errors import InputError, require
-from psych_core.progress import say
+from psych_core.runtime.progress import say
 
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".json", ".jsonl")
 _SEPARATORS = ",\t;|"

@@ -14,7 +14,7 @@ from psych_core.evaluation.bootstrap import interval
 COLUMNS = ("variant", "seed", "fold", "split", "id", "target", "truth", "prediction")
 
 
-class Block(NamedTuple):
+class Predictions(NamedTuple):
     """One run's predictions for one split. Unknown truth is NaN."""
 
     ids: np.ndarray
@@ -41,7 +41,7 @@ class Scorer(Protocol):
     references: tuple[str, ...]
     higher_is_better: bool
 
-    def statistics(self, block: Block, dev: Block | None) -> Float[np.ndarray, "examples statistics"]:
+    def statistics(self, block: Predictions, dev: Predictions | None) -> Float[np.ndarray, "examples statistics"]:
         """Each example's terms of the sums. `dev` is the same run's dev split."""
 
     def metrics(self, sums: Float[np.ndarray, "... statistics"], targets: tuple[str, ...]) -> dict[str, np.ndarray]:
@@ -90,37 +90,37 @@ class Results:
     def __init__(self, predictions: pd.DataFrame, examples: pd.DataFrame, scorer: Scorer) -> None:
         self.scorer = scorer
         self.examples = examples.set_index("id")
-        self.blocks: dict[str, dict[tuple[int, int], dict[str, Block]]] = {}
+        self.by_variant: dict[str, dict[tuple[int, int], dict[str, Predictions]]] = {}
         for (variant, seed, fold, split), rows in predictions.groupby(list(COLUMNS[:4]), sort=False):
-            self.blocks.setdefault(variant, {}).setdefault((seed, fold), {})[split] = _wide(rows)
+            self.by_variant.setdefault(variant, {}).setdefault((seed, fold), {})[split] = _wide(rows)
 
     @functools.cached_property
     def split(self) -> str:
         """The split to report: `test`, unless it has no known truth."""
-        tests = (block for variant in self.blocks for _, block in self.runs(variant, "test"))
+        tests = (block for variant in self.by_variant for _, block in self.runs(variant, "test"))
         return "test" if any(np.isfinite(block.truth).any() for block in tests) else "dev"
 
     @property
     def models(self) -> list[str]:
         """The variants that are not references."""
-        return [variant for variant in self.blocks if variant.split("[")[0] not in self.scorer.references]
+        return [variant for variant in self.by_variant if variant.split("[")[0] not in self.scorer.references]
 
-    def runs(self, variant: str, split: str) -> Iterator[tuple[tuple[int, int], Block]]:
+    def runs(self, variant: str, split: str) -> Iterator[tuple[tuple[int, int], Predictions]]:
         """A variant's blocks for a split, by seed and fold."""
-        return ((key, splits[split]) for key, splits in self.blocks[variant].items() if split in splits)
+        return ((key, splits[split]) for key, splits in self.by_variant[variant].items() if split in splits)
 
     def targets(self, variant: str) -> tuple[str, ...]:
         """The items or classes that a variant predicts."""
-        return next(block.targets for splits in self.blocks[variant].values() for block in splits.values())
+        return next(block.targets for splits in self.by_variant[variant].values() for block in splits.values())
 
     def ids(self, variant: str, split: str) -> set[str]:
         """The examples that a variant predicts in a split, under any seed."""
         return {name for _, block in self.runs(variant, split) for name in block.ids}
 
-    def pooled(self, variant: str, split: str) -> Block:
+    def pooled(self, variant: str, split: str) -> Predictions:
         """All of a variant's blocks for a split, end to end."""
         ids, targets, truth, prediction = zip(*(block for _, block in self.runs(variant, split)), strict=True)
-        return Block(np.concatenate(ids), targets[0], np.concatenate(truth), np.concatenate(prediction))
+        return Predictions(np.concatenate(ids), targets[0], np.concatenate(truth), np.concatenate(prediction))
 
     def tally(self, variant: str, split: str, ids: Collection[str] | None = None) -> Tally:
         """A variant's sums for a split, over `ids` if given."""
@@ -128,7 +128,7 @@ class Results:
         people = pd.Index(sorted(set(kept)))
         by_seed: dict[int, np.ndarray] = {}
         for key, block in self.runs(variant, split):
-            statistics = self.scorer.statistics(block, self.blocks[variant][key].get("dev"))
+            statistics = self.scorer.statistics(block, self.by_variant[variant][key].get("dev"))
             person = people.get_indexer(kept.reindex(block.ids))
             sums = by_seed.setdefault(key[0], np.zeros((len(people), statistics.shape[1])))
             np.add.at(sums, person[person >= 0], statistics[person >= 0])
@@ -140,7 +140,7 @@ class Results:
             variant: {
                 split: self.tally(variant, split).summary() for split in ("dev", "test") if self.ids(variant, split)
             }
-            for variant in self.blocks
+            for variant in self.by_variant
         }
 
 
@@ -149,8 +149,8 @@ def ratio(numerator: np.ndarray, denominator: np.ndarray, empty: float = np.nan)
     return np.where(denominator > 0, numerator / np.where(denominator > 0, denominator, 1), empty)
 
 
-def _wide(rows: pd.DataFrame) -> Block:
+def _wide(rows: pd.DataFrame) -> Predictions:
     (row, ids), (column, targets) = pd.factorize(rows.id), pd.factorize(rows.target)
     values = np.full((2, len(ids), len(targets)), np.nan)
     values[:, row, column] = rows[["truth", "prediction"]].to_numpy(float).T
-    return Block(np.asarray(ids, object), tuple(targets), *values)
+    return Predictions(np.asarray(ids, object), tuple(targets), *values)

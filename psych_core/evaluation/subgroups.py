@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import pandas as pd
 
-from psych_core.evaluation.results import Block, Results
+from psych_core.evaluation.results import Predictions, Results
 
 _MOST_GROUPS = 8
 # From training features and truth, and held-out features, to predictions.
@@ -43,5 +43,5 @@ def confound_predictions(
         train, held_out = (rows.id[rows.split == split].to_numpy() for split in ("train", results.split))
         for name, table in features.items() if len(held_out) else ():
             predicted = fit(table.loc[train].to_numpy(), truth.loc[train].to_numpy(), table.loc[held_out].to_numpy())
-            block = Block(held_out, tuple(truth.columns), truth.loc[held_out].to_numpy(), predicted)
+            block = Predictions(held_out, tuple(truth.columns), truth.loc[held_out].to_numpy(), predicted)
             yield block.long().assign(variant=name, seed=seed, fold=fold, split=results.split)

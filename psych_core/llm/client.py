@@ -15,11 +15,11 @@ from urllib.parse import urlsplit
 
 from etils import epath
 
-from psych_core.cache import cache_folder, digest
 from psych_core.data.files import existing, read_text
 from psych_core.errors import InputError, import_extra, require
-from psych_core.progress import bar, say
 from psych_core.runs.outputs import write_whole
+from psych_core.runtime.cache import cache_folder, digest
+from psych_core.runtime.progress import bar, say
 
 T = TypeVar("T")
 Content = str | list[dict[str, Any]]

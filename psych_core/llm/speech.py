@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 from etils import epath
 
-from psych_core.cache import cache_folder, digest, file_stamp
 from psych_core.data.sound import RATE, read_sound
 from psych_core.errors import InputError, import_extra
 from psych_core.llm.client import Answers
-from psych_core.progress import bar
 from psych_core.runs.outputs import write_whole
+from psych_core.runtime.cache import cache_folder, digest, file_stamp
+from psych_core.runtime.progress import bar
 
 _SILENCE = 1e-4  # Whisper invents words for silence.
 

@@ -12,11 +12,11 @@ from psych_core.evaluation.comparison import paired_difference, read_foreign
 from psych_core.evaluation.results import Results
 from psych_core.evaluation.subgroups import Fitter, confound_predictions, groups_of, subgroup_columns
 from psych_core.fields import dotted
-from psych_core.progress import say
 from psych_core.report import charts
 from psych_core.report.page import Element, Figure, Section, Table
 from psych_core.runs.folder import RunFolder, mean_and_sd
 from psych_core.runs.sweeps import split_name
+from psych_core.runtime.progress import say
 
 _FEW_PEOPLE = 30
 
@@ -72,11 +72,11 @@ def result(folder: RunFolder, titles: Mapping[str, str], caption: str) -> Sectio
 def differences(folder: RunFolder) -> Section:
     """The main variant against every other that has the same targets; in a sweep, within each arm as well."""
     results = folder._results
-    pairs = [(main_variant(folder), other) for other in results.blocks if results.models]
+    pairs = [(main_variant(folder), other) for other in results.by_variant if results.models]
     for variant in results.models:
         name, suffix = split_name(variant)
         if name == split_name(main_variant(folder))[0] and suffix:
-            pairs += [(variant, other) for other in results.blocks if split_name(other)[1] == suffix]
+            pairs += [(variant, other) for other in results.by_variant if split_name(other)[1] == suffix]
     pairs = [pair for pair in dict.fromkeys(pairs) if pair[0] != pair[1] and _comparable(results, *pair)]
     return Section("Differences", [_difference_table("differences", results, pairs)] if pairs else [])
 
@@ -162,7 +162,7 @@ def subgroups(folder: RunFolder, fit: Fitter, targets: Sequence[str]) -> Section
     confounds = Results(
         pd.concat(confound_predictions(results, truth, folder.splits, fit)), folder.examples, results.scorer
     )
-    found = {name: confounds.tally(name, results.split).summary() for name in confounds.blocks}
+    found = {name: confounds.tally(name, results.split).summary() for name in confounds.by_variant}
     own = summaries(folder)
     constant = next(name for name in own if name not in results.models and _comparable(results, name, variant))
     caption = (

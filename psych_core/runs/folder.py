@@ -12,16 +12,16 @@ from etils import epath
 
 from psych_core.config import EncoderConfig
 from psych_core.data.splits import run_name
-from psych_core.devices import keep_compiled_programs
+from psych_core.encoders.text import TextEncoder
 from psych_core.errors import InputError, require, require_choice
 from psych_core.evaluation.results import Results, Scorer
-from psych_core.progress import say
 from psych_core.report import charts
 from psych_core.report.page import Section, write_report
 from psych_core.runs.outputs import read_csv
+from psych_core.runs.store import ModelStore
 from psych_core.runs.sweeps import C, arms, split_name
-from psych_core.text.encoder import TextEncoder
-from psych_core.training.archive import Archive
+from psych_core.runtime.devices import keep_compiled_programs
+from psych_core.runtime.progress import say
 from psych_core.training.method import Trained
 
 FORMAT_VERSION = 1
@@ -75,7 +75,7 @@ class RunFolder(Generic[C]):
         self.path = absolute(workdir)
         self.manifest = read_manifest(workdir)
         self.config: C = self._config_type.of(_read_json(self.path / "config.json"))
-        self._archive = Archive(self.path)
+        self._store = ModelStore(self.path)
 
     @functools.cached_property
     def predictions(self) -> pd.DataFrame:
@@ -179,7 +179,7 @@ class RunFolder(Generic[C]):
         return predictions
 
     def _model(self, variant: str, run: tuple[int, int]) -> Trained:
-        return self._archive.model(run_name(variant, *run))
+        return self._store.model(run_name(variant, *run))
 
     def _encoder(self, config: EncoderConfig, precision: str) -> TextEncoder:
         keep_compiled_programs()

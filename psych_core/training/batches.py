@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Int
 
 from psych_core.data.splits import Fold, Rows
-from psych_core.training.method import Outputs, Part
+from psych_core.training.method import MicroBatch, Outputs
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -39,7 +39,7 @@ def prefetched(make: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
             yield current.result()
 
 
-def side_by_side(plans: Mapping[int, list[Part]]) -> list[dict[int, Part]]:
+def side_by_side(plans: Mapping[int, list[MicroBatch]]) -> list[dict[int, MicroBatch]]:
     """Every lane's first part, then every lane's second, and so on."""
     count = max(map(len, plans.values()))
     return [{lane: plan[index] for lane, plan in plans.items() if index < len(plan)} for index in range(count)]

@@ -1,4 +1,4 @@
-"""What a method hands to the trainer: pure functions for one run, and a feed of batches."""
+"""What a method hands to the trainer: pure functions for one run, and a loader of batches."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -11,17 +11,17 @@ from psych_core.dropout import Key
 
 Params = dict[str, Any]
 State = dict[str, Any]
-Knobs = dict[str, Any]
+Constants = dict[str, Any]
 Outputs = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Run:
-    """A variant on a fold. `knobs` are its arrays that no gradient trains: switches, weights, statistics."""
+    """A variant on a fold. `constants` are its arrays that no gradient trains: switches, weights, statistics."""
 
     variant: str
     fold: Fold
-    knobs: Knobs
+    constants: Constants
 
     @property
     def name(self) -> str:
@@ -37,7 +37,7 @@ class Trained:
     best_epoch: int = 0
     params: Params = field(default_factory=dict)
     state: State = field(default_factory=dict)
-    knobs: Knobs = field(default_factory=dict)
+    constants: Constants = field(default_factory=dict)
     outputs: Outputs = field(default_factory=dict)
     extras: dict[str, Any] = field(default_factory=dict)
 
@@ -47,7 +47,7 @@ class Trained:
         return not self.params
 
 
-class Part(NamedTuple):
+class MicroBatch(NamedTuple):
     """Some of a batch, in one of a few fixed shapes. The losses of a batch's parts add up.
 
     Zero means padding in every array, so any axis can be lengthened at its end. The first axis is the one that
@@ -59,28 +59,28 @@ class Part(NamedTuple):
     layout: PyTree
 
 
-class Feed(Protocol):
+class BatchLoader(Protocol):
     """Turns rows of a corpus into batches. The host plans; the device gathers from tables that stay there."""
 
     tables: PyTree
 
-    def plan(self, rows: Rows) -> list[Part]:
+    def plan(self, rows: Rows) -> list[MicroBatch]:
         """Lays out one batch."""
 
-    def gather(self, tables: PyTree, part: Part) -> Any:
+    def gather(self, tables: PyTree, part: MicroBatch) -> Any:
         """The model's batch. This is traced."""
 
 
 class Method(NamedTuple):
     """One run. `loss`, `predict` and `end_epoch` are traced; the others run on the host.
 
-    `predict` returns arrays that begin with the axes of `Part.example`. `score` takes the dev rows' outputs and
+    `predict` returns arrays that begin with the axes of `MicroBatch.example`. `score` takes the dev rows' outputs and
     is lower for a better model. `finish` takes the held-out rows' outputs and returns `Trained.extras`.
     """
 
     init: Callable[[Run], tuple[Params, State]]
-    loss: Callable[[Params, State, Any, Key, Knobs], tuple[Float[Array, ""], tuple[State, dict[str, Array]]]]
-    predict: Callable[[Params, State, Any, Knobs], Outputs]
+    loss: Callable[[Params, State, Any, Key, Constants], tuple[Float[Array, ""], tuple[State, dict[str, Array]]]]
+    predict: Callable[[Params, State, Any, Constants], Outputs]
     score: Callable[[Outputs, Run], float]
-    end_epoch: Callable[[State, Int[Array, ""], Knobs], State] = lambda state, epoch, knobs: state
+    end_epoch: Callable[[State, Int[Array, ""], Constants], State] = lambda state, epoch, constants: state
     finish: Callable[[Outputs, Run], dict[str, Any]] = lambda outputs, run: {}

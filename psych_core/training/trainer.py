@@ -11,17 +11,17 @@ import jax
 import numpy as np
 from jaxtyping import PyTree
 
-from psych_core import hosts
 from psych_core.config import TrainConfig
 from psych_core.data.splits import Rows
-from psych_core.devices import compiler_options
-from psych_core.progress import bar, say
-from psych_core.training.archive import Archive
+from psych_core.runs.store import ModelStore
+from psych_core.runtime import hosts
+from psych_core.runtime.devices import compiler_options
+from psych_core.runtime.progress import bar, say
 from psych_core.training.batches import collect, dropout_key, in_batches, prefetched, shuffled_batches
-from psych_core.training.lanes import Lanes
+from psych_core.training.cohort import Cohort
 from psych_core.training.mesh import Placement, lanes_that_fit
-from psych_core.training.method import Feed, Method, Outputs, Part, Run, Trained
-from psych_core.training.steps import Carry, Steps
+from psych_core.training.method import BatchLoader, Method, MicroBatch, Outputs, Run, Trained
+from psych_core.training.steps import Steps, TrainState
 
 
 def learning_rate(config: TrainConfig, epoch: int) -> float:
@@ -55,31 +55,31 @@ class _Progress:
 
 
 class Trainer:
-    """Trains runs of one method on one feed. `lanes` is how many train at once; 0 chooses by the devices."""
+    """Trains runs of one method on one loader. `lanes` is how many train at once; 0 chooses by the devices."""
 
     def __init__(
-        self, method: Method, feed: Feed, config: TrainConfig, lanes: int = 0, devices: Sequence[Any] = ()
+        self, method: Method, loader: BatchLoader, config: TrainConfig, lanes: int = 0, devices: Sequence[Any] = ()
     ) -> None:
         self._devices = devices or jax.devices()
-        self._method, self._feed, self._config, self._wanted_lanes = method, feed, config, lanes
-        self._compiled: tuple[Steps, Lanes] | None = None
+        self._method, self._loader, self._config, self._wanted_lanes = method, loader, config, lanes
+        self._compiled: tuple[Steps, Cohort] | None = None
 
     def fit(
-        self, runs: Sequence[Run], archive: Archive | None = None, title: str = "Training"
+        self, runs: Sequence[Run], store: ModelStore | None = None, title: str = "Training"
     ) -> Iterator[tuple[Run, Trained]]:
-        """Yields each run as it ends. What `archive` holds is not trained again."""
+        """Yields each run as it ends. What `store` holds is not trained again."""
         waiting: deque[Run] = deque()
         for run in runs:
-            if archive and (trained := archive.find_model(run.name)):
+            if store and (trained := store.find_model(run.name)):
                 yield run, trained
             else:
                 waiting.append(run)
         if waiting:
             with bar(title, "epoch", total=len(waiting) * self._config.epochs) as progress:
-                yield from self._train(waiting, archive, progress)
+                yield from self._train(waiting, store, progress)
         hosts.wait_for_all()
 
-    def _train(self, waiting: deque[Run], archive: Archive | None, shown: Any) -> Iterator[tuple[Run, Trained]]:
+    def _train(self, waiting: deque[Run], store: ModelStore | None, shown: Any) -> Iterator[tuple[Run, Trained]]:
         steps, lanes = self._compiled = self._compiled or self._compile(waiting)
         live: dict[int, _Progress] = {}
         saved_at = time.monotonic()
@@ -88,8 +88,8 @@ class Trainer:
                 if waiting and lane not in live:
                     run = waiting.popleft()
                     carry = steps.start(*self._method.init(run))
-                    carry, history = archive.resume(run.name, carry) if archive else (carry, [])
-                    lanes.load(lane, carry, run.knobs)
+                    carry, history = store.resume(run.name, carry) if store else (carry, [])
+                    lanes.load(lane, carry, run.constants)
                     live[lane] = _Progress(run, history)
                     shown.update(len(history))
 
@@ -100,34 +100,34 @@ class Trainer:
             stopped = {lane: live.pop(lane) for lane in list(live) if live[lane].has_stopped(self._config)}
             for progress, trained in self._finish(steps, lanes, stopped):
                 shown.update(self._config.epochs - progress.epoch)
-                if archive:
-                    archive.save_model(progress.run.name, trained)
+                if store:
+                    store.save_model(progress.run.name, trained)
                 yield progress.run, trained
-            if archive and hosts.agree(time.monotonic() - saved_at >= archive.checkpoint_seconds):
+            if store and hosts.agree(time.monotonic() - saved_at >= store.checkpoint_seconds):
                 for lane, progress in live.items():
-                    archive.save_checkpoint(progress.run.name, lanes.carry(lane), progress.history)
+                    store.save_checkpoint(progress.run.name, lanes.carry(lane), progress.history)
                 saved_at = time.monotonic()
 
-    def _compile(self, runs: Sequence[Run]) -> tuple[Steps, Lanes]:
+    def _compile(self, runs: Sequence[Run]) -> tuple[Steps, Cohort]:
         params, state = self._method.init(runs[0])
-        steps = Steps(self._method, self._feed, self._config, params)
+        steps = Steps(self._method, self._loader, self._config, params)
         carry = steps.start(params, state)
         lanes = self._wanted_lanes or lanes_that_fit(
             lambda: self._bytes_per_run(steps, carry, runs[0]), len(self._devices)
         )
-        return steps, Lanes(steps, self._feed, Placement(len(runs), lanes, self._devices), carry, runs[0].knobs)
+        return steps, Cohort(steps, self._loader, Placement(len(runs), lanes, self._devices), carry, runs[0].constants)
 
-    def _bytes_per_run(self, steps: Steps, carry: Carry, run: Run) -> int:
+    def _bytes_per_run(self, steps: Steps, carry: TrainState, run: Run) -> int:
         """The carry and what the backward pass keeps, found by tracing alone."""
 
         def kept(params: jax.Array, *others: PyTree) -> PyTree:
             return jax.tree.leaves(jax.vjp(lambda params: steps.loss(params, *others)[0], params)[1])
 
-        part = self._feed.plan(run.fold.train[: self._config.batch_size])[-1]
-        shapes = jax.eval_shape(kept, *carry.now, run.knobs, self._feed.tables, part, np.uint32(0))
+        part = self._loader.plan(run.fold.train[: self._config.batch_size])[-1]
+        shapes = jax.eval_shape(kept, *carry.now, run.constants, self._loader.tables, part, np.uint32(0))
         return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves((shapes, carry)))
 
-    def _epoch(self, lanes: Lanes, live: dict[int, _Progress]) -> None:
+    def _epoch(self, lanes: Cohort, live: dict[int, _Progress]) -> None:
         size = self._config.batch_size
         epochs = {lane: progress.epoch for lane, progress in live.items()}
         folds = {lane: progress.run.fold for lane, progress in live.items()}
@@ -142,7 +142,9 @@ class Trainer:
             progress.history.append(logs[lane] | score)
         lanes.end_epoch(epochs, {lane: live[lane].best_epoch == epochs[lane] for lane in live})
 
-    def _finish(self, steps: Steps, lanes: Lanes, stopped: dict[int, _Progress]) -> Iterator[tuple[_Progress, Trained]]:
+    def _finish(
+        self, steps: Steps, lanes: Cohort, stopped: dict[int, _Progress]
+    ) -> Iterator[tuple[_Progress, Trained]]:
         size = self._config.batch_size
         held_out = {lane: in_batches(progress.run.fold.held_out, size) for lane, progress in stopped.items()}
         outputs = lanes.predict(held_out, best=True) if stopped else {}
@@ -154,23 +156,26 @@ class Trainer:
                 continue
             vector, state = lanes.carry(lane).best
             params, extras = steps.flattener.unflatten(vector), self._method.finish(found, run)
-            yield (progress, Trained(progress.history, progress.best_epoch, params, state, run.knobs, found, extras))
+            yield (
+                progress,
+                Trained(progress.history, progress.best_epoch, params, state, run.constants, found, extras),
+            )
 
 
 class Predictor:
-    """Applies trained models of one method to a feed, on one device."""
+    """Applies trained models of one method to a loader, on one device."""
 
-    def __init__(self, method: Method, feed: Feed, batch_size: int) -> None:
-        self._feed, self._batch_size = feed, batch_size
-        self._tables = jax.device_put(feed.tables)
+    def __init__(self, method: Method, loader: BatchLoader, batch_size: int) -> None:
+        self._loader, self._batch_size = loader, batch_size
+        self._tables = jax.device_put(loader.tables)
 
-        def predict(params: PyTree, state: PyTree, knobs: PyTree, tables: PyTree, part: Part) -> Outputs:
-            return method.predict(params, state, feed.gather(tables, part), knobs)
+        def predict(params: PyTree, state: PyTree, constants: PyTree, tables: PyTree, part: MicroBatch) -> Outputs:
+            return method.predict(params, state, loader.gather(tables, part), constants)
 
         self._predict = jax.jit(predict, compiler_options=compiler_options())
 
     def __call__(self, trained: Trained, rows: Rows) -> Outputs:
-        model = jax.device_put((trained.params, trained.state, trained.knobs))
-        plans = prefetched(self._feed.plan, in_batches(rows, self._batch_size))
+        model = jax.device_put((trained.params, trained.state, trained.constants))
+        plans = prefetched(self._loader.plan, in_batches(rows, self._batch_size))
         parts = (part for plan in plans for part in plan)
         return collect([(p.example, jax.device_get(self._predict(*model, self._tables, p))) for p in parts], rows)

@@ -15,8 +15,8 @@ import pytest
 import soundfile
 
 import mtsp_jax
-from mtsp_jax import annotation as interview_stages
-from pmlf_jax import annotation as clip_stages
+from mtsp_jax.data import annotation as interview_stages
+from pmlf_jax.data import annotation as clip_stages
 from psych_core.llm import speech
 from psych_core.llm.client import Endpoint, ask
 from tests.support import PHQ8, flags, interviews, launch, manifest, mtsp_config, pmlf_config

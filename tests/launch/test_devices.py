@@ -9,16 +9,16 @@ import pytest
 
 from benchmarks import inputs
 from benchmarks.pmlf import stage_2
-from mtsp_jax.evidence.learner import EvidenceLearner
-from mtsp_jax.learner import PaperLearner
-from pmlf_jax.feed import Descriptions
+from mtsp_jax.estimators.evidence import EvidenceLearner
+from mtsp_jax.estimators.paper import PaperLearner
+from pmlf_jax.estimators.batches import Descriptions
+from pmlf_jax.estimators.stage_1 import Pretraining
 from pmlf_jax.model.backbones import BACKBONES
-from pmlf_jax.stage_1 import Pretraining
 from psych_core.data.splits import Fold
+from psych_core.encoders.bert import Bert
+from psych_core.encoders.checkpoint import Checkpoint
+from psych_core.encoders.embedder import lay_out
 from psych_core.packing import pack
-from psych_core.text.bert import Bert
-from psych_core.text.checkpoint import Checkpoint
-from psych_core.text.embedder import lay_out
 from psych_core.training.steps import Steps
 from tests.support import (
     PHQ8,
@@ -94,14 +94,17 @@ def test_every_train_step_lowers_for_tpu_and_cuda(name, monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")  # Takes the accelerators' shapes and scan.
     learner, run = learner_and_run(name)
     params, state = learner.method.init(run)
-    steps, part = Steps(learner.method, learner.feed, mtsp_config().train, params), learner.feed.plan(run.fold.train)[0]
+    steps, part = (
+        Steps(learner.method, learner.loader, mtsp_config().train, params),
+        learner.loader.plan(run.fold.train)[0],
+    )
 
-    def step(carry, knobs, part, tables):
-        return steps.update(steps.accumulate(carry, knobs, tables, part, np.uint32(0))[0], 1e-3, True)
+    def step(carry, constants, part, tables):
+        return steps.update(steps.accumulate(carry, constants, tables, part, np.uint32(0))[0], 1e-3, True)
 
-    lanes = jax.tree.map(lambda x: np.stack([x, x]), (steps.start(params, state), run.knobs, part))
+    lanes = jax.tree.map(lambda x: np.stack([x, x]), (steps.start(params, state), run.constants, part))
     exported = jax.export.export(jax.jit(jax.vmap(step, (0, 0, 0, None))), platforms=["tpu", "cuda"])
-    assert "dot_general" in exported(*lanes, learner.feed.tables).mlir_module()
+    assert "dot_general" in exported(*lanes, learner.loader.tables).mlir_module()
 
 
 def test_the_encoder_lowers_for_tpu_and_cuda():

@@ -14,10 +14,11 @@ from hypothesis import strategies as st
 import mtsp_jax
 from mtsp_jax.config import InterviewDataConfig
 from mtsp_jax.data.corpus import load_corpus, load_inputs
+from mtsp_jax.data.scale import load_scale, scale_from_json
 from mtsp_jax.data.sources import index_corpus, index_inputs
 from mtsp_jax.data.transcripts import Segmenter, Turn, clean
-from mtsp_jax.scale import load_scale, scale_from_json
-from psych_core import InputError, limits
+from psych_core import InputError
+from psych_core.data import limits
 from tests.support import PHQ8, interviews
 
 SEGMENTER = Segmenter(["doctor", "医生"], ["patient", "患者"], 40)
@@ -105,7 +106,7 @@ def test_edaic_in_archives_and_folders_with_swapped_rows(tmp_path):
     corpus = read(tmp_path)
     assert texts(corpus) == [["later", "earlier"]] * 2
     np.testing.assert_array_equal(np.c_[corpus.scores[:, 0], corpus.totals], [[1, 8], [np.nan, 16]])
-    assert sorted(corpus.roster.counts.values()) == [1, 1, 2]
+    assert sorted(corpus.examples.counts.values()) == [1, 1, 2]
     assert texts(read(tmp_path, min_confidence=0.9)) == [["later"]] * 2
 
     header = ",".join(
@@ -129,7 +130,7 @@ def test_daic_woz_keeps_the_participant_and_counts_a_cut_archive(tmp_path):
     write(tmp_path / "full_test_split.csv", "Participant_ID,PHQ_Binary,PHQ_Score,Gender\n301,1,12,0\n")
     corpus = read(tmp_path)
     assert (texts(corpus), corpus.totals.tolist()) == ([["people help"]] * 2, [7, 12])
-    assert corpus.roster.counts["interviews in a damaged archive dropped"] == 1
+    assert corpus.examples.counts["interviews in a damaged archive dropped"] == 1
     assert texts(read(tmp_path, speakers="interviewer"))[0] == ["how are you"]
 
 
@@ -147,9 +148,9 @@ def test_pdch(tmp_path):
     scores.to_excel(tmp_path / "HAMD_annotation.xlsx")
     corpus = read(tmp_path, "hamd13")
     assert texts(corpus)[0] == ["你好", "睡不着", "还头疼", "再见"]
-    assert [(one.id, one.person) for one in corpus.roster.identities] == [("007A", "7"), ("007B", "7")]
+    assert [(one.id, one.person) for one in corpus.examples.identities] == [("007A", "7"), ("007B", "7")]
     np.testing.assert_array_equal(np.c_[corpus.scores[:, [6, 9]], corpus.totals], [[4, np.nan, 4]] * 2)
-    assert corpus.roster.counts["transcripts without scores dropped"] == 1
+    assert corpus.examples.counts["transcripts without scores dropped"] == 1
 
 
 def test_summaries_in_both_spellings(tmp_path):
@@ -160,7 +161,7 @@ def test_summaries_in_both_spellings(tmp_path):
     write(tmp_path / "eval_summary_val.json", json.dumps([{"id": 2, "text": "丙", "subscales": [0] * 13}]))
     corpus = read(tmp_path, "hamd13")
     assert (texts(corpus), corpus.totals.tolist()) == ([["甲", "乙"], ["丙"]], [13, 0])
-    assert [one.split for one in corpus.roster.identities] == ["train", "dev"]
+    assert [one.split for one in corpus.examples.identities] == ["train", "dev"]
 
 
 def test_own_table_with_files_codes_and_totals(tmp_path):
@@ -174,7 +175,7 @@ def test_own_table_with_files_codes_and_totals(tmp_path):
     )
     corpus = read(tmp_path / "t.csv", unassessed=("9",))
     assert corpus.turns == [[Turn("from word", "participant")], [Turn("from a table", "interviewer")]]
-    assert (corpus.roster.ids, corpus.totals.tolist()) == (["1", "2"], [7, 20])
+    assert (corpus.examples.ids, corpus.totals.tolist()) == (["1", "2"], [7, 20])
     write(tmp_path / "sub/b.csv", "text\nchanged\n")
     assert texts(read(tmp_path / "t.csv", unassessed=("9",)))[1] == ["changed"]
 
@@ -216,4 +217,4 @@ def test_a_table_of_turns_is_one_input(tmp_path):
     write(tmp_path / "anna.csv", "speaker,text\nDoctor,Well?\nPatient,Fine.\n")
     config = InterviewDataConfig()
     corpus = load_inputs(index_inputs(tmp_path / "anna.csv", config, PHQ8), config, "input")
-    assert (corpus.roster.ids, texts(corpus)) == (["anna"], [["Well?", "Fine."]])
+    assert (corpus.examples.ids, texts(corpus)) == (["anna"], [["Well?", "Fine."]])

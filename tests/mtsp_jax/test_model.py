@@ -10,13 +10,13 @@ from sklearn.linear_model import Ridge
 from benchmarks.twins import mtsp as twins
 from benchmarks.twins.layers import padded
 from mtsp_jax.config import GraphConfig, LossConfig
-from mtsp_jax.evidence.ordinal import steps_of, towards_medians
-from mtsp_jax.learner import Embedded, PaperLearner
-from mtsp_jax.metrics import ItemScorer, as_block
+from mtsp_jax.data.scale import load_scale, scale_from_json
+from mtsp_jax.estimators.paper import Embedded, PaperLearner
+from mtsp_jax.estimators.ridge import KernelRidge
 from mtsp_jax.model import losses, self_pacing
 from mtsp_jax.model.graph import INTER, INTRA, TaskGraph, task_edges
-from mtsp_jax.ridge import KernelRidge
-from mtsp_jax.scale import load_scale, scale_from_json
+from mtsp_jax.model.ordinal import steps_of, towards_medians
+from mtsp_jax.report.metrics import ItemScorer, as_predictions
 from psych_core.data.splits import Fold
 from psych_core.training.method import Trained
 from psych_core.training.trainer import Predictor
@@ -37,21 +37,21 @@ def test_pytorch_twin_has_the_same_outputs_loss_and_gradients(fusion, variant):
     config = mtsp_config({"model.fusion": fusion, "graph.layers": 2, "loss.prior_weight": 0.5})
     data, rows = embedded([3, 9, 5, 1, 7]), np.arange(5)
     learner = PaperLearner(data, PHQ8, config)
-    (run,), (part,) = learner.runs([variant], Fold(0, 0, rows)), learner.feed.plan(rows)
+    (run,), (part,) = learner.runs([variant], Fold(0, 0, rows)), learner.loader.plan(rows)
     params, state = learner.method.init(run)
     params, state["weights"] = jittered(params), np.linspace(0.2, 1, 8, dtype=np.float32)
-    batch = learner.feed.gather(learner.feed.tables, part)
+    batch = learner.loader.gather(learner.loader.tables, part)
 
     @jax.jit
     def ours(params):
-        loss = jax.value_and_grad(lambda p: learner.method.loss(p, state, batch, None, run.knobs)[0])(params)
-        return *loss, learner.method.predict(params, state, batch, run.knobs)["fraction"]
+        loss = jax.value_and_grad(lambda p: learner.method.loss(p, state, batch, None, run.constants)[0])(params)
+        return *loss, learner.method.predict(params, state, batch, run.constants)["fraction"]
 
     loss, gradients, fraction = ours(params)
     make = functools.partial(twins.Mtsp, config=config, edges=task_edges(PHQ8), graph=variant != "total")
     twin, vectors = make(params).eval(), torch.tensor((data.vectors - data.vectors.mean(0)) / data.vectors.std(0))
     predicted = twin(twin.encode(*padded([vectors[turns] for turns in data.turns])))
-    constants = (torch.tensor(x).float() for x in (data.scores / 3, state["weights"], run.knobs["pair_weights"]))
+    constants = (torch.tensor(x).float() for x in (data.scores / 3, state["weights"], run.constants["pair_weights"]))
     expected = twins.loss(predicted, *constants, by_item=variant != "total")
     expected.backward()
     np.testing.assert_allclose(
@@ -90,7 +90,7 @@ def test_eq_3_with_missing_labels():
 
 def test_appendix_d_over_assessed_items():
     scores, predicted = np.array([[3, 2], [5, np.nan], [np.nan, np.nan]]), np.array([[2.5, 1], [3, 2], [2, 1]])
-    block = as_block(np.arange(3), scores, np.array([5, 5, 4]), predicted, PAIR)
+    block = as_predictions(np.arange(3), scores, np.array([5, 5, 4]), predicted, PAIR)
     found = ItemScorer().metrics(ItemScorer().statistics(block, None).sum(0), block.targets)
     expected = {
         "total_mae": 4.5 / 3,
@@ -122,12 +122,12 @@ def test_padding_and_neighbours_change_nothing():
     learner = PaperLearner(embedded([3, 9, 5, 1, 7, 150]), PHQ8, mtsp_config())
     (run,) = learner.runs(["full"], Fold(0, 0, np.arange(6)))
     params, state = learner.method.init(run)
-    trained = Trained([], 0, jittered(params), state, run.knobs)
+    trained = Trained([], 0, jittered(params), state, run.constants)
     together, alone = (
-        Predictor(learner.method, learner.feed, size)(trained, np.arange(6))["fraction"] for size in (6, 1)
+        Predictor(learner.method, learner.loader, size)(trained, np.arange(6))["fraction"] for size in (6, 1)
     )
     np.testing.assert_allclose(together, alone, atol=1e-6)
-    assert [part.layout[0].shape[1] for part in learner.feed.plan(np.arange(6))] == [64, 256]
+    assert [part.layout[0].shape[1] for part in learner.loader.plan(np.arange(6))] == [64, 256]
 
 
 def test_ridge_matches_scikit_learn_with_each_person_left_out():

@@ -7,7 +7,8 @@ import pytest
 import pmlf_jax
 from pmlf_jax.config import ClipDataConfig
 from pmlf_jax.data.corpus import index_corpus, load_corpus
-from psych_core import InputError, limits
+from psych_core import InputError
+from psych_core.data import limits
 from tests.support import manifest, pmlf_config
 
 

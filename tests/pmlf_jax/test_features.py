@@ -8,9 +8,9 @@ import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pmlf_jax.features import audio, openface
-from pmlf_jax.features.descriptions import names_a_diagnosis, template
-from pmlf_jax.features.frames import Frames, read_array
+from pmlf_jax.data.features import audio, openface
+from pmlf_jax.data.features.descriptions import names_a_diagnosis, template
+from pmlf_jax.data.features.frames import Frames, read_array
 from psych_core import InputError
 from psych_core.data.sound import read_sound
 

@@ -10,16 +10,16 @@ import torch
 from benchmarks.inputs import as_recordings
 from benchmarks.pmlf import stage_2, torch_clips
 from benchmarks.twins import pmlf as twins
-from pmlf_jax import layout
-from pmlf_jax.feed import Descriptions
-from pmlf_jax.metrics import ClassScorer
+from pmlf_jax.estimators import layout
+from pmlf_jax.estimators.batches import Descriptions
+from pmlf_jax.estimators.stage_1 import Pretraining
+from pmlf_jax.estimators.stage_2 import drop_modalities
 from pmlf_jax.model.losses import contrastive_loss
 from pmlf_jax.model.mamba import selective_scan
-from pmlf_jax.stage_1 import Pretraining
-from pmlf_jax.stage_2 import drop_modalities
+from pmlf_jax.report.metrics import ClassScorer
 from psych_core.data.splits import Fold
-from psych_core.devices import compiler_options
-from psych_core.evaluation.results import Block
+from psych_core.evaluation.results import Predictions
+from psych_core.runtime.devices import compiler_options
 from psych_core.training.method import Trained
 from psych_core.training.trainer import Predictor
 from tests.support import assert_gradients_match, in_twin_layout, jittered, pmlf_config
@@ -48,15 +48,15 @@ def test_pytorch_twin_has_the_same_outputs_loss_and_gradients(backbone):
     params = jittered(stage.method.init(run)[0])
 
     def ours(params, batch):
-        loss = jax.value_and_grad(lambda p: stage.method.loss(p, {}, batch, None, run.knobs)[0])(params)
-        return *loss, stage.method.predict(params, {}, batch, run.knobs)["logits"][:, 0]
+        loss = jax.value_and_grad(lambda p: stage.method.loss(p, {}, batch, None, run.constants)[0])(params)
+        return *loss, stage.method.predict(params, {}, batch, run.constants)["logits"][:, 0]
 
-    run.knobs.update(jax.tree.map(jnp.asarray, run.knobs))
-    batch = stage.feed.gather(stage.feed.tables, stage.feed.plan(ROWS)[0])
+    run.constants.update(jax.tree.map(jnp.asarray, run.constants))
+    batch = stage.loader.gather(stage.loader.tables, stage.loader.plan(ROWS)[0])
     loss, gradients, logits = jax.jit(ours, compiler_options=compiler_options())(params, batch)
     make = functools.partial(twins.Pmlf, config=config)
     twin = make(params).eval()
-    expected, expected_logits = twin(*torch_clips(data, jax.device_get(run.knobs))(ROWS))
+    expected, expected_logits = twin(*torch_clips(data, jax.device_get(run.constants))(ROWS))
     expected.backward()
     np.testing.assert_allclose(logits, expected_logits.detach(), atol=1e-4)
     assert loss == pytest.approx(expected.item(), abs=1e-4)
@@ -73,9 +73,9 @@ def test_stage_1_matches_pytorch_and_sees_only_training_clips(backbone):
     frames = [data.read(clip)["face"] for clip in run.fold.train]
     params, batch = (
         jittered(stage.method.init(run)[0]),
-        stage.feed.gather(stage.feed.tables, stage.feed.plan(run.fold.train)[0]),
+        stage.loader.gather(stage.loader.tables, stage.loader.plan(run.fold.train)[0]),
     )
-    loss, gradients = jax.jit(jax.value_and_grad(lambda p, b: stage.method.loss(p, {}, b, None, run.knobs)[0]))(
+    loss, gradients = jax.jit(jax.value_and_grad(lambda p, b: stage.method.loss(p, {}, b, None, run.constants)[0]))(
         params, batch
     )
 
@@ -106,22 +106,22 @@ def test_the_selective_scan_is_the_recurrence(parallel):
     np.testing.assert_allclose(found, np.stack(expected, 1), atol=1e-4)
 
 
-def logits_of(data, config, knobs=None):
+def logits_of(data, config, constants=None):
     stage, run = stage_2(data, config)
-    trained = Trained([], 0, jittered(stage.method.init(run)[0]), {}, knobs or run.knobs)
-    return Predictor(stage.method, stage.feed, 3)(trained, ROWS)["logits"], run.knobs
+    trained = Trained([], 0, jittered(stage.method.init(run)[0]), {}, constants or run.constants)
+    return Predictor(stage.method, stage.loader, 3)(trained, ROWS)["logits"], run.constants
 
 
 def test_failed_frames_streaming_and_a_masked_modality_change_nothing():
     config = pmlf_config({"model.backbone": "resnet_transformer"})
-    plain, knobs = logits_of(recordings(), config)
+    plain, constants = logits_of(recordings(), config)
     failed = recordings(
         lambda clip: {name: np.pad(x, ((0, 9), (0, 0)), constant_values=np.nan) for name, x in clip.items()}
     )
     np.testing.assert_allclose(logits_of(failed, config.replace({"data.memory_gb": 0}))[0], plain, atol=1e-5)
     loud = recordings(lambda clip: {name: x * (9 if name == "audio" else 1) for name, x in clip.items()})
-    changed = logits_of(loud, config, knobs)[0]
-    masked = logits_of(loud, config, knobs | {"keeps": knobs["keeps"] & np.array([[True], [False], [True]])})[0]
+    changed = logits_of(loud, config, constants)[0]
+    masked = logits_of(loud, config, constants | {"keeps": constants["keeps"] & np.array([[True], [False], [True]])})[0]
     assert not np.allclose(changed[:, 0], plain[:, 0], atol=1e-3)
     np.testing.assert_allclose(masked[:, 0], plain[:, 2], atol=1e-5)  # View 2 is the one without audio.
 
@@ -152,7 +152,7 @@ def test_modality_dropout_always_leaves_one():
 
 
 def metrics(truth, predicted, multi_label=False, dev=None):
-    scorer, block = ClassScorer(multi_label), Block(np.arange(len(truth)), tuple("abcd"), truth, predicted)
+    scorer, block = ClassScorer(multi_label), Predictions(np.arange(len(truth)), tuple("abcd"), truth, predicted)
     return scorer.metrics(scorer.statistics(block, dev).sum(0), block.targets)
 
 
@@ -171,7 +171,7 @@ def test_the_confusion_matrix_gives_table_3s_last_row():
 
 def test_multi_label_metrics_match_scikit_learn_with_thresholds_from_dev():
     truth, chosen = (np.random.default_rng(seed).random((50, 4)) < [0.4, 0.4, 0.4, 1] for seed in (0, 1))
-    dev = Block(np.arange(50), tuple("abcd"), truth * 1.0, 0.1 + 0.2 * truth)
+    dev = Predictions(np.arange(50), tuple("abcd"), truth * 1.0, 0.1 + 0.2 * truth)
     found = metrics(truth * 1.0, 0.1 + 0.2 * chosen, True, dev)
     assert found["macro_f1"] == pytest.approx(sklearn.metrics.f1_score(truth, chosen, average="macro"))
     assert found["accuracy"] == pytest.approx(sklearn.metrics.accuracy_score(truth, chosen))

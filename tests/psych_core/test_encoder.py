@@ -10,8 +10,8 @@ import transformers
 from mtsp_jax.config import MULTILINGUAL_MINILM
 from psych_core import InputError
 from psych_core.config import BERT_CHINESE, MINILM, EncoderConfig
-from psych_core.text.checkpoint import Checkpoint
-from psych_core.text.encoder import TextEncoder
+from psych_core.encoders.checkpoint import Checkpoint
+from psych_core.encoders.text import TextEncoder
 from tests.support import TINY_BERT
 
 TEXTS = ["I have not slept well.", "No.", "最近睡得不好，总是醒。", "It goes on and on, " * 30]

@@ -6,17 +6,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mtsp_jax import Config
-from mtsp_jax.metrics import ItemScorer
+from mtsp_jax.report.metrics import ItemScorer
 from psych_core import InputError
 from psych_core.data.splits import SPLITS, Fold, make_folds
 from psych_core.evaluation import bootstrap, conformal
 from psych_core.evaluation.comparison import paired_difference
-from psych_core.evaluation.results import Block, Results
+from psych_core.evaluation.results import Predictions, Results
 
 
 def results_of(errors, people):
     ids, truth = np.array([f"{row:03}" for row in range(len(people))]), np.zeros((len(people), 1))
-    rows = [Block(ids, ("total",), truth, own[:, None]).long().assign(variant=name) for name, own in errors.items()]
+    rows = [
+        Predictions(ids, ("total",), truth, own[:, None]).long().assign(variant=name) for name, own in errors.items()
+    ]
     table = pd.concat(rows).assign(seed=0, fold=0, split="test")
     return Results(table, pd.DataFrame({"id": ids, "person": people}), ItemScorer())
 

@@ -10,7 +10,8 @@ from etils import epath
 from hypothesis import given
 from hypothesis import strategies as st
 
-from psych_core import InputError, limits
+from psych_core import InputError
+from psych_core.data import limits
 from psych_core.data.archives import read_members
 from psych_core.data.cells import id_key, number
 from psych_core.data.tables import parse_table, read_table

@@ -7,14 +7,14 @@ import torch
 from etils import epath
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from mtsp_jax.learner import Embedded, PaperLearner
+from mtsp_jax.estimators.paper import Embedded, PaperLearner
 from psych_core.config import TrainConfig
 from psych_core.data.splits import Fold
 from psych_core.dropout import Dropout
+from psych_core.runs.store import ModelStore
 from psych_core.training import mesh
-from psych_core.training.archive import Archive
 from psych_core.training.batches import shuffled_batches
-from psych_core.training.method import Method, Part, Run
+from psych_core.training.method import Method, MicroBatch, Run
 from psych_core.training.trainer import Trainer
 from tests.support import PHQ8, mtsp_config
 
@@ -23,12 +23,12 @@ X, Y = RANDOM.normal(size=(31, 3)).astype(np.float32), RANDOM.normal(size=31).as
 CONFIG = TrainConfig(epochs=6, batch_size=8, learning_rate=0.1, weight_decay=0.01, clip_norm=0.5, patience=0)
 
 
-class LineFeed:
+class LineLoader:
     tables = (X, Y)
 
     def plan(self, rows):
         parts = np.pad(rows + 1, (0, -len(rows) % 3)).reshape(-1, 3).astype(np.int32)
-        return [Part(part, np.float32(1 / len(rows)), ()) for part in parts]
+        return [MicroBatch(part, np.float32(1 / len(rows)), ()) for part in parts]
 
     def gather(self, tables, part):
         return tables[0][part.example], tables[1][part.example], (part.example > 0) * part.share
@@ -36,8 +36,11 @@ class LineFeed:
 
 LINE = Method(
     init=lambda run: ({"w": np.ones(3, np.float32)}, {}),
-    loss=lambda p, state, b, key, knobs: (knobs["gain"] * ((b[0] @ p["w"] - b[1]) ** 2 * b[2]).sum(), (state, {})),
-    predict=lambda p, state, b, knobs: {"y": b[0] @ p["w"]},
+    loss=lambda p, state, b, key, constants: (
+        constants["gain"] * ((b[0] @ p["w"] - b[1]) ** 2 * b[2]).sum(),
+        (state, {}),
+    ),
+    predict=lambda p, state, b, constants: {"y": b[0] @ p["w"]},
     score=lambda outputs, run: float(np.abs(outputs["y"] - Y[run.fold.dev + 1]).mean()),
 )
 
@@ -46,8 +49,8 @@ def line_run(seed=0, gain=1.0, dev=0):
     return Run(f"gain{gain}", Fold(seed, 0, np.arange(20), np.arange(20, 20 + dev)), {"gain": np.float32(gain)})
 
 
-def fit(runs, config=CONFIG, lanes=0, archive=None, method=LINE):
-    return {run.name: trained for run, trained in Trainer(method, LineFeed(), config, lanes).fit(runs, archive)}
+def fit(runs, config=CONFIG, lanes=0, store=None, method=LINE):
+    return {run.name: trained for run, trained in Trainer(method, LineLoader(), config, lanes).fit(runs, store)}
 
 
 def test_steps_match_pytorch_adamw_with_clipping_and_cosine():
@@ -72,17 +75,17 @@ def test_early_stopping_keeps_the_best_epoch():
 
 
 def test_a_nan_run_fails_and_spoils_neither_its_neighbour_nor_its_successor(tmp_path):
-    runs, archive = [line_run(gain=np.nan), line_run(), line_run(1), line_run(2)], Archive(epath.Path(tmp_path))
-    together = fit(runs, lanes=2, archive=archive)
+    runs, store = [line_run(gain=np.nan), line_run(), line_run(1), line_run(2)], ModelStore(epath.Path(tmp_path))
+    together = fit(runs, lanes=2, store=store)
     assert together[runs[0].name].failed
-    assert archive.model(runs[0].name).failed
+    assert store.model(runs[0].name).failed
     for run in runs[1:]:
         np.testing.assert_allclose(together[run.name].params["w"], fit([run])[run.name].params["w"], atol=1e-5)
 
 
 @pytest.mark.parametrize("damaged", [False, True])
 def test_resuming_gives_the_same_bits(tmp_path, damaged):
-    run, archive, scores = line_run(dev=10), Archive(epath.Path(tmp_path), checkpoint_seconds=0), []
+    run, store, scores = line_run(dev=10), ModelStore(epath.Path(tmp_path), checkpoint_seconds=0), []
 
     def dies_in_epoch_5(outputs, run):
         scores.append(LINE.score(outputs, run))
@@ -92,10 +95,10 @@ def test_resuming_gives_the_same_bits(tmp_path, damaged):
 
     dying = LINE._replace(score=dies_in_epoch_5)
     with pytest.raises(OSError):
-        fit([run], archive=archive, method=dying)
+        fit([run], store=store, method=dying)
     for file in tmp_path.glob("checkpoints/*/*/000004/arrays/**/d/*") if damaged else ():
         file.write_bytes(file.read_bytes()[::-1])
-    resumed, whole = fit([run], archive=archive, method=dying, lanes=1)[run.name], fit([run])[run.name]
+    resumed, whole = fit([run], store=store, method=dying, lanes=1)[run.name], fit([run])[run.name]
     assert len(scores) == 5 + (3 if damaged else 2)
     assert resumed.history == whole.history
     np.testing.assert_array_equal(resumed.params["w"], whole.params["w"])
@@ -105,7 +108,7 @@ def test_resuming_gives_the_same_bits(tmp_path, damaged):
 
 
 def test_a_cohort_too_large_for_memory_runs_in_parts(monkeypatch):
-    trainer, runs = Trainer(LINE, LineFeed(), CONFIG), [line_run(seed) for seed in range(40)]
+    trainer, runs = Trainer(LINE, LineLoader(), CONFIG), [line_run(seed) for seed in range(40)]
     monkeypatch.setattr(mesh, "device_memory", lambda: 2000)
     assert 1 < trainer._compile(runs)[1].count < 40
     assert len(list(trainer.fit(runs))) == 40
@@ -136,9 +139,9 @@ def test_a_run_is_the_same_alone_and_in_a_cohort_and_compiles_once(learner):
         return learner.method.loss(*arguments)
 
     method = learner.method._replace(loss=counted)
-    cohort = {run.name: t for run, t in Trainer(method, learner.feed, learner.train_config, lanes=4).fit(runs)}
+    cohort = {run.name: t for run, t in Trainer(method, learner.loader, learner.train_config, lanes=4).fit(runs)}
     assert len(traces) == 1
-    for run, alone in Trainer(method, learner.feed, learner.train_config).fit(runs[::-1]):
+    for run, alone in Trainer(method, learner.loader, learner.train_config).fit(runs[::-1]):
         np.testing.assert_allclose(alone.outputs["fraction"], cohort[run.name].outputs["fraction"], atol=2e-4)
     assert len(traces) == 2
     assert not np.allclose(

@@ -1,0 +1,169 @@
+"""Rating scales as data: items, their clusters, and the edges between clusters (MTSP, Appendices B and C)."""
+
+import contextlib
+import dataclasses
+import difflib
+import itertools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from psych_core.data.cells import number, plain
+from psych_core.data.files import parse_json, read_text
+from psych_core.errors import InputError, placed, require
+
+TOTAL = "total"
+_BUILT_IN = {path.stem: path for path in sorted((Path(__file__).parent.parent / "scales").glob("*.json"))}
+
+
+@dataclass(frozen=True)
+class Item:
+    """One rated symptom. `number` is its place on the printed form, and `description` may be in several languages."""
+
+    name: str
+    min: float
+    max: float
+    number: int
+    description: tuple[str, ...] = ()
+    aliases: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """Items that go together, and the cluster's weight in Eq. 1."""
+
+    name: str
+    items: tuple[str, ...]
+    weight: float = 1.0
+
+
+@dataclass(frozen=True)
+class Band:
+    """A range of totals that starts at `min`."""
+
+    name: str
+    min: float
+
+
+@dataclass(frozen=True)
+class Scale:
+    """A total of `cutoff` or more screens positive."""
+
+    name: str
+    items: tuple[Item, ...]
+    clusters: tuple[Cluster, ...] = ()
+    edges: tuple[tuple[str, ...], ...] = ()
+    bands: tuple[Band, ...] = ()
+    cutoff: float | None = None
+
+    @property
+    def names(self) -> list[str]:
+        """The items' names."""
+        return [item.name for item in self.items]
+
+    @property
+    def low(self) -> Float[np.ndarray, "items"]:
+        """Each item's lowest score."""
+        return np.array([item.min for item in self.items])
+
+    @property
+    def span(self) -> Float[np.ndarray, "items"]:
+        """Each item's highest score less its lowest."""
+        return np.array([item.max - item.min for item in self.items])
+
+    def pairs_within_clusters(self) -> list[tuple[int, int, float]]:
+        """Each pair of items that share a cluster, with the cluster's weight."""
+        return [
+            (first, second, cluster.weight)
+            for cluster in self.clusters
+            for first, second in itertools.combinations(sorted(map(self.names.index, cluster.items)), 2)
+        ]
+
+    def to_json(self) -> dict[str, Any]:
+        """The content of a scale file."""
+        return dataclasses.asdict(self)
+
+
+def load_scale(name: str, encoding: str = "utf-8") -> Scale:
+    """A built-in scale such as `phq8`, or a scale file."""
+    if plain(name) in _BUILT_IN:
+        name, encoding = str(_BUILT_IN[plain(name)]), "utf-8"
+    path = Path(name).expanduser()
+    require(path.is_file(), f"scale: {name} is neither a file nor one of {', '.join(_BUILT_IN)}.")
+    with placed(str(path)):
+        return scale_from_json(parse_json(read_text(path, encoding), path))
+
+
+def scale_from_json(content: Any) -> Scale:
+    """Checks the content of a scale file. Keys and item names may be in any letter case."""
+    fields = _object(content, "the scale", Scale, "items")
+    items = tuple(_item(entry, place) for place, entry in enumerate(_list(fields, "items"), 1))
+    require(items, "items is empty.")
+    names = {plain(item.name): item.name for item in items}
+    require(len(names) == len(items), "two items have the same name.")
+    require(not {"", TOTAL, "id"} & set(names), "an item needs a name other than id and total.")
+
+    def named(entries: Any, where: str) -> tuple[str, ...]:
+        require(isinstance(entries, list | tuple), f"{where} must list items by name.")
+        for name in entries:
+            require(plain(str(name)) in names, f"{where} names {name}, which is not an item.")
+        return tuple(dict.fromkeys(names[plain(str(name))] for name in entries))
+
+    clusters = []
+    for place, entry in enumerate(_list(fields, "clusters"), 1):
+        cluster = _object(entry, where := f"cluster {place}", Cluster, "items")
+        weight = _number(cluster.get("weight", 1), f"{where}'s weight")
+        require(weight >= 0, f"{where}'s weight is negative.")
+        clusters.append(Cluster(str(cluster.get("name", where)), named(cluster["items"], where), weight))
+    edges = tuple(named(edge, f"edge {place}") for place, edge in enumerate(_list(fields, "edges"), 1))
+    require(all(len(edge) == 2 for edge in edges), "each edge must join two different items.")
+    bands = sorted(map(_band, _list(fields, "bands")), key=lambda band: band.min)
+    cutoff = _number(fields["cutoff"], "cutoff") if "cutoff" in fields else None
+    return Scale(str(fields.get("name", "scale")), items, tuple(clusters), edges, tuple(bands), cutoff)
+
+
+def _item(entry: Any, place: int) -> Item:
+    fields = _object(entry, f"item {place}", Item, "name", "max")
+    name = str(fields["name"]).strip()
+    low, high = _number(fields.get("min", 0), f"{name}'s min"), _number(fields["max"], f"{name}'s max")
+    require(low < high, f"{name}'s max must be above its min.")
+    description, aliases = (
+        tuple(filter(None, map(str, np.atleast_1d(fields.get(key, []))))) for key in ("description", "aliases")
+    )
+    return Item(name, low, high, int(_number(fields.get("number", place), f"{name}'s number")), description, aliases)
+
+
+def _band(entry: Any) -> Band:
+    if not isinstance(entry, Mapping):
+        return Band(f"from {entry}", _number(entry, "a band's start"))
+    fields = _object(entry, "a band", Band, "name", "min")
+    return Band(str(fields["name"]), _number(fields["min"], "a band's min"))
+
+
+def _object(entry: Any, where: str, kind: Any, *needed: str) -> dict[str, Any]:
+    """A JSON object's values by lower-case key. A misspelt key is refused; a note under another key is not."""
+    require(isinstance(entry, Mapping), f"{where} must be a JSON object.")
+    fields = {plain(key): value for key, value in entry.items() if value is not None}
+    known = [field.name for field in dataclasses.fields(kind)]
+    for key in fields.keys() - known:
+        near = difflib.get_close_matches(key, known, 1, 0.8)
+        require(not near, f"{where} has the key {key}; did you mean {''.join(near)}?")
+    for key in needed:
+        require(key in fields, f"{where} has no {key}.")
+    return fields
+
+
+def _list(fields: dict[str, Any], key: str) -> list[Any]:
+    require(isinstance(fields.get(key, []), list | tuple), f"{key} must be a list.")
+    return list(fields.get(key, []))
+
+
+def _number(value: Any, what: str) -> float:
+    with contextlib.suppress(InputError):
+        if np.isfinite(found := number(str(value), what)):
+            return found
+    raise InputError(f"{what} is not a number.")

@@ -1,0 +1,1 @@
+"""Every way of predicting: the paper's variants, `evidence`, and the references."""

@@ -1,1 +1,0 @@
-"""The variant `evidence`, in which each item reads its own turns. It is not from the paper."""

@@ -1,0 +1,131 @@
+"""PMLF's language-model stages: descriptions for stage 1, transcripts, and the zero-shot baseline."""
+
+import functools
+import os
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from pmlf_jax.config import Config
+from pmlf_jax.data.corpus import index_corpus, load_corpus
+from pmlf_jax.data.features.descriptions import names_a_diagnosis
+from pmlf_jax.data.manifest import open_manifest
+from psych_core.data.cells import id_key, is_empty, plain
+from psych_core.data.examples import DEMO
+from psych_core.data.files import beside, existing
+from psych_core.data.tables import Table
+from psych_core.errors import placed, require
+from psych_core.evaluation.results import Predictions
+from psych_core.llm import speech
+from psych_core.llm.client import Answers, BadReply, Content, Endpoint, ask, json_object, prompt
+from psych_core.llm.video import frame_parts
+
+_PROMPTS = Path(__file__).parent.parent / "prompts"
+_MEANINGS = {"hc": "healthy", "md": "major depression", "anx": "an anxiety disorder", "sc": "schizophrenia"}
+
+
+def describe(config: Config, endpoint: Endpoint, frames: int, folder: Path) -> tuple[pd.DataFrame, Answers]:
+    """The manifest, for saving in `folder`, with a description of each `video`. No prompt sees a label."""
+    require(frames > 0, "frames must be at least 1.")
+    table = _manifest(config)
+    requests = {}
+    for row, video in _files(table, "video", unless="description").items():
+        task = table.rows[row]["task"]
+        text = prompt(_PROMPTS, endpoint, f"describe_{plain(task)}", "describe")(task=task)
+        requests[row] = functools.partial(_with_frames, text, [video], frames)
+    answers = ask(endpoint, requests, _description)
+    return _copy(table, folder, "description", answers.values, endpoint.model), answers
+
+
+def transcribe(config: Config, model: str, language: str, folder: Path) -> tuple[pd.DataFrame, Answers]:
+    """The manifest, for saving in `folder`, with the words of each sound file that has no text."""
+    table = _manifest(config)
+    files = _files(table, "audio", unless="text")
+    sounds = {row: file for row, file in files.items() if file.suffix.lower() not in (".csv", ".npy")}
+    answers = speech.transcribe(list(dict.fromkeys(sounds.values())), model, language)
+    words = {row: answers.values[file] for row, file in sounds.items() if file in answers.values}
+    return _copy(table, folder, "text", words, model), answers
+
+
+def diagnose(config: Config, endpoint: Endpoint, frames: int) -> tuple[pd.DataFrame, Answers]:
+    """Predictions of 0 or 1 from each example's words and, with `frames`, that many frames of each of its videos."""
+    corpus, fill = (
+        load_corpus(index_corpus(config.data.path, config.data), config.data),
+        prompt(_PROMPTS, endpoint, "diagnose"),
+    )
+    classes, videos = corpus.classes, defaultdict(list)
+    if frames:
+        table = _manifest(config)
+        for row, video in _files(table, "video").items():
+            videos[id_key(table.rows[row][config.data.id_column])].append(video)
+    listed = ", ".join(f"{name} ({_MEANINGS[plain(name)]})" if plain(name) in _MEANINGS else name for name in classes)
+    requests = {}
+    for row, name in enumerate(corpus.examples.ids):
+        words = "\n".join(filter(None, (corpus.words[clip] for clip in np.flatnonzero(corpus.owner == row).tolist())))
+        if words or videos[id_key(name)]:
+            requests[row] = functools.partial(
+                _with_frames, fill(classes=listed, transcript=words), videos[id_key(name)], frames
+            )
+    require(requests, "diagnose needs text as words, or --frames and a video column.")
+    answers = ask(endpoint, requests, functools.partial(_group, classes))
+    answers.failures.update({row: "without words" for row in range(len(corpus.labels)) if row not in requests})
+    rows, labels = list(answers.values), np.where(corpus.labels.any(1, keepdims=True), corpus.labels, np.nan)
+    block = Predictions(
+        np.array(corpus.examples.ids)[rows], classes, labels[rows], np.eye(len(classes))[list(answers.values.values())]
+    )
+    return block.long().assign(
+        variant="zero_shot", **{"synthetic": True} if corpus.examples.source == DEMO else {}
+    ), answers
+
+
+def _manifest(config: Config) -> Table:
+    path = existing(config.data.path, "data.path")
+    require(path.is_file(), "data.path must name a manifest for this stage.")
+    return open_manifest(path, config.data)
+
+
+def _files(table: Table, column: str, unless: str | None = None) -> dict[int, Path]:
+    """The files in a column, by row, except where the column `unless` is filled already."""
+    files, _ = {}, table.column(column)
+    for number, row in enumerate(table.rows):
+        if not is_empty(row[column]) and not row[unless]:
+            with placed(row.place):
+                files[number] = beside(Path(table.name), row[column])
+    return files
+
+
+def _with_frames(text: str, videos: Sequence[Path], frames: int) -> Content:
+    parts = [part for video in videos for part in frame_parts(video, frames)]
+    return [*parts, {"type": "text", "text": text}] if parts else text
+
+
+def _description(reply: str) -> str:
+    if names_a_diagnosis(reply):
+        raise BadReply("naming a diagnosis")
+    return " ".join(reply.split())
+
+
+def _group(classes: Sequence[str], reply: str) -> int:
+    answer, keys = plain(str(json_object(reply).get("group")).partition(" (")[0]), [plain(name) for name in classes]
+    if answer not in keys:
+        raise BadReply("out of range")
+    return keys.index(answer)
+
+
+def _copy(table: Table, folder: Path, column: str, written: Mapping[int, str], model: str) -> pd.DataFrame:
+    """Paths are relative to a manifest, so those of the copy start from its own folder."""
+
+    def moved(name: str, cell: str) -> str:
+        is_text_file = name in ("text", "description") and cell.lower().endswith((".txt", ".npy"))
+        if is_text_file or (name in ("face", "audio", "video") and not is_empty(cell)):
+            return os.path.relpath(Path(table.name).parent.resolve() / cell.replace("\\", "/"), folder)
+        return cell
+
+    copy = pd.DataFrame([{name: moved(plain(name), row[name]) for name in table.columns if name} for row in table.rows])
+    name, source = table.find(column) or column, f"{column}_source"
+    copy[name] = [written.get(number, old) for number, old in enumerate(copy.get(name, [""] * len(copy)))]
+    copy[source] = [f"model-written by {model}" if n in written else row[source] for n, row in enumerate(table.rows)]
+    return copy

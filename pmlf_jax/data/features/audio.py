@@ -1,0 +1,67 @@
+"""13 MFCCs, 100 times a second, as librosa defines them; and openSMILE's ready features."""
+
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.fft
+from jaxtyping import Array, Float
+
+from pmlf_jax.data.features.frames import Frames, checked, read_numbers
+from psych_core.data.cells import plain
+from psych_core.data.sound import RATE
+from psych_core.errors import InputError, require
+from psych_core.packing import round_up
+
+COEFFICIENTS = 13
+FRAMES_PER_SECOND = 100
+_WINDOW, _HOP, _BANDS, _RANGE_DB = 400, RATE // FRAMES_PER_SECOND, 40, 80.0
+_BLOCK = 256  # Frames for one call, so that recordings of every length share one program.
+_NOT_FEATURES = ("name", "frameindex", "frametime")
+
+
+def _mel_filters() -> Float[np.ndarray, "frequencies bands"]:
+    """Triangles of equal area on Slaney's mel scale, which is linear up to 1 kHz and logarithmic above."""
+    step = np.log(6.4) / 27
+    mels = np.linspace(0, 15 + np.log(RATE / 2000) / step, _BANDS + 2)
+    edges = np.where(mels < 15, mels * 200 / 3, 1000 * np.exp(step * (mels - 15)))
+    hertz = np.fft.rfftfreq(_WINDOW, 1 / RATE)
+    corners = np.lib.stride_tricks.sliding_window_view(edges, 3)
+    return np.stack([np.interp(hertz, three, [0, 2 / (three[2] - three[0]), 0]) for three in corners], 1)
+
+
+@jax.jit
+def _log_mel(frames: Float[Array, "frames window"]) -> Float[Array, "frames bands"]:
+    power = jnp.abs(jnp.fft.rfft(frames * np.hanning(_WINDOW + 1)[None, :-1])) ** 2
+    return 10 * jnp.log10(jnp.maximum(jnp.matmul(power, _mel_filters(), precision="highest"), 1e-10))
+
+
+@jax.jit
+def _cepstrum(decibels: Float[Array, "frames bands"], floor: Float[Array, ""]) -> Float[Array, "frames coefficients"]:
+    cosines = scipy.fft.dct(np.eye(_BANDS), norm="ortho")[:, :COEFFICIENTS]
+    return jnp.matmul(jnp.maximum(decibels, floor), cosines, precision="highest")
+
+
+def mfcc(samples: Float[np.ndarray, "samples"]) -> Float[np.ndarray, "frames coefficients"]:
+    """From 25 ms Hann windows, centred 10 ms apart, and 40 mel bands, of 16 kHz sound."""
+    count = 1 + len(samples) // _HOP
+    padded = np.pad(samples, (_WINDOW // 2, _WINDOW + _BLOCK * _HOP))
+    frames = np.lib.stride_tricks.sliding_window_view(padded, _WINDOW)[::_HOP][: round_up(count, _BLOCK)]
+    blocks = [_log_mel(block) for block in np.split(frames, len(frames) // _BLOCK)]
+    floor = np.concatenate(blocks)[:count].max() - np.float32(_RANGE_DB)
+    return np.concatenate([_cepstrum(block, floor) for block in blocks])[:count]
+
+
+def read_opensmile(content: bytes, name: str | Path, encoding: str = "utf-8") -> Frames:
+    """Every column but the name and the time, in the order of their names. A row without a time is masked."""
+    table = read_numbers(content, name, encoding, lambda heading: plain(heading) in _NOT_FEATURES or "mfcc" in heading)
+    if table is None:
+        raise InputError(f"{name} is not openSMILE's: it has no column frameTime. Save other features as a .npy array.")
+    table = table.rename(columns=plain).dropna(axis=1, how="all")
+    table = table.where(table.frametime.notna(), axis=0) if "frametime" in table else table
+    features = table.drop(columns=list(_NOT_FEATURES), errors="ignore")
+    require(features.size, f"{name} has no usable frame.")
+    features = features.iloc[:, np.lexsort((features.columns, features.columns.str.len()))]
+    seconds = table.frametime.ffill().fillna(0).to_numpy(float) if "frametime" in table else None
+    return checked(Frames(features.to_numpy(float), tuple(features.columns), seconds), name)

@@ -1,0 +1,39 @@
+"""Stage 1's targets where a corpus has none: a sentence from a clip's action units."""
+
+import re
+
+import numpy as np
+
+from pmlf_jax.data.features.frames import Frames
+
+_ACTIONS = {
+    1: "inner brow raise", 2: "outer brow raise", 4: "frown", 5: "eye widening", 6: "cheek raise", 7: "squint",
+    9: "nose wrinkle", 10: "upper lip raise", 12: "smile", 14: "dimple", 15: "mouth droop", 17: "chin raise",
+    20: "lip stretch", 23: "lip press", 25: "lip parting", 26: "jaw drop", 45: "blink",
+}  # fmt: skip
+_STRONG, _TREND = 1.5, 0.2  # On OpenFace's intensities, which run from 0 to 5.
+_DIAGNOSES = re.compile(
+    r"\b(?:depress(?:ion|ive)|depressed (?:patient|mood)|anxiety|schizo\w+|psychos[ie]s|psychotic|bipolar|disorder"
+    r"|diagnos\w+|healthy control)|抑郁|焦虑症|焦虑障碍|精神分裂|双相|诊断",
+    re.IGNORECASE,
+)
+
+
+def template(face: Frames) -> str:
+    """The two strongest actions, and how the one that changes most changes. Empty without named action units."""
+    units = {int(found[1]): k for k, name in enumerate(face.names) if (found := re.fullmatch(r"au(\d+)_r", name))}
+    if not units:
+        return ""
+    names = [_ACTIONS.get(unit, f"action unit {unit}") for unit in units]
+    values = face.values[np.isfinite(face.values[:, 0])][:, list(units.values())]
+    mean = values.mean(0)
+    seen = [f"{'strong' if mean[k] >= _STRONG else 'slight'} {names[k]}" for k in sorted(np.argsort(-mean)[:2])]
+    change = values[len(values) // 2 :].mean(0) - values[: max(len(values) // 2, 1)].mean(0)
+    most = np.abs(change).argmax()
+    trend = f"The {names[most]} {'grows' if change[most] > 0 else 'fades'}." if abs(change[most]) >= _TREND else ""
+    return f"The face shows a {' and a '.join(seen)}. {trend}".strip()
+
+
+def names_a_diagnosis(description: str) -> bool:
+    """Whether a description would hand stage 1 the label."""
+    return bool(_DIAGNOSES.search(description))

@@ -1,0 +1,78 @@
+"""OpenFace 2's CSV files (Baltrusaitis et al., 2018)."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from pmlf_jax.data.features.frames import Frames, checked, read_numbers
+from psych_core.errors import InputError, require
+
+GROUPS = {
+    "landmarks": r"[xy]_\d+",
+    "pose": r"pose_[tr][xyz]",
+    "gaze": r"gaze_(?:[01]_[xyz]|angle_[xy])",
+    "action_units": r"au\d+_[rc]",
+    "eye_landmarks": r"eye_lmk_[xy]_\d+",
+    "landmarks_3d": r"[xyz]_\d+_3d",
+    "shape": r"p_\w+",
+}
+_FASTEST_CAMERA = 500  # Frames a second. OpenFace counts milliseconds where it cannot tell a video's rate.
+_VERSION_3 = ("action_units", "gaze_yaw", "face_detection")
+_HEADING = re.compile("|".join([*GROUPS.values(), *_VERSION_3, "success"]))
+
+
+def read_openface(
+    content: bytes,
+    name: str | Path,
+    groups: Sequence[str],
+    counts: Counter[str],
+    min_confidence: float = 0.7,
+    encoding: str = "utf-8",
+) -> Frames:
+    """Every frame of a file, with those features of `groups` that it has, in the order of their names."""
+    table = read_numbers(content, name, encoding, lambda heading: bool(_HEADING.fullmatch(heading)))
+    if table is None:
+        raise InputError(f"{name} has none of OpenFace's columns. Save other features as a .npy array.")
+    require(not table.columns.isin(_VERSION_3).any(), f"{name} is from OpenFace 3.0; only OpenFace 2's format is read.")
+    table = table.set_axis(_with_3d_marked(table.columns), axis=1)
+    names = sorted(column for column in table if any(re.fullmatch(GROUPS[group], column) for group in groups))
+    require(names, f"{name} has no column of data.face_groups ({', '.join(groups)}).")
+    require(table.columns.is_unique, f"{name}: two columns have the same name.")
+
+    failed = table[names].isna().any(axis=1) | (table.get("success", 1) != 1)
+    failed |= table.get("confidence", 1) < min_confidence
+    moment = table.filter(["frame", "timestamp"])  # Some files give every frame the number 0.
+    if "face_id" in table and moment.dropna().duplicated().any():
+        kept = _nearest_faces(table, moment, failed)
+        counts["rows of a second face in the frame dropped"] += len(table) - len(kept)
+        table, failed = table.loc[kept], failed[kept]
+    counts["failed face frames masked"] += int(failed.sum())
+    values = np.where(failed.to_numpy()[:, None], np.nan, table[names].to_numpy(float))
+    seconds = table.timestamp.ffill().fillna(0).to_numpy(float) if "timestamp" in table else None
+    return checked(Frames(values, tuple(names), seconds), name)
+
+
+def at_rate(frames: Frames, rate: float) -> Frames:
+    """Averages the usable frames of each 1/`rate` of a second. Frames without real times stay as they are."""
+    if frames.seconds is None or np.ptp(frames.seconds) * _FASTEST_CAMERA < len(frames.seconds) - 1:
+        return frames._replace(seconds=None)
+    means = pd.DataFrame(frames.values).groupby(np.floor(frames.seconds * rate + 1e-6)).mean()
+    return Frames(means.to_numpy(np.float32), frames.names, means.index.to_numpy() / rate)
+
+
+def _with_3d_marked(headings: pd.Index) -> list[str]:
+    """OpenFace tells `x_0` from the 3-D `X_0` by case alone. The 3-D one is the later, and comes with `Z_0`."""
+    is_3d = headings.str.fullmatch(r"(?:eye_lmk_)?[xyz]_\d+") & ~headings.duplicated(keep="last")
+    has_z = [re.sub(r"[xy](?=_\d)", "z", heading) in headings for heading in headings]
+    return [heading + "_3d" * bool(mark) for heading, mark in zip(headings, is_3d & has_z, strict=True)]
+
+
+def _nearest_faces(table: pd.DataFrame, moment: pd.DataFrame, failed: pd.Series) -> pd.Index:
+    """One row for each frame. `face_id` is unstable, so this is the face nearest the camera, or else the surest."""
+    distance = table.get("pose_tz", -table.get("confidence", 0))
+    ranked = moment.assign(failed=failed, distance=distance)
+    return ranked.sort_values(list(ranked)).drop_duplicates(list(moment)).index

@@ -1,0 +1,1 @@
+"""Every way of predicting: the two stages, and the references."""

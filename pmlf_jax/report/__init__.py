@@ -1,0 +1,1 @@
+"""PMLF's metrics, and the paper's tables and figures for a run folder."""

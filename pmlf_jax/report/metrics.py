@@ -1,0 +1,98 @@
+"""Table 3's seven metrics, recall for each class, and the confusion matrix."""
+
+import numpy as np
+import scipy.special
+from jaxtyping import Bool, Float
+
+from psych_core.evaluation.results import Predictions, ratio
+
+REFERENCES = ("majority", "logistic")
+
+
+def probabilities(logits: Float[np.ndarray, "*rows classes"], multi_label: bool) -> Float[np.ndarray, "*rows classes"]:
+    """A sigmoid for each class, or a softmax."""
+    return scipy.special.expit(logits.astype(float)) if multi_label else scipy.special.softmax(logits.astype(float), -1)
+
+
+def log_loss(predicted: Float[np.ndarray, "rows classes"], truth: np.ndarray, multi_label: bool) -> float:
+    """The mean negative log-likelihood."""
+    predicted = predicted.clip(1e-12, 1 - 1e-12)
+    return float(-(truth * np.log(predicted) + multi_label * (1 - truth) * np.log1p(-predicted)).sum(1).mean())
+
+
+def best_thresholds(dev: Predictions | None) -> Float[np.ndarray, "#classes"]:
+    """For each class, the threshold with the best F1 on dev rows; of equals, the nearest to 0.5."""
+    if dev is None:
+        return np.array([0.5])
+    candidates = np.array(sorted(np.arange(1, 20) / 20, key=lambda threshold: abs(threshold - 0.5)))
+    chosen = dev.prediction[None] >= candidates[:, None, None]
+    f1 = ratio(2 * (chosen * dev.truth).sum(1), chosen.sum(1) + dev.truth.sum(0), 0)
+    return candidates[f1.argmax(0)]
+
+
+def decide(
+    predicted: Float[np.ndarray, "rows classes"], thresholds: np.ndarray | float | None = None
+) -> Bool[np.ndarray, "rows classes"]:
+    """The likeliest class; or each class that reaches its threshold, and the likeliest if none does."""
+    likeliest = np.arange(predicted.shape[1]) == predicted.argmax(1)[:, None]
+    reached = likeliest if thresholds is None else predicted >= thresholds
+    return np.where(reached.any(1, keepdims=True), reached, likeliest)
+
+
+def _counts(truth: Float[np.ndarray, "rows classes"], chosen: Bool[np.ndarray, "rows classes"]) -> np.ndarray:
+    """Each row's terms: known, wholly right, then by class true, chosen and both, then the confusion matrix."""
+    known = np.isfinite(truth).all(1, keepdims=True)
+    truth, chosen = np.nan_to_num(truth), chosen * known
+    confusion = (truth[:, :, None] * chosen[:, None, :]).reshape(len(truth), -1)
+    return np.hstack([known, known & (truth == chosen).all(1, keepdims=True), truth, chosen, truth * chosen, confusion])
+
+
+class ClassScorer:
+    """With several labels, accuracy asks for the whole set to be right."""
+
+    references: tuple[str, ...] = REFERENCES
+    higher_is_better = True
+
+    def __init__(self, multi_label: bool = False) -> None:
+        self._multi_label = multi_label
+        self.headline = {
+            "macro_f1": "macro-F1",
+            "macro_recall": "macro recall",
+            "macro_precision": "macro precision",
+            "accuracy": "accuracy",
+            "weighted_f1": "weighted F1",
+        }
+
+    def decisions(self, block: Predictions, dev: Predictions | None) -> Bool[np.ndarray, "examples classes"]:
+        """Probabilities that sum to 1 come from a single-label model, whatever the corpus."""
+        single = not self._multi_label or np.allclose(block.prediction.sum(1), 1, atol=1e-4)
+        return decide(block.prediction, None if single else best_thresholds(dev))
+
+    def statistics(self, block: Predictions, dev: Predictions | None) -> Float[np.ndarray, "examples statistics"]:
+        """Each example's counts."""
+        return _counts(block.truth, self.decisions(block, dev))
+
+    def metrics(self, sums: Float[np.ndarray, "... statistics"], targets: tuple[str, ...]) -> dict[str, np.ndarray]:
+        """As scikit-learn has them: a class never predicted has precision 0, and one never seen is left out."""
+        size = len(targets)
+        rows, right, true, chosen, hits, confusion = np.split(sums, np.cumsum([1, 1, size, size, size]), axis=-1)
+        by_class = {
+            "precision": ratio(hits, chosen, 0),
+            "recall": ratio(hits, true, 0),
+            "f1": ratio(2 * hits, true + chosen, 0),
+        }
+        found = {"accuracy": ratio(right, rows)[..., 0]}
+        for average, weight in (("macro", true + chosen > 0), ("weighted", true)):
+            found |= {f"{average}_{name}": ratio((v * weight).sum(-1), weight.sum(-1)) for name, v in by_class.items()}
+        found |= {f"recall/{name}": ratio(hits, true)[..., k] for k, name in enumerate(targets)}
+        cells = (f"confusion/{first}/{second}" for first in targets for second in targets)
+        return found | {cell: confusion[..., k] for k, cell in enumerate(cells)}
+
+
+def selection_score(logits: Float[np.ndarray, "rows classes"], truth: np.ndarray, multi_label: bool) -> float:
+    """One less the macro-F1. On a small dev set epochs often tie, and a clearly lower loss then decides."""
+    predicted, names = probabilities(logits, multi_label), tuple(map(str, range(truth.shape[1])))
+    sums = _counts(truth.astype(float), decide(predicted, 0.5 if multi_label else None)).sum(0)
+    return float(
+        1 - ClassScorer().metrics(sums, names)["macro_f1"] + 1e-4 * np.round(log_loss(predicted, truth, multi_label), 1)
+    )

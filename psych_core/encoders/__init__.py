@@ -1,0 +1,1 @@
+"""Frozen pretrained encoders, and their cache."""

@@ -1,0 +1,135 @@
+"""Checkpoints, finished models and TensorBoard events in a run folder."""
+
+import hashlib
+import json
+import re
+import time
+from typing import Any
+
+import jax
+import numpy as np
+import orbax.checkpoint as ocp
+from etils import epath
+from jaxtyping import PyTree
+from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.summary.writer.record_writer import RecordWriter
+
+from psych_core.errors import InputError
+from psych_core.runtime import hosts
+from psych_core.runtime.cache import digest
+from psych_core.runtime.progress import say
+from psych_core.training.method import Trained
+from psych_core.training.steps import TrainState
+
+History = list[dict[str, Any]]
+_ARRAYS = ("params", "state", "constants", "outputs", "extras")
+_CHECKPOINTS_KEPT = 2
+
+
+class ModelStore:
+    """Each entry is an Orbax tree and a `record.json` with its checksum, which is written last.
+
+    Arrays are stored whole, so a run resumes on any number of devices.
+    """
+
+    def __init__(self, folder: epath.Path, checkpoint_seconds: float = 60.0) -> None:
+        self._folder = folder
+        self.checkpoint_seconds = checkpoint_seconds
+
+    def save_model(self, name: str, trained: Trained) -> None:
+        """Stores a finished run and deletes its checkpoints."""
+        if hosts.is_writer():
+            record = {"history": trained.history, "best_epoch": trained.best_epoch}
+            self._write_events(name, trained.history)
+            _save(self._path("models", name), {part: getattr(trained, part) for part in _ARRAYS}, record)
+            self._path("checkpoints", name).rmtree(missing_ok=True)
+
+    def find_model(self, name: str) -> Trained | None:
+        """A finished run, if it is there and whole."""
+        found = _load(self._path("models", name))
+        return Trained(**found[0], **found[1]) if found else None
+
+    def model(self, name: str) -> Trained:
+        """A finished run that must be there."""
+        trained = self.find_model(name)
+        if trained is None:
+            raise InputError(
+                f"{self._path('models', name)} is missing or damaged. Run the training command again to mend it."
+            )
+        return trained
+
+    def save_checkpoint(self, name: str, carry: TrainState, history: History) -> None:
+        """Stores a run between two epochs."""
+        if hosts.is_writer():
+            leaves = {f"{index:04}": leaf for index, leaf in enumerate(jax.tree.leaves(carry))}
+            _save(self._path("checkpoints", name) / f"{len(history):06}", leaves, {"history": history})
+            self._write_events(name, history)
+            for old in self._checkpoints(name)[_CHECKPOINTS_KEPT:]:
+                old.rmtree()
+
+    def resume(self, name: str, start: TrainState) -> tuple[TrainState, History]:
+        """A run's latest whole checkpoint, or `start`."""
+        for path in self._checkpoints(name):
+            if found := _load(path):
+                return jax.tree.unflatten(jax.tree.structure(start), jax.tree.leaves(found[0])), found[1]["history"]
+        return start, []
+
+    def _checkpoints(self, name: str) -> list[epath.Path]:
+        return sorted(self._path("checkpoints", name).glob("[0-9]*"), reverse=True)
+
+    def _path(self, kind: str, name: str) -> epath.Path:
+        """A variant's name may hold a user's words; a hash then keeps two folders apart."""
+        variant, fold = name.rsplit("/", 1)
+        safe = re.sub(r"[^a-z0-9_]+", "-", variant).strip("-")[:80]
+        return self._folder / kind / (safe if safe == variant else f"{safe}-{digest(variant)[:8]}") / fold
+
+    def _write_events(self, name: str, history: History) -> None:
+        """Writes the whole history anew, so that a resumed run shows each epoch once."""
+        folder = self._path("tensorboard", name)
+        folder.mkdir(parents=True, exist_ok=True)
+        with (folder / "events.out.tfevents.0").open("wb") as file:
+            for epoch, logs in enumerate(history, 1):
+                scalars = [
+                    Summary.Value(tag="/".join(map(str, (tag, *index))), simple_value=float(value))
+                    for tag, values in logs.items()
+                    for index, value in np.ndenumerate(values)
+                ]
+                event = Event(wall_time=time.time(), step=epoch, summary=Summary(value=scalars))
+                RecordWriter(file).write(event.SerializeToString())
+
+
+def _checkpointer() -> ocp.Checkpointer:
+    """One that involves no other process."""
+    me = jax.process_index()
+    alone = ocp.options.MultiprocessingOptions(primary_host=me, active_processes={me}, barrier_sync_key_prefix=f"{me}")
+    return ocp.Checkpointer(ocp.PyTreeCheckpointHandler(multiprocessing_options=alone), multiprocessing_options=alone)
+
+
+def _checksum(tree: PyTree, record: dict[str, Any]) -> str:
+    checksum = hashlib.sha256(json.dumps(record, sort_keys=True).encode())
+    for leaf in jax.tree.leaves(tree):
+        checksum.update(np.asarray(leaf).tobytes())
+    return checksum.hexdigest()
+
+
+def _save(path: epath.Path, tree: PyTree, record: dict[str, Any]) -> None:
+    path.rmtree(missing_ok=True)
+    path.mkdir(parents=True)
+    # Orbax refuses a tree without arrays, which is what a failed run has.
+    _checkpointer().save(path / "arrays", {"tree": jax.tree.map(np.asarray, tree), "saved": np.ones(1)})
+    (path / "record.json").write_text(json.dumps(record | {"checksum": _checksum(tree, record)}))
+
+
+def _load(path: epath.Path) -> tuple[PyTree, dict[str, Any]] | None:
+    if not (path / "record.json").exists():
+        return None
+    try:
+        record = json.loads((path / "record.json").read_text())
+        tree = _checkpointer().restore(path / "arrays")["tree"]
+        if record.pop("checksum") == _checksum(tree, record):
+            return tree, record
+    except Exception:  # Orbax and TensorStore raise many kinds of error for a damaged file.
+        pass
+    say(f"Warning: {path} is damaged and is not used.")
+    return None

@@ -1,0 +1,1 @@
+"""Devices, hosts, the allocator, caches and progress bars."""

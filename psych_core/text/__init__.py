@@ -1,1 +1,0 @@
-"""The frozen text encoder and its cache."""
