@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mtsp_jax.estimators.paper import Embedded
+from mtsp_jax.data.corpus import Embedded
 from pmlf_jax.data.paradigm import MMH_TASKS
 from pmlf_jax.data.recordings import Moments, Recordings
 

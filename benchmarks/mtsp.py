@@ -10,10 +10,9 @@ from benchmarks import inputs
 from benchmarks.workload import Prepared, Settings, our_epochs
 from mtsp_jax.config import Config
 from mtsp_jax.data.scale import load_scale
-from mtsp_jax.estimators.paper import PaperLearner
-from psych_core.data.splits import Fold
+from mtsp_jax.estimators.paper import PaperNetwork
+from psych_core.data.splits import Fold, Run
 from psych_core.training.batches import in_batches
-from psych_core.training.method import Trained
 from psych_core.training.trainer import Predictor, Trainer
 
 TABLE_2 = ("total", "subscore", "spl", "prior", "full")
@@ -22,25 +21,25 @@ _SPLIT = np.split(np.arange(275), [163, 219])
 
 def prepare_step(side: str, settings: Settings) -> Prepared:
     """An epoch of 163 interviews."""
-    config, data = Config(precision=settings.precision), inputs.embedded(163)
-    learner = PaperLearner(data, load_scale("phq8"), config)
-    (run,), rows = learner.runs(["full"], Fold(0, 0, _SPLIT[0])), np.arange(8)
+    config = Config(precision=settings.precision)
+    data = inputs.embedded(163)
+    network = PaperNetwork(data, load_scale("phq8"), config)
+    run = Run("full", Fold(0, 0, _SPLIT[0]))
+    start = network.method.init(run)
+    rows = np.arange(8)
     steps = len(in_batches(run.fold.train, config.train.batch_size))
     if side == "ours":
 
         def check() -> np.ndarray:
-            exact = PaperLearner(data, load_scale("phq8"), Config(precision="float32"))
-            return Predictor(exact.method, exact.loader, 8)(
-                Trained([], 0, *exact.method.init(run), run.constants), rows
-            )["fraction"]
+            exact = PaperNetwork(data, load_scale("phq8"), Config(precision="float32"))
+            return Predictor(exact.method, exact.loader, 8)(start.params, start.constants, rows).fraction
 
-        return Prepared(
-            our_epochs(Trainer(learner.method, learner.loader, config.train), run, config.train), check, steps
-        )
+        trainer = Trainer(network.method, network.loader, config.train)
+        return Prepared(our_epochs(trainer, run, config.train), check, steps)
 
     from benchmarks.mtsp_torch import TorchCorpus, TorchRun
 
-    twin = TorchRun(TorchCorpus(data, run.constants), learner.method.init(run)[0], run, config, side == "torch_best")
+    twin = TorchRun(TorchCorpus(data, start.constants.standardiser), start, run, config, side == "torch_best")
     epochs, outputs = itertools.count(), twin.predict(rows, exact=True)
     return Prepared(lambda: twin.train_epoch(next(epochs)), lambda: outputs, steps)
 
@@ -55,13 +54,13 @@ def prepare_sweep(side: str, settings: Settings) -> Prepared:
         from benchmarks.mtsp_torch import TorchCorpus, TorchRun
 
     def sweep() -> Iterator[Any]:
-        learner = PaperLearner(data, load_scale("phq8"), config)
-        runs = [run for seed in range(seeds) for run in learner.runs(TABLE_2, Fold(seed, 0, *_SPLIT))]
+        network = PaperNetwork(data, load_scale("phq8"), config)
+        runs = [Run(variant, Fold(seed, 0, *_SPLIT)) for seed in range(seeds) for variant in TABLE_2]
         if side == "ours":
-            yield from Trainer(learner.method, learner.loader, config.train).fit(runs)
+            yield from Trainer(network.method, network.loader, config.train).fit(runs)
         else:
-            corpus = TorchCorpus(data, runs[0].constants)
+            corpus = TorchCorpus(data, network.method.init(runs[0]).constants.standardiser)
             for run in runs:
-                yield TorchRun(corpus, learner.method.init(run)[0], run, config, side == "torch_best").fit()
+                yield TorchRun(corpus, network.method.init(run), run, config, side == "torch_best").fit()
 
     return Prepared(sweep().__next__, lambda: np.zeros(0), turns=seeds * len(TABLE_2))

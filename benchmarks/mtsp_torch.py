@@ -10,20 +10,21 @@ from benchmarks.torch_settings import DEVICE
 from benchmarks.twins import mtsp
 from benchmarks.twins.layers import padded
 from mtsp_jax.config import Config
+from mtsp_jax.data.corpus import Embedded
 from mtsp_jax.data.scale import load_scale
-from mtsp_jax.estimators.paper import Embedded
 from mtsp_jax.model.graph import task_edges
-from psych_core.data.splits import Rows
+from psych_core.data.splits import Rows, Run
+from psych_core.layers import Standardiser
 from psych_core.training.batches import in_batches, shuffled_batches
-from psych_core.training.method import Constants, Params, Run
+from psych_core.training.method import Start
 from psych_core.training.trainer import learning_rate
 
 
 class TorchCorpus:
     """Standardised embeddings and targets, kept on the device."""
 
-    def __init__(self, data: Embedded, constants: Constants) -> None:
-        vectors = torch.tensor((data.vectors - constants["mean"]) / constants["deviation"], device=DEVICE)
+    def __init__(self, data: Embedded, standardiser: Standardiser) -> None:
+        vectors = torch.tensor((data.vectors - standardiser.mean) / standardiser.deviation, device=DEVICE)
         self.turns = [vectors[torch.tensor(rows)] for rows in data.turns]
         self.targets = torch.tensor(data.scores / 3, dtype=torch.float32, device=DEVICE)
 
@@ -31,15 +32,15 @@ class TorchCorpus:
 class TorchRun:
     """On a CPU the best side sorts each batch into groups of like length. On a GPU it pads to one shape."""
 
-    def __init__(self, corpus: TorchCorpus, params: Params, run: Run, config: Config, best: bool) -> None:
+    def __init__(self, corpus: TorchCorpus, start: Start, run: Run, config: Config, best: bool) -> None:
         self._corpus, self._run, self._config, self._best = corpus, run, config, best
-        self._model = mtsp.Mtsp(params, config, task_edges(load_scale("phq8")), bool(run.constants["graph"])).to(DEVICE)
+        self._switches = start.constants.switches
+        edges = task_edges(load_scale("phq8"))
+        self._model = mtsp.Mtsp(start.params, config, edges, bool(self._switches.graph)).to(DEVICE)
         self._encode = torch_settings.compiled(self._model.encode, best)
         self._optimiser = torch_settings.optimiser(self._model.parameters(), config.train, best)
-        self._weights, self._pairs = (
-            torch.ones(8, device=DEVICE),
-            torch.tensor(run.constants["pair_weights"], device=DEVICE),
-        )
+        self._weights = torch.ones(8, device=DEVICE)
+        self._pairs = torch.tensor(self._switches.pair_weights, device=DEVICE)
 
     def train_epoch(self, epoch: int) -> None:
         """One epoch, and the self-paced weights for the next."""
@@ -48,10 +49,10 @@ class TorchRun:
         self._optimiser.param_groups[0]["lr"] = learning_rate(config.train, epoch)
         for rows in shuffled_batches(self._run.fold, epoch, config.train.batch_size):
             predicted, target = self._forward(rows, self._best), self._corpus.targets[rows]
-            loss = mtsp.loss(predicted, target, self._weights, self._pairs, bool(self._run.constants["items"]))
+            loss = mtsp.loss(predicted, target, self._weights, self._pairs, bool(self._switches.items))
             torch_settings.step(self._model, self._optimiser, loss)
             errors.append((predicted.detach() - target).square())
-        if self._run.constants["self_paced"]:
+        if self._switches.self_paced:
             pace = np.interp(epoch + 1, [0, config.train.epochs], [config.loss.first_pace, config.loss.last_pace])
             self._weights = (1 - torch.cat(errors).mean(0) / pace).clamp(min=0)
         torch_settings.wait()

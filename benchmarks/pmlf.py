@@ -11,27 +11,26 @@ from benchmarks.workload import Prepared, Settings, our_epochs
 from pmlf_jax.config import Config
 from pmlf_jax.data.recordings import Recordings
 from pmlf_jax.estimators.stage_2 import Classification
-from pmlf_jax.estimators.variants import Variant
-from psych_core.data.splits import Fold, Rows
+from psych_core.data.splits import Fold, Rows, Run
+from psych_core.layers import Standardiser
 from psych_core.training.batches import shuffled_batches
-from psych_core.training.method import Constants, Run, Trained
 from psych_core.training.trainer import Predictor, Trainer
 
 
 def stage_2(recordings: Recordings, config: Config) -> tuple[Classification, Run]:
     """The `full` variant on every example, with four classes in turn."""
-    stage = Classification(recordings, np.eye(4, dtype=bool)[np.arange(recordings.examples) % 4], False, config)
-    return stage, stage.run(
-        "full", Variant(), np.ones((3, recordings.tasks), bool), Fold(0, 0, np.arange(recordings.examples))
-    )
+    rows = np.arange(recordings.examples)
+    tasks = tuple(map(str, range(recordings.tasks)))
+    stage = Classification(recordings, tasks, np.eye(4, dtype=bool)[rows % 4], False, config)
+    return stage, Run("full", Fold(0, 0, rows))
 
 
-def torch_clips(recordings: Recordings, constants: Constants, device: str = "cpu") -> Any:
+def torch_clips(recordings: Recordings, standardisers: dict[str, Standardiser], device: str = "cpu") -> Any:
     """A function from rows to the twin's batch. The frames stay on the device."""
     import torch
 
     def standardised(name: str, frames: np.ndarray) -> Any:
-        return torch.tensor((frames - constants[name]["mean"]) / constants[name]["deviation"], device=device)
+        return torch.tensor((frames - standardisers[name].mean) / standardisers[name].deviation, device=device)
 
     clips = [
         {name: standardised(name, x) for name, x in recordings.read(clip).items()}
@@ -57,13 +56,12 @@ def prepare(side: str, settings: Settings) -> Prepared:
     )
     recordings, rows = inputs.recordings(size * steps), np.arange(2)
     stage, run = stage_2(recordings, config)
+    start = stage.method.init(run)
     if side == "ours":
 
         def check() -> np.ndarray:
             exact, _ = stage_2(recordings, config.replace({"precision": "float32"}))
-            return Predictor(exact.method, exact.loader, 2)(
-                Trained([], 0, *exact.method.init(run), run.constants), rows
-            )["logits"][:, 0]
+            return Predictor(exact.method, exact.loader, 2)(start.params, start.constants, rows).logits[:, 0]
 
         return Prepared(our_epochs(Trainer(stage.method, stage.loader, config.train), run, config.train), check, steps)
 
@@ -73,7 +71,8 @@ def prepare(side: str, settings: Settings) -> Prepared:
     from benchmarks.twins.pmlf import Pmlf
 
     best, device, epochs = side == "torch_best", torch_settings.DEVICE, itertools.count()
-    model, batch = Pmlf(stage.method.init(run)[0], config).to(device), torch_clips(recordings, run.constants, device)
+    model = Pmlf(start.params, config).to(device)
+    batch = torch_clips(recordings, start.constants.standardisers, device)
     with torch.no_grad():
         outputs = model.eval()(*batch(rows))[1].cpu().numpy()
     for extractor in (*model.face, model.audio):

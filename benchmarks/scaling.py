@@ -14,8 +14,8 @@ from benchmarks.worker import Worker
 from benchmarks.workload import Prepared, Settings
 from mtsp_jax.config import Config
 from mtsp_jax.data.scale import load_scale
-from mtsp_jax.estimators.paper import PaperLearner
-from psych_core.data.splits import Fold
+from mtsp_jax.estimators.paper import PaperNetwork
+from psych_core.data.splits import Fold, Run
 from psych_core.report import charts
 from psych_core.training.trainer import Trainer
 
@@ -32,9 +32,9 @@ class Point(Settings):
 def prepare(side: str, point: Point) -> Prepared:
     """A cohort of seeds on the first `devices` devices. The trainer keeps its programs from call to call."""
     config = Config(precision=point.precision).replace({"model.width": point.width, "train.epochs": point.epochs})
-    learner = PaperLearner(inputs.embedded(point.interviews), load_scale("phq8"), config)
-    runs = [learner.runs(["full"], Fold(seed, 0, np.arange(point.interviews)))[0] for seed in range(point.seeds)]
-    trainer = Trainer(learner.method, learner.loader, config.train, devices=jax.devices()[: point.devices])
+    network = PaperNetwork(inputs.embedded(point.interviews), load_scale("phq8"), config)
+    runs = [Run("full", Fold(seed, 0, np.arange(point.interviews))) for seed in range(point.seeds)]
+    trainer = Trainer(network.method, network.loader, config.train, devices=jax.devices()[: point.devices])
     return Prepared(lambda: list(trainer.fit(runs)), lambda: np.zeros(0))
 
 

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from psych_core.data.splits import Rows
+from psych_core.data.splits import Rows, Run
 from psych_core.training.batches import dropout_key, shuffled_batches
-from psych_core.training.method import Run
 from psych_core.training.trainer import Trainer, learning_rate
 
 SIDES = ("ours", "torch_usual", "torch_best")
@@ -41,16 +40,16 @@ class Prepared(NamedTuple):
 
 
 def our_epochs(trainer: Trainer, run: Run, config: Any) -> Job:
-    """Each call trains the next epoch, through the trainer's own lanes."""
-    _, lanes = trainer._compile([run])
+    """Each call trains the next epoch, through the trainer's own cohort."""
+    _, cohort = trainer.compile([run])
     epochs = iter(range(10**6))
 
     def job() -> Any:
         epoch = next(epochs)
         batches: list[Rows] = shuffled_batches(run.fold, epoch, config.batch_size)
         rates = {0: learning_rate(config, 0)}
-        logs = lanes.train({0: batches}, rates, lambda _, step, part: dropout_key(run.fold, epoch, step, part))
-        jax.block_until_ready(lanes._carry)
+        logs = cohort.train({0: batches}, rates, lambda _, step, index: dropout_key(run.fold, epoch, step, index))
+        jax.block_until_ready(cohort._states)
         return logs
 
     return job

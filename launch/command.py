@@ -16,6 +16,7 @@ from psych_core.config_files import load_config
 from psych_core.errors import InputError, require, require_choice
 from psych_core.runs.folder import read_manifest
 from psych_core.runtime.allocator import reuse_freed_memory
+from psych_core.runtime.devices import keep_compiled_programs
 
 Overrides = dict[str, str]
 _PACKAGES = {"mtsp": "mtsp_jax", "pmlf": "pmlf_jax"}
@@ -62,6 +63,7 @@ def run(main: Callable[..., None], arguments: int = 0, every_problem: bool = Fal
         signal.signal(signal.SIGINT, _stop)
         try:
             require(len(argv) - 1 <= arguments, f"unexpected argument {argv[-1]!r}. Flags are written --name=value.")
+            keep_compiled_programs()
             main(overrides, *argv[1:])
         except InputError as error:
             first, *others = str(error).splitlines()

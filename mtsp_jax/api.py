@@ -5,35 +5,37 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from ml_collections import ConfigDict
 
-from mtsp_jax.config import EVIDENCE, Config, InterviewDataConfig
-from mtsp_jax.data.corpus import Corpus, load_inputs
-from mtsp_jax.data.scale import TOTAL, Scale, scale_from_json
-from mtsp_jax.data.sources import index_inputs
-from mtsp_jax.estimators.evidence import EvidenceLearner
+from mtsp_jax.config import Config
+from mtsp_jax.data.corpus import Facts
+from mtsp_jax.data.prepared import load_inputs, read_corpus
+from mtsp_jax.data.scale import TOTAL, Scale
+from mtsp_jax.estimators.format_1 import upgrade
+from mtsp_jax.estimators.registry import ESTIMATORS, REGISTRY
 from mtsp_jax.report.evidence import evidence_columns, evidence_page
 from mtsp_jax.report.metrics import ItemScorer
 from mtsp_jax.report.sections import report_sections
 from mtsp_jax.report.uncertainty import half_widths, intervals
-from mtsp_jax.study import InterviewStudy, make_learner
-from psych_core.data.files import existing
-from psych_core.errors import require
 from psych_core.report.page import Section
+from psych_core.runs import format_1
+from psych_core.runs.estimator import Explainer
 from psych_core.runs.experiment import Plan
+from psych_core.runs.fitted import Fitted
 from psych_core.runs.folder import RunFolder
 from psych_core.runs.outputs import write_whole
-from psych_core.runs.sweeps import split_name
 from psych_core.runtime.progress import say
-from psych_core.training.trainer import Predictor
+
+__all__ = ["ESTIMATORS", "Experiment", "load", "prepare", "train"]
 
 
 class Experiment(RunFolder[Config]):
     """A finished MTSP run folder."""
 
     _config_type = Config
+    _facts_type = Facts
+    _registry = REGISTRY
 
     def predict(
         self,
@@ -48,33 +50,24 @@ class Experiment(RunFolder[Config]):
 
         `evidence` adds the turns that drove each item; `page` names an HTML file that then marks them up.
         """
-        if evidence and not variant:
-            variant = next((name for name in self.variants if split_name(name)[0] == EVIDENCE), None)
-        variant = self._variant(variant)
+        variant = self._variant(variant, evidence)
         config, facts = self._arm(variant, overrides)
-        scale, name, runs = self._scale, split_name(variant)[0], self._results.by_variant[variant]
-        require(
-            name == EVIDENCE or not evidence, f"evidence: {variant} has none. Train with --config.variants={EVIDENCE}."
-        )
-        corpus = _read_inputs(path, dataclasses.replace(config.data, speakers=facts["speakers"]), scale)
+        scale = facts.scale
+        corpus = load_inputs(path, dataclasses.replace(config.data, speakers=facts.speakers), scale)
+        say(corpus.summary())
+        estimator = self._estimator(variant, config, corpus)
 
-        learner = make_learner(name, corpus, scale, config, self._encoder(config.encoder_for(name), config.precision))
-        predictor, rows = (
-            Predictor(learner.method, learner.loader, config.train.batch_size),
-            np.arange(len(corpus.turns)),
-        )
-        models = [self._model(variant, run) for run in runs]
-        scores = scale.low + scale.span * np.mean(
-            [predictor(learner.adopt(model), rows)["fraction"] for model in models], 0
-        )
-        predicted = pd.DataFrame(np.c_[scores, scores.sum(1)], columns=[*scale.names, TOTAL])
-        table = pd.DataFrame({"id": corpus.examples.ids}).join(predicted)
+        targets = [*scale.names, TOTAL]
+        predicted = self._mean_prediction(variant, estimator, corpus)
+        table = pd.DataFrame({"id": corpus.examples.ids}).join(pd.DataFrame(predicted, columns=targets))
         if level := config.uncertainty.level:
-            half = half_widths((splits["calibration"] for splits in runs.values()), level)
-            for end, values in zip(("low", "high"), intervals(predicted.to_numpy(), half, scale), strict=True):
-                table = table.join(pd.DataFrame(values, columns=predicted.columns).add_suffix(f"_{end}"))
-        if evidence and isinstance(learner, EvidenceLearner):
-            effects = learner.reading.influence([model.extras for model in models])
+            half = half_widths((rows for _, rows in self._results.runs(variant, "calibration")), level)
+            low, high = intervals(predicted, half, scale)
+            table = table.join(pd.DataFrame(low, columns=targets).add_suffix("_low"))
+            table = table.join(pd.DataFrame(high, columns=targets).add_suffix("_high"))
+        if evidence:
+            assert isinstance(estimator, Explainer)
+            effects = estimator.explain(self._models(variant), corpus)
             table = table.join(evidence_columns(corpus.turns, effects, scale.names))
             if page:
                 content = evidence_page(table, corpus.turns, effects, scale.names, self.manifest["synthetic"])
@@ -83,7 +76,7 @@ class Experiment(RunFolder[Config]):
 
     @property
     def _scale(self) -> Scale:
-        return scale_from_json(next(iter(self.manifest["facts"].values()))["scale"])
+        return next(iter(self._facts.values())).scale
 
     def _sections(self, compare: Sequence[str | Path]) -> Iterator[Section]:
         return report_sections(self, self._scale, compare)
@@ -91,25 +84,20 @@ class Experiment(RunFolder[Config]):
     def _scorer(self) -> ItemScorer:
         return ItemScorer()
 
-
-def _read_inputs(path: str | Path, config: InterviewDataConfig, scale: Scale) -> Corpus:
-    corpus = load_inputs(index_inputs(existing(path, "input"), config, scale), config, str(path))
-    for identity, turns in zip(corpus.examples.identities, corpus.turns, strict=True):
-        require(turns, f"{identity.place}: no turn is the {config.speakers}'s, whose turns the model reads.")
-    say(corpus.examples.summary("interviews", "turns in an interview"))
-    return corpus
+    def _upgrade(self, model: format_1.Model) -> Fitted:
+        return upgrade(model, self._scale)
 
 
 def prepare(config: Config | ConfigDict | Mapping[str, Any], embed: bool = False) -> str:
     """Reads and checks the corpus, and returns its summary. `embed` also fills the embedding cache."""
-    return Plan(Config.of(config), InterviewStudy).prepare(embed)
+    return Plan(Experiment, Config.of(config), read_corpus).prepare(embed)
 
 
 def train(
     config: Config | ConfigDict | Mapping[str, Any], workdir: str | Path | None = None, profile: bool = False
 ) -> Experiment:
     """Trains, evaluates and reports into `workdir`, resuming what is there."""
-    return Plan(Config.of(config), InterviewStudy).run(Experiment, workdir, profile)
+    return Plan(Experiment, Config.of(config), read_corpus).run(workdir, profile)
 
 
 def load(workdir: str | Path) -> Experiment:

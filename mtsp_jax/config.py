@@ -15,27 +15,7 @@ from psych_core.config import (
 )
 from psych_core.errors import require, require_choice
 
-
-@dataclass(frozen=True)
-class Variant:
-    """Which of the paper's parts a run has (Table 2)."""
-
-    items: bool = True
-    graph: bool = False
-    prior: bool = False
-    self_paced: bool = False
-
-
-EVIDENCE = "evidence"
 MULTILINGUAL_MINILM = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-VARIANTS = {
-    "total": Variant(items=False),
-    "subscore": Variant(),
-    "spl": Variant(self_paced=True),
-    "prior": Variant(graph=True, prior=True),
-    "full": Variant(graph=True, prior=True, self_paced=True),
-    "no_graph": Variant(prior=True, self_paced=True),
-}
 
 
 @dataclass(frozen=True)
@@ -147,15 +127,9 @@ class Config(ExperimentConfig):
     loss: LossConfig = LossConfig()
     evidence: EvidenceConfig = EvidenceConfig()
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        for variant in self.variants:
-            require_choice("variants", variant, [*VARIANTS, EVIDENCE])
-
-    def encoder_for(self, variant: str) -> EncoderConfig:
-        """The text encoder of a variant. `evidence` compares sentences, which bert-base-chinese was not trained for."""
-        if variant != EVIDENCE:
-            return self.encoder
+    @property
+    def evidence_encoder(self) -> EncoderConfig:
+        """`evidence` compares sentences, which bert-base-chinese was not trained for."""
         name = self.evidence.encoder or {BERT_CHINESE: MULTILINGUAL_MINILM}.get(self.encoder.name, self.encoder.name)
         return dataclasses.replace(self.encoder, name=name, pooling="mean")
 

@@ -1,16 +1,25 @@
 """PMLF's config. The defaults are the paper's where it gives any."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from pmlf_jax.data.features.openface import GROUPS
-from pmlf_jax.estimators.variants import check_name
-from pmlf_jax.model.backbones import BACKBONES, BackboneSize
 from psych_core.config import DataConfig, ExperimentConfig, TrainConfig, require_at_least, require_fraction
 from psych_core.errors import require, require_choice
 
 _PAPER_WIDTH, _DEMO_WIDTH = 256, 32
 _STAGE_1 = TrainConfig(80, 32, learning_rate=1e-3, final_rate_fraction=1.0, weight_decay=0.01, patience=0)
 _STAGE_2 = TrainConfig(80, 12, learning_rate=1e-3, final_rate_fraction=1.0, weight_decay=0.01, patience=20)
+
+
+class BackboneSize(NamedTuple):
+    """`blocks` counts residual blocks, and `layers` Transformer or Mamba layers."""
+
+    width: int
+    blocks: int
+    layers: int
+    heads: int
+    dropout: float
 
 
 @dataclass(frozen=True)
@@ -53,7 +62,6 @@ class ModelConfig:
     multi_label: bool = True
 
     def __post_init__(self) -> None:
-        require_choice("model.backbone", self.backbone, BACKBONES)
         require_at_least(0, "model.", self, "width")
         require_at_least(1, "model.", self, "blocks", "layers", "heads", "audio_stride")
         require_fraction("model.", self, "dropout", "modality_dropout")
@@ -92,8 +100,6 @@ class Config(ExperimentConfig):
         self.pretrain.check("pretrain.")
         require(self.size.width % self.size.heads == 0, "model.width must be a multiple of model.heads.")
         require(len(set(self.classes)) != 1, "classes must name at least two.")
-        for variant in self.variants:
-            check_name(variant)
 
     @property
     def size(self) -> BackboneSize:

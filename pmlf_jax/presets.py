@@ -4,15 +4,15 @@ from ml_collections import ConfigDict
 
 from pmlf_jax.config import Config
 from pmlf_jax.estimators.variants import EACH_TASK, VARIANTS
-from pmlf_jax.model.backbones import BACKBONES
 from psych_core.config import BERT_CHINESE
 from psych_core.config_files import Preset, with_presets
 
 # The ablations study the network, so none of them blends it with the linear model.
 _ALONE = {"model.linear_blend": False}
+_BACKBONES = "model.backbone=resnet,transformer,resnet_transformer,mamba"
 _PRESETS: dict[str, Preset] = {
     "paper": _ALONE | {"encoder.name": BERT_CHINESE, "encoder.pooling": "cls", "train.patience": 0},
-    "table3": _ALONE | {"variants": ("full", "baseline"), "sweep": (f"model.backbone={','.join(BACKBONES)}",)},
+    "table3": _ALONE | {"variants": ("full", "baseline"), "sweep": (_BACKBONES,)},
     "figure4": _ALONE | {"variants": ("full", *(name for name in VARIANTS if name.startswith("modalities_")))},
     "figure5": _ALONE | {"variants": ("full", *(name for name in VARIANTS if name.startswith("no_")))},
 }

@@ -2,6 +2,7 @@
 
 from psych_core.config_files import load_config
 from psych_core.errors import InputError
+from psych_core.runs.fitted import Fitted
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "load_config"]
+__all__ = ["Fitted", "InputError", "load_config"]

@@ -1,7 +1,7 @@
 """Transformer parts that BERT and both methods share, with PyTorch's conventions."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -10,7 +10,23 @@ import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, Int
 
+from psych_core import initializers
 from psych_core.dropout import Dropout, Key
+
+
+class Standardiser(NamedTuple):
+    """Each feature's mean and SD in the training data."""
+
+    mean: Float[Any, "features"]
+    deviation: Float[Any, "features"]
+
+    @classmethod
+    def of(cls, mean: Float[np.ndarray, "features"], deviation: Float[np.ndarray, "features"]) -> "Standardiser":
+        """A feature that does not vary is only centred."""
+        return cls(mean.astype(np.float32), np.where(deviation > 1e-6, deviation, 1).astype(np.float32))
+
+    def __call__(self, x: Float[Array, "*batch features"]) -> Float[Array, "*batch features"]:
+        return (x - jnp.broadcast_to(self.mean, x.shape)) / jnp.broadcast_to(self.deviation, x.shape)
 
 
 def gelu(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
@@ -18,8 +34,14 @@ def gelu(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     return 0.5 * x * (1 + jax.lax.erf(x * 0.5**0.5))
 
 
-def dense(features: int, dtype: DTypeLike, name: str) -> nn.Dense:
-    """A linear layer in `dtype`.
+def dense(
+    features: int,
+    name: str,
+    dtype: DTypeLike = jnp.float32,
+    kernel: initializers.Initializer | None = None,
+    bias: initializers.Initializer | None = initializers.zeros,
+) -> nn.Dense:
+    """A linear layer in `dtype`. Its kernel starts as PyTorch's does, and with a `bias` of None it has none.
 
     On a CPU, XLA uses bfloat16 instructions only for a product summed in float32, and it spares the kernel's
     gradient a transposed copy only if the product is of two matrices.
@@ -29,12 +51,22 @@ def dense(features: int, dtype: DTypeLike, name: str) -> nn.Dense:
         flat = jnp.dot(x.reshape(-1, x.shape[-1]), kernel, precision=precision, preferred_element_type=jnp.float32)
         return flat.astype(dtype).reshape(*x.shape[:-1], features)
 
-    return nn.Dense(features, dtype=dtype, dot_general=product if jax.default_backend() == "cpu" else None, name=name)
+    return nn.Dense(
+        features,
+        use_bias=bias is not None,
+        dtype=dtype,
+        kernel_init=kernel or initializers.fan_in(),
+        bias_init=bias or initializers.zeros,
+        dot_general=product if jax.default_backend() == "cpu" else None,
+        name=name,
+    )
 
 
 def layer_norm(name: str, dtype: DTypeLike, epsilon: float = 1e-5) -> nn.LayerNorm:
     """LayerNorm with PyTorch's epsilon and two-pass variance."""
-    return nn.LayerNorm(epsilon=epsilon, dtype=dtype, use_fast_variance=False, name=name)
+    return nn.LayerNorm(
+        epsilon, dtype, bias_init=initializers.zeros, scale_init=initializers.ones, use_fast_variance=False, name=name
+    )
 
 
 def sinusoids(length: int, width: int) -> Float[np.ndarray, "length width"]:
@@ -79,7 +111,7 @@ class Attention(nn.Module):
         width = x.shape[-1]
 
         def split_heads(name: str, source: Array) -> Float[Array, "rows heads steps depth"]:
-            projected = dense(width, self.dtype, name)(source)
+            projected = dense(width, name, self.dtype)(source)
             return projected.reshape(*source.shape[:2], self.heads, -1).swapaxes(1, 2)
 
         query = split_heads("query", x) * (width // self.heads) ** -0.5
@@ -90,7 +122,7 @@ class Attention(nn.Module):
         weights = jnp.exp(logits - jax.lax.stop_gradient(logits).max(-1, keepdims=True))
         kept = Dropout(self.dropout)(weights.astype(self.dtype), key)
         attended = jnp.einsum("rhqk,rhkd->rhqd", kept, split_heads("value", context)) / weights.sum(-1, keepdims=True)
-        return dense(width, self.dtype, "output")(attended.swapaxes(1, 2).reshape(x.shape))
+        return dense(width, "output", self.dtype)(attended.swapaxes(1, 2).reshape(x.shape))
 
 
 class TransformerLayer(nn.Module):
@@ -113,6 +145,6 @@ class TransformerLayer(nn.Module):
     ) -> Float[Array, "rows queries width"]:
         attended = Attention(self.heads, self.dropout, self.dtype, name="attention")(x, context, mask, key)
         x = layer_norm("attention_norm", self.dtype, self.epsilon)(x + Dropout(self.dropout)(attended, key))
-        hidden = self.activation(dense(self.hidden, self.dtype, "expand")(x))
-        change = dense(x.shape[-1], self.dtype, "contract")(Dropout(self.dropout)(hidden, key))
+        hidden = self.activation(dense(self.hidden, "expand", self.dtype)(x))
+        change = dense(x.shape[-1], "contract", self.dtype)(Dropout(self.dropout)(hidden, key))
         return layer_norm("output_norm", self.dtype, self.epsilon)(x + Dropout(self.dropout)(change, key))

@@ -105,6 +105,14 @@ def assert_gradients_match(twin, gradients_as_twin, at_least=10):
     assert compared >= at_least
 
 
+def assert_same_distributions(first, second):
+    """Two draws of each parameter have about one mean and SD."""
+    for (path, one), other in zip(jax.tree.leaves_with_path(first), jax.tree.leaves(second), strict=True):
+        assert one.shape == other.shape
+        room = 6 * max(one.std(), other.std()) / len(np.unique(one)) ** 0.5
+        np.testing.assert_allclose([one.mean(), one.std()], [other.mean(), other.std()], atol=room, err_msg=str(path))
+
+
 def in_twin_layout(make_twin, gradients):
     """A twin copies parameters by an affine map, so the copy of zeros is taken off."""
     ours, zeros = make_twin(jax.device_get(gradients)), make_twin(jax.tree.map(np.zeros_like, gradients))

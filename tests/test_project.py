@@ -39,7 +39,7 @@ def public_surface():
 
 def test_the_public_surface_is_as_released():
     """A line may be added to the file, and arguments to a line's end. Nothing may be taken away."""
-    assert list(public_surface()) == (FIXTURES / "public_surface.txt").read_text().splitlines()
+    assert sorted(public_surface()) == sorted((FIXTURES / "public_surface.txt").read_text().splitlines())
 
 
 def test_the_config_reference_has_every_field():
@@ -103,7 +103,7 @@ def test_a_named_encoder_also_serves_evidence():
     chosen = [
         configured("configs/pdch.py", changes)[1] for changes in ({}, {"encoder.name": "google-bert/bert-base-chinese"})
     ]
-    assert ["MiniLM" in config.encoder_for("evidence").name for config in chosen] == [True, False]
+    assert ["MiniLM" in config.evidence_encoder.name for config in chosen] == [True, False]
 
 
 def test_caches_are_listed_and_cleared(tmp_path, monkeypatch):

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from mtsp_jax.config import Config
-from mtsp_jax.data.corpus import Corpus, load_corpus
-from mtsp_jax.data.scale import TOTAL, Scale, load_scale
-from mtsp_jax.data.sources import index_corpus
+from mtsp_jax.data.corpus import Corpus
+from mtsp_jax.data.prepared import read_corpus
+from mtsp_jax.data.scale import TOTAL, Scale
 from mtsp_jax.report.metrics import as_predictions
 from psych_core.data.cells import plain
 from psych_core.data.examples import DEMO
@@ -38,10 +38,10 @@ def score(config: Config, endpoint: Endpoint) -> tuple[pd.DataFrame, Answers]:
     """Predictions for every interview, in the form that `--compare` reads."""
     corpus, scale, answers = _ask(config, endpoint, "score", _scores)
     rows, predicted = list(answers.values), np.reshape(list(answers.values.values()), (-1, len(scale.items)))
-    block = as_predictions(
+    predictions = as_predictions(
         np.array(corpus.examples.ids)[rows], corpus.scores[rows], corpus.totals[rows], predicted, scale
     )
-    return block.long().assign(variant="zero_shot", **_synthetic(corpus)), answers
+    return predictions.long().assign(variant="zero_shot", **_synthetic(corpus)), answers
 
 
 def _synthetic(corpus: Corpus) -> dict[str, bool]:
@@ -51,8 +51,9 @@ def _synthetic(corpus: Corpus) -> dict[str, bool]:
 def _ask(
     config: Config, endpoint: Endpoint, name: str, parse: Callable[[Scale, str], T]
 ) -> tuple[Corpus, Scale, Answers[T]]:
-    scale = load_scale(config.scale, config.data.encoding)
-    corpus, fill = load_corpus(index_corpus(config.data, scale), config.data), prompt(_PROMPTS, endpoint, name)
+    corpus = read_corpus(config)
+    scale = corpus.scale
+    fill = prompt(_PROMPTS, endpoint, name)
     items = "\n".join(
         f"- {item.name} ({item.min:g} to {item.max:g}): {' '.join(item.description[:1])}" for item in scale.items
     )

@@ -1,130 +1,98 @@
-"""Interviews as turns and scores, prepared once as a TFDS dataset."""
+"""Interviews as turns and scores: what every MTSP estimator is given."""
 
-from collections import Counter
-from collections.abc import Iterator
+import functools
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, NamedTuple
 
 import numpy as np
-import tensorflow_datasets as tfds
-from jaxtyping import Float
+import pandas as pd
+from jaxtyping import Bool, Float, Int
 
-from mtsp_jax.config import InterviewDataConfig
-from mtsp_jax.data.daic import WOZ
-from mtsp_jax.data.entries import Entry, Index
-from mtsp_jax.data.transcript_files import TurnReader
-from mtsp_jax.data.transcripts import INTERVIEWER, PARTICIPANT, Turn
-from psych_core.data.archives import DamagedArchive
-from psych_core.data.examples import Examples, check_identities
-from psych_core.data.prepared import CorpusBuilder, Record, open_prepared
-from psych_core.errors import Problems, require
-from psych_core.runtime.cache import digest, file_stamp
-from psych_core.runtime.progress import bar, say
-
-_READING_FIELDS = ("encoding", "interviewer_names", "participant_names", "min_confidence", "max_turn_characters")
-
-
-class Interviews(CorpusBuilder):
-    """A record for each interview of any MTSP corpus. A turn has no line break, so lines hold the turns."""
-
-    FEATURES: ClassVar[dict[str, Any]] = {
-        "id": tfds.features.Text(),
-        "turns": tfds.features.Text(),
-        "roles": tfds.features.Text(),
-        "scores": tfds.features.Tensor(shape=(None,), dtype=np.float32, encoding=tfds.features.Encoding.BYTES),
-        "total": np.float32,
-    }
+from mtsp_jax.data.scale import Scale, scale_from_json
+from mtsp_jax.data.transcripts import Turn
+from mtsp_jax.model.losses import Labels, as_labels
+from mtsp_jax.report.metrics import as_predictions
+from psych_core.data.examples import Examples
+from psych_core.data.splits import Rows
+from psych_core.encoders.featurizer import Featurizer
+from psych_core.errors import require
+from psych_core.evaluation.results import Predictions
+from psych_core.runs.fitted import Fitted
 
 
 @dataclass(frozen=True)
+class Facts:
+    """What a run folder keeps of its corpus. It has the scale itself, and so does not need the scale's file."""
+
+    scale: Scale
+    speakers: str
+
+    @classmethod
+    def from_json(cls, content: dict[str, Any]) -> "Facts":
+        """From `manifest.json`."""
+        return cls(scale_from_json(content["scale"]), content["speakers"])
+
+
+class Embedded(NamedTuple):
+    """Interviews whose turns are rows of `vectors`, with their scores in the scale's units."""
+
+    vectors: Float[np.ndarray, "texts features"]
+    turns: list[Int[np.ndarray, "_"]]
+    scores: Float[np.ndarray, "interviews items"]
+    totals: Float[np.ndarray, "interviews"]
+
+
+@dataclass(frozen=True, eq=False)
 class Corpus:
     """`turns` holds only the speakers asked for, so it may be empty for an interview. NaN is an unknown score."""
 
     examples: Examples
+    scale: Scale
     turns: list[list[Turn]]
     scores: Float[np.ndarray, "interviews items"]
     totals: Float[np.ndarray, "interviews"]
     speakers: str
 
+    @property
+    def usable(self) -> Bool[np.ndarray, "interviews"]:
+        """The interviews that have a turn."""
+        return np.array([bool(turns) for turns in self.turns])
 
-def load_corpus(index: Index, config: InterviewDataConfig) -> Corpus:
-    """A corpus to train on, read through the cache."""
-    _check(index, config.path)
-    content = [(e.identity, e.scores, e.text, [file_stamp(file) for file in e.files]) for e in index.entries]
-    fingerprint = digest([index.source, content])
+    @functools.cached_property
+    def labels(self) -> Labels:
+        """The scores as fractions of each item's range."""
+        return as_labels(self.scores, self.totals, self.scale)
 
-    def records(counts: Counter[str]) -> Iterator[Record]:
-        for entry, turns in _read_turns(index, config, counts):
-            texts, roles = zip(*turns, strict=True)
-            yield {
-                "id": entry.identity.id,
-                "turns": "\n".join(texts),
-                "roles": "\n".join(roles),
-                "scores": np.array(entry.scores.items, np.float32),
-                "total": entry.scores.total,
-            }
+    @functools.cached_property
+    def texts(self) -> list[str]:
+        """Each distinct turn, once."""
+        return list(dict.fromkeys(turn.text for turns in self.turns for turn in turns))
 
-    def read(source: Any, counts: Counter[str]) -> Corpus:
-        turns = {
-            record["id"].decode(): list(map(Turn, *(record[part].decode().split("\n") for part in ("turns", "roles"))))
-            for record in source
-        }
-        return _corpus(index, turns, counts, config, fingerprint)
+    def embedded(self, featurizer: Featurizer) -> Embedded:
+        """The interviews with a vector for each of `texts`."""
+        rows = pd.Index(self.texts, object).get_indexer([turn.text for turns in self.turns for turn in turns])
+        ends = np.cumsum([len(turns) for turns in self.turns])
+        return Embedded(featurizer(self.texts), np.split(rows, ends[:-1]), self.scores, self.totals)
 
-    options = [getattr(config, name) for name in _READING_FIELDS]
-    return open_prepared(Interviews, records, digest([fingerprint, options]), read)
+    def check(self, folds: int) -> None:
+        """Raises `InputError` if nothing is left of the speaker asked for."""
+        require(
+            self.usable.any(), f"data.speakers: no turn is the {self.speakers}'s. Check data.{self.speakers}_names."
+        )
 
+    def summary(self) -> str:
+        """What was read."""
+        return self.examples.summary("interviews", "turns in an interview")
 
-def load_inputs(index: Index, config: InterviewDataConfig, name: str) -> Corpus:
-    """Interviews to score. Their text is not cached."""
-    _check(index, name)
-    counts = Counter[str]()
-    turns = {entry.identity.id: turns for entry, turns in _read_turns(index, config, counts)}
-    return _corpus(index, turns, counts, config, fingerprint="")
+    def facts(self) -> Facts:
+        """What predicting and reporting need."""
+        return Facts(self.scale, self.speakers)
 
+    def truth(self) -> Predictions:
+        """Every interview's scores."""
+        return as_predictions(np.array(self.examples.ids), self.scores, self.totals, self.scores, self.scale)
 
-def _check(index: Index, name: str) -> None:
-    require(index.entries, f"{name} holds no interview.")
-    problems = Problems()
-    check_identities([entry.identity for entry in index.entries], problems)
-    problems.check()
-
-
-def _read_turns(index: Index, config: InterviewDataConfig, counts: Counter[str]) -> Iterator[tuple[Entry, list[Turn]]]:
-    reader, problems = TurnReader(config, counts), Problems()
-    for entry in bar("Reading", "interview", index.entries, delay=2):
-        with problems.at(entry.identity.place):
-            try:
-                turns = reader(entry)
-            except DamagedArchive as error:
-                if index.source != WOZ:  # That corpus is published with one archive cut off.
-                    raise
-                say(f"Warning: {error}")
-                counts["interviews in a damaged archive dropped"] += 1
-            else:
-                yield entry, turns
-    problems.check()
-
-
-def _corpus(
-    index: Index, turns: dict[str, list[Turn]], counts: Counter[str], config: InterviewDataConfig, fingerprint: str
-) -> Corpus:
-    entries = [entry for entry in index.entries if entry.identity.id in turns]
-    whole = [turns[entry.identity.id] for entry in entries]
-    # In DAIC-WOZ the interviewer's questions alone give the label away (Burdisso et al., 2024).
-    speakers = config.speakers.replace("auto", PARTICIPANT if index.source == WOZ else "both")
-    kept = [[turn for turn in interview if _is_wanted(turn, speakers)] for interview in whole]
-    counts = counts + index.counts
-    counts["turns of another speaker dropped"] = sum(map(len, whole)) - sum(map(len, kept))
-    counts[f"interviews without a turn of the {speakers} left out"] = kept.count([])
-    totals = np.array([entry.scores.total for entry in entries])
-    identities, lengths = [entry.identity for entry in entries], [len(interview) for interview in whole]
-    examples = Examples(
-        index.source, fingerprint, identities, lengths, np.isfinite(totals).tolist(), [""] * len(kept), +counts
-    )
-    return Corpus(examples, kept, np.array([entry.scores.items for entry in entries]), totals, speakers)
-
-
-def _is_wanted(turn: Turn, speakers: str) -> bool:
-    """A turn of an unknown speaker counts as the participant's."""
-    return speakers == "both" or (turn.role == INTERVIEWER) == (speakers == INTERVIEWER)
+    def predictions(self, fitted: Fitted, rows: Rows, values: Float[np.ndarray, "rows items"]) -> Predictions:
+        """A model's item scores, in the scale's units, with their total."""
+        ids = np.array(self.examples.ids)[rows]
+        return as_predictions(ids, self.scores[rows], self.totals[rows], values, self.scale)

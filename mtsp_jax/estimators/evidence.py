@@ -1,103 +1,184 @@
-"""The variant `evidence` on embedded interviews, ready for the trainer."""
+"""The variant `evidence`, in which each item reads its own turns. It is not from the paper."""
 
 import dataclasses
 import functools
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PyTree
+from jaxtyping import Float
 from sklearn.preprocessing import normalize
 
-from mtsp_jax.config import Config, Variant
+from mtsp_jax.config import Config
+from mtsp_jax.data.corpus import Corpus, Embedded
 from mtsp_jax.data.scale import Scale
-from mtsp_jax.estimators.attention_ridge import AttentionRidge, Model
+from mtsp_jax.estimators.attention_ridge import AttentionRidge, RidgeModel
 from mtsp_jax.estimators.batches import Batch, InterviewLoader, padded_table
-from mtsp_jax.estimators.objective import filled_fractions, make_method, switches
-from mtsp_jax.estimators.paper import Embedded
-from mtsp_jax.model.evidence import Evidence
+from mtsp_jax.estimators.diagnostics import Diagnostics
+from mtsp_jax.estimators.objective import Objective, Switches, Variant
+from mtsp_jax.model.evidence import Correction
 from mtsp_jax.model.graph import task_edges
-from mtsp_jax.model.losses import as_labels
-from mtsp_jax.model.network import PackedTurns
-from mtsp_jax.model.ordinal import steps_of, towards_medians
-from psych_core.data.splits import Fold
+from mtsp_jax.model.losses import as_labels, filled_fractions
+from mtsp_jax.model.network import PackedTurns, Scored
+from mtsp_jax.model.ordinal import OrdinalSteps, steps_of, towards_medians
+from psych_core import initializers
+from psych_core.config import EncoderConfig
+from psych_core.data.splits import Rows, Run
 from psych_core.dropout import Key
-from psych_core.training.method import Constants, Outputs, Params, Run, Trained
-from psych_core.training.parameters import initial_values, shapes_of
+from psych_core.encoders.text import TextEncoder
+from psych_core.evaluation.results import Predictions
+from psych_core.runs.fitted import Fitted, as_record
+from psych_core.runs.store import ModelStore
+from psych_core.training.method import Method, Params, Start
+from psych_core.training.trainer import Predictor, Trainer
 
 
-class EvidenceLearner:
-    """A run's knob `start` is the closed-form prediction for every interview.
+class Constants(NamedTuple):
+    """`start` is the ridge's prediction for every interview of one corpus, so it is not stored.
 
-    For the rows that it was fitted on, that is the prediction with their person left out. The network thus learns
-    from, and is stopped on, errors like those that it will meet.
+    For the rows that the ridge was fitted on, that is the prediction with their person left out. The network thus
+    learns from, and is stopped on, errors like those that it will meet.
     """
+
+    switches: Switches
+    mean: Float[Any, "items"]
+    steps: OrdinalSteps
+    start: Float[Any, "interviews items"] | None = None
+
+
+class EvidenceModel(NamedTuple):
+    """What is stored of a run."""
+
+    ridge: RidgeModel
+    params: Params
+    constants: Constants
+
+
+class Evidence:
+    """Ridge regression on what each item attends to, which a small network then corrects."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._network = functools.lru_cache(maxsize=1)(self.embed)
+
+    def fit(self, corpus: Corpus, runs: Sequence[Run], store: ModelStore) -> Iterator[tuple[Run, Fitted]]:
+        """Fits each run's ridge when its turn comes, and then its network."""
+        network = self._network(corpus)
+        trainer = Trainer(network.method, network.loader, network.train_config, self._config.lanes)
+        for run, trained in trainer.fit(runs, store):
+            ridge, _ = network.ridges.pop(run.name)
+            if trained.failed:
+                yield run, Fitted(None, history=trained.history)
+                continue
+            fitted = Fitted(
+                model=EvidenceModel(ridge, trained.params, trained.constants._replace(start=None)),
+                held_out=corpus.scale.scores(trained.outputs.fraction),
+                diagnostics=Diagnostics.of(trained.outputs, trained.constants.switches),
+                history=trained.history,
+                best_epoch=trained.best_epoch,
+            )
+            yield run, fitted
+
+    def predict(self, fitted: Fitted, corpus: Corpus, rows: Rows) -> Predictions:
+        """Applies one run's ridge and network."""
+        model = as_record(EvidenceModel, fitted.model)
+        network = self._network(corpus)
+        start = padded_table(network.ridge.predict(model.ridge).astype(np.float32))
+        scored = network.predictor(model.params, model.constants._replace(start=start), rows)
+        return corpus.predictions(fitted, rows, corpus.scale.scores(scored.fraction))
+
+    def explain(self, models: Iterable[Fitted], corpus: Corpus) -> list[Float[np.ndarray, "_ items"]]:
+        """For each interview, each turn's effect on each item."""
+        ridges = [as_record(EvidenceModel, fitted.model).ridge for fitted in models]
+        return self._network(corpus).ridge.influence(ridges)
+
+    def encoders(self, corpus: Corpus) -> list[EncoderConfig]:
+        """Its sentence encoder."""
+        return [self._config.evidence_encoder]
+
+    def embed(self, corpus: Corpus) -> "EvidenceNetwork":
+        """The network on a corpus's turns. An item's query is the mean embedding of its descriptions."""
+        encoder = TextEncoder(self._config.evidence_encoder, self._config.precision)
+        data = corpus.embedded(encoder)
+        descriptions = [item.description or (item.name,) for item in corpus.scale.items]
+        vectors = normalize(encoder([text for own in descriptions for text in own]))
+        by_item = np.split(vectors, np.cumsum([len(own) for own in descriptions])[:-1])
+        queries = normalize([own.mean(0) for own in by_item]).astype(np.float32)
+        return EvidenceNetwork(data, corpus.texts, queries, corpus.examples.people, corpus.scale, self._config)
+
+
+class EvidenceNetwork:
+    """`Correction` on embedded interviews, as a method and a loader for the trainer."""
 
     def __init__(
         self,
         data: Embedded,
         texts: Sequence[str],
-        descriptions: Sequence[Float[np.ndarray, "_ features"]],
-        people: Sequence[str],
+        queries: Float[np.ndarray, "items features"],
+        people: np.ndarray,
         scale: Scale,
         config: Config,
     ) -> None:
-        self._data, self._people, self._scale, self._config = data, np.array(people), scale, config
-        own, vectors = config.evidence, normalize(data.vectors)
-        self._queries = normalize([normalize(found).mean(0) for found in descriptions]).astype(np.float32)
+        own = self._config = config.evidence
+        self._data = data
+        self._queries = queries
+        self._people = people
+        self._span = scale.span
         self._labels = as_labels(data.scores, data.totals, scale)
-        self._model = Evidence(own, task_edges(scale))
-        self._starts: dict[str, Model] = {}
-        self.reading = AttentionRidge(vectors, texts, data.turns, self._queries, own)
+        self._module = Correction(own, task_edges(scale))
         epochs = min(config.train.epochs, own.epochs)
+        objective = self._objective = Objective(self._forward, self._labels, scale, config.loss, epochs)
+
+        vectors = normalize(data.vectors)
+        self.ridge = AttentionRidge(vectors, texts, data.turns, queries, own)
+        self.ridges: dict[str, tuple[RidgeModel, Constants]] = {}  # Of the runs that have started, by name.
         self.train_config = dataclasses.replace(config.train, epochs=epochs, learning_rate=own.learning_rate)
         self.loader = InterviewLoader(vectors, data.turns, self._labels, config.train.batch_size)
-        method = make_method(self._forward, self._init, self._labels, scale, config, epochs)
-        self.method = method._replace(predict=self._predict, finish=lambda _, run: self._starts.pop(run.name))
-
-    def runs(self, variants: Sequence[str], fold: Fold, suffix: str = "") -> list[Run]:
-        """Fits a fold's start."""
-        own, scale = self._config.evidence, self._scale
-        rows = np.concatenate([fold.train, fold.dev]) if own.fit_dev else fold.train
-        targets = filled_fractions(self._labels, rows)
-        model, left_out = self.reading.fit(rows, targets, self._people[rows], scale.span)
-        start = self.reading.predict(model)
-        start[rows] = left_out
-        variant = Variant(graph=own.graph, prior=own.prior, self_paced=own.self_paced)
-        constants = switches(variant, self._data.scores[fold.train], scale, self._config) | {
-            "start": padded_table(start.astype(np.float32)),
-            "mean": targets.mean(0).astype(np.float32),
-            "steps": steps_of(targets, scale.span),
-        }
-        run = Run(variants[0] + suffix, fold, constants)
-        self._starts[run.name] = model
-        return [run]
-
-    def adopt(self, trained: Trained) -> Trained:
-        """A model trained on another corpus, with its start for this one."""
-        start = padded_table(self.reading.predict(trained.extras).astype(np.float32))
-        return dataclasses.replace(trained, constants=trained.constants | {"start": start})
-
-    def _forward(
-        self, params: Params, batch: Batch, constants: Constants, key: Key
-    ) -> tuple[Outputs, dict[str, Array]]:
-        inputs = batch.turns, self._queries, constants["start"][batch.example], constants["mean"], key
-        found: Any = self._model.apply({"params": params}, *inputs)
-        return found
-
-    def _predict(self, params: Params, _: Any, batch: Batch, constants: Constants) -> Outputs:
-        outputs, span = self._forward(params, batch, constants, None)[0], jnp.asarray(self._scale.span)
-        fraction = outputs["fraction"].reshape(-1, len(span)).clip(0, 1)
-        if self._config.evidence.ordinal:
-            fraction = towards_medians(fraction, constants["steps"], span)
-        return outputs | {"fraction": fraction.reshape(outputs["fraction"].shape)}
+        self.method = Method(self._init, objective.loss, self._predict, objective.total_mae, objective.end_epoch)
 
     @functools.cached_property
-    def _shapes(self) -> PyTree:
-        zeros: Any = np.zeros((1, 2), np.int32)
-        turns, mean = PackedTurns(self._queries[None, [0, 0]], zeros, zeros), self._queries[:, 0]
-        return shapes_of(self._model.init, turns, self._queries, mean[None, None], mean)
+    def predictor(self) -> Predictor:
+        """Applies trained networks to these interviews."""
+        return Predictor(self.method, self.loader, self.train_config.batch_size)
 
-    def _init(self, run: Run) -> Params:
-        return initial_values(self._shapes, run.fold)
+    def _init(self, run: Run) -> Start:
+        if run.name not in self.ridges:
+            self.ridges[run.name] = self._fit_ridge(run)
+        params = initializers.draw(self._declarations, [run.fold.seed, run.fold.index])
+        return Start(params, self._objective.start(), self.ridges[run.name][1])
+
+    def _fit_ridge(self, run: Run) -> tuple[RidgeModel, Constants]:
+        own, fold = self._config, run.fold
+        rows = fold.train_and_dev if own.fit_dev else fold.train
+        targets = filled_fractions(self._labels, rows)
+        ridge, left_out = self.ridge.fit(rows, targets, self._people[rows], self._span)
+        start = self.ridge.predict(ridge)
+        start[rows] = left_out
+        variant = Variant(graph=own.graph, prior=own.prior, self_paced=own.self_paced)
+        return ridge, Constants(
+            switches=self._objective.switches(variant, self._data.scores[fold.train]),
+            mean=targets.mean(0).astype(np.float32),
+            steps=steps_of(targets, self._span),
+            start=padded_table(start.astype(np.float32)),
+        )
+
+    @functools.cached_property
+    def _declarations(self) -> Params:
+        def init(key: Any, queries: Any, mean: Any) -> Any:
+            turns = PackedTurns.padded(queries[None], np.ones((1, len(queries)), bool))
+            return self._module.init(key, turns, queries, mean[None, None], mean)
+
+        return initializers.declarations(init, self._queries, self._queries[:, 0])
+
+    def _forward(self, params: Params, constants: Constants, batch: Batch, key: Key) -> Scored:
+        assert constants.start is not None
+        inputs = batch.turns, self._queries, constants.start[batch.example], constants.mean, key
+        scored: Any = self._module.apply({"params": params}, *inputs)
+        return scored
+
+    def _predict(self, params: Params, constants: Constants, batch: Batch) -> Scored:
+        scored = self._forward(params, constants, batch, None)
+        fraction = scored.fraction.reshape(-1, len(self._span)).clip(0, 1)
+        if self._config.ordinal:
+            fraction = towards_medians(fraction, constants.steps, self._span)
+        return scored._replace(fraction=fraction.reshape(scored.fraction.shape), edge_weights=None)

@@ -1,92 +1,108 @@
 """What the trainer needs of an item-scoring network: the loss of Eq. 3, self-pacing, and the dev score."""
 
 from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
-from mtsp_jax.config import Config, Variant
+from mtsp_jax.config import LossConfig
 from mtsp_jax.data.scale import Scale
 from mtsp_jax.estimators.batches import Batch
 from mtsp_jax.model import losses
 from mtsp_jax.model.losses import Labels
-from mtsp_jax.model.self_pacing import next_weights, pace_at
-from psych_core.data.splits import Rows
+from mtsp_jax.model.network import Scored
+from mtsp_jax.model.self_pacing import Pacing, next_weights
+from psych_core.data.splits import Run
 from psych_core.dropout import Key
-from psych_core.training.method import Constants, Method, Outputs, Params, Run, State
-
-Forward = Callable[[Params, Batch, Constants, Key], tuple[Outputs, dict[str, Array]]]
+from psych_core.training.method import Logs, Params
 
 
-def switches(variant: Variant, scores: Float[np.ndarray, "train items"], scale: Scale, config: Config) -> Constants:
-    """The constants that make one program serve every variant."""
-    return {
-        "items": np.bool_(variant.items),
-        "graph": np.float32(variant.graph),
-        "self_paced": np.bool_(variant.self_paced),
-        "pair_weights": losses.pair_weights(scores, scale) * np.float32(config.loss.prior_weight * variant.prior),
-    }
+@dataclass(frozen=True)
+class Variant:
+    """Which of the paper's parts a run has (Table 2)."""
+
+    items: bool = True
+    graph: bool = False
+    prior: bool = False
+    self_paced: bool = False
 
 
-def mean_fractions(labels: Labels, rows: Rows, by_item: bool = True) -> Float[np.ndarray, "items"]:
-    """Each item's mean over `rows`. The totals stand in for an item that none of them has."""
-    items, assessed, total, total_weights = (np.asarray(column)[rows] for column in labels)
-    count = assessed.sum(0) * by_item
-    return np.where(count, items.sum(0) / np.maximum(count, 1), total.sum() / total_weights.sum())
+class Switches(NamedTuple):
+    """A variant as arrays, so that one program serves them all."""
+
+    items: Bool[Any, ""]
+    graph: Float[Any, ""]
+    self_paced: Bool[Any, ""]
+    pair_weights: Float[Any, "items items"]  # Beta, gamma and w of Eqs. 1 and 3.
 
 
-def filled_fractions(labels: Labels, rows: Rows) -> Float[np.ndarray, "rows items"]:
-    """Targets for a closed-form fit. A missing item gets its mean, moved by as much as the row's total is."""
-    items, assessed, total, total_weights = (np.asarray(column)[rows] for column in labels)
-    mean = mean_fractions(labels, rows)
-    shift = (total - total_weights @ mean) / total_weights.sum(1)
-    return np.where(assessed, items, mean + shift[:, None])
+@dataclass(frozen=True)
+class Objective:
+    """Eq. 3 for a network. `forward` takes its parameters, its constants, a batch and a key.
 
+    The constants are the network's own record, which has a field `switches`.
+    """
 
-def make_method(
-    forward: Forward, init: Callable[[Run], Params], labels: Labels, scale: Scale, config: Config, epochs: int
-) -> Method:
-    """`forward` gives outputs, with each item's `fraction` of its range among them, and values to log."""
-    units = (scale.span**2 if config.loss.pace_units == "raw" else np.ones_like(scale.span)).astype(np.float32)
+    forward: Callable[[Params, Any, Batch, Key], Scored]
+    labels: Labels
+    scale: Scale
+    config: LossConfig
+    epochs: int
 
-    def start(run: Run) -> tuple[Params, State]:
-        zeros = np.zeros(len(scale.items), np.float32)
-        state = {"weights": zeros + 1, "pace": np.float32(config.loss.first_pace), "errors": zeros, "counts": zeros}
-        return init(run), state
-
-    def loss(params: Params, state: State, batch: Batch, key: Key, constants: Constants) -> tuple[Array, Any]:
-        outputs, watched = forward(params, batch, constants, key)
-        predicted, known = outputs["fraction"].reshape(batch.labels.items.shape), batch.labels
-        fit = jnp.where(
-            constants["items"] & known.assessed.any(1),
-            losses.subscore_loss(predicted, known, state["weights"]),
-            losses.total_loss(predicted, known),
+    def switches(self, variant: Variant, scores: Float[np.ndarray, "train items"]) -> Switches:
+        """The switches of a variant whose training rows have `scores`."""
+        prior_weight = np.float32(self.config.prior_weight if variant.prior else 0)
+        return Switches(
+            items=np.bool_(variant.items),
+            graph=np.float32(variant.graph),
+            self_paced=np.bool_(variant.self_paced),
+            pair_weights=losses.pair_weights(scores, self.scale) * prior_weight,
         )
-        each = jnp.where(batch.example.ravel() > 0, fit + losses.prior_loss(predicted, constants["pair_weights"]), 0)
-        seen = {
-            "errors": state["errors"] + losses.item_errors(predicted, known).sum(0),
-            "counts": state["counts"] + known.assessed.sum(0),
-        }
-        watched = watched | {"item_weights": state["weights"], "pace": state["pace"]}
-        logs = {name: value * batch.share * (batch.example > 0).sum() for name, value in watched.items()}
-        return each.sum() * batch.share, (state | seen, logs)
 
-    def end_epoch(state: State, epoch: Int[Array, ""], constants: Constants) -> State:
-        pace, counts = pace_at(epoch + 1, epochs, config.loss), state["counts"]
-        item_loss = jnp.where(counts > 0, state["errors"] / jnp.maximum(counts, 1) * units, jnp.inf)
-        weights = jnp.where(constants["self_paced"], next_weights(item_loss, pace, config.loss.pace_form), 1.0)
-        return {"weights": weights, "pace": pace, "errors": 0 * counts, "counts": 0 * counts}
+    def start(self) -> Pacing:
+        """The state before the first epoch."""
+        return Pacing.start(len(self.scale.items), self.config.first_pace, self.config.last_pace, self.epochs)
 
-    def total_mae(outputs: Outputs, run: Run) -> float:
-        totals = (outputs["fraction"] * labels.total_weights[run.fold.dev]).sum(1)
-        return float(np.abs(totals - labels.total[run.fold.dev]).mean() * scale.span.sum())
+    def loss(
+        self, params: Params, pacing: Pacing, constants: Any, batch: Batch, key: Key
+    ) -> tuple[Float[Array, ""], tuple[Pacing, Logs]]:
+        """A micro-batch's share of Eq. 3. A row without item scores trains on its total."""
+        scored = self.forward(params, constants, batch, key)
+        switches, labels = constants.switches, batch.labels
+        predicted = scored.fraction.reshape(labels.items.shape)
+        is_interview = batch.example.ravel() > 0
+        pacing = pacing._replace(
+            errors=pacing.errors + losses.item_errors(predicted, labels).sum(0),
+            counts=pacing.counts + labels.assessed.sum(0),
+        )
+        fit = jnp.where(
+            switches.items & labels.assessed.any(1),
+            losses.subscore_loss(predicted, labels, pacing.weights),
+            losses.total_loss(predicted, labels),
+        )
+        prior = losses.prior_loss(predicted, switches.pair_weights)
+        loss = jnp.where(is_interview, fit + prior, 0).sum() * batch.share
 
-    return Method(
-        start,
-        loss,
-        lambda params, _, batch, constants: forward(params, batch, constants, None)[0],
-        total_mae,
-        end_epoch,
-    )
+        watched = {"item_weights": pacing.weights, "pace": pacing.pace, "edge_weights": scored.edge_weights}
+        share = batch.share * is_interview.sum()
+        return loss, (pacing, {name: value * share for name, value in watched.items() if value is not None})
+
+    def end_epoch(self, pacing: Pacing, constants: Any, epoch: Int[Array, ""]) -> Pacing:
+        """The next epoch's pace, and its weights from this epoch's item losses."""
+        pace = pacing.schedule.at(epoch + 1)
+        item_loss = pacing.errors / jnp.maximum(pacing.counts, 1)
+        if self.config.pace_units == "raw":
+            item_loss *= self.scale.span.astype(np.float32) ** 2
+        weights = next_weights(jnp.where(pacing.counts > 0, item_loss, jnp.inf), pace, self.config.pace_form)
+        zeros = jnp.zeros_like(weights)
+        weights = jnp.where(constants.switches.self_paced, weights, 1.0)
+        return pacing._replace(weights=weights, pace=pace, errors=zeros, counts=zeros)
+
+    def total_mae(self, dev: Scored, run: Run) -> float:
+        """The dev rows' error of the total, in the scale's units."""
+        rows = run.fold.dev
+        totals = (dev.fraction * self.labels.total_weights[rows]).sum(1)
+        return float(np.abs(totals - self.labels.total[rows]).mean() * self.scale.span.sum())

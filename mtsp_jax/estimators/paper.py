@@ -1,86 +1,141 @@
-"""The paper's model on embedded interviews, ready for the trainer."""
+"""The paper's model and its ablations (Table 2)."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.special
-from jaxtyping import Array, Float, Int, PyTree
 
-from mtsp_jax.config import VARIANTS, Config
+from mtsp_jax.config import Config
+from mtsp_jax.data.corpus import Corpus, Embedded
 from mtsp_jax.data.scale import Scale
 from mtsp_jax.estimators.batches import Batch, InterviewLoader
-from mtsp_jax.estimators.objective import make_method, mean_fractions, switches
+from mtsp_jax.estimators.diagnostics import Diagnostics
+from mtsp_jax.estimators.objective import Objective, Switches, Variant
 from mtsp_jax.model.graph import task_edges
-from mtsp_jax.model.losses import as_labels
-from mtsp_jax.model.network import Mtsp, PackedTurns
-from psych_core.data.splits import Fold, Rows
+from mtsp_jax.model.losses import as_labels, mean_fractions
+from mtsp_jax.model.network import Mtsp, PackedTurns, Scored
+from psych_core import initializers
+from psych_core.config import EncoderConfig
+from psych_core.data.splits import Rows, Run
 from psych_core.dropout import Key
+from psych_core.encoders.text import TextEncoder
+from psych_core.evaluation.results import Predictions
+from psych_core.layers import Standardiser
+from psych_core.runs.fitted import Fitted, as_record
+from psych_core.runs.store import ModelStore
 from psych_core.runtime.devices import compute_dtype
-from psych_core.training.method import Constants, Outputs, Params, Run, Trained
-from psych_core.training.parameters import initial_values, shapes_of
+from psych_core.training.method import Method, Params, Start
+from psych_core.training.trainer import Predictor, Trainer
 
-_HEAD_START = 0.1  # Small head weights start every prediction near the training mean.
-
-
-class Embedded(NamedTuple):
-    """Interviews whose turns are rows of `vectors`, with their scores in the scale's units."""
-
-    vectors: Float[np.ndarray, "texts features"]
-    turns: Sequence[Int[np.ndarray, "_"]]
-    scores: Float[np.ndarray, "interviews items"]
-    totals: Float[np.ndarray, "interviews"]
-
-    def standardiser(self, rows: Rows) -> Constants:
-        """The mean and SD of each feature over the turns of `rows`."""
-        count = np.bincount(np.concatenate([self.turns[row] for row in rows]), minlength=len(self.vectors))
-        share = (count / count.sum()).astype(np.float32)
-        mean = share @ self.vectors
-        deviation = np.sqrt(share @ np.square(self.vectors - mean))
-        return {"mean": mean, "deviation": np.where(deviation > 1e-6, deviation, 1).astype(np.float32)}
+VARIANTS = {
+    "total": Variant(items=False),
+    "subscore": Variant(),
+    "spl": Variant(self_paced=True),
+    "prior": Variant(graph=True, prior=True),
+    "full": Variant(graph=True, prior=True, self_paced=True),
+    "no_graph": Variant(prior=True, self_paced=True),
+}
+FIGURE_6 = ("total", "subscore")  # The variants whose features the paper contrasts.
 
 
-class PaperLearner:
-    """One method and one loader for all of the paper's variants."""
+class Constants(NamedTuple):
+    """A run's variant, and the statistics of its training turns."""
+
+    switches: Switches
+    standardiser: Standardiser
+
+
+class PaperModel(NamedTuple):
+    """What is stored of a run."""
+
+    params: Params
+    constants: Constants
+
+
+class Paper:
+    """The estimator of every variant in `VARIANTS`. They train as one cohort."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._predictor = functools.lru_cache(maxsize=1)(self._new_predictor)
+
+    def fit(self, corpus: Corpus, runs: Sequence[Run], store: ModelStore) -> Iterator[tuple[Run, Fitted]]:
+        """Trains on the training rows, and stops on the dev rows."""
+        network = PaperNetwork(self.embed(corpus), corpus.scale, self._config)
+        trainer = Trainer(network.method, network.loader, self._config.train, self._config.lanes)
+        for run, trained in trainer.fit(runs, store):
+            if trained.failed:
+                yield run, Fitted(None, history=trained.history)
+                continue
+            fitted = Fitted(
+                model=PaperModel(trained.params, trained.constants),
+                held_out=corpus.scale.scores(trained.outputs.fraction),
+                diagnostics=Diagnostics.of(trained.outputs, trained.constants.switches),
+                history=trained.history,
+                best_epoch=trained.best_epoch,
+            )
+            yield run, fitted
+
+    def predict(self, fitted: Fitted, corpus: Corpus, rows: Rows) -> Predictions:
+        """Applies one run's network."""
+        model = as_record(PaperModel, fitted.model)
+        scored = self._predictor(corpus)(model.params, model.constants, rows)
+        return corpus.predictions(fitted, rows, corpus.scale.scores(scored.fraction))
+
+    def encoders(self, corpus: Corpus) -> list[EncoderConfig]:
+        """The config's encoder."""
+        return [self._config.encoder]
+
+    def embed(self, corpus: Corpus) -> Embedded:
+        """A vector for each turn."""
+        return corpus.embedded(TextEncoder(self._config.encoder, self._config.precision))
+
+    def _new_predictor(self, corpus: Corpus) -> Predictor:
+        network = PaperNetwork(self.embed(corpus), corpus.scale, self._config)
+        return Predictor(network.method, network.loader, self._config.train.batch_size)
+
+
+class PaperNetwork:
+    """`Mtsp` on embedded interviews, as a method and a loader for the trainer."""
 
     def __init__(self, data: Embedded, scale: Scale, config: Config) -> None:
-        self._data, self._scale, self._config = data, scale, config
+        self._data = data
         self._labels = as_labels(data.scores, data.totals, scale)
-        self._model = Mtsp(config.model, config.graph, task_edges(scale), compute_dtype(config.precision))
-        self.train_config = config.train
+        self._module = Mtsp(config.model, config.graph, task_edges(scale), compute_dtype(config.precision))
+        objective = self._objective = Objective(self._forward, self._labels, scale, config.loss, config.train.epochs)
         self.loader = InterviewLoader(data.vectors, data.turns, self._labels, config.train.batch_size)
-        self.method = make_method(self._forward, self._init, self._labels, scale, config, config.train.epochs)
+        self.method = Method(self._init, objective.loss, self._predict, objective.total_mae, objective.end_epoch)
 
-    def runs(self, variants: Sequence[str], fold: Fold, suffix: str = "") -> list[Run]:
-        """A run of each variant on a fold."""
-        statistics, scores = self._data.standardiser(fold.train), self._data.scores[fold.train]
-        return [
-            Run(name + suffix, fold, statistics | switches(VARIANTS[name], scores, self._scale, self._config))
-            for name in variants
-        ]
-
-    def adopt(self, trained: Trained) -> Trained:
-        """A model trained on another corpus, ready for this one."""
-        return trained
-
-    def _forward(
-        self, params: Params, batch: Batch, constants: Constants, key: Key
-    ) -> tuple[Outputs, dict[str, Array]]:
-        embedding = (batch.turns.embedding - constants["mean"][None, None]) / constants["deviation"][None, None]
-        inputs = batch.turns._replace(embedding=embedding), batch.example.shape[1], constants["graph"], key
-        found: Any = self._model.apply({"params": params}, *inputs)
-        return found
+    def _init(self, run: Run) -> Start:
+        """Each head's bias starts at its item's training mean."""
+        variant, train = VARIANTS[run.variant], run.fold.train
+        params = initializers.draw(self._declarations, [run.fold.seed, run.fold.index])
+        mean = mean_fractions(self._labels, train, by_item=variant.items)
+        params["head_bias"] = scipy.special.logit(mean.clip(0.01, 0.99)).astype(np.float32)
+        constants = Constants(self._objective.switches(variant, self._data.scores[train]), self._standardiser(train))
+        return Start(params, self._objective.start(), constants)
 
     @functools.cached_property
-    def _shapes(self) -> PyTree:
-        def init(key: Any, embedding: Array, zeros: Array) -> Any:
-            return self._model.init(key, PackedTurns(embedding, zeros, zeros), 1, np.float32(1))
+    def _declarations(self) -> Params:
+        def init(key: Any, embedding: Any) -> Any:
+            return self._module.init(key, PackedTurns.padded(embedding, np.ones((1, 1), bool)))
 
-        return shapes_of(init, self._data.vectors[None, :1], np.zeros((1, 1), np.int32))
+        return initializers.declarations(init, self._data.vectors[None, :1])
 
-    def _init(self, run: Run) -> Params:
-        params = initial_values(self._shapes, run.fold)
-        mean = mean_fractions(self._labels, run.fold.train, by_item=bool(run.constants["items"]))
-        bias = scipy.special.logit(mean.clip(0.01, 0.99)).astype(np.float32)
-        return params | {"head_kernel": params["head_kernel"] * _HEAD_START, "head_bias": bias}
+    def _standardiser(self, rows: Rows) -> Standardiser:
+        vectors = self._data.vectors
+        count = np.bincount(np.concatenate([self._data.turns[row] for row in rows]), minlength=len(vectors))
+        share = (count / count.sum()).astype(np.float32)
+        mean = share @ vectors
+        return Standardiser.of(mean, np.sqrt(share @ np.square(vectors - mean)))
+
+    def _forward(self, params: Params, constants: Constants, batch: Batch, key: Key) -> Scored:
+        turns = batch.turns._replace(embedding=constants.standardiser(batch.turns.embedding))
+        slots = batch.example.shape[1]
+        scored: Any = self._module.apply({"params": params}, turns, slots, constants.switches.graph, key)
+        return scored
+
+    def _predict(self, params: Params, constants: Constants, batch: Batch) -> Scored:
+        return self._forward(params, constants, batch, None)._replace(edge_weights=None)

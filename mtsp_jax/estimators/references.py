@@ -1,55 +1,87 @@
-"""What a model has to beat: the training mean, the training median, and TF-IDF with ridge regression."""
+"""What a model has to beat: the mean, the median, and TF-IDF with ridge regression."""
 
-import warnings
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse
-from jaxtyping import Float
-from sklearn.feature_extraction.text import HashingVectorizer, TfidfTransformer
+import pandas as pd
+import scipy.sparse as sparse
+from jaxtyping import Float, Int
 
-from mtsp_jax.data.scale import Scale
-from mtsp_jax.estimators.objective import filled_fractions, mean_fractions
+from mtsp_jax.config import Config
+from mtsp_jax.data.corpus import Corpus
 from mtsp_jax.estimators.ridge import ridge_by_person
-from mtsp_jax.model.losses import as_labels
-from psych_core.data.splits import Fold
+from mtsp_jax.estimators.terms import idf_of, term_counts, tfidf
+from mtsp_jax.model.losses import Labels, filled_fractions
+from psych_core.data.splits import Rows, Run
+from psych_core.evaluation.results import Predictions
+from psych_core.runs.fitted import Fitted, as_record
+from psych_core.runs.store import ModelStore
 
-NAMES = ("mean", "median", "tfidf")
-_CHINESE = "\u3400-\u9fff"
-
-
-def term_counts(texts: Sequence[str], features: int = 2**18) -> scipy.sparse.csr_matrix:
-    """Hashed counts of words and word pairs. Each Chinese character counts as a word."""
-    words = rf"[{_CHINESE}]|[^\W{_CHINESE}]+"
-    hasher = HashingVectorizer(
-        token_pattern=words, ngram_range=(1, 2), n_features=features, alternate_sign=False, norm=None, dtype=np.float32
-    )
-    return hasher.transform(texts)
+_BUCKETS = 2**18
+_FEWEST_INTERVIEWS = 2  # That a term must be in.
 
 
-def reference_scores(
-    counts: scipy.sparse.csr_matrix,
-    scores: Float[np.ndarray, "interviews items"],
-    totals: Float[np.ndarray, "interviews"],
-    people: Sequence[str],
-    scale: Scale,
-    fold: Fold,
-) -> dict[str, Float[np.ndarray, "held_out items"]]:
-    """Each reference's item scores for the held-out rows, from the training rows alone."""
-    labels = as_labels(scores, totals, scale)
-    mean = mean_fractions(labels, fold.train)
-    targets = filled_fractions(labels, fold.train)
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # An item that no row has.
-        median = np.nanmedian(np.where(labels.assessed, labels.items, np.nan)[fold.train], axis=0)
-    median = np.where(np.isnan(median), np.median(targets, axis=0), median)
+def median_fractions(labels: Labels, rows: Rows) -> Float[np.ndarray, "items"]:
+    """Each item's median over `rows`. The totals stand in for an item that none of them has."""
+    median = pd.DataFrame(np.where(labels.assessed, labels.items, np.nan)[rows]).median().to_numpy()
+    return np.where(np.isnan(median), np.median(filled_fractions(labels, rows), axis=0), median)
 
-    seen = np.flatnonzero(counts[fold.train].getnnz(axis=0) >= 2)
-    tfidf = np.broadcast_to(mean, (len(fold.held_out), len(mean)))
-    if len(seen):
-        weigher = TfidfTransformer(sublinear_tf=True)
-        train = weigher.fit_transform(counts[fold.train][:, seen])
-        held_out = weigher.transform(counts[fold.held_out][:, seen])
-        coefficients, intercept = ridge_by_person(train, targets, np.asarray(people)[fold.train], scale.span)
-        tfidf = (held_out @ coefficients + intercept).clip(0, 1)
-    fractions = dict(zip(NAMES, np.broadcast_arrays(mean, median, tfidf), strict=True))
-    return {name: scale.low + scale.span * fraction for name, fraction in fractions.items()}
+
+class Constant:
+    """Predicts one statistic of the scores for everybody."""
+
+    def __init__(self, statistic: Callable[[Labels, Rows], Float[np.ndarray, "items"]]) -> None:
+        self._statistic = statistic
+
+    def fit(self, corpus: Corpus, runs: Sequence[Run], store: ModelStore) -> Iterator[tuple[Run, Fitted]]:
+        """Takes the statistic of each fold."""
+        for run in runs:
+            yield run, Fitted({"scores": corpus.scale.scores(self._statistic(corpus.labels, run.fold.train))})
+
+    def predict(self, fitted: Fitted, corpus: Corpus, rows: Rows) -> Predictions:
+        """The same scores for every row."""
+        return corpus.predictions(fitted, rows, np.tile(fitted.model["scores"], (len(rows), 1)))
+
+
+class TfidfModel(NamedTuple):
+    """Predicts each item as a fraction of its range, from the hashed `terms`."""
+
+    terms: Int[np.ndarray, "terms"]
+    idf: Float[np.ndarray, "terms"]
+    weights: Float[np.ndarray, "terms items"]
+    intercept: Float[np.ndarray, "items"]
+
+
+class Tfidf:
+    """Ridge regression on the whole transcript's words and word pairs."""
+
+    def __init__(self, config: Config) -> None:
+        self._counts = functools.lru_cache(maxsize=1)(_interview_counts)
+
+    def fit(self, corpus: Corpus, runs: Sequence[Run], store: ModelStore) -> Iterator[tuple[Run, Fitted]]:
+        """Chooses the penalty by leaving out one person at a time."""
+        for run in runs:
+            rows = run.fold.train
+            counts = self._counts(corpus)[rows]
+            terms = np.flatnonzero(counts.getnnz(axis=0) >= _FEWEST_INTERVIEWS)
+            if not len(terms):  # An empty array cannot be stored. A term that no row has leaves the intercept.
+                terms = counts.getnnz(axis=0).argmin(keepdims=True)
+            idf = idf_of(counts[:, terms])
+            targets = filled_fractions(corpus.labels, rows)
+            people = corpus.examples.people[rows]
+            ridge = ridge_by_person(tfidf(counts[:, terms], idf), targets, people, corpus.scale.span)
+            yield run, Fitted(TfidfModel(terms, idf, ridge.weights.astype(np.float32), ridge.intercept))
+
+    def predict(self, fitted: Fitted, corpus: Corpus, rows: Rows) -> Predictions:
+        """Applies one run's weights."""
+        return corpus.predictions(fitted, rows, self._scores(as_record(TfidfModel, fitted.model), corpus, rows))
+
+    def _scores(self, model: TfidfModel, corpus: Corpus, rows: Rows) -> Float[np.ndarray, "rows items"]:
+        features = tfidf(self._counts(corpus)[rows][:, model.terms], model.idf)
+        return corpus.scale.scores((features @ model.weights + model.intercept).clip(0, 1))
+
+
+def _interview_counts(corpus: Corpus) -> sparse.csr_matrix:
+    return term_counts(["\n".join(turn.text for turn in turns) for turns in corpus.turns], _BUCKETS)

@@ -1,6 +1,6 @@
 """Ridge regression whose penalty is chosen by leaving out one person at a time."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -40,12 +40,20 @@ class KernelRidge:
         return targets - residuals
 
 
+class Ridge(NamedTuple):
+    """A fitted ridge, and each training row's prediction from the other people's rows."""
+
+    weights: Float[np.ndarray, "features targets"]
+    intercept: Float[np.ndarray, "targets"]
+    left_out: Float[np.ndarray, "rows targets"]
+
+
 def ridge_by_person(
     features: Any, targets: Float[np.ndarray, "rows targets"], people: np.ndarray, units: Float[np.ndarray, "targets"]
-) -> tuple[Float[np.ndarray, "features targets"], Float[np.ndarray, "targets"]]:
-    """Coefficients and intercept, at the penalty with the least left-out error in the targets' own `units`."""
+) -> Ridge:
+    """Fits at the penalty with the least left-out error in the targets' own `units`."""
     kernel = features @ features.T
     ridge = KernelRidge((kernel.toarray() if scipy.sparse.issparse(kernel) else kernel).astype(float), people)
     penalty = min(PENALTIES, key=lambda p: np.square((ridge.left_out(targets, p) - targets) * units).mean())
     weights, intercept = ridge.fit(targets, penalty)
-    return features.T @ weights, intercept
+    return Ridge(features.T @ weights, intercept, ridge.left_out(targets, penalty))

@@ -3,19 +3,22 @@
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from mtsp_jax.config import EvidenceConfig, GraphConfig
 from mtsp_jax.model.graph import Edges, TaskGraph
-from mtsp_jax.model.network import PackedTurns
+from mtsp_jax.model.network import PackedTurns, Scored
+from psych_core import initializers
 from psych_core.dropout import Dropout, Key
+from psych_core.layers import dense
 
 _WIDTH = 32
 _DROPOUT = 0.3
 _SHRINKAGE = 0.02  # The attended turns can overfit a small corpus far sooner than the two gains can.
 
 
-class Evidence(nn.Module):
+class Correction(nn.Module):
     """Rescales the start, shares the items' mean among them, and adds what learned attention finds."""
 
     config: EvidenceConfig
@@ -25,33 +28,32 @@ class Evidence(nn.Module):
     def __call__(
         self,
         turns: PackedTurns,
-        queries: Float[Array, "items features"],
+        queries: Float[Array | np.ndarray, "items features"],
         start: Float[Array, "rows slots items"],
         mean: Float[Array, "items"],
         key: Key = None,
-    ) -> tuple[dict[str, Float[Array, "rows slots _"]], dict[str, Array]]:
+    ) -> Scored:
         rows, slots, items = start.shape
-        queries += self.param("query_change", nn.initializers.zeros, queries.shape) * _SHRINKAGE
+        queries = queries + self.param("query_change", initializers.zeros, queries.shape) * _SHRINKAGE
         similarity = jnp.einsum("rtf,kf->rkt", turns.embedding, queries) / self.config.temperature
         member = turns.segment[:, None] == jnp.arange(slots)[None, :, None]
         weights = jax.nn.softmax(jnp.where(member[:, :, None], similarity[:, None], -1e30))
 
-        asked, answered = jnp.split(
-            nn.Dense(2 * _WIDTH, name="values")(turns.embedding * queries.shape[1] ** 0.5), 2, -1
-        )
+        projected = dense(2 * _WIDTH, "values")(turns.embedding * queries.shape[1] ** 0.5)
+        asked, answered = jnp.split(projected, 2, -1)
         continues = jnp.pad(turns.segment[:, 1:] == turns.segment[:, :-1], ((0, 0), (0, 1)))
         values = asked + jnp.roll(answered, -1, 1) * continues[..., None]
         nodes = Dropout(_DROPOUT)(jnp.einsum("rskt,rtd->rskd", weights, values).reshape(-1, items, _WIDTH), key)
 
         deviation = start - mean[None, None]
-        outputs, watched = {}, {}
+        attention = edge_weights = None
         if self.config.graph:
             graph = TaskGraph(GraphConfig(embedding=_WIDTH, width=_WIDTH, layers=1), self.edges, name="graph")
             inputs = jnp.concatenate([nodes, deviation.reshape(-1, items, 1)], -1)
-            nodes, attention, watched["edge_weights"] = graph(inputs, key)
-            outputs["attention"] = attention.reshape(rows, slots, -1)
-        head = self.param("head_change", nn.initializers.zeros, (items, _WIDTH))
-        own, shared = self.param("gain_change", nn.initializers.zeros, (2,))
+            nodes, attention, edge_weights = graph(inputs, key)
+            attention = attention.reshape(rows, slots, -1)
+        head = self.param("head_change", initializers.zeros, (items, _WIDTH))
+        own, shared = self.param("gain_change", initializers.zeros, (2,))
         change = own * deviation + shared * deviation.mean(-1, keepdims=True)
         change += _SHRINKAGE * (nodes * head[None]).sum(-1).reshape(start.shape)
-        return outputs | {"fraction": start + change, "features": deviation + change}, watched
+        return Scored(start + change, deviation + change, attention, edge_weights)

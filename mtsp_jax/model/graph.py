@@ -11,8 +11,9 @@ from jaxtyping import Array, Float
 
 from mtsp_jax.config import GraphConfig
 from mtsp_jax.data.scale import Scale
+from psych_core import initializers
 from psych_core.dropout import Dropout, Key
-from psych_core.layers import layer_norm
+from psych_core.layers import dense, layer_norm
 
 SELF, INTRA, INTER = range(3)
 _LEAKY_SLOPE = 0.2
@@ -38,7 +39,9 @@ def task_edges(scale: Scale) -> Edges:
     kinds = {(item, item): SELF for item in range(len(scale.items))}
     for (first, second), kind in pairs.items():
         kinds[first, second] = kinds[second, first] = kind
-    return Edges(*zip(*((*pair, kind) for pair, kind in sorted(kinds.items())), strict=True))
+    ordered = sorted(kinds)
+    senders, receivers = zip(*ordered, strict=True)
+    return Edges(senders, receivers, tuple(kinds[edge] for edge in ordered))
 
 
 class GraphLayer(nn.Module):
@@ -52,9 +55,9 @@ class GraphLayer(nn.Module):
     ) -> tuple[Float[Array, "items batch width"], Float[Array, "edges batch"]]:
         nodes: Float[Array, "items batch width"] = jnp.asarray(graph.nodes)
         heads, depth = self.config.heads, self.config.width // self.config.heads
-        project = nn.Dense(self.config.width, use_bias=False, name="project")
-        to_sender = self.param("sender_kernel", nn.initializers.lecun_normal(), (depth, heads)).T[None, None]
-        to_receiver = self.param("receiver_kernel", nn.initializers.lecun_normal(), (depth, heads)).T[None, None]
+        project = dense(self.config.width, "project", bias=None)
+        to_sender = self.param("sender_kernel", initializers.fan_in(), (depth, heads)).T[None, None]
+        to_receiver = self.param("receiver_kernel", initializers.fan_in(), (depth, heads)).T[None, None]
 
         def query(nodes: Array) -> Float[Array, "items batch heads depth"]:
             return project(nodes).reshape(*nodes.shape[:2], heads, depth)
@@ -85,13 +88,13 @@ class TaskGraph(nn.Module):
         self, summary: Float[Array, "batch #items summary"], key: Key
     ) -> tuple[Float[Array, "batch items width"], Float[Array, "batch edges"], Float[Array, "2"]]:
         config, items = self.config, self.edges.items
-        embedding = self.param("embedding", nn.initializers.normal(1.0), (items, config.embedding))
-        nodes = nn.Dense(config.width, name="from_items")(embedding)[:, None]
-        nodes += nn.Dense(config.width, name="from_summary")(summary).swapaxes(0, 1)
+        embedding = self.param("embedding", initializers.normal, (items, config.embedding))
+        nodes = dense(config.width, "from_items")(embedding)[:, None]
+        nodes += dense(config.width, "from_summary")(summary).swapaxes(0, 1)
 
         # Learned as a change to their logarithm, so that the two weights stay positive.
         start = np.log([config.intra_weight, config.inter_weight]).astype(np.float32)
-        log_weights = start + self.param("log_weight_change", nn.initializers.zeros, (2,))
+        log_weights = start + self.param("log_weight_change", initializers.zeros, (2,))
         graph = jraph.GraphsTuple(
             nodes=nodes,
             edges=jnp.pad(log_weights, (1, 0))[np.array(self.edges.kinds)],

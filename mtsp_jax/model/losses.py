@@ -8,6 +8,7 @@ import pandas as pd
 from jaxtyping import Array, Bool, Float
 
 from mtsp_jax.data.scale import Scale
+from psych_core.data.splits import Rows
 
 
 class Labels(NamedTuple):
@@ -36,6 +37,21 @@ def as_labels(
         np.nan_to_num((totals - counted @ scale.low) / scale.span.sum()).astype(np.float32),
         (counted * scale.span / scale.span.sum()).astype(np.float32),
     )
+
+
+def mean_fractions(labels: Labels, rows: Rows, by_item: bool = True) -> Float[np.ndarray, "items"]:
+    """Each item's mean over `rows`. The totals stand in for an item that none of them has."""
+    items, assessed, total, total_weights = (np.asarray(column)[rows] for column in labels)
+    count = assessed.sum(0) * by_item
+    return np.where(count, items.sum(0) / np.maximum(count, 1), total.sum() / total_weights.sum())
+
+
+def filled_fractions(labels: Labels, rows: Rows) -> Float[np.ndarray, "rows items"]:
+    """Targets for a closed-form fit. A missing item gets its mean, moved by as much as the row's total is."""
+    items, assessed, total, total_weights = (np.asarray(column)[rows] for column in labels)
+    mean = mean_fractions(labels, rows)
+    shift = (total - total_weights @ mean) / total_weights.sum(1)
+    return np.where(assessed, items, mean + shift[:, None])
 
 
 def pair_weights(scores: Float[np.ndarray, "interviews items"], scale: Scale) -> Float[np.ndarray, "items items"]:

@@ -1,17 +1,20 @@
 """MTSP: a Transformer over the turns, the task graph, and a head for each item (sections 3.2.3 to 3.2.5)."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from mtsp_jax.config import GraphConfig, ModelConfig
 from mtsp_jax.model.graph import Edges, TaskGraph
+from psych_core import initializers
 from psych_core.dropout import Key
 from psych_core.layers import TransformerLayer, dense, segment_mean, sinusoids
+
+_HEAD_START = 0.1  # Small head weights start every prediction near its bias.
 
 
 class PackedTurns(NamedTuple):
@@ -20,6 +23,21 @@ class PackedTurns(NamedTuple):
     embedding: Float[Array, "rows turns features"]
     position: Int[Array, "rows turns"]
     segment: Int[Array, "rows turns"]
+
+    @classmethod
+    def padded(cls, embedding: Float[Any, "rows turns features"], mask: Bool[Any, "rows turns"]) -> "PackedTurns":
+        """One interview to a row, whose turns come first and are true in `mask`."""
+        position = jnp.broadcast_to(jnp.arange(mask.shape[1]), mask.shape)
+        return cls(jnp.asarray(embedding), position, jnp.where(mask, 0, -1))
+
+
+class Scored(NamedTuple):
+    """What a network makes of each interview. Without a task graph there is no attention and no edge weight."""
+
+    fraction: Float[Any, "*interviews items"]  # Of each item's range.
+    features: Float[Any, "*interviews features"]
+    attention: Float[Any, "*interviews edges"] | None = None
+    edge_weights: Float[Any, "2"] | None = None
 
 
 class DialogueEncoder(nn.Module):
@@ -32,7 +50,7 @@ class DialogueEncoder(nn.Module):
     def __call__(self, turns: PackedTurns, slots: int, key: Key) -> Float[Array, "rows slots width"]:
         config = self.config
         positions = jnp.asarray(sinusoids(turns.position.shape[1], config.width), self.dtype)
-        x = dense(config.width, self.dtype, "project")(turns.embedding) + positions[turns.position]
+        x = dense(config.width, "project", self.dtype)(turns.embedding) + positions[turns.position]
         same_interview = turns.segment[:, :, None] == turns.segment[:, None, :]
         for index in range(config.layers):
             layer = TransformerLayer(
@@ -49,21 +67,29 @@ class Fusion(nn.Module):
 
     @nn.compact
     def __call__(
-        self, summary: Float[Array, "batch 1 width"], nodes: Float[Array, "batch items nodes"], graph: Float[Array, ""]
+        self,
+        summary: Float[Array, "batch 1 width"],
+        nodes: Float[Array, "batch items nodes"],
+        graph: Float[Array, ""] | float,
     ) -> Float[Array, "batch items features"]:
         width = summary.shape[-1]
-        task = nn.Dense(width, name="project")(nodes)
+        task = dense(width, "project")(nodes)
         if self.kind == "concat":
             return jnp.concatenate([jnp.broadcast_to(summary, task.shape), graph * task], -1)
         if self.kind == "add":
             return summary + graph * task
-        from_summary = nn.Dense(width, name="gate_summary")(summary)
-        gate = jax.nn.sigmoid(from_summary + nn.Dense(width, use_bias=False, name="gate_task")(task))
+        from_summary = dense(width, "gate_summary")(summary)
+        gate = jax.nn.sigmoid(from_summary + dense(width, "gate_task", bias=None)(task))
         return summary + graph * gate * (task - summary)
 
 
 class Mtsp(nn.Module):
-    """Predicts each item as a fraction of its range."""
+    """Predicts each item as a fraction of its range.
+
+    model = Mtsp(ModelConfig(), GraphConfig(), task_edges(load_scale("phq8")))
+    turns = PackedTurns.padded(embeddings, mask)
+    model.apply(model.init(jax.random.key(0), turns), turns).fraction
+    """
 
     config: ModelConfig
     graph_config: GraphConfig
@@ -72,18 +98,20 @@ class Mtsp(nn.Module):
 
     @nn.compact
     def __call__(
-        self, turns: PackedTurns, slots: int, graph: Float[Array, ""], key: Key = None
-    ) -> tuple[dict[str, Float[Array, "rows slots _"]], dict[str, Array]]:
+        self, turns: PackedTurns, slots: int = 1, graph: Float[Array, ""] | float = 1.0, key: Key = None
+    ) -> Scored:
+        """`slots` is the most interviews in a row. A `graph` of 0 switches the task graph off."""
         pooled = DialogueEncoder(self.config, self.dtype, name="dialogue")(turns, slots, key)
         summary = pooled.reshape(-1, 1, self.config.width)
         nodes, attention, edge_weights = TaskGraph(self.graph_config, self.edges, name="graph")(summary, key)
         features = Fusion(self.config.fusion, name="fusion")(summary, nodes, graph)
 
         items, width = features.shape[1:]
-        kernel = self.param("head_kernel", nn.initializers.lecun_normal(), (width, items))
-        bias = self.param("head_bias", nn.initializers.zeros, (items,))
+        kernel = self.param("head_kernel", initializers.fan_in(_HEAD_START), (width, items))
+        bias = self.param("head_bias", initializers.zeros, (items,))
         fraction = jax.nn.sigmoid((features * kernel.T[None]).sum(-1) + bias[None])
-        outputs = {"fraction": fraction, "features": features.mean(1), "attention": attention}
-        return {name: value.reshape(-1, slots, value.shape[-1]) for name, value in outputs.items()}, {
-            "edge_weights": edge_weights
-        }
+
+        def by_slot(values: Array) -> Array:
+            return values.reshape(-1, slots, values.shape[-1])
+
+        return Scored(by_slot(fraction), by_slot(features.mean(1)), by_slot(attention), edge_weights)

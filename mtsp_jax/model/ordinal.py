@@ -5,6 +5,7 @@ one shared quantile, chosen so that they add up to that total, serves both.
 """
 
 from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,32 +17,38 @@ _MOST_STEPS = 10
 _SOFTNESS = 0.25
 
 
-def steps_of(
-    fractions: Float[np.ndarray, "rows items"], span: Float[np.ndarray, "items"]
-) -> dict[str, Float[np.ndarray, "items steps"]]:
+class OrdinalSteps(NamedTuple):
     """Each item's steps up its range: their heights, and the log-odds that a training row reaches each."""
+
+    height: Float[Any, "items steps"]
+    log_odds: Float[Any, "items steps"]
+
+
+def steps_of(fractions: Float[np.ndarray, "rows items"], span: Float[np.ndarray, "items"]) -> OrdinalSteps:
+    """The steps of the training rows' scores."""
     count = np.where(span % 1 == 0, np.minimum(span, _MOST_STEPS), _MOST_STEPS)[:, None]
     step = np.arange(count.max())
     reached = (fractions[:, :, None] > (step + 0.5) / count).sum(0)
     log_odds = scipy.special.logit((reached + 0.5) / (len(fractions) + 1))
-    return {"height": ((step < count) / count).astype(np.float32), "log_odds": log_odds.astype(np.float32)}
+    return OrdinalSteps(((step < count) / count).astype(np.float32), log_odds.astype(np.float32))
 
 
 def towards_medians(
-    expected: Float[Array, "rows items"], steps: dict[str, Float[Array, "items steps"]], span: Float[Array, "items"]
+    expected: Float[Array, "rows items"], steps: OrdinalSteps, span: Float[Any, "items"]
 ) -> Float[Array, "rows items"]:
     """Under proportional odds, each item's distribution is the training one shifted to have the expected mean."""
 
     def fraction(log_odds: Float[Array, "rows items steps"]) -> Float[Array, "rows items"]:
-        return (jax.nn.sigmoid(log_odds) * steps["height"][None]).sum(-1)
+        return (jax.nn.sigmoid(log_odds) * steps.height[None]).sum(-1)
 
     def at_quantile(shift: Float[Array, "rows"]) -> Float[Array, "rows items"]:
         return fraction((log_odds + shift[:, None, None]) / _SOFTNESS)
 
     expected = expected.clip(0.01, 0.99)
-    shift = _solve(lambda shift: fraction(steps["log_odds"][None] + shift[..., None]), expected)
-    log_odds = steps["log_odds"][None] + shift[..., None]
-    return at_quantile(_solve(lambda shift: (at_quantile(shift) * span[None]).sum(1), (expected * span[None]).sum(1)))
+    shift = _solve(lambda shift: fraction(steps.log_odds[None] + shift[..., None]), expected)
+    log_odds = steps.log_odds[None] + shift[..., None]
+    total = (expected * span[None]).sum(1)
+    return at_quantile(_solve(lambda shift: (at_quantile(shift) * span[None]).sum(1), total))
 
 
 def _solve(rising: Callable[[Array], Array], target: Float[Array, "*shape"]) -> Float[Array, "*shape"]:

@@ -1,14 +1,39 @@
 """Task-level self-paced learning (MTSP, section 3.3.3)."""
 
+from typing import Any, NamedTuple
+
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int
 
-from mtsp_jax.config import LossConfig
+
+class PaceSchedule(NamedTuple):
+    """Lambda grows linearly from `first`, and reaches `last` after `epochs`."""
+
+    first: Float[Any, ""]
+    last: Float[Any, ""]
+    epochs: Float[Any, ""]
+
+    def at(self, epoch: Int[Array, ""] | int) -> Float[Any, ""]:
+        """The pace in an epoch, counted from 0."""
+        return self.first + epoch / self.epochs * (self.last - self.first)
 
 
-def pace_at(epoch: Int[Array, ""], epochs: int, config: LossConfig) -> Float[Array, ""]:
-    """Lambda, which grows linearly over the epochs."""
-    return config.first_pace + epoch / epochs * (config.last_pace - config.first_pace)
+class Pacing(NamedTuple):
+    """A run's state: this epoch's item weights and pace, and the sums that decide the next epoch's weights."""
+
+    weights: Float[Any, "items"]
+    pace: Float[Any, ""]
+    schedule: PaceSchedule
+    errors: Float[Any, "items"]
+    counts: Float[Any, "items"]
+
+    @classmethod
+    def start(cls, items: int, first: float, last: float, epochs: int) -> "Pacing":
+        """The first epoch weights all items alike."""
+        zeros = np.zeros(items, np.float32)
+        schedule = PaceSchedule(np.float32(first), np.float32(last), np.float32(epochs))
+        return cls(zeros + 1, schedule.first, schedule, zeros, zeros)
 
 
 def self_paced_weights(item_loss: Float[Array, "items"], pace: Float[Array, ""]) -> Float[Array, "items"]:

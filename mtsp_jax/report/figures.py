@@ -12,15 +12,18 @@ from mtsp_jax.model.graph import Edges
 from psych_core.evaluation.results import Predictions
 from psych_core.report import charts
 from psych_core.report.page import Figure
-from psych_core.training.method import Trained
+from psych_core.runs.fitted import Fitted
 
 _MOST_VIOLINS = 16
 
 
-def predicted_against_true(block: Predictions, variant: str) -> Figure:
+def predicted_against_true(predictions: Predictions, variant: str) -> Figure:
     """Totals."""
     figure, (axes,) = charts.panels(1, height=3.8)
-    truth, predicted = (block.truth[: 4 * charts.MOST_POINTS, -1], block.prediction[: 4 * charts.MOST_POINTS, -1])
+    truth, predicted = (
+        predictions.truth[: 4 * charts.MOST_POINTS, -1],
+        predictions.prediction[: 4 * charts.MOST_POINTS, -1],
+    )
     axes.scatter(truth, predicted, 14, alpha=0.5, linewidths=0)
     ends = [np.nanmin([truth, predicted]), np.nanmax([truth, predicted])]
     axes.plot(ends, ends, color="grey", linewidth=1)
@@ -54,17 +57,17 @@ def equal_totals(truth: pd.DataFrame, scale: Scale) -> list[Figure]:
     ]
 
 
-def by_severity(block: Predictions, scale: Scale, variant: str) -> Figure:
+def by_severity(predictions: Predictions, scale: Scale, variant: str) -> Figure:
     """Figure 5. A scale without bands is cut at the thirds of its true totals."""
-    totals = block.truth[:, -1]
+    totals = predictions.truth[:, -1]
     starts = [band.min for band in scale.bands] or np.unique(np.nanquantile(totals, [0, 1 / 3, 2 / 3], method="higher"))
     group = np.searchsorted(starts, totals, side="right") - 1
     figure, axes = charts.panels(min(len(scale.items), _MOST_VIOLINS), columns=4, height=1.9, width=2.3)
     for item, panel in enumerate(axes):
         for place in range(len(starts)):
-            rows = (group == place) & np.isfinite(block.truth[:, item])
+            rows = (group == place) & np.isfinite(predictions.truth[:, item])
             for values, side, colour in zip(
-                (block.truth, block.prediction), ("low", "high"), charts.COLOURS, strict=False
+                (predictions.truth, predictions.prediction), ("low", "high"), charts.COLOURS, strict=False
             ):
                 chosen = values[rows, item][: charts.MOST_POINTS]
                 if len(chosen) > 1 and np.ptp(chosen) > 1e-6:
@@ -105,25 +108,27 @@ def embeddings(
     return Figure("figure6", caption, figure)
 
 
-def self_pacing(trained: Trained, names: Sequence[str], variant: str) -> Figure:
+def self_pacing(fitted: Fitted, names: Sequence[str], variant: str) -> Figure:
     """The weights and the pace that each epoch trained with."""
     figure, (weights, pace) = charts.panels(2, height=3.3, width=4.5)
-    epochs = np.arange(1, len(trained.history) + 1)
-    weights.plot(epochs, [logs["item_weights"] for logs in trained.history], label=list(names))
-    pace.plot(epochs, [logs["pace"] for logs in trained.history])
+    epochs = np.arange(1, len(fitted.history) + 1)
+    weights.plot(epochs, [logs["item_weights"] for logs in fitted.history], label=list(names))
+    pace.plot(epochs, [logs["pace"] for logs in fitted.history])
     weights.set(xlabel="epoch", ylabel="item weight")
     pace.set(xlabel="epoch", ylabel="pace")
     figure.legend(loc="outside right upper", fontsize="small")
     return Figure("self_pacing", f"Self-paced weights and pace in one run of {variant}.", figure)
 
 
-def learned_graph(trained: Trained, edges: Edges, names: Sequence[str], variant: str) -> Figure:
+def learned_graph(
+    fitted: Fitted, by_edge: Float[np.ndarray, "rows edges"], edges: Edges, names: Sequence[str], variant: str
+) -> Figure:
     """The last GAT layer's attention."""
     figure, (axes,) = charts.panels(1, height=4.6, width=6)
     attention = np.full((len(names), len(names)), np.nan)
-    attention[edges.receivers, edges.senders] = trained.outputs["attention"].mean(0)
+    attention[edges.receivers, edges.senders] = by_edge.mean(0)
     figure.colorbar(charts.heat_map(axes, attention, names), label="attention")
-    intra, inter = trained.history[trained.best_epoch]["edge_weights"]
+    intra, inter = fitted.history[fitted.best_epoch]["edge_weights"]
     caption = (
         f"The learned graph in one run of {variant}: each row's attention to each column; white is no edge. "
         f"The edge weight is {intra:.3f} within clusters and {inter:.3f} between them."

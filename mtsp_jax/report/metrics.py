@@ -4,7 +4,6 @@ import numpy as np
 from jaxtyping import Float
 
 from mtsp_jax.data.scale import TOTAL, Scale
-from mtsp_jax.estimators import references
 from mtsp_jax.model.losses import items_in_total
 from psych_core.evaluation.results import Predictions, ratio
 
@@ -24,7 +23,6 @@ def as_predictions(
 class ItemScorer:
     """Errors of the total and of the items, over the assessed ones. The total is the last target."""
 
-    references: tuple[str, ...] = references.NAMES
     higher_is_better = False
 
     def __init__(self) -> None:
@@ -36,10 +34,10 @@ class ItemScorer:
             "item_accuracy": "item accuracy",
         }
 
-    def statistics(self, block: Predictions, dev: Predictions | None) -> Float[np.ndarray, "examples statistics"]:
+    def statistics(self, predictions: Predictions, dev: Predictions | None) -> Float[np.ndarray, "examples statistics"]:
         """For each target: whether it is known, its absolute and squared error, and whether it rounds to the truth."""
-        error = block.prediction - block.truth
-        exact = np.floor(block.prediction + 0.5) == block.truth
+        error = predictions.prediction - predictions.truth
+        exact = np.floor(predictions.prediction + 0.5) == predictions.truth
         return np.nan_to_num(np.hstack([np.isfinite(error), np.abs(error), error**2, exact]))
 
     def metrics(self, sums: Float[np.ndarray, "... statistics"], targets: tuple[str, ...]) -> dict[str, np.ndarray]:

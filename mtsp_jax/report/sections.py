@@ -7,11 +7,15 @@ import numpy as np
 from sklearn.linear_model import Ridge
 
 from mtsp_jax.data.scale import TOTAL, Scale
+from mtsp_jax.estimators.diagnostics import Diagnostics
+from mtsp_jax.estimators.paper import FIGURE_6
 from mtsp_jax.model.graph import task_edges
 from mtsp_jax.report import figures, tables
 from psych_core.report import charts, sections
 from psych_core.report.page import Element, Figure, Section
+from psych_core.runs.fitted import as_record
 from psych_core.runs.folder import RunFolder
+from psych_core.runs.sweeps import split_name
 
 _MOST_SERIES = 8
 
@@ -30,10 +34,12 @@ def report_sections(folder: RunFolder, scale: Scale, compare: Sequence[str | Pat
         yield Section("Uncertainty", [tables.coverage(results, scale, level)])
 
     variant = sections.main_variant(folder)
-    block = results.pooled(variant, results.split)
+    predictions = results.pooled(variant, results.split)
     totals = tables.dev_and_test(sections.summaries(folder, "dev"), sections.summaries(folder, "test"))
-    yield Section("Totals", [totals, figures.predicted_against_true(block, variant), *tables.screening(results, scale)])
-    if np.isfinite(block.truth[:, :-1]).any():
+    yield Section(
+        "Totals", [totals, figures.predicted_against_true(predictions, variant), *tables.screening(results, scale)]
+    )
+    if np.isfinite(predictions.truth[:, :-1]).any():
         shown = (
             found
             if len(found) <= _MOST_SERIES
@@ -41,7 +47,7 @@ def report_sections(folder: RunFolder, scale: Scale, compare: Sequence[str | Pat
         )
         errors = {name: [summary[f"mae/{item}"]["mean"] for item in scale.names] for name, summary in shown.items()}
         bars = Figure("figure4", "Figure 4. MAE for each item.", charts.grouped_bars(scale.names, errors, "MAE"))
-        yield Section("Items", [tables.by_item(shown, scale), bars, figures.by_severity(block, scale, variant)])
+        yield Section("Items", [tables.by_item(shown, scale), bars, figures.by_severity(predictions, scale, variant)])
     yield sections.subgroups(folder, _total_from_confounds, [TOTAL])
     yield Section("Inside the model", list(_inside(folder, scale, variant)))
     yield Section(
@@ -52,20 +58,24 @@ def report_sections(folder: RunFolder, scale: Scale, compare: Sequence[str | Pat
 
 
 def _inside(folder: RunFolder, scale: Scale, variant: str) -> Iterator[Element]:
-    runs = folder._results.by_variant[variant]
-    run, splits = next(iter(runs.items()))
-    trained = folder._model(variant, run)
-    histories = [folder._history(variant, run) for run in runs]
-    yield sections.learning_curves(
-        histories, "learning_curves", f"Learning curves of {variant}'s runs.", "dev total MAE"
-    )
-    if trained.constants["self_paced"]:
-        yield figures.self_pacing(trained, scale.names, variant)
-    if trained.constants["graph"]:
-        yield figures.learned_graph(trained, task_edges(scale), scale.names, variant)
-    contrast = [name for name in ("total", "subscore") if run in folder._results.by_variant.get(name, ())]
-    features = {name: folder._model(name, run).outputs["features"] for name in dict.fromkeys([*contrast, variant])}
-    yield figures.embeddings(features, np.concatenate([block.truth for block in splits.values()]))
+    """What the first run's diagnostics show, for a model that has any."""
+    run, splits = next(iter(folder._results.by_variant[variant].items()))
+    fitted = folder._model(variant, run)
+    diagnostics = as_record(Diagnostics, fitted.diagnostics)
+    if fitted.history:
+        histories = [model.history for model in folder._models(variant)]
+        yield sections.learning_curves(histories, f"Learning curves of {variant}'s runs.", "dev total MAE")
+    if diagnostics.self_paced:
+        yield figures.self_pacing(fitted, scale.names, variant)
+    if diagnostics.attention is not None:
+        yield figures.learned_graph(fitted, diagnostics.attention, task_edges(scale), scale.names, variant)
+    if diagnostics.features is not None:
+        features = {}
+        for name in (contrasted + split_name(variant)[1] for contrasted in FIGURE_6):
+            if run in folder._results.by_variant.get(name, ()):
+                features[name] = folder._model(name, run).diagnostics["features"]
+        truth = np.concatenate([rows.truth for rows in splits.values()])
+        yield figures.embeddings({variant: diagnostics.features} | features, truth)
 
 
 def _total_from_confounds(features: np.ndarray, totals: np.ndarray, held_out: np.ndarray) -> np.ndarray:

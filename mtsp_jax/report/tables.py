@@ -1,7 +1,5 @@
 """The tables of MTSP's report."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_auc_score
@@ -10,9 +8,9 @@ from mtsp_jax.data.scale import Scale
 from mtsp_jax.report.uncertainty import half_widths, intervals
 from psych_core.evaluation.results import Results
 from psych_core.report.page import Table
+from psych_core.report.sections import Summaries
 from psych_core.runs.folder import mean_and_sd
 
-Summaries = dict[str, dict[str, Any]]
 # Test MAE and RMSE of the total in the paper's Table 2.
 _TABLE_2 = {
     "E-DAIC": [(4.02, 4.76), (3.93, 4.91), (3.76, 4.82), (3.58, 4.55), (3.48, 4.57)],
@@ -82,18 +80,10 @@ def screening(results: Results, scale: Scale) -> list[Table]:
         return []
     rows = []
     for variant in results.by_variant:
-        for (seed, _), block in results.runs(variant, results.split):
-            known = np.isfinite(block.truth[:, -1])
-            rows.append(
-                pd.DataFrame(
-                    {
-                        "variant": variant,
-                        "seed": seed,
-                        "truth": block.truth[known, -1],
-                        "score": block.prediction[known, -1],
-                    }
-                )
-            )
+        for (seed, _), predictions in results.runs(variant, results.split):
+            known = np.isfinite(predictions.truth[:, -1])
+            totals = pd.DataFrame({"truth": predictions.truth[known, -1], "score": predictions.prediction[known, -1]})
+            rows.append(totals.assign(variant=variant, seed=seed))
 
     def figures(totals: pd.DataFrame) -> pd.Series:
         ill, flagged = totals.truth >= scale.cutoff, np.floor(totals.score + 0.5) >= scale.cutoff
@@ -107,14 +97,9 @@ def screening(results: Results, scale: Scale) -> list[Table]:
             }
         )
 
-    frame = (
-        pd.concat(rows).groupby(["variant", "seed"], sort=False).apply(figures).groupby("variant", sort=False).mean()
-    )
-    return [
-        Table(
-            "screening", f"Screening for a total of {scale.cutoff:g} or more, averaged over seeds.", frame.reset_index()
-        )
-    ]
+    by_seed = pd.concat(rows).groupby(["variant", "seed"], sort=False).apply(figures)
+    frame = by_seed.groupby("variant", sort=False).mean().reset_index()
+    return [Table("screening", f"Screening for a total of {scale.cutoff:g} or more, averaged over seeds.", frame)]
 
 
 def coverage(results: Results, scale: Scale, level: float) -> Table:
@@ -123,10 +108,14 @@ def coverage(results: Results, scale: Scale, level: float) -> Table:
     for variant, runs in results.by_variant.items():
         covered, widths = [], []
         for splits in runs.values():
-            block, half = splits[results.split], half_widths([splits["calibration"]], level)
-            low, high = intervals(block.prediction, half, scale)
+            predictions, half = splits[results.split], half_widths([splits["calibration"]], level)
+            low, high = intervals(predictions.prediction, half, scale)
             covered.append(
-                np.where(np.isnan(block.truth), np.nan, np.abs(block.prediction - block.truth) <= half + 1e-6)
+                np.where(
+                    np.isnan(predictions.truth),
+                    np.nan,
+                    np.abs(predictions.prediction - predictions.truth) <= half + 1e-6,
+                )
             )
             widths.append(high - low)
         hit, width = pd.DataFrame(np.concatenate(covered)), np.concatenate(widths)

@@ -12,7 +12,7 @@ from psych_core.evaluation.results import Predictions
 
 def half_widths(calibration: Iterable[Predictions], level: float) -> Float[np.ndarray, "targets"]:
     """For each target, the error that a share `level` of new people stay within, averaged over the runs."""
-    errors = (np.abs(block.prediction - block.truth) for block in calibration)
+    errors = (np.abs(predictions.prediction - predictions.truth) for predictions in calibration)
     return np.mean([[threshold(column, level) for column in one.T] for one in errors], 0)
 
 

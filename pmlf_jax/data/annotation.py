@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from pmlf_jax.config import Config
-from pmlf_jax.data.corpus import index_corpus, load_corpus
 from pmlf_jax.data.features.descriptions import names_a_diagnosis
 from pmlf_jax.data.manifest import open_manifest
+from pmlf_jax.data.sources import load_corpus
 from psych_core.data.cells import id_key, is_empty, plain
 from psych_core.data.examples import DEMO
 from psych_core.data.files import beside, existing
@@ -52,10 +52,8 @@ def transcribe(config: Config, model: str, language: str, folder: Path) -> tuple
 
 def diagnose(config: Config, endpoint: Endpoint, frames: int) -> tuple[pd.DataFrame, Answers]:
     """Predictions of 0 or 1 from each example's words and, with `frames`, that many frames of each of its videos."""
-    corpus, fill = (
-        load_corpus(index_corpus(config.data.path, config.data), config.data),
-        prompt(_PROMPTS, endpoint, "diagnose"),
-    )
+    corpus = load_corpus(config.data.path, config.data)
+    fill = prompt(_PROMPTS, endpoint, "diagnose")
     classes, videos = corpus.classes, defaultdict(list)
     if frames:
         table = _manifest(config)
@@ -72,13 +70,13 @@ def diagnose(config: Config, endpoint: Endpoint, frames: int) -> tuple[pd.DataFr
     require(requests, "diagnose needs text as words, or --frames and a video column.")
     answers = ask(endpoint, requests, functools.partial(_group, classes))
     answers.failures.update({row: "without words" for row in range(len(corpus.labels)) if row not in requests})
-    rows, labels = list(answers.values), np.where(corpus.labels.any(1, keepdims=True), corpus.labels, np.nan)
-    block = Predictions(
-        np.array(corpus.examples.ids)[rows], classes, labels[rows], np.eye(len(classes))[list(answers.values.values())]
-    )
-    return block.long().assign(
-        variant="zero_shot", **{"synthetic": True} if corpus.examples.source == DEMO else {}
-    ), answers
+    rows = list(answers.values)
+    truth = corpus.truth()
+    chosen = np.eye(len(classes))[list(answers.values.values())]
+    predictions = Predictions(truth.ids[rows], classes, truth.truth[rows], chosen).long().assign(variant="zero_shot")
+    if corpus.examples.source == DEMO:
+        predictions["synthetic"] = True
+    return predictions, answers
 
 
 def _manifest(config: Config) -> Table:

@@ -1,39 +1,61 @@
-"""A prepared corpus, opened: labels and statistics in memory, and frames read from disk on demand."""
+"""Clips with their labels: what every PMLF estimator is given. Frames are read from disk on demand."""
 
 import dataclasses
-import functools
-import sys
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
 
-from pmlf_jax.config import ClipDataConfig
-from pmlf_jax.data import edaic, mmh
-from pmlf_jax.data.demo import demo_index
-from pmlf_jax.data.entries import Index
-from pmlf_jax.data.features.audio import FRAMES_PER_SECOND
-from pmlf_jax.data.manifest import read_manifest
-from pmlf_jax.data.paradigm import MMH_CLASSES, MMH_TASKS, MODALITIES, in_order
-from pmlf_jax.data.prepared import frames_of, open_clips
+from pmlf_jax.config import Config
+from pmlf_jax.data.paradigm import MODALITIES
 from pmlf_jax.data.recordings import Moments, Recordings
-from psych_core.data import daic
+from psych_core.data.cells import plain
 from psych_core.data.examples import Examples
-from psych_core.data.files import existing
 from psych_core.data.sentences import sentences
-from psych_core.errors import InputError, require
+from psych_core.data.splits import Rows
+from psych_core.encoders.featurizer import Featurizer
+from psych_core.encoders.text import TextEncoder
+from psych_core.errors import require
+from psych_core.evaluation.results import Predictions
+from psych_core.runs.fitted import Fitted
 
-Encoder = Callable[[Sequence[str]], Float[np.ndarray, "texts features"]]
+_FEWEST_PEOPLE = 3  # One each for training, dev and test.
+_STAGE_1 = {
+    "given": "Stage 1 aligns faces with the corpus's descriptions.",
+    "templates": "Stage 1 aligns faces with templates from their action units, since the corpus has no descriptions.",
+    "none": "Stage 1 is skipped: the corpus has neither descriptions of faces nor named action units.",
+}
 
 
 @dataclass(frozen=True)
-class Corpus:
-    """`recordings` lacks the text that is still `words`; `embedded` adds it."""
+class Facts:
+    """What a run folder keeps of its corpus: what an input must be like, and how the outputs are to be read."""
 
+    classes: tuple[str, ...]
+    tasks: tuple[str, ...]
+    modalities: tuple[str, ...]
+    widths: dict[str, int]  # Of the modalities that come as frames, and not as words.
+    face_names: tuple[str, ...]
+    descriptions: str
+    comorbid: bool
+    multi_label: bool
+
+    @classmethod
+    def from_json(cls, content: dict[str, Any]) -> "Facts":
+        """From `manifest.json`."""
+        fields: Any = {name: tuple(value) if isinstance(value, list) else value for name, value in content.items()}
+        return cls(**fields)
+
+
+@dataclass(frozen=True, eq=False)
+class Corpus:
+    """`recordings` lacks the text that is still `words`; `features` adds it."""
+
+    name: str  # For messages.
     examples: Examples
     classes: tuple[str, ...]
     labels: Bool[np.ndarray, "examples classes"]
@@ -44,95 +66,106 @@ class Corpus:
     words: Sequence[str]
     descriptions: Sequence[str]
     description_kind: str  # given, templates or none.
+    multi_label: bool = False  # Whether each class gets a probability of its own.
+    whole: "Corpus | None" = None  # The corpus before the config's `classes` were chosen from it.
+    _embedded: dict[Any, Recordings] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def modalities(self) -> tuple[str, ...]:
         """The modalities that any clip has."""
-        return tuple(
-            name for name in MODALITIES if name in self.recordings.moments or (name == "text" and any(self.words))
-        )
+        present = {*self.recordings.moments, "text" if any(self.words) else ""}
+        return tuple(name for name in MODALITIES if name in present)
 
-    def embedded(self, encoder: Callable[[], Encoder]) -> Recordings:
-        """The recordings with each clip's words as a sequence of sentence embeddings."""
+    @property
+    def usable(self) -> Bool[np.ndarray, "examples"]:
+        """The examples of the chosen classes, and those without a label."""
+        return np.asarray(self.labels.any(1) | ~(self.whole or self).labels.any(1))
+
+    def of_classes(self, names: Sequence[str], multi_label: bool) -> "Corpus":
+        """The corpus with only those classes, or all if none is named. `multi_label` applies if anyone has several."""
+        keys = [plain(name) for name in self.classes]
+        for name in names:
+            require(plain(name) in keys, f"classes: no class is named {name}. There are {', '.join(self.classes)}.")
+        wanted = np.array([not names or key in map(plain, names) for key in keys], bool)
+        classes = tuple(np.array(self.classes)[wanted].tolist())
+        labels = self.labels[:, wanted]
+        multi_label = multi_label and bool((labels.sum(1) > 1).any())
+        return dataclasses.replace(self, classes=classes, labels=labels, multi_label=multi_label, whole=self)
+
+    def features(self, config: Config) -> Recordings:
+        """The recordings, with each clip's words as a sequence of sentence embeddings by the config's encoder."""
         if not any(self.words):
             return self.recordings
-        parts = [sentences(words) for words in self.words]
-        rows, texts = pd.factorize(np.array([sentence for clip in parts for sentence in clip], object))
-        vectors, by_clip = (encoder()(texts.tolist()), np.split(rows, np.cumsum([len(clip) for clip in parts])[:-1]))
-        moments = Moments.zeros(len(parts), vectors.shape[1])
-        for clip in np.flatnonzero([len(clip) for clip in parts]).tolist():
-            moments.record(clip, vectors[by_clip[clip]])
+        key = config.encoder, config.precision
+        if key not in self._embedded:
+            self._embedded[key] = self._with_words(TextEncoder(*key))
+        return self._embedded[key]
+
+    def check(self, folds: int) -> None:
+        """Raises `InputError` for a class that is too small to train on."""
+        require(len(self.classes) > 1, f"{self.name}: the labels must name at least two classes.")
+        table = self.examples.for_splitting()
+        own_split = (table.split != "").any() and not folds
+        for name, members in zip(self.classes, self.labels.T, strict=True):
+            place = self.examples.identities[members.argmax()].place
+            people = table.person[members].nunique()
+            if own_split:
+                require((table.split[members] == "train").any(), f"{place}: the class {name} has no training example.")
+            else:
+                require(
+                    people >= _FEWEST_PEOPLE,
+                    f"{place}: the class {name} is too small to split: {people} people, of {_FEWEST_PEOPLE} needed.",
+                )
+
+    def summary(self) -> str:
+        """What was read."""
+        sizes = Counter(filter(None, self.examples.strata))
+        lines = [
+            self.examples.summary("examples", "seconds recorded"),
+            "classes: " + ", ".join(f"{count} {name}" for name, count in sizes.most_common()),
+            f"{len(self.owner):,} clips with {', '.join(self.modalities)}; tasks: {', '.join(self.tasks)}",
+            _STAGE_1[self.description_kind],
+        ]
+        return "\n  ".join(lines)
+
+    def facts(self) -> Facts:
+        """What predicting and reporting need."""
+        return Facts(
+            classes=self.classes,
+            tasks=self.tasks,
+            modalities=self.modalities,
+            widths=self.recordings.widths,
+            face_names=self.face_names,
+            descriptions=self.description_kind,
+            comorbid=bool((self.labels.sum(1) > 1).any()),
+            multi_label=self.multi_label,
+        )
+
+    def truth(self) -> Predictions:
+        """Every example's classes, chosen or not."""
+        whole = self.whole or self
+        truth = _truth(whole.labels)
+        return Predictions(np.array(self.examples.ids), whole.classes, truth, truth)
+
+    def predictions(self, fitted: Fitted, rows: Rows, values: Float[np.ndarray, "rows classes"]) -> Predictions:
+        """A model's probability of each class."""
+        return Predictions(np.array(self.examples.ids)[rows], self.classes, _truth(self.labels[rows]), values)
+
+    def _with_words(self, featurizer: Featurizer) -> Recordings:
+        by_clip = [sentences(words) for words in self.words]
+        rows, texts = pd.factorize(np.array([sentence for clip in by_clip for sentence in clip], object))
+        vectors = featurizer(texts.tolist())
+        rows_of_clip = np.split(rows, np.cumsum([len(clip) for clip in by_clip])[:-1])
+        moments = Moments.zeros(len(by_clip), vectors.shape[1])
+        for clip, own in enumerate(rows_of_clip):
+            if len(own):
+                moments.record(clip, vectors[own])
 
         def read(clip: int) -> dict[str, np.ndarray]:
-            return self.recordings.read(clip) | {"text": vectors[by_clip[clip]]}
+            return self.recordings.read(clip) | {"text": vectors[rows_of_clip[clip]]}
 
         return dataclasses.replace(self.recordings, moments=self.recordings.moments | {"text": moments}, read=read)
 
 
-def index_corpus(path_name: str, config: ClipDataConfig, field: str = "data.path") -> Index:
-    """Chooses the reader from what a path holds. Only `data.path` is read with its labels."""
-    training = field == "data.path"
-    if training and not path_name:
-        return demo_index(config)
-    path = existing(path_name, field)
-    if path.is_file():
-        return read_manifest(path, config, training)
-    if (path / mmh.MARK).exists():
-        return mmh.read_mmh(path, config)
-    if (path / "manifest.csv").exists():
-        return read_manifest(path / "manifest.csv", config, training)
-    if daic.is_edaic(path):
-        return edaic.read_edaic(path, config)
-    raise InputError(
-        f"{field}: the folder {path} is neither MMH nor E-DAIC. For your own recordings, name the manifest."
-    )
-
-
-def load_corpus(index: Index, config: ClipDataConfig) -> Corpus:
-    """Prepares the corpus if need be, and reads it through once."""
-    require(index.identities or index.problems, f"The {index.source} has no rows.")
-    return open_clips(index, config, functools.partial(_scan, index, config))
-
-
-def _scan(index: Index, config: ClipDataConfig, fingerprint: str, source: Any, counts: Counter[str]) -> Corpus:
-    moments: dict[str, Moments] = {}
-    rows = []
-    for clip, record in enumerate(source):
-        for name, frames in frames_of(record).items():
-            if name not in moments:
-                moments[name] = Moments.zeros(len(source), frames.shape[1])
-            moments[name].record(clip, frames)
-        texts = {name: sys.intern(value.decode()) for name, value in record.items() if isinstance(value, bytes)}
-        rows.append(texts | {name: int(record[name]) for name in ("example", "stage_1_only")})
-    clips = pd.DataFrame(rows, dtype=object)
-
-    tasks, owner = in_order(clips.task, [task.name for task in MMH_TASKS]), clips.example.to_numpy(int)
-    recordings = Recordings(
-        examples=len(index.identities),
-        tasks=len(tasks),
-        example=np.where(clips.stage_1_only.to_numpy(bool), -1, owner),
-        task=clips.task.map(tasks.index).to_numpy(int),
-        moments={name: moments[name] for name in MODALITIES if name in moments},
-        read=lambda clip: frames_of(source[clip]),
-    )
-    classes = in_order((name for names in index.labels for name in names), [*MMH_CLASSES, *edaic.CLASSES])
-    labels = np.array([[name in names for name in classes] for names in index.labels], bool)
-    strata = ["+".join(names) for names in index.labels]
-    seconds = _seconds(recordings, config)
-    examples = Examples(
-        index.source, fingerprint, index.identities, seconds, list(map(bool, strata)), strata, counts + index.counts
-    )
-    kind = "given" if any(clips.description) else "templates" if any(clips.template) else "none"
-    descriptions = (clips.description if kind == "given" else clips.template).tolist()
-    face_names = tuple(filter(None, max(clips.face_names).split(",")))
-    return Corpus(
-        examples, classes, labels, tasks, face_names, recordings, owner, clips.words.tolist(), descriptions, kind
-    )
-
-
-def _seconds(recordings: Recordings, config: ClipDataConfig) -> list[float]:
-    """How long each example's clips last, taking arrays to have the usual frame rates."""
-    rates = {"face": config.face_rate, "audio": FRAMES_PER_SECOND}
-    lengths = [moments.length / rates[name] for name, moments in recordings.moments.items() if name in rates]
-    longest = np.max([np.zeros(len(recordings.example)), *lengths], 0)
-    return np.bincount(recordings.example + 1, longest, recordings.examples + 1)[1:].round(2).tolist()
+def _truth(labels: Bool[np.ndarray, "examples classes"]) -> Float[np.ndarray, "examples classes"]:
+    return np.where(labels.any(1, keepdims=True), labels, np.nan)

@@ -1,42 +1,61 @@
 """Makes new recordings look as the training corpus did, or says why they cannot."""
 
 import dataclasses
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-from pmlf_jax.data.corpus import Corpus, Encoder
+from pmlf_jax.data.corpus import Corpus, Facts
+from pmlf_jax.data.paradigm import MODALITIES
 from pmlf_jax.data.recordings import Moments, Recordings
 from psych_core.data.cells import plain
 from psych_core.errors import require
 from psych_core.runtime.progress import say
 
 
-def as_in_training(
-    corpus: Corpus, facts: dict[str, Any], widths: dict[str, int], encoder: Callable[[], Encoder], name: str
-) -> Recordings:
-    """The recordings with the model's tasks and modalities. `widths` has the features of each of its modalities."""
-    places = {plain(task): place for place, task in enumerate(facts["tasks"])}
+def as_in_training(corpus: Corpus, facts: Facts) -> Corpus:
+    """The corpus with the model's classes and tasks, and without labels or anything that the model does not use."""
+    name, recordings = corpus.name, corpus.recordings
+    places = {plain(task): place for place, task in enumerate(facts.tasks)}
     for task in corpus.tasks:
-        require(plain(task) in places, f"{name}: the model knows no task {task}. It knows {', '.join(facts['tasks'])}.")
-    for modality in set(corpus.modalities) - set(widths):
-        say(f"The model was trained without {modality}, so the input's is not used.")
-    uses_words = "text" in widths and any(corpus.words)
-    require(not uses_words or "text" not in facts["widths"], f"{name}: the model takes text as ready embeddings.")
-    recordings = corpus.embedded(encoder) if uses_words else corpus.recordings
-
-    moments = {}
-    for modality, width in widths.items():
-        moments[modality] = recordings.moments.get(modality) or Moments.zeros(len(recordings.task), width)
-        found = moments[modality].mean.shape[1]
-        require(found == width, f"{name}: {modality} has {found} features, and the model was trained on {width}.")
-    named = corpus.face_names and facts["face_names"]
+        require(plain(task) in places, f"{name}: the model knows no task {task}. It knows {', '.join(facts.tasks)}.")
+    for modality in corpus.modalities:
+        if modality not in facts.modalities:
+            say(f"The model was trained without {modality}, so the input's is not used.")
+    words = corpus.words if "text" in facts.modalities else [""] * len(corpus.words)
+    require(not any(words) or "text" not in facts.widths, f"{name}: the model takes text as ready embeddings.")
+    both_named = corpus.face_names and facts.face_names
     require(
-        not named or list(corpus.face_names) == facts["face_names"], f"{name}: face has other columns than in training."
+        not both_named or corpus.face_names == facts.face_names, f"{name}: face has other columns than in training."
     )
-    usable = recordings.example[np.any([found.usable for found in moments.values()], 0)]
+
+    moments = {modality: own for modality, own in recordings.moments.items() if modality in facts.modalities}
+    has_content = np.array([bool(text) for text in words])
+    for own in moments.values():
+        has_content |= own.usable > 0
     for example, identity in enumerate(corpus.examples.identities):
-        require(example in usable, f"{identity.place}: the id {identity.id[:40]} has no {' or '.join(widths)}.")
-    task = np.array([places[plain(task)] for task in corpus.tasks])[recordings.task]
-    return dataclasses.replace(recordings, tasks=len(places), task=task, moments=moments)
+        require(
+            example in recordings.example[has_content],
+            f"{identity.place}: the id {identity.id[:40]} has no {' or '.join(facts.modalities)}.",
+        )
+    task_of_clip = np.array([places[plain(task)] for task in corpus.tasks])[recordings.task]
+    return dataclasses.replace(
+        corpus,
+        classes=facts.classes,
+        labels=np.zeros((recordings.examples, len(facts.classes)), bool),
+        tasks=facts.tasks,
+        recordings=dataclasses.replace(recordings, tasks=len(places), task=task_of_clip, moments=moments),
+        words=words,
+        description_kind="none",
+        multi_label=facts.multi_label,
+    )
+
+
+def with_widths(recordings: Recordings, widths: dict[str, int], name: str) -> Recordings:
+    """The recordings with every modality of a model, which takes `widths` features. One that they lack is empty."""
+    moments = {}
+    for modality in (modality for modality in MODALITIES if modality in widths):
+        width = int(widths[modality])
+        found = recordings.widths.get(modality, width)
+        require(found == width, f"{name}: {modality} has {found} features, and the model was trained on {width}.")
+        moments[modality] = recordings.moments.get(modality) or Moments.zeros(len(recordings.task), width)
+    return dataclasses.replace(recordings, moments=moments)

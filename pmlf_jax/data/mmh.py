@@ -14,12 +14,12 @@ from pmlf_jax.config import ClipDataConfig
 from pmlf_jax.data.entries import Clip, Index, Source, read_face
 from pmlf_jax.data.features import audio
 from pmlf_jax.data.features.frames import Frames, read_array
+from pmlf_jax.data.paradigm import MMH_SOURCE
 from psych_core.data.cells import id_key, split_name
 from psych_core.data.examples import Identity
 from psych_core.data.files import read_text
 from psych_core.errors import Problems, require
 
-SOURCE = "MMH"
 MARK = "trainpath/trainvideopath.txt"
 _CLASSES = {"0": "MD", "1": "SC", "2": "ANX", "3": "HC"}
 _LISTS = {"face": "video", "audio": "audio", "text": "text"}
@@ -35,7 +35,7 @@ class _Line(NamedTuple):
 
 def read_mmh(root: Path, config: ClipDataConfig) -> Index:
     """Each person's recording is cut into windows of one task. Stage 1 has files of its own."""
-    index, problems = Index(SOURCE, [], [], []), Problems()
+    index, problems = Index(MMH_SOURCE, [], [], []), Problems()
     for split in ("train", "val", "test"):
         lists = [f"{split}path/{split}{name}path.txt" for name in _LISTS.values()]
         for lines in _side_by_side(root, lists, config):

@@ -23,6 +23,7 @@ MMH_TASKS = (
     Task("MS-II", 3, speech=False),
     Task("Interview", 15, speech=True),
 )
+MMH_SOURCE = "MMH"
 MMH_CLASSES = ("HC", "MD", "ANX", "SC")
 
 

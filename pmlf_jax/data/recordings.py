@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from psych_core.data.splits import Rows
+from psych_core.layers import Standardiser
 
 
 class Moments(NamedTuple):
@@ -30,15 +31,12 @@ class Moments(NamedTuple):
         self.length[clip], self.usable[clip] = len(frames), len(usable)
         self.mean[clip], self.deviation[clip] = usable.mean(0), usable.std(0)
 
-    def standardiser(self, clips: Bool[np.ndarray, "clips"]) -> dict[str, Float[np.ndarray, "features"]]:
+    def standardiser(self, clips: Bool[np.ndarray, "clips"]) -> Standardiser:
         """Each feature's mean and SD over all usable frames of `clips`."""
         share = self.usable[clips] / max(self.usable[clips].sum(), 1)
         mean = share @ self.mean[clips]
         deviation = np.sqrt(share @ (self.deviation[clips].astype(float) ** 2 + (self.mean[clips] - mean) ** 2))
-        return {
-            "mean": mean.astype(np.float32),
-            "deviation": np.where(deviation > 1e-6, deviation, 1).astype(np.float32),
-        }
+        return Standardiser.of(mean, deviation)
 
 
 @dataclass(frozen=True)
@@ -51,6 +49,11 @@ class Recordings:
     task: Int[np.ndarray, "clips"]
     moments: dict[str, Moments]  # For each modality that the corpus has.
     read: Callable[[int], dict[str, Float[np.ndarray, "frames features"]]]
+
+    @property
+    def widths(self) -> dict[str, int]:
+        """Each modality's features."""
+        return {name: moments.mean.shape[1] for name, moments in self.moments.items()}
 
     def of(self, rows: Rows) -> Bool[np.ndarray, "clips"]:
         """The clips of some examples."""

@@ -1,6 +1,7 @@
 """Logistic regression on clip statistics: the reference `logistic`, which a model may also be blended with."""
 
 import warnings
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float
@@ -13,6 +14,14 @@ from psych_core.data.splits import Fold, Rows
 
 _INVERSE_PENALTIES = (0.003, 0.03, 0.3, 3.0)
 _ABSENT = -20.0  # The logit of a class that no training example has.
+
+
+class LinearModel(NamedTuple):
+    """Logits from centred features."""
+
+    mean: Float[np.ndarray, "features"]
+    kernel: Float[np.ndarray, "features classes"]
+    bias: Float[np.ndarray, "classes"]
 
 
 class ClipStatistics:
@@ -36,7 +45,7 @@ class ClipStatistics:
         multi_label: bool,
         keeps: Bool[np.ndarray, "modalities tasks"],
         fold: Fold,
-    ) -> dict[str, np.ndarray]:
+    ) -> LinearModel:
         """Fits the training rows, with the penalty that does best on the dev rows."""
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # A feature that no row has.
             train = self._features[fold.train].astype(float)
@@ -44,27 +53,25 @@ class ClipStatistics:
         used = keeps.ravel()[self._cell] & (deviation > 1e-5 * (1 + np.abs(mean)))
         x = np.nan_to_num((train[:, used] - mean[used]) / deviation[used])
 
-        def fitted(inverse_penalty: float) -> dict[str, np.ndarray]:
+        def fitted(inverse_penalty: float) -> LinearModel:
             weights, bias = fit_logistic(x, labels[fold.train], multi_label, inverse_penalty)
             kernel = np.zeros((len(mean), labels.shape[1]))
             kernel[used] = weights / deviation[used, None]
-            return {"mean": mean, "kernel": kernel, "bias": bias}
+            return LinearModel(mean, kernel, bias)
 
-        def dev_loss(model: dict[str, np.ndarray]) -> float:
+        def dev_loss(model: LinearModel) -> float:
             predicted = probabilities(self.logits(model, fold.dev, keeps[None])[:, 0], multi_label)
             return log_loss(predicted, labels[fold.dev], multi_label)
 
         return min(map(fitted, _INVERSE_PENALTIES), key=dev_loss)
 
     def logits(
-        self, model: dict[str, np.ndarray], rows: Rows, views: Bool[np.ndarray, "views modalities tasks"]
+        self, model: LinearModel, rows: Rows, views: Bool[np.ndarray, "views modalities tasks"]
     ) -> Float[np.ndarray, "rows views classes"]:
         """What is missing, or hidden from a view, counts as the training mean."""
-        centred = np.nan_to_num(self._features[rows] - model["mean"])
-        return (
-            np.stack([centred @ (model["kernel"] * view.ravel()[self._cell, None]) for view in views], 1)
-            + model["bias"]
-        )
+        centred = np.nan_to_num(self._features[rows] - model.mean)
+        by_view = [centred @ (model.kernel * view.ravel()[self._cell, None]) for view in views]
+        return np.stack(by_view, 1) + model.bias
 
 
 def fit_logistic(

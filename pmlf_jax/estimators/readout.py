@@ -1,57 +1,70 @@
 """From the network's logits to probabilities: the optional blend with the linear model, and calibration."""
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.optimize
 from jaxtyping import Bool, Float
 
 from pmlf_jax.config import Config
+from pmlf_jax.data.corpus import Corpus
 from pmlf_jax.data.recordings import Recordings
-from pmlf_jax.estimators.linear import ClipStatistics
+from pmlf_jax.estimators.linear import ClipStatistics, LinearModel
 from pmlf_jax.estimators.stage_2 import views
 from pmlf_jax.report.metrics import log_loss, probabilities
-from psych_core.data.splits import Rows
-from psych_core.training.method import Outputs, Run
+from psych_core.data.splits import Fold, Rows
 
 _SHARE_PENALTY = 20.0
 _LOG_TEMPERATURES = (np.log(0.5), np.log(20))  # A dev set without an error would drive the temperature to 0.
 
 
-class Readout:
-    """What it learns from a run's training and dev rows is stored as that run's extras."""
+Logits = Float[np.ndarray, "rows views classes"]
 
-    def __init__(self, recordings: Recordings, multi_label: bool, config: Config) -> None:
-        self._recordings, self._multi_label, self._config = recordings, multi_label, config
+
+class ReadoutModel(NamedTuple):
+    """What turns a run's logits into probabilities. Only a blended model has the last two."""
+
+    temperature: Float[Any, ""]
+    linear: LinearModel | None = None
+    linear_share: Float[Any, ""] | None = None
+
+
+class Readout:
+    """Fits and applies a `ReadoutModel` on one corpus."""
+
+    def __init__(self, recordings: Recordings, corpus: Corpus, config: Config) -> None:
+        self._recordings = recordings
+        self._corpus = corpus
+        self._config = config
         self._views = views(len(recordings.moments), recordings.tasks)
 
     @functools.cached_property
-    def statistics(self) -> ClipStatistics:
-        """The linear model's features."""
+    def _statistics(self) -> ClipStatistics:
         return ClipStatistics(self._recordings)
 
-    def fit(self, labels: Bool[np.ndarray, "examples classes"], outputs: Outputs, run: Run) -> dict[str, Any]:
-        """A run's extras, with the probabilities of every view of its held-out rows for the report."""
-        fold, extras = run.fold, dict[str, Any](temperature=np.float64(1))
+    def fit(
+        self, logits: Logits, keeps: Bool[np.ndarray, "modalities tasks"], fold: Fold
+    ) -> tuple[ReadoutModel, Logits]:
+        """Learns from the dev rows of the network's logits for `fold.held_out`, and gives those rows' probabilities."""
+        multi_label = self._corpus.multi_label
+        dev, truth = slice(len(fold.dev)), self._corpus.labels[fold.dev]
+        model = ReadoutModel(temperature=np.float64(1))
         if self._config.model.linear_blend:
-            extras["linear"] = self.statistics.fit(labels, self._multi_label, run.constants["keeps"], fold)
-            linear = self.statistics.logits(extras["linear"], fold.dev, self._views[:1])[:, 0]
-            network = outputs["logits"][: len(fold.dev), 0]
-            extras["network_share"] = fit_share(network, linear, labels[fold.dev], self._multi_label)
+            linear = self._statistics.fit(self._corpus.labels, multi_label, keeps, fold)
+            linear_logits = self._statistics.logits(linear, fold.held_out, self._views)
+            share = 1 - fit_share(logits[dev, 0], linear_logits[dev, 0], truth, multi_label)
+            model = model._replace(linear=linear, linear_share=share)
+            logits = (1 - share) * logits + share * linear_logits
         if self._config.uncertainty.level:
-            dev = self._logits(outputs, fold.held_out, extras)[: len(fold.dev), 0]
-            extras["temperature"] = fit_temperature(dev, labels[fold.dev], self._multi_label)
-        return extras | {"views": self(outputs, fold.held_out, extras)}
+            model = model._replace(temperature=fit_temperature(logits[dev, 0], truth, multi_label))
+        return model, probabilities(logits / model.temperature, multi_label)
 
-    def __call__(self, outputs: Outputs, rows: Rows, extras: dict[str, Any]) -> Float[np.ndarray, "rows views classes"]:
-        return probabilities(self._logits(outputs, rows, extras) / extras["temperature"], self._multi_label)
-
-    def _logits(self, outputs: Outputs, rows: Rows, extras: dict[str, Any]) -> Float[np.ndarray, "rows views classes"]:
-        if "linear" not in extras:
-            return outputs["logits"]
-        share = extras["network_share"]
-        return share * outputs["logits"] + (1 - share) * self.statistics.logits(extras["linear"], rows, self._views)
+    def __call__(self, model: ReadoutModel, logits: Logits, rows: Rows) -> Logits:
+        if model.linear is not None and model.linear_share is not None:
+            linear_logits = self._statistics.logits(model.linear, rows, self._views)
+            logits = (1 - model.linear_share) * logits + model.linear_share * linear_logits
+        return probabilities(logits / model.temperature, self._corpus.multi_label)
 
 
 def fit_share(

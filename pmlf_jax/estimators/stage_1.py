@@ -1,23 +1,29 @@
 """Stage 1: one face extractor, aligned with the clips' descriptions (PMLF, section 4.2)."""
 
+import functools
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int, PyTree
+from jaxtyping import Array, Bool, Float, Int
 
 from pmlf_jax.config import Config, LossConfig
 from pmlf_jax.data.recordings import Recordings
 from pmlf_jax.estimators.batches import Batch, ClipLoader, Descriptions
 from pmlf_jax.model.backbones import Extractor
-from pmlf_jax.model.clips import clip_tokens
+from pmlf_jax.model.clips import PackedClips
 from pmlf_jax.model.losses import contrastive_loss
-from pmlf_jax.model.steps import Steps
-from psych_core.data.splits import Fold
+from pmlf_jax.model.network import Aligned, Clips, FaceAlignment
+from psych_core import initializers
+from psych_core.data.splits import Fold, Run
 from psych_core.dropout import Key
+from psych_core.layers import Standardiser
+from psych_core.runs.fitted import Fitted
+from psych_core.runs.store import ModelStore
 from psych_core.runtime.devices import compute_dtype
-from psych_core.training.method import Constants, Method, Params, Run, State
-from psych_core.training.parameters import initial_values, shapes_of
+from psych_core.training.method import Logs, Method, Params, Start
+from psych_core.training.trainer import Trainer
 
 
 def make_extractor(config: Config) -> Extractor:
@@ -25,68 +31,72 @@ def make_extractor(config: Config) -> Extractor:
     return Extractor(config.model.backbone, config.size, compute_dtype(config.precision))
 
 
-def extractor_shapes(extractor: Extractor, features: int) -> PyTree:
-    """The shapes of an extractor's parameters, for patches of `features` numbers."""
-    zeros: Any = np.zeros((1, 4), np.int32)
-    return shapes_of(extractor.init, np.zeros((1, 4, features), np.float32), Steps(zeros == 0, zeros, zeros))
+def one_clip(widths: dict[str, int], audio_stride: int, descriptions: Descriptions | None) -> Clips:
+    """The smallest batch of a corpus, from which a module's `init` learns its shapes."""
+    task = jnp.zeros((1, 1), int)
+    packed = {}
+    for name, width in widths.items():
+        stride = audio_stride if name == "audio" else 1
+        packed[name] = PackedClips.padded(jnp.zeros((1, 1, 4 * stride, width)), task, stride)
+    return Clips(packed, task, jnp.zeros((1, 1, descriptions.vectors.shape[1])) if descriptions else None)
 
 
-def description_standardiser(descriptions: Descriptions, clips: Bool[np.ndarray, "clips"]) -> Constants:
-    """The mean and SD of the distinct descriptions of `clips`. Their embeddings are alike until standardised."""
-    rows = np.setdiff1d(descriptions.of_clip[clips], 0)
-    vectors = descriptions.vectors[rows if len(rows) else [0]]
-    return {"mean": vectors.mean(0), "deviation": np.where(vectors.std(0) > 1e-6, vectors.std(0), np.float32(1))}
-
-
-def alignment_loss(
-    faces: Float[Array, "clips width"],
-    seen: Bool[Array, "clips"],
-    batch: Batch,
-    params: Params,
-    constants: Constants,
-    config: LossConfig,
-) -> Float[Array, ""]:
-    """Eq. 1 between each face clip and its description, which a learned projection brings to the same width."""
-    vectors = batch.description_vectors.reshape(len(faces), -1)
-    standard = (vectors - constants["descriptions"]["mean"][None]) / constants["descriptions"]["deviation"][None]
-    identity = batch.description.ravel()
-    projected = standard @ params["description_kernel"]
-    return contrastive_loss(faces, projected, seen & (identity > 0), config.temperature, config.form, identity)
+def alignment_loss(aligned: Aligned, description: Int[Array, "examples clips"], config: LossConfig) -> Float[Array, ""]:
+    """Eq. 1 between each face clip and its description."""
+    identity = description.ravel()
+    paired = aligned.seen & (identity > 0)
+    return contrastive_loss(aligned.faces, aligned.descriptions, paired, config.temperature, config.form, identity)
 
 
 class Pretraining:
-    """The method and loader of stage 1, whose rows are clips."""
+    """`FaceAlignment` as a method and a loader for the trainer. Its rows are clips."""
 
     def __init__(
         self, recordings: Recordings, descriptions: Descriptions, owner: Int[np.ndarray, "clips"], config: Config
     ) -> None:
-        self._recordings, self._descriptions, self._owner, self._config = (recordings, descriptions, owner, config)
-        self._extractor = make_extractor(config)
-        self._shapes = {
-            "face": extractor_shapes(self._extractor, recordings.moments["face"].mean.shape[1]),
-            "description_kernel": np.empty((descriptions.vectors.shape[1], config.size.width)),
-        }
-        no_labels = np.zeros((len(owner), 1))
+        self._recordings = recordings
+        self._descriptions = descriptions
+        self._owner = owner
+        self._config = config
+        self._module = FaceAlignment(make_extractor(config))
+        self._standardisers: dict[str, dict[str, Standardiser]] = {}  # By run.
+        no_labels = np.zeros((len(owner), 1), bool)
         self.loader = ClipLoader(
             recordings.faces_alone(), no_labels, descriptions, config.pretrain.batch_size, 1, config.data.memory_gb
         )
         # Stage 1 has no dev rows, so nothing is predicted or scored.
-        self.method = Method(self._init, self._loss, lambda *_: {}, lambda *_: 0.0)
+        self.method = Method(self._init, self._loss, predict=lambda *_: (), score=lambda *_: 0.0)
 
-    def run(self, name: str, fold: Fold, tasks: Bool[np.ndarray, "tasks"]) -> Run:
-        """A run on the described clips of `tasks` that belong to the fold's training examples."""
-        recordings = self._recordings
-        clips = np.isin(self._owner, fold.train) & tasks[recordings.task] & (self._descriptions.of_clip > 0)
-        constants = {
-            "face": recordings.moments["face"].standardiser(recordings.of(fold.train) & tasks[recordings.task]),
-            "descriptions": description_standardiser(self._descriptions, clips),
+    def run(self, of_examples: Run, tasks: Bool[np.ndarray, "tasks"]) -> Run:
+        """The run on the described clips of `tasks` that belong to a run's training examples."""
+        recordings, fold = self._recordings, of_examples.fold
+        of_tasks = tasks[recordings.task]
+        clips = np.isin(self._owner, fold.train) & of_tasks & (self._descriptions.of_clip > 0)
+        self._standardisers[of_examples.name] = {
+            "face": recordings.moments["face"].standardiser(recordings.of(fold.train) & of_tasks),
+            "descriptions": self._descriptions.standardiser(clips),
         }
-        return Run(name, Fold(fold.seed, fold.index, np.flatnonzero(clips)), constants)
+        return Run(of_examples.variant, Fold(fold.seed, fold.index, np.flatnonzero(clips)), of_examples.arm)
 
-    def _init(self, run: Run) -> tuple[Params, State]:
-        return initial_values(self._shapes, run.fold), {}
+    def fit(self, store: ModelStore, runs: Sequence[Run]) -> Iterator[tuple[Run, Fitted]]:
+        """Trains runs made by `run`. A model is the module's parameters."""
+        trainer = Trainer(self.method, self.loader, self._config.pretrain, self._config.lanes)
+        for run, trained in trainer.fit(runs, store, "Stage 1"):
+            yield run, Fitted(trained.params, history=trained.history, best_epoch=trained.best_epoch)
 
-    def _loss(self, params: Params, state: State, batch: Batch, key: Key, constants: Constants) -> tuple[Array, Any]:
-        inputs = batch.packed["face"], constants["face"], batch.task.size, key, jnp.ones(1, bool)
-        faces, seen = clip_tokens(self._extractor, params["face"], *inputs)
-        return alignment_loss(faces, seen, batch, params, constants, self._config.loss), (state, {})
+    def _init(self, run: Run) -> Start:
+        params = initializers.draw(self._declarations, [run.fold.seed, run.fold.index])
+        return Start(params, (), self._standardisers[run.name])
+
+    @functools.cached_property
+    def _declarations(self) -> Params:
+        widths = {"face": self._recordings.widths["face"]}
+        return initializers.declarations(
+            lambda key: self._module.init(key, one_clip(widths, 1, self._descriptions), {})
+        )
+
+    def _loss(
+        self, params: Params, state: tuple[()], standardisers: dict[str, Standardiser], batch: Batch, key: Key
+    ) -> tuple[Float[Array, ""], tuple[tuple[()], Logs]]:
+        aligned: Any = self._module.apply({"params": params}, batch.clips, standardisers, key)
+        return alignment_loss(aligned, batch.description, self._config.loss), (state, {})

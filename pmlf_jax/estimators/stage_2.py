@@ -1,31 +1,51 @@
-"""Stage 2: an extractor for each task, the audio and text backbones, fusion and the classifier (section 4.3)."""
+"""Stage 2: `Pmlf` under the classification and the contrastive losses (PMLF, section 4.3)."""
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, PyTree
+from jaxtyping import Array, Bool, Float
 
 from pmlf_jax.config import Config
 from pmlf_jax.data.paradigm import MODALITIES
 from pmlf_jax.data.recordings import Recordings
 from pmlf_jax.estimators.batches import Batch, ClipLoader, Descriptions
-from pmlf_jax.estimators.stage_1 import alignment_loss, description_standardiser, extractor_shapes, make_extractor
-from pmlf_jax.estimators.variants import Variant
-from pmlf_jax.model.clips import clip_tokens
-from pmlf_jax.model.fusion import Fused, Fusion
+from pmlf_jax.estimators.stage_1 import alignment_loss, make_extractor, one_clip
+from pmlf_jax.estimators.variants import Variant, variant_of
 from pmlf_jax.model.losses import classification_loss, contrastive_loss
+from pmlf_jax.model.network import Pmlf, Switches
 from pmlf_jax.report.metrics import selection_score
-from psych_core.data.splits import Fold
-from psych_core.dropout import Dropout, Key, fold_in
-from psych_core.training.method import Constants, Method, Outputs, Params, Run, State
-from psych_core.training.parameters import initial_values, shapes_of
+from psych_core import initializers
+from psych_core.data.splits import Run
+from psych_core.dropout import Key
+from psych_core.layers import Standardiser
+from psych_core.training.method import Logs, Method, Params, Start
 
-Tokens = Float[Array, "examples modalities clips width"]
-Present = Bool[Array, "examples modalities clips"]
+
+class LossWeights(NamedTuple):
+    """The weight of each loss, and of each class in the classification loss."""
+
+    contrastive: Float[Any, ""]
+    guidance: Float[Any, ""]
+    classes: Float[Any, "classes"]
+
+
+class Constants(NamedTuple):
+    """A run's variant, and the statistics of its training clips by modality."""
+
+    standardisers: dict[str, Standardiser]
+    switches: Switches
+    loss_weights: LossWeights
+
+
+class Outputs(NamedTuple):
+    """The logits of each of `views`, and the classifier's features when nothing is hidden."""
+
+    logits: Float[Any, "examples views classes"]
+    features: Float[Any, "examples features"]
 
 
 def views(modalities: int, tasks: int) -> Bool[np.ndarray, "views modalities tasks"]:
@@ -35,118 +55,87 @@ def views(modalities: int, tasks: int) -> Bool[np.ndarray, "views modalities tas
 
 
 class Classification:
-    """The method and loader of stage 2. `pretrained` gives a run's stage 1 parameters, if it has any."""
+    """`Pmlf` as a method and a loader for the trainer. `pretrained` gives a run's stage 1 parameters, if any."""
 
     def __init__(
         self,
         recordings: Recordings,
+        tasks: tuple[str, ...],
         labels: Bool[np.ndarray, "examples classes"],
         multi_label: bool,
         config: Config,
         descriptions: Descriptions | None = None,
         pretrained: Callable[[Run], Params | None] = lambda run: None,
     ) -> None:
-        self._recordings, self._labels, self._multi_label, self._config = (recordings, labels, multi_label, config)
-        self._descriptions, self._pretrained = descriptions if config.loss.guidance else None, pretrained
+        self._recordings = recordings
+        self._tasks = tasks
+        self._labels = labels
+        self._multi_label = multi_label
+        self._config = config
+        self._descriptions = descriptions if config.loss.guidance else None
+        self._pretrained = pretrained
         self._modalities = list(recordings.moments)
-        self._extractor, self._fusion = (make_extractor(config), Fusion(config.size, recordings.tasks, labels.shape[1]))
+        self._module = Pmlf(make_extractor(config), len(tasks), labels.shape[1], config.model.modality_dropout)
         sizes = config.train.batch_size, config.model.audio_stride, config.data.memory_gb
         self.loader = ClipLoader(recordings, labels, self._descriptions, *sizes)
         self.method = Method(self._init, self._loss, self._predict, self._score)
 
-    def run(self, name: str, variant: Variant, keeps: Bool[np.ndarray, "3 tasks"], fold: Fold) -> Run:
-        """A variant's run. `keeps` is `Variant.keeps`."""
-        recordings, loss = self._recordings, self._config.loss
-        clips, count = (recordings.of(fold.train) & keeps[:, recordings.task].any(0), self._labels[fold.train].sum(0))
-        constants = {modality: moments.standardiser(clips) for modality, moments in recordings.moments.items()} | {
-            "keeps": keeps[[MODALITIES.index(modality) for modality in self._modalities]],
-            "task_as_known": np.arange(recordings.tasks, dtype=np.int32) * variant.paradigm,
-            "cross_attention": np.bool_(variant.cross_attention),
-            "contrastive": np.float32(loss.contrastive_weight * variant.contrastive),
-            "class_weights": (count.mean() / count.clip(1) if loss.class_weights else np.ones(len(count))).astype(
-                np.float32
-            ),
-        }
-        if self._descriptions:
-            constants |= {"descriptions": description_standardiser(self._descriptions, clips)}
-            constants |= {"guidance": np.float32(loss.guidance * variant.pretrain)}
-        return Run(name, fold, constants)
+    def _init(self, run: Run) -> Start:
+        """Each task's face extractor starts as a copy of stage 1's."""
+        params = initializers.draw(self._declarations, [run.fold.seed, run.fold.index])
+        for name, pretrained in (self._pretrained(run) or {}).items():
+            if name in params:
+                params[name] = jax.tree.map(lambda own, p: np.broadcast_to(p, own.shape), params[name], pretrained)
+        return Start(params, (), self._constants(variant_of(run.variant, self._tasks), run))
 
     @functools.cached_property
-    def _shapes(self) -> PyTree:
-        width, stride = self._config.size.width, self._config.model.audio_stride
-        shapes = {
-            name: extractor_shapes(self._extractor, moments.mean.shape[1] * (stride if name == "audio" else 1))
-            for name, moments in self._recordings.moments.items()
-        }
-        tokens = np.zeros((1, len(shapes), 1, width), np.float32)
-        shapes["fusion"] = shapes_of(
-            self._fusion.init, tokens, tokens[..., 0] > 0, np.zeros((1, 1), np.int32), np.True_
+    def _declarations(self) -> Params:
+        sizes = self._recordings.widths, self._config.model.audio_stride, self._descriptions
+        return initializers.declarations(lambda key: self._module.init(key, one_clip(*sizes)))
+
+    def _constants(self, variant: Variant, run: Run) -> Constants:
+        recordings, loss = self._recordings, self._config.loss
+        keeps = variant.keeps(self._tasks)
+        clips = recordings.of(run.fold.train) & keeps[:, recordings.task].any(0)
+        standardisers = {name: moments.standardiser(clips) for name, moments in recordings.moments.items()}
+        if self._descriptions:
+            standardisers["descriptions"] = self._descriptions.standardiser(clips)
+        switches = Switches(
+            keeps=keeps[[MODALITIES.index(modality) for modality in self._modalities]],
+            task_as_known=np.arange(recordings.tasks, dtype=np.int32) * variant.paradigm,
+            cross_attention=np.bool_(variant.cross_attention),
         )
-        if self._descriptions:
-            shapes["description_kernel"] = np.empty((self._descriptions.vectors.shape[1], width))
-        return shapes
+        count = self._labels[run.fold.train].sum(0)
+        weights = LossWeights(
+            contrastive=np.float32(loss.contrastive_weight if variant.contrastive else 0),
+            guidance=np.float32(loss.guidance if variant.pretrain else 0),
+            classes=(count.mean() / count.clip(1) if loss.class_weights else np.ones(len(count))).astype(np.float32),
+        )
+        return Constants(standardisers, switches, weights)
 
-    def _init(self, run: Run) -> tuple[Params, State]:
-        params = initial_values(self._shapes, run.fold)
-        params |= {name: value for name, value in (self._pretrained(run) or {}).items() if name in params}
-        if "face" in params:
-            params["face"] = jax.tree.map(lambda p: np.stack([p] * self._recordings.tasks), params["face"])
-        return params, {}
-
-    def _encode(self, params: Params, batch: Batch, constants: Constants, key: Key) -> tuple[Tokens, Present]:
-        found = []
-        for index, name in enumerate(self._modalities):
-            own_key, keeps = None if key is None else fold_in(key, np.uint32(index)), constants["keeps"][index]
-            wanted, own = (keeps, constants["task_as_known"]) if name == "face" else (keeps.any()[None], None)
-            inputs = batch.packed[name], constants[name], batch.task.size, own_key, wanted, own
-            tokens, present = clip_tokens(self._extractor, params[name], *inputs)
-            found.append((tokens.reshape(*batch.task.shape, -1), present.reshape(batch.task.shape) & keeps[batch.task]))
-        tokens, present = (jnp.stack(part, 1) for part in zip(*found, strict=True))
-        return tokens, present
-
-    def _fuse(
-        self, params: Params, tokens: Tokens, present: Present, batch: Batch, constants: Constants, key: Key
-    ) -> Fused:
-        inputs = tokens, present, constants["task_as_known"][batch.task], constants["cross_attention"], key
-        fused: Any = self._fusion.apply({"params": params["fusion"]}, *inputs)
-        return fused
-
-    def _loss(self, params: Params, state: State, batch: Batch, key: Key, constants: Constants) -> tuple[Array, Any]:
-        config, (tokens, present) = self._config.loss, self._encode(params, batch, constants, key)
-        present = drop_modalities(present, self._config.model.modality_dropout, key)
-        fused, has = self._fuse(params, tokens, present, batch, constants, key), present.any(-1)
-        terms = {
-            "classification": classification_loss(
-                fused.logits, batch.labels, constants["class_weights"], self._multi_label
-            )
-        }
+    def _loss(
+        self, params: Params, state: tuple[()], constants: Constants, batch: Batch, key: Key
+    ) -> tuple[Float[Array, ""], tuple[tuple[()], Logs]]:
+        config, weights = self._config.loss, constants.loss_weights
+        inputs = batch.clips, constants.standardisers, constants.switches, key
+        found: Any = self._module.apply({"params": params}, *inputs)
+        fused, has = found.fused, found.present.any(-1)
+        terms = {"classification": classification_loss(fused.logits, batch.labels, weights.classes, self._multi_label)}
         place = {name: index for index, name in enumerate(self._modalities)}
-        for name in (name for name in ("face", "text") if name in place and "audio" in place):
-            first, second = place[name], place["audio"]
-            pair = fused.aligned[:, first], fused.aligned[:, second], has[:, first] & has[:, second]
-            terms[f"{name}_audio"] = constants["contrastive"] * contrastive_loss(*pair, config.temperature, config.form)
-        if self._descriptions:
-            faces = tokens[:, 0].reshape(batch.task.size, -1), present[:, 0].ravel()
-            terms["guidance"] = constants["guidance"] * alignment_loss(*faces, batch, params, constants, config)
+        for name in ("face", "text"):
+            if name in place and "audio" in place:
+                first, second = place[name], place["audio"]
+                pair = fused.aligned[:, first], fused.aligned[:, second], has[:, first] & has[:, second]
+                terms[f"{name}_audio"] = weights.contrastive * contrastive_loss(*pair, config.temperature, config.form)
+        if found.aligned:
+            terms["guidance"] = weights.guidance * alignment_loss(found.aligned, batch.description, config)
         return jnp.sum(jnp.array(list(terms.values()))), (state, terms)
 
-    def _predict(self, params: Params, state: State, batch: Batch, constants: Constants) -> Outputs:
-        """Logits for every view. The clips are encoded once, so the views cost little."""
-        tokens, present = self._encode(params, batch, constants, None)
+    def _predict(self, params: Params, constants: Constants, batch: Batch) -> Outputs:
+        every_view = views(len(self._modalities), self._recordings.tasks)
+        inputs = batch.clips, constants.standardisers, constants.switches, None, every_view
+        found: Any = self._module.apply({"params": params}, *inputs)
+        return Outputs(found.fused.logits, found.fused.features[:, 0])
 
-        def from_view(view: Bool[Array, "modalities tasks"]) -> Fused:
-            return self._fuse(params, tokens, present & view[:, batch.task].swapaxes(0, 1), batch, constants, None)
-
-        fused = jax.vmap(from_view, out_axes=1)(jnp.asarray(views(len(self._modalities), self._recordings.tasks)))
-        return {"logits": fused.logits, "features": fused.features[:, 0]}
-
-    def _score(self, outputs: Outputs, run: Run) -> float:
-        return selection_score(outputs["logits"][:, 0], self._labels[run.fold.dev], self._multi_label)
-
-
-def drop_modalities(present: Present, rate: float, key: Key) -> Present:
-    """Hides each of an example's modalities with probability `rate`, unless that would hide them all."""
-    kept: Any = Dropout(rate).apply({}, jnp.ones(present.shape[:2]), key)
-    thinned = present & (kept > 0)[..., None]
-    return jnp.where(thinned.any((1, 2), keepdims=True), thinned, present)
+    def _score(self, dev: Outputs, run: Run) -> float:
+        return selection_score(dev.logits[:, 0], self._labels[run.fold.dev], self._multi_label)

@@ -1,5 +1,6 @@
 """The ablations of PMLF's Table 4 and Figures 4 and 5, as switches."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,7 +9,8 @@ from jaxtyping import Bool
 
 from pmlf_jax.data.paradigm import MODALITIES
 from psych_core.data.cells import plain
-from psych_core.errors import require, require_choice
+from psych_core.errors import require
+from psych_core.runs.sweeps import split_name
 
 NO_TASK = "no_task_"
 EACH_TASK = f"{NO_TASK}*"
@@ -25,6 +27,13 @@ class Variant:
     paradigm: bool = True
     modalities: tuple[str, ...] = MODALITIES
     without_task: str = ""
+
+    @property
+    def first_stage(self) -> str:
+        """The name of the stage 1 that it starts from; empty if it has none. Variants with the same faces share one."""
+        if not self.pretrain or "face" not in self.modalities:
+            return ""
+        return f"stage1_{NO_TASK}{plain(self.without_task)}" if self.without_task else "stage1"
 
     def keeps(self, tasks: Sequence[str]) -> Bool[np.ndarray, "modalities tasks"]:
         """Which clips the variant sees."""
@@ -44,24 +53,26 @@ VARIANTS = {
 }
 
 
-def check_name(name: str) -> None:
-    """Refuses a name that is no variant's, whatever the corpus."""
-    if not name.startswith(NO_TASK):
-        require_choice("variants", name, [*VARIANTS, f"{NO_TASK}<name>"])
+FIGURE_6 = ("baseline", "full")  # The variants whose features the paper contrasts.
+ABLATIONS = {  # Where the paper shows which variants, each beside `full`.
+    "Table 4": re.compile(NO_TASK),
+    "Figure 4": re.compile("modalities_"),
+    "Figure 5": re.compile(f"(?!{NO_TASK})no_"),
+}
 
 
-def resolve(names: Sequence[str], tasks: Sequence[str]) -> dict[str, Variant]:
-    """The variants for a corpus. `no_task_*` stands for leaving out each task in turn."""
-    by_key, found = {plain(task): task for task in tasks}, {}
-    for name in names:
-        if name in VARIANTS:
-            found[name] = VARIANTS[name]
-            continue
-        require(len(tasks) > 1, f"variants: {name} needs several tasks, and this corpus has one.")
-        if name == EACH_TASK:
-            found |= {NO_TASK + key: Variant(without_task=task) for key, task in by_key.items()}
-        else:
-            key = plain(name.removeprefix(NO_TASK))
-            require(key in by_key, f"variants: {name} names no task. The tasks are {', '.join(tasks)}.")
-            found[name] = Variant(without_task=by_key[key])
-    return found
+def variant_of(name: str, tasks: Sequence[str]) -> Variant:
+    """The switches of a name in `VARIANTS`, or of `no_task_` and one of a corpus's tasks."""
+    if name in VARIANTS:
+        return VARIANTS[name]
+    require(len(tasks) > 1, f"variants: {name} needs several tasks, and this corpus has one.")
+    by_key = {plain(task): task for task in tasks}
+    key = plain(name.removeprefix(NO_TASK))
+    require(key in by_key, f"variants: {name} names no task. The tasks are {', '.join(tasks)}.")
+    return Variant(without_task=by_key[key])
+
+
+def ablation(where: str, names: Sequence[str]) -> list[str]:
+    """Those of `names` that a table or figure of `ABLATIONS` shows; none if it would show only `full`."""
+    chosen = [name for name in names if ABLATIONS[where].match(name)]
+    return chosen and [*chosen, *(name for name in names if split_name(name)[0] == "full")]

@@ -1,7 +1,6 @@
 """Temporal backbones over packed rows. To add one, give `BACKBONES` its list of layers."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 import flax.linen as nn
 import jax
@@ -9,6 +8,7 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
+from pmlf_jax.config import BackboneSize
 from pmlf_jax.model.mamba import MambaLayer
 from pmlf_jax.model.steps import Steps
 from psych_core.dropout import Dropout, Key
@@ -16,16 +16,6 @@ from psych_core.layers import TransformerLayer, dense, layer_norm, sinusoids
 
 Sequences = Float[Array, "rows steps width"]
 Layers = Callable[["Extractor", Sequences, Steps, Key], Sequences]
-
-
-class BackboneSize(NamedTuple):
-    """`blocks` counts residual blocks, and `layers` Transformer or Mamba layers."""
-
-    width: int
-    blocks: int
-    layers: int
-    heads: int
-    dropout: float
 
 
 class ResidualBlock(nn.Module):
@@ -38,7 +28,7 @@ class ResidualBlock(nn.Module):
     def __call__(self, x: Sequences, steps: Steps, key: Key) -> Sequences:
         def convolve(x: Sequences, name: str) -> Sequences:
             taps = jnp.concatenate([steps.neighbour(x, back) for back in (1, 0, -1)], -1)
-            return layer_norm(f"{name}_norm", self.dtype)(dense(x.shape[-1], self.dtype, name)(taps))
+            return layer_norm(f"{name}_norm", self.dtype)(dense(x.shape[-1], name, self.dtype)(taps))
 
         hidden = Dropout(self.dropout)(jax.nn.relu(convolve(x, "first")), key)
         return jax.nn.relu(x + convolve(hidden, "second"))
@@ -83,7 +73,7 @@ class Extractor(nn.Module):
 
     @nn.compact
     def __call__(self, patches: Float[Array, "rows steps features"], steps: Steps, key: Key = None) -> Sequences:
-        x = dense(self.size.width, self.dtype, "stem")(patches)
+        x = dense(self.size.width, "stem", self.dtype)(patches)
         for layers in BACKBONES[self.backbone]:
             x = layers(self, x, steps, key)
         return x

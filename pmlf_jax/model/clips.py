@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool, Float, Int, PyTree
 from pmlf_jax.model.backbones import Extractor
 from pmlf_jax.model.steps import Steps
 from psych_core.dropout import Key, fold_in
+from psych_core.layers import Standardiser
 
 
 class PackedClips(NamedTuple):
@@ -21,12 +22,27 @@ class PackedClips(NamedTuple):
     token: Int[Any, "rows chunks slots"]
     task: Int[Any, "rows chunks"]
 
+    @classmethod
+    def padded(
+        cls, frames: Float[Any, "examples clips frames features"], task: Int[Any, "examples clips"], stride: int = 1
+    ) -> "PackedClips":
+        """Each clip as a chunk by itself. A frame of NaN is padding, and `stride` frames make one step."""
+        chunks, steps = task.size, frames.shape[2] // stride
+        position = jnp.broadcast_to(jnp.arange(steps), (1, chunks, steps))
+        return cls(
+            frames=jnp.reshape(frames, (1, chunks, steps, stride, -1)),
+            position=position,
+            slot=jnp.ones_like(position),
+            token=jnp.arange(1, chunks + 1).reshape(1, chunks, 1),
+            task=jnp.reshape(task, (1, chunks)) + 1,
+        )
+
 
 def clip_tokens(
     extractor: Extractor,
     params: PyTree,
     packed: PackedClips,
-    statistics: dict[str, Float[Array, "features"]],
+    standardiser: Standardiser | None,
     tokens: int,
     key: Key,
     wanted: Bool[Array, "tasks"],
@@ -42,8 +58,8 @@ def clip_tokens(
 
     def encode(params: PyTree, chunk: PackedClips, index: Array) -> tuple[Array, Array]:
         usable = jnp.isfinite(chunk.frames[..., :1])
-        mean, deviation = (statistics[name][None, None, None] for name in ("mean", "deviation"))
-        patches = jnp.where(usable, (chunk.frames - mean) / deviation, 0).reshape(*chunk.slot.shape, -1)
+        frames = chunk.frames if standardiser is None else standardiser(chunk.frames)
+        patches = jnp.where(usable, frames, 0).reshape(*chunk.slot.shape, -1)
         steps = Steps(usable.any((2, 3)) & (chunk.slot > 0), chunk.slot, chunk.position)
         x: Any = extractor.apply({"params": params}, patches, steps, None if key is None else fold_in(key, index))
         member = (chunk.slot[:, None] == jnp.arange(1, slots + 1)[None, :, None]) & steps.mask[:, None]

@@ -7,9 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from pmlf_jax.model.backbones import BackboneSize
+from pmlf_jax.config import BackboneSize
+from psych_core import initializers
 from psych_core.dropout import Dropout, Key
-from psych_core.layers import TransformerLayer, masked_mean
+from psych_core.layers import TransformerLayer, dense, masked_mean
 
 _EMBEDDING_SCALE = 0.1  # So that a token's content, not its task, leads at the start.
 
@@ -50,20 +51,23 @@ class Fusion(nn.Module):
         cross_attention: Bool[Array, ""],
         key: Key = None,
     ) -> Fused:
-        size, (examples, modalities, clips, width) = self.size, tokens.shape
+        size = self.size
+        examples, modalities, clips, width = tokens.shape
         tokens = jnp.where(present[..., None], tokens, 0)
         pooled = mean_of_tasks(tokens, present, task, self.tasks)
-        aligned = [nn.Dense(width, name=f"align_{index}")(pooled[:, index]) for index in range(modalities)]
+        aligned = [dense(width, f"align_{index}")(pooled[:, index]) for index in range(modalities)]
 
-        kinds = self.param("modality_embedding", nn.initializers.normal(1.0), (modalities, width))
-        known = nn.Embed(self.tasks, width, name="tasks")(task)[:, None] + kinds[None, :, None]
+        kinds = self.param("modality_embedding", initializers.normal, (modalities, width))
+        tasks = nn.Embed(self.tasks, width, embedding_init=initializers.normal, name="tasks")(task)
+        known = tasks[:, None] + kinds[None, :, None]
         x = (tokens + _EMBEDDING_SCALE * known).reshape(examples, -1, width)
-        modality, keys = np.repeat(np.arange(modalities), clips), present.reshape(examples, 1, -1)
+        modality = np.repeat(np.arange(modalities), clips)
+        keys = present.reshape(examples, 1, -1)
         others = keys & (modality[:, None] != modality[None])[None]
         mask = jnp.where(others.any(-1, keepdims=True), others, keys)
         x = TransformerLayer(size.heads, 4 * width, size.dropout, name="cross_attention")(x, x, mask, key)
         attended = mean_of_tasks(x.reshape(tokens.shape), present, task, self.tasks)
 
         features = jnp.where(cross_attention, attended, pooled).reshape(examples, -1)
-        logits = nn.Dense(self.classes, name="classifier")(Dropout(size.dropout)(features, key))
+        logits = dense(self.classes, "classifier")(Dropout(size.dropout)(features, key))
         return Fused(logits, features, jnp.stack(aligned, 1))

@@ -10,6 +10,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float
 
 from pmlf_jax.model.steps import Steps
+from psych_core import initializers
 from psych_core.dropout import Dropout, Key
 from psych_core.layers import dense, layer_norm
 
@@ -67,19 +68,17 @@ class Direction(nn.Module):
     def __call__(self, x: Float[Array, "rows steps channels"], steps: Steps) -> Float[Array, "rows steps channels"]:
         channels = x.shape[-1]
         rank = math.ceil(channels / 32)
-        taps = self.param("conv_kernel", nn.initializers.lecun_normal(), (KERNEL, channels))
-        bias = self.param("conv_bias", nn.initializers.zeros, (channels,))
+        taps = self.param("conv_kernel", initializers.fan_in(), (KERNEL, channels))
+        bias = self.param("conv_bias", initializers.zeros, (channels,))
         x = jax.nn.silu(sum((steps.neighbour(x, k) * taps[k][None, None] for k in range(KERNEL)), bias[None, None]))
 
-        low_rank, b, c = jnp.split(
-            nn.Dense(rank + 2 * STATE, use_bias=False, name="select")(x), [rank, rank + STATE], -1
-        )
+        low_rank, b, c = jnp.split(dense(rank + 2 * STATE, "select", bias=None)(x), [rank, rank + STATE], -1)
         # Mamba's starting values are constants here, and the parameters are changes to them.
         first_delta = np.log(np.expm1(np.geomspace(1e-3, 1e-1, channels, dtype=np.float32)))[None, None]
-        delta = jax.nn.softplus(nn.Dense(channels, name="delta")(low_rank) + first_delta) * steps.mask[..., None]
-        change = self.param("log_rate_change", nn.initializers.zeros, (STATE, channels))
+        delta = jax.nn.softplus(dense(channels, "delta")(low_rank) + first_delta) * steps.mask[..., None]
+        change = self.param("log_rate_change", initializers.zeros, (STATE, channels))
         a = -jnp.arange(1.0, STATE + 1)[:, None] * jnp.exp(change)
-        skip = self.param("skip_scale", nn.initializers.ones, (channels,))
+        skip = self.param("skip_scale", initializers.ones, (channels,))
 
         restart = steps.segment != jnp.roll(steps.segment, 1, 1)
         return selective_scan(x, delta, a, b, c, restart, jax.default_backend() != "cpu") + skip[None, None] * x
@@ -94,9 +93,9 @@ class MambaLayer(nn.Module):
     @nn.compact
     def __call__(self, x: Float[Array, "rows steps width"], steps: Steps, key: Key) -> Float[Array, "rows steps width"]:
         width = x.shape[-1]
-        inner, gate = jnp.split(dense(4 * width, self.dtype, "expand")(layer_norm("norm", self.dtype)(x)), 2, -1)
+        inner, gate = jnp.split(dense(4 * width, "expand", self.dtype)(layer_norm("norm", self.dtype)(x)), 2, -1)
         inner = inner.astype(jnp.float32)
         forward = Direction(name="forward")(inner, steps)
         backward = jnp.flip(Direction(name="backward")(jnp.flip(inner, 1), steps.reversed()), 1)
         mixed = ((forward + backward) / 2).astype(self.dtype) * jax.nn.silu(gate)
-        return x + Dropout(self.dropout)(dense(width, self.dtype, "contract")(mixed), key)
+        return x + Dropout(self.dropout)(dense(width, "contract", self.dtype)(mixed), key)

@@ -6,7 +6,15 @@ from jaxtyping import Bool, Float
 
 from psych_core.evaluation.results import Predictions, ratio
 
-REFERENCES = ("majority", "logistic")
+SEVEN = {  # Table 3's metrics and their titles.
+    "macro_f1": "macro-F1",
+    "accuracy": "accuracy",
+    "macro_precision": "macro precision",
+    "macro_recall": "macro recall",
+    "weighted_precision": "weighted precision",
+    "weighted_recall": "weighted recall",
+    "weighted_f1": "weighted F1",
+}
 
 
 def probabilities(logits: Float[np.ndarray, "*rows classes"], multi_label: bool) -> Float[np.ndarray, "*rows classes"]:
@@ -50,7 +58,6 @@ def _counts(truth: Float[np.ndarray, "rows classes"], chosen: Bool[np.ndarray, "
 class ClassScorer:
     """With several labels, accuracy asks for the whole set to be right."""
 
-    references: tuple[str, ...] = REFERENCES
     higher_is_better = True
 
     def __init__(self, multi_label: bool = False) -> None:
@@ -63,14 +70,14 @@ class ClassScorer:
             "weighted_f1": "weighted F1",
         }
 
-    def decisions(self, block: Predictions, dev: Predictions | None) -> Bool[np.ndarray, "examples classes"]:
+    def decisions(self, predictions: Predictions, dev: Predictions | None) -> Bool[np.ndarray, "examples classes"]:
         """Probabilities that sum to 1 come from a single-label model, whatever the corpus."""
-        single = not self._multi_label or np.allclose(block.prediction.sum(1), 1, atol=1e-4)
-        return decide(block.prediction, None if single else best_thresholds(dev))
+        single = not self._multi_label or np.allclose(predictions.prediction.sum(1), 1, atol=1e-4)
+        return decide(predictions.prediction, None if single else best_thresholds(dev))
 
-    def statistics(self, block: Predictions, dev: Predictions | None) -> Float[np.ndarray, "examples statistics"]:
+    def statistics(self, predictions: Predictions, dev: Predictions | None) -> Float[np.ndarray, "examples statistics"]:
         """Each example's counts."""
-        return _counts(block.truth, self.decisions(block, dev))
+        return _counts(predictions.truth, self.decisions(predictions, dev))
 
     def metrics(self, sums: Float[np.ndarray, "... statistics"], targets: tuple[str, ...]) -> dict[str, np.ndarray]:
         """As scikit-learn has them: a class never predicted has precision 0, and one never seen is left out."""
@@ -91,8 +98,7 @@ class ClassScorer:
 
 def selection_score(logits: Float[np.ndarray, "rows classes"], truth: np.ndarray, multi_label: bool) -> float:
     """One less the macro-F1. On a small dev set epochs often tie, and a clearly lower loss then decides."""
-    predicted, names = probabilities(logits, multi_label), tuple(map(str, range(truth.shape[1])))
+    predicted = probabilities(logits, multi_label)
     sums = _counts(truth.astype(float), decide(predicted, 0.5 if multi_label else None)).sum(0)
-    return float(
-        1 - ClassScorer().metrics(sums, names)["macro_f1"] + 1e-4 * np.round(log_loss(predicted, truth, multi_label), 1)
-    )
+    macro_f1 = ClassScorer().metrics(sums, tuple(map(str, range(truth.shape[1]))))["macro_f1"]
+    return float(1 - macro_f1 + 1e-4 * np.round(log_loss(predicted, truth, multi_label), 1))

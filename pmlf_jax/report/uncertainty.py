@@ -14,15 +14,15 @@ def least_probabilities(calibration: Iterable[Predictions], level: float) -> Flo
 
     It is 0 for a class with too few calibration examples for `level`, which is then in every set.
     """
-    scores = (np.where(block.truth == 1, -block.prediction, np.nan) for block in calibration)
+    scores = (np.where(predictions.truth == 1, -predictions.prediction, np.nan) for predictions in calibration)
     return np.mean([[max(-threshold(column, level), 0) for column in one.T] for one in scores], 0)
 
 
-def calibration_error(block: Predictions, bins: int = 10) -> float:
+def calibration_error(predictions: Predictions, bins: int = 10) -> float:
     """The expected gap between the likeliest class's probability and how often that class is right."""
-    known = np.isfinite(block.truth).all(1)
-    confidence = block.prediction[known].max(1)
-    right = block.truth[known][np.arange(known.sum()), block.prediction[known].argmax(1)]
+    known = np.isfinite(predictions.truth).all(1)
+    confidence = predictions.prediction[known].max(1)
+    right = predictions.truth[known][np.arange(known.sum()), predictions.prediction[known].argmax(1)]
     return float(
         np.abs(np.bincount((confidence * bins).astype(int).clip(max=bins - 1), right - confidence)).sum() / known.sum()
     )

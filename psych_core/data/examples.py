@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
 import pandas as pd
 
 from psych_core.config import DataConfig
@@ -84,14 +85,19 @@ class Examples:
         """Each example's id."""
         return [identity.id for identity in self.identities]
 
+    @property
+    def people(self) -> np.ndarray:
+        """Each example's person."""
+        return np.array([identity.person for identity in self.identities])
+
     def for_splitting(self) -> pd.DataFrame:
         """What `make_folds` takes."""
-        people, splits = zip(*((identity.person, identity.split) for identity in self.identities), strict=True)
-        return pd.DataFrame({"person": people, "split": splits, "labelled": self.labelled, "stratum": self.strata})
+        splits = [identity.split for identity in self.identities]
+        return pd.DataFrame({"person": self.people, "split": splits, "labelled": self.labelled, "stratum": self.strata})
 
     def table(self) -> pd.DataFrame:
         """The run folder's `examples.csv`."""
-        table = pd.DataFrame({"id": self.ids, "person": self.for_splitting().person, "length": self.lengths})
+        table = pd.DataFrame({"id": self.ids, "person": self.people, "length": self.lengths})
         subgroups = pd.DataFrame([identity.subgroups for identity in self.identities]).fillna("")
         return table.join(subgroups.drop(columns=table.columns, errors="ignore"))
 

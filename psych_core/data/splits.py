@@ -31,17 +31,33 @@ class Fold:
     calibration: Rows = field(default_factory=_no_rows)
 
     @property
+    def train_and_dev(self) -> Rows:
+        """The rows whose labels a model may learn from."""
+        return np.concatenate([self.train, self.dev])
+
+    @property
     def held_out(self) -> Rows:
         """The rows that get predictions, dev rows first."""
         return np.concatenate([self.dev, self.test, self.calibration])
 
-    def run_name(self, variant: str) -> str:
-        """The name of a variant's run on this fold."""
-        return run_name(variant, self.seed, self.index)
-
     def restricted(self, usable: Bool[np.ndarray, "examples"]) -> "Fold":
         """The same fold, less the rows that are not usable."""
-        return Fold(self.seed, self.index, *(rows[usable[rows]] for rows in map(self.__getattribute__, SPLITS)))
+        splits = [getattr(self, name) for name in SPLITS]
+        return Fold(self.seed, self.index, *(rows[usable[rows]] for rows in splits))
+
+
+@dataclass(frozen=True)
+class Run:
+    """A variant on a fold. In a sweep, `arm` is what joins the variant's name, such as `[model.width=100]`."""
+
+    variant: str
+    fold: Fold
+    arm: str = ""
+
+    @property
+    def name(self) -> str:
+        """Unique in an experiment."""
+        return run_name(self.variant + self.arm, self.fold.seed, self.fold.index)
 
 
 def run_name(variant: str, seed: int, fold: int) -> str:
@@ -60,16 +76,14 @@ def make_folds(examples: pd.DataFrame, config: ExperimentConfig) -> list[Fold]:
     folds = []
     for seed in config.seeds:
         for index, split in enumerate(_with_test_rows(examples, people, config, seed)):
-            random = np.random.default_rng([seed, index, 2])
-            shares = {
-                "dev": config.data.dev_fraction * (not (split == "dev").any()),
-                "calibration": config.uncertainty.calibration_fraction * bool(config.uncertainty.level),
-            }
+            shares = {}
+            if not (split == "dev").any():
+                shares["dev"] = config.data.dev_fraction
+            if config.uncertainty.level:
+                shares["calibration"] = config.uncertainty.calibration_fraction
             pool = people[people.index.isin(examples.person[split == "train"])]
-            drawn = _draw(pool, {name: share for name, share in shares.items() if share}, random)
-            split = split.where(
-                split != "train", examples.person.map(lambda person, drawn=drawn: drawn.get(person, "train"))
-            )
+            drawn = _draw(pool, shares, np.random.default_rng([seed, index, 2]))
+            split = split.where(split != "train", examples.person.map(drawn).fillna("train"))
             split = split.where(examples.labelled | (split == "test"), "")
             require((split == "train").sum() >= 2, "Fewer than two labelled rows are left for training.")
             folds.append(Fold(seed, index, *(np.flatnonzero(split == name) for name in SPLITS)))

@@ -1,13 +1,26 @@
 """BERT (Devlin et al., 2019) over packed rows, for inference."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax.numpy as jnp
+import numpy as np
+from flax.traverse_util import unflatten_dict
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Int
 
 from psych_core.layers import TransformerLayer, gelu, layer_norm, segment_mean
+
+_LAYER_PARTS = {
+    "attention/query": "attention.self.query",
+    "attention/key": "attention.self.key",
+    "attention/value": "attention.self.value",
+    "attention/output": "attention.output.dense",
+    "attention_norm": "attention.output.LayerNorm",
+    "expand": "intermediate.dense",
+    "contract": "output.dense",
+    "output_norm": "output.LayerNorm",
+}
 
 
 class BertShape(NamedTuple):
@@ -65,3 +78,36 @@ class Bert(nn.Module):
         first = packed.first[:, :, None]
         queries, mask = jnp.take_along_axis(x, first, 1), jnp.take_along_axis(same_text, first, 1)
         return last(queries, x, mask).astype(jnp.float32)
+
+
+def shape_of(config: dict[str, Any]) -> BertShape | None:
+    """The sizes of a BERT with the usual activation and positions."""
+    if config.get("hidden_act", "gelu") != "gelu" or config.get("position_embedding_type", "absolute") != "absolute":
+        return None
+    return BertShape(**{field: config[field] for field in BertShape._fields if field in config})
+
+
+def params_of(shape: BertShape, arrays: dict[str, np.ndarray]) -> dict[str, Any]:
+    """The parameter tree of `Bert`. Google's checkpoints have a prefix, and other names in LayerNorm."""
+    stored = {
+        name.removeprefix("bert.").replace(".gamma", ".weight").replace(".beta", ".bias"): array
+        for name, array in arrays.items()
+    }
+
+    def take(name: str) -> np.ndarray:
+        return stored[name].astype(np.float32, copy=False)
+
+    # Every text is segment A, so that one vector can join the positions.
+    segment_a = take("embeddings.token_type_embeddings.weight")[0]
+    flat = {
+        "words/embedding": take("embeddings.word_embeddings.weight"),
+        "positions/embedding": take("embeddings.position_embeddings.weight") + segment_a,
+    }
+    parts = {"embedding_norm": "embeddings.LayerNorm"}
+    for index in range(shape.num_hidden_layers):
+        parts |= {f"layer_{index}/{ours}": f"encoder.layer.{index}.{theirs}" for ours, theirs in _LAYER_PARTS.items()}
+    for ours, theirs in parts.items():
+        weight = "scale" if ours.endswith("norm") else "kernel"
+        flat[f"{ours}/{weight}"] = take(f"{theirs}.weight").T
+        flat[f"{ours}/bias"] = take(f"{theirs}.bias")
+    return unflatten_dict(flat, sep="/")

@@ -1,4 +1,4 @@
-"""Finds a Hugging Face BERT checkpoint and renames its weights for `Bert`."""
+"""Finds a Hugging Face checkpoint, and reads it for its architecture."""
 
 import functools
 import json
@@ -8,37 +8,26 @@ from typing import Any
 import huggingface_hub
 import numpy as np
 import safetensors.numpy
-from flax.traverse_util import unflatten_dict
 from huggingface_hub.errors import GatedRepoError, LocalEntryNotFoundError
 
 from psych_core.config import BERT_CHINESE, MINILM
-from psych_core.encoders.bert import BertShape
+from psych_core.encoders.architectures import ARCHITECTURES, Architecture
 from psych_core.errors import InputError, import_extra, require
 from psych_core.runtime.cache import digest, file_digest
 
 _WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
 _OTHER_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "vocab.txt")
-_LAYER_PARTS = {
-    "attention/query": "attention.self.query",
-    "attention/key": "attention.self.key",
-    "attention/value": "attention.self.value",
-    "attention/output": "attention.output.dense",
-    "attention_norm": "attention.output.LayerNorm",
-    "expand": "intermediate.dense",
-    "contract": "output.dense",
-    "output_norm": "output.LayerNorm",
-}
 
 
 class Checkpoint:
-    """A BERT on disk, downloaded first if `name` is not a folder."""
+    """A pretrained model on disk, downloaded first if `name` is not a folder."""
 
     def __init__(self, name: str) -> None:
         self.name = name
         local = Path(name).expanduser()
         self.folder = local if name and local.is_dir() else _download(name)
         require((self.folder / "config.json").is_file(), f"encoder.name: {name} has no config.json.")
-        self.shape = _shape(name, self.folder)
+        self.architecture, self.shape = _architecture(name, self.folder)
         weights = _weight_file(self.folder)
         if weights is None:
             raise InputError(f"encoder.name: {name} has neither {' nor '.join(_WEIGHT_FILES)}.")
@@ -61,50 +50,28 @@ class Checkpoint:
         return tokenizer
 
     def params(self) -> dict[str, Any]:
-        """The parameter tree of `Bert`."""
-        stored = {
-            name.removeprefix("bert.").replace(".gamma", ".weight").replace(".beta", ".bias"): array
-            for name, array in _read_weights(self._weights).items()
-        }
-
-        def take(name: str) -> np.ndarray:
-            require(name in stored, f"encoder.name: {self.name} lacks the weight {name}; is it a BERT?")
-            return stored[name].astype(np.float32, copy=False)
-
-        # Every text is segment A, so that one vector can join the positions.
-        segment_a = take("embeddings.token_type_embeddings.weight")[0]
-        flat = {
-            "words/embedding": take("embeddings.word_embeddings.weight"),
-            "positions/embedding": take("embeddings.position_embeddings.weight") + segment_a,
-        }
-        parts = {"embedding_norm": "embeddings.LayerNorm"} | {
-            f"layer_{index}/{ours}": f"encoder.layer.{index}.{theirs}"
-            for index in range(self.shape.num_hidden_layers)
-            for ours, theirs in _LAYER_PARTS.items()
-        }
-        for ours, theirs in parts.items():
-            flat[f"{ours}/{'scale' if ours.endswith('norm') else 'kernel'}"] = take(f"{theirs}.weight").T
-            flat[f"{ours}/bias"] = take(f"{theirs}.bias")
-        return unflatten_dict(flat, sep="/")
+        """The parameter tree of the architecture's module."""
+        try:
+            return self.architecture.params(self.shape, _read_weights(self._weights))
+        except KeyError as error:
+            raise InputError(f"encoder.name: {self.name} lacks the weight {error.args[0]}.") from None
 
 
 def _weight_file(folder: Path) -> Path | None:
     return next((folder / name for name in _WEIGHT_FILES if (folder / name).is_file()), None)
 
 
-def _shape(name: str, folder: Path) -> BertShape:
+def _architecture(name: str, folder: Path) -> tuple[Architecture, Any]:
+    """A checkpoint's architecture and sizes."""
     config = json.loads((folder / "config.json").read_text("utf-8"))
-    form = (
-        config.get("model_type", "bert"),
-        config.get("hidden_act", "gelu"),
-        config.get("position_embedding_type", "absolute"),
-    )
+    kind = config.get("model_type", "bert")
+    shape = ARCHITECTURES[kind].shape(config) if kind in ARCHITECTURES else None
     require(
-        form == ("bert", "gelu", "absolute"),
-        f"encoder.name: {name} is a {form[0]} model ({form[1]}, {form[2]} positions), which is not supported. "
+        shape,
+        f"encoder.name: {name} is a {kind} model of a form that is not supported. "
         f"Choose a BERT or a MiniLM, such as {MINILM} or {BERT_CHINESE}.",
     )
-    return BertShape(**{field: config[field] for field in BertShape._fields if field in config})
+    return ARCHITECTURES[kind], shape
 
 
 def _download(name: str) -> Path:
@@ -114,7 +81,7 @@ def _download(name: str) -> Path:
         if isinstance(cached, str) and _weight_file(Path(cached).parent):
             return Path(cached).parent
         folder = Path(huggingface_hub.hf_hub_download(name, "config.json")).parent
-        _shape(name, folder)  # Refuses an unsupported model before its weights are fetched.
+        _architecture(name, folder)  # Refuses an unsupported model before its weights are fetched.
         # The weights come last, so that their presence means a whole download.
         for files in (_OTHER_FILES, *((weights,) for weights in _WEIGHT_FILES)):
             huggingface_hub.snapshot_download(name, allow_patterns=list(files))

@@ -1,4 +1,4 @@
-"""From token ids to pooled vectors: packs them into rows and runs `Bert` on all local devices."""
+"""From token ids to pooled vectors: packs them into rows and runs the encoder on all local devices."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -8,7 +8,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Float, Int
 
-from psych_core.encoders.bert import Bert, PackedTokens
+from psych_core.encoders.bert import PackedTokens
 from psych_core.packing import Packing, pack, round_up, unroll
 from psych_core.runtime.devices import product_options
 
@@ -17,9 +17,9 @@ _TOKENS_PER_SLOT = 4
 
 
 class Embedder:
-    """A BERT on the devices. It compiles one program for short rows and, if needed, one for long rows."""
+    """An encoder on the devices. It compiles one program for short rows and, if needed, one for long rows."""
 
-    def __init__(self, model: Bert, params: dict[str, Any]) -> None:
+    def __init__(self, model: Any, params: dict[str, Any]) -> None:
         mesh = Mesh(np.array(jax.local_devices()), ("rows",))
         self._width = model.shape.hidden_size
         self._devices = mesh.size

@@ -8,7 +8,6 @@ import numpy as np
 from jaxtyping import Float
 
 from psych_core.config import EncoderConfig
-from psych_core.encoders.bert import Bert
 from psych_core.encoders.checkpoint import Checkpoint
 from psych_core.encoders.embedder import Embedder
 from psych_core.encoders.store import EmbeddingStore
@@ -21,17 +20,17 @@ _CALLS_PER_WRITE = 64  # Bounds the work that an interruption loses.
 
 
 class TextEncoder:
-    """Embeds texts with the model that `config` names. Weights are loaded only if a text is new."""
+    """The `Featurizer` of text. It has the model that `config` names. Weights are loaded only if a text is new."""
 
     def __init__(self, config: EncoderConfig, precision: str = "auto") -> None:
         self._checkpoint = Checkpoint(config.name)
         shape, dtype = self._checkpoint.shape, compute_dtype(precision)
-        self._model = Bert(shape, config.pooling, dtype)
+        self._model = self._checkpoint.architecture.module(shape, config.pooling, dtype)
         self._max_tokens = min(config.max_tokens, shape.max_position_embeddings)
         self.width = shape.hidden_size
-        self.revision = self._checkpoint.revision
-        key = (_FORMAT_VERSION, self.revision, config.pooling, self._max_tokens, np.dtype(dtype).name)
-        self._store = EmbeddingStore(digest(key))
+        revision = self._checkpoint.revision
+        self.key = digest((_FORMAT_VERSION, revision, config.pooling, self._max_tokens, np.dtype(dtype).name))
+        self._store = EmbeddingStore(self.key)
 
     def __call__(self, texts: Sequence[str]) -> Float[np.ndarray, "texts width"]:
         distinct = list(dict.fromkeys(texts))

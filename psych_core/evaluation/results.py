@@ -38,10 +38,9 @@ class Scorer(Protocol):
     """A method's metrics. As functions of sums they pool over people, and a bootstrap is one matrix product."""
 
     headline: dict[str, str]  # Metrics and their titles, the main one first.
-    references: tuple[str, ...]
     higher_is_better: bool
 
-    def statistics(self, block: Predictions, dev: Predictions | None) -> Float[np.ndarray, "examples statistics"]:
+    def statistics(self, predictions: Predictions, dev: Predictions | None) -> Float[np.ndarray, "examples statistics"]:
         """Each example's terms of the sums. `dev` is the same run's dev split."""
 
     def metrics(self, sums: Float[np.ndarray, "... statistics"], targets: tuple[str, ...]) -> dict[str, np.ndarray]:
@@ -87,39 +86,46 @@ class Tally:
 class Results:
     """The predictions of several variants, and the person of each id."""
 
-    def __init__(self, predictions: pd.DataFrame, examples: pd.DataFrame, scorer: Scorer) -> None:
+    def __init__(
+        self, table: pd.DataFrame, examples: pd.DataFrame, scorer: Scorer, references: Collection[str] = ()
+    ) -> None:
         self.scorer = scorer
+        self._references = references
         self.examples = examples.set_index("id")
         self.by_variant: dict[str, dict[tuple[int, int], dict[str, Predictions]]] = {}
-        for (variant, seed, fold, split), rows in predictions.groupby(list(COLUMNS[:4]), sort=False):
+        for (variant, seed, fold, split), rows in table.groupby(list(COLUMNS[:4]), sort=False):
             self.by_variant.setdefault(variant, {}).setdefault((seed, fold), {})[split] = _wide(rows)
 
     @functools.cached_property
     def split(self) -> str:
         """The split to report: `test`, unless it has no known truth."""
-        tests = (block for variant in self.by_variant for _, block in self.runs(variant, "test"))
-        return "test" if any(np.isfinite(block.truth).any() for block in tests) else "dev"
+        tests = (predictions for variant in self.by_variant for _, predictions in self.runs(variant, "test"))
+        return "test" if any(np.isfinite(predictions.truth).any() for predictions in tests) else "dev"
 
     @property
     def models(self) -> list[str]:
         """The variants that are not references."""
-        return [variant for variant in self.by_variant if variant.split("[")[0] not in self.scorer.references]
+        return [variant for variant in self.by_variant if variant.split("[")[0] not in self._references]
 
     def runs(self, variant: str, split: str) -> Iterator[tuple[tuple[int, int], Predictions]]:
-        """A variant's blocks for a split, by seed and fold."""
+        """A variant's predictions for a split, by seed and fold."""
         return ((key, splits[split]) for key, splits in self.by_variant[variant].items() if split in splits)
 
     def targets(self, variant: str) -> tuple[str, ...]:
         """The items or classes that a variant predicts."""
-        return next(block.targets for splits in self.by_variant[variant].values() for block in splits.values())
+        return next(
+            predictions.targets for splits in self.by_variant[variant].values() for predictions in splits.values()
+        )
 
     def ids(self, variant: str, split: str) -> set[str]:
         """The examples that a variant predicts in a split, under any seed."""
-        return {name for _, block in self.runs(variant, split) for name in block.ids}
+        return {name for _, predictions in self.runs(variant, split) for name in predictions.ids}
 
     def pooled(self, variant: str, split: str) -> Predictions:
-        """All of a variant's blocks for a split, end to end."""
-        ids, targets, truth, prediction = zip(*(block for _, block in self.runs(variant, split)), strict=True)
+        """All of a variant's predictions for a split, end to end."""
+        ids, targets, truth, prediction = zip(
+            *(predictions for _, predictions in self.runs(variant, split)), strict=True
+        )
         return Predictions(np.concatenate(ids), targets[0], np.concatenate(truth), np.concatenate(prediction))
 
     def tally(self, variant: str, split: str, ids: Collection[str] | None = None) -> Tally:
@@ -127,12 +133,12 @@ class Results:
         kept = self.examples.person[self.examples.index.isin(self.ids(variant, split) if ids is None else ids)]
         people = pd.Index(sorted(set(kept)))
         by_seed: dict[int, np.ndarray] = {}
-        for key, block in self.runs(variant, split):
-            statistics = self.scorer.statistics(block, self.by_variant[variant][key].get("dev"))
-            person = people.get_indexer(kept.reindex(block.ids))
+        for key, predictions in self.runs(variant, split):
+            statistics = self.scorer.statistics(predictions, self.by_variant[variant][key].get("dev"))
+            person = people.get_indexer(kept.reindex(predictions.ids))
             sums = by_seed.setdefault(key[0], np.zeros((len(people), statistics.shape[1])))
             np.add.at(sums, person[person >= 0], statistics[person >= 0])
-        return Tally(self.scorer, block.targets, people, np.array([*by_seed.values()]))
+        return Tally(self.scorer, predictions.targets, people, np.array([*by_seed.values()]))
 
     def metrics(self) -> dict[str, dict[str, Any]]:
         """Every variant's summary for the dev and test splits."""

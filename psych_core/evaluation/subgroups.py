@@ -43,5 +43,5 @@ def confound_predictions(
         train, held_out = (rows.id[rows.split == split].to_numpy() for split in ("train", results.split))
         for name, table in features.items() if len(held_out) else ():
             predicted = fit(table.loc[train].to_numpy(), truth.loc[train].to_numpy(), table.loc[held_out].to_numpy())
-            block = Predictions(held_out, tuple(truth.columns), truth.loc[held_out].to_numpy(), predicted)
-            yield block.long().assign(variant=name, seed=seed, fold=fold, split=results.split)
+            predictions = Predictions(held_out, tuple(truth.columns), truth.loc[held_out].to_numpy(), predicted)
+            yield predictions.long().assign(variant=name, seed=seed, fold=fold, split=results.split)

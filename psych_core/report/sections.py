@@ -20,8 +20,10 @@ from psych_core.runtime.progress import say
 
 _FEW_PEOPLE = 30
 
+Summaries = dict[str, dict[str, Any]]  # By variant and metric.
 
-def summaries(folder: RunFolder, split: str | None = None) -> dict[str, dict[str, Any]]:
+
+def summaries(folder: RunFolder, split: str | None = None) -> Summaries:
     """Each variant's metrics for a split; by default the reported one."""
     split = split or folder._results.split
     return {variant: splits[split] for variant, splits in folder.metrics.items() if split in splits}
@@ -173,16 +175,16 @@ def subgroups(folder: RunFolder, fit: Fitter, targets: Sequence[str]) -> Section
     return Section("Subgroups and confounds", [*elements, Table("confounds", caption, table)])
 
 
-def learning_curves(histories: Sequence[list[dict[str, Any]]], name: str, caption: str, dev_label: str = "") -> Figure:
+def learning_curves(histories: Sequence[Sequence[dict[str, Any]]], caption: str, dev_label: str) -> Figure:
     """A line for each run."""
-    series = {"loss": "training loss"} | ({"dev": dev_label} if dev_label else {})
+    series = {"loss": "training loss", "dev": dev_label}
     figure, axes = charts.panels(len(series), width=4.2)
     for panel, (key, label) in zip(axes, series.items(), strict=True):
         for history in histories:
-            values = [logs[key] for logs in history]
+            values = [logs.get(key, np.nan) for logs in history]
             panel.plot(np.arange(1, len(values) + 1), values, ".-", markersize=2, color=charts.COLOURS[0], alpha=0.6)
         panel.set(xlabel="epoch", ylabel=label)
-    return Figure(name, caption, figure)
+    return Figure("learning_curves", caption, figure)
 
 
 def provenance(folder: RunFolder) -> Section:

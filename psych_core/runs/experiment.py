@@ -1,130 +1,184 @@
 """From a config to a finished run folder, for either method."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
 from etils import epath
 
-from psych_core.data.splits import SPLITS, Fold, make_folds, run_name
+from psych_core.data.splits import SPLITS, Fold, Run, make_folds, run_name
 from psych_core.encoders.checkpoint import Checkpoint
 from psych_core.errors import require
 from psych_core.evaluation.conformal import check_calibration_size
 from psych_core.evaluation.results import COLUMNS, Predictions
 from psych_core.runs import identity
-from psych_core.runs.folder import FORMAT_VERSION, RunFolder, absolute
+from psych_core.runs.estimator import Corpus, Estimator, UsesEncoders
+from psych_core.runs.fitted import Fitted
+from psych_core.runs.folder import RunFolder, absolute
 from psych_core.runs.outputs import write_csv, write_json
-from psych_core.runs.store import ModelStore
-from psych_core.runs.study import Study
-from psych_core.runs.sweeps import Arm, C, arms
+from psych_core.runs.store import FORMAT_VERSION, ModelStore
+from psych_core.runs.sweeps import Arm, arms
 from psych_core.runtime import hosts
 from psych_core.runtime.cache import digest
-from psych_core.runtime.devices import keep_compiled_programs, profiled
-from psych_core.runtime.progress import bar, say
+from psych_core.runtime.devices import profiled
+from psych_core.runtime.progress import say
 
 F = TypeVar("F", bound=RunFolder)
 
 
-class Plan(Generic[C]):
-    """A config with its corpus read, checked and split."""
+class _Group(NamedTuple):
+    """The runs that one estimator fits together."""
 
-    def __init__(self, config: C, make_study: Callable[[C], Study]) -> None:
-        self._config, self._make_study, self._arms = config, make_study, arms(config)
-        self._first = make_study(self._arms[0].config)
-        self._roster = self._first.examples
-        self._folds = make_folds(self._roster.for_splitting(), config)
+    estimator: Estimator
+    corpus: Corpus
+    runs: list[Run]
+
+
+class Plan(Generic[F]):
+    """A config with its corpus read, checked and split. `kind` is the method's run folder, and `read` its reader."""
+
+    def __init__(self, kind: type[F], config: Any, read: Callable[[Any], Corpus]) -> None:
+        self._kind = kind
+        self._registry = kind._registry
+        self._config = config
+        self._read = read
+        for variant in config.variants:
+            self._registry.check(variant)
+        self._arms = arms(config)
+        self._corpus = read(self._arms[0].config)
+        self._variants = self._registry.variants(config, self._corpus)
+        self._corpus.check(config.folds)
+        self._folds = make_folds(self._corpus.examples.for_splitting(), config)
         check_calibration_size(self._folds, config.uncertainty.level)
+
         self._facts: dict[str, Any] = {}
         self._encoders: set[str] = set()
-        for arm, study, folds in self._studies():
-            enough = all(len(fold.train) >= 2 and len(fold.dev) for fold in folds)
-            require(enough, f"sweep: {arm.suffix} leaves a fold without training or dev examples.")
-            self._facts[arm.suffix] = study.facts()
-            self._encoders |= {encoder.name for encoder in study.encoders()}
+        for arm, corpus, groups in self._arms_with_runs():
+            self._facts[arm.suffix] = corpus.facts()
+            for group in groups:
+                if isinstance(group.estimator, UsesEncoders):
+                    self._encoders |= {encoder.name for encoder in group.estimator.encoders(corpus)}
 
     def prepare(self, embed: bool) -> str:
         """The corpus's summary. `embed` also fills the embedding cache for every arm."""
         if embed:
-            keep_compiled_programs()
-            for _, study, _ in self._studies():
-                study.embed()
-        return self._first.summary()
+            for group in self._groups():
+                if isinstance(group.estimator, UsesEncoders):
+                    group.estimator.embed(group.corpus)
+        return self._corpus.summary()
 
-    def run(self, kind: type[F], workdir: str | Path | None, profile: bool = False) -> F:
-        """Trains what `workdir` lacks and writes the outputs. A finished folder is left untouched."""
-        config, examples = self._config, self._roster
-        say(self._first.summary())
+    def run(self, workdir: str | Path | None, profile: bool = False) -> F:
+        """Fits what `workdir` lacks and writes the outputs. A finished folder is left untouched."""
+        kind, config, examples = self._kind, self._config, self._corpus.examples
+        say(self._corpus.summary())
         name = f"{config.method}-{digest([identity.essentials(config), examples.fingerprint])[:8]}"
         path = absolute(workdir or f"runs/{name}")
         revisions = {name: Checkpoint(name).revision for name in sorted(self._encoders)}
         manifest = identity.new_manifest(config, examples, self._facts, revisions)
-        store = ModelStore(path, config.checkpoint_seconds)
-        if identity.check_same(kind, path, config, manifest) and _is_finished(kind(path), store):
+        if identity.check_same(kind, path, config, manifest) and _is_finished(kind(path)):
             say(f"{path} is finished already.")
             return kind(path)
 
         say(f"Run folder: {path}")
-        keep_compiled_programs()
         with identity.locked(path):
-            started = identity.check_same(kind, path, config, manifest)
+            identity.check_same(kind, path, config, manifest)
             hosts.wait_for_all()
-            if hosts.is_writer() and not started:
-                identity.start(path, config, manifest)
-            with profiled(path / "profile") if profile else contextlib.nullcontext():
-                tables = dict(self._predict(store))
             if hosts.is_writer():
-                self._write(kind, path, tables)
+                identity.start(path, config, manifest)
+            hosts.wait_for_all()
+            store = ModelStore(path, config.checkpoint_seconds, kind(path)._upgrade)
+            with profiled(path / "profile") if profile else contextlib.nullcontext():
+                tables = self._fit(store)
+            if hosts.is_writer():
+                self._write(path, tables)
             hosts.wait_for_all()
         return kind(path)
 
-    def _studies(self) -> Iterator[tuple[Arm[C], Study, list[Fold]]]:
+    def _arms_with_runs(self) -> Iterator[tuple[Arm, Corpus, Iterator[_Group]]]:
         """One arm at a time, so that a long sweep needs the memory of two."""
+        with_references = set()
         for arm in self._arms:
-            study = self._first if arm is self._arms[0] else self._make_study(arm.config)
-            require(study.examples.ids == self._roster.ids, f"sweep: {arm.suffix} changes which examples are read.")
-            yield arm, study, [fold.restricted(study.usable) for fold in self._folds]
+            corpus = self._corpus if arm is self._arms[0] else self._read(arm.config)
+            same_examples = corpus.examples.ids == self._corpus.examples.ids
+            require(same_examples, f"sweep: {arm.suffix} changes which examples are read.")
+            corpus.check(arm.config.folds)
+            suffixes = dict.fromkeys(self._registry.variants(arm.config, corpus), arm.suffix)
+            reference_suffix = arm.reference_suffix(self._registry.reference_fields)
+            if reference_suffix not in with_references:
+                with_references.add(reference_suffix)
+                suffixes |= dict.fromkeys(self._registry.references, reference_suffix)
+            yield arm, corpus, self._groups_of(arm, corpus, suffixes)
 
-    def _predict(self, store: ModelStore) -> Iterator[tuple[str, pd.DataFrame | None]]:
-        """Each run's rows of `predictions.csv` by its name: models first, in the config's order."""
-        references: list[tuple[str, Fold, Predictions]] = []
-        for arm, study, folds in self._studies():
-            trained = {fold.run_name(variant): block for variant, fold, block in study.train(folds, store, arm.suffix)}
-            for variant in (name + arm.suffix for name in study.variants):
-                for fold in folds:
-                    block = trained[fold.run_name(variant)]
-                    yield fold.run_name(variant), None if block is None else _rows(variant, fold, block)
-            if arm.changes_data or arm is self._arms[0]:
-                suffix = arm.suffix * arm.changes_data
-                for fold in bar("References", "fold", folds):
-                    references += [(name + suffix, fold, block) for name, block in study.references(fold).items()]
-        yield from ((fold.run_name(variant), _rows(variant, fold, block)) for variant, fold, block in references)
+    def _groups_of(self, arm: Arm, corpus: Corpus, suffixes: dict[str, str]) -> Iterator[_Group]:
+        folds = [fold.restricted(corpus.usable) for fold in self._folds]
+        enough = all(len(fold.train) >= 2 and len(fold.dev) for fold in folds)
+        require(enough, f"sweep: {arm.suffix} leaves a fold without training or dev examples.")
+        for variants in self._registry.groups(list(suffixes)):
+            runs = [Run(variant, fold, suffixes[variant]) for fold in folds for variant in variants]
+            yield _Group(self._registry.estimator(variants[0], arm.config), corpus, runs)
 
-    def _write(self, kind: type[RunFolder], path: epath.Path, tables: dict[str, pd.DataFrame | None]) -> None:
-        manifest = kind(path).manifest | {"failed": [name for name, table in tables.items() if table is None]}
-        write_json(path / "manifest.json", manifest)
-        write_csv(path / "splits.csv", _splits(self._folds, np.array(self._roster.ids)))
-        write_csv(path / "examples.csv", self._roster.table())
-        write_csv(path / "labels.csv", self._first.labels().long().drop(columns="prediction"))
+    def _groups(self) -> Iterator[_Group]:
+        for _, _, groups in self._arms_with_runs():
+            yield from groups
+
+    def _fit(self, store: ModelStore) -> dict[str, pd.DataFrame | None]:
+        """Each run's rows of `predictions.csv` by its name, or None if it failed, in the order of the file."""
+        planned: list[Run] = []
+        tables = {}
+        for group in self._groups():
+            planned += group.runs
+            for run, fitted in store.fitted(group.runs, functools.partial(_fit_group, group, store)):
+                tables[run.name] = None if fitted.failed else _rows(run, _held_out(group, run, fitted))
+        return {run.name: tables[run.name] for run in sorted(planned, key=self._place)}
+
+    def _place(self, run: Run) -> tuple[bool, int, int]:
+        """Models come before references, and each in the order of the sweep and of the config."""
+        suffixes = ["", *(arm.suffix for arm in self._arms)]
+        variants = [*self._variants, *self._registry.references]
+        return run.variant in self._registry.references, suffixes.index(run.arm), variants.index(run.variant)
+
+    def _write(self, path: epath.Path, tables: dict[str, pd.DataFrame | None]) -> None:
+        examples = self._corpus.examples
+        failed = [name for name, table in tables.items() if table is None]
+        write_json(path / "manifest.json", self._kind(path).manifest | {"failed": failed})
+        write_csv(path / "splits.csv", _splits(self._folds, np.array(examples.ids)))
+        write_csv(path / "examples.csv", examples.table())
+        write_csv(path / "labels.csv", self._corpus.truth().long().drop(columns="prediction"))
         write_csv(path / "predictions.csv", pd.concat(tables.values(), ignore_index=True))
-        folder = kind(path)
-        metrics = {"format_version": FORMAT_VERSION, "synthetic": manifest["synthetic"]}
+        folder = self._kind(path)
+        metrics = {"format_version": FORMAT_VERSION, "synthetic": folder.manifest["synthetic"]}
         write_json(path / "metrics.json", metrics | {"variants": folder._results.metrics()})
         folder.report()
 
 
-def _is_finished(folder: RunFolder, store: ModelStore) -> bool:
+def _fit_group(group: _Group, store: ModelStore, runs: Sequence[Run]) -> Iterator[tuple[Run, Fitted]]:
+    return group.estimator.fit(group.corpus, runs, store)
+
+
+def _held_out(group: _Group, run: Run, fitted: Fitted) -> Predictions:
+    if fitted.held_out is None:
+        return group.estimator.predict(fitted, group.corpus, run.fold.held_out)
+    return group.corpus.predictions(fitted, run.fold.held_out, fitted.held_out)
+
+
+def _is_finished(folder: RunFolder) -> bool:
     if not all((folder.path / name).exists() for name in identity.OUTPUTS):
         return False
     runs = (run_name(variant, *run) for variant in folder.variants for run in folder._results.by_variant[variant])
-    return all(store.find_model(name) for name in runs)
+    return all(folder._store.find_model(name) for name in runs)
 
 
-def _rows(variant: str, fold: Fold, block: Predictions) -> pd.DataFrame:
-    splits = np.repeat(SPLITS[1:], [len(getattr(fold, split)) * len(block.targets) for split in SPLITS[1:]])
-    return block.long().assign(variant=variant, seed=fold.seed, fold=fold.index, split=splits)[list(COLUMNS)]
+def _rows(run: Run, predictions: Predictions) -> pd.DataFrame:
+    fold = run.fold
+    sizes = [len(getattr(fold, split)) * len(predictions.targets) for split in SPLITS[1:]]
+    table = predictions.long().assign(
+        variant=run.variant + run.arm, seed=fold.seed, fold=fold.index, split=np.repeat(SPLITS[1:], sizes)
+    )
+    return table[list(COLUMNS)]
 
 
 def _splits(folds: Sequence[Fold], ids: np.ndarray) -> pd.DataFrame:

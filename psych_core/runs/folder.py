@@ -7,24 +7,25 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Generic
 
+import numpy as np
 import pandas as pd
 from etils import epath
+from jaxtyping import Float
 
-from psych_core.config import EncoderConfig
 from psych_core.data.splits import run_name
-from psych_core.encoders.text import TextEncoder
+from psych_core.encoders.checkpoint import Checkpoint
 from psych_core.errors import InputError, require, require_choice
 from psych_core.evaluation.results import Results, Scorer
 from psych_core.report import charts
 from psych_core.report.page import Section, write_report
+from psych_core.runs import format_1
+from psych_core.runs.estimator import Corpus, Estimator, Explainer, Registry, UsesEncoders
+from psych_core.runs.fitted import Fitted
 from psych_core.runs.outputs import read_csv
-from psych_core.runs.store import ModelStore
+from psych_core.runs.store import FORMAT_VERSION, ModelStore
 from psych_core.runs.sweeps import C, arms, split_name
-from psych_core.runtime.devices import keep_compiled_programs
 from psych_core.runtime.progress import say
-from psych_core.training.method import Trained
 
-FORMAT_VERSION = 1
 # What may differ between training and predicting: how the input is saved, and where the encoder now is.
 _OVERRIDABLE = (
     *("data.encoding", "data.id_column", "data.text_column", "data.interviewer_names", "data.participant_names"),
@@ -70,12 +71,14 @@ class RunFolder(Generic[C]):
     """A finished experiment: its config, tables, metrics and models."""
 
     _config_type: ClassVar[Any]
+    _facts_type: ClassVar[Any]
+    _registry: ClassVar[Registry]
 
     def __init__(self, workdir: str | Path | epath.Path) -> None:
         self.path = absolute(workdir)
         self.manifest = read_manifest(workdir)
         self.config: C = self._config_type.of(_read_json(self.path / "config.json"))
-        self._store = ModelStore(self.path)
+        self._store = ModelStore(self.path, upgrade=self._upgrade)
 
     @functools.cached_property
     def predictions(self) -> pd.DataFrame:
@@ -128,18 +131,23 @@ class RunFolder(Generic[C]):
     def _scorer(self) -> Scorer:
         raise NotImplementedError
 
+    def _upgrade(self, model: format_1.Model) -> Fitted:
+        raise NotImplementedError
+
+    @functools.cached_property
+    def _facts(self) -> dict[str, Any]:
+        """What the manifest says of each arm's corpus, by the arm's suffix."""
+        return {suffix: self._facts_type.from_json(facts) for suffix, facts in self.manifest["facts"].items()}
+
     @functools.cached_property
     def _results(self) -> Results:
-        return Results(self.predictions, self.examples, self._scorer())
+        return Results(self.predictions, self.examples, self._scorer(), self._registry.references)
 
     @functools.cached_property
     def _truth(self) -> pd.DataFrame:
         """Every example's labels, training rows included."""
         labels = self._table("labels.csv")
         return labels.pivot(index="id", columns="target", values="truth")[labels.target.unique()]
-
-    def _history(self, variant: str, run: tuple[int, int]) -> list[dict[str, Any]]:
-        return self._model(variant, run).history
 
     def _table(self, name: str) -> pd.DataFrame:
         path = self.path / name
@@ -148,20 +156,43 @@ class RunFolder(Generic[C]):
         except (OSError, ValueError):
             raise InputError(f"{path} is missing or damaged. Run the training command again to finish it.") from None
 
-    def _variant(self, variant: str | None) -> str:
-        """The variant asked for, or else the first."""
+    def _variant(self, variant: str | None, evidence: bool = False) -> str:
+        """The variant asked for, or else the first; with `evidence`, the first that can explain itself."""
         require(self.variants, f"Every run in {self.path} failed, so it has no model.")
-        require_choice("variant", variant or self.variants[0], self.variants)
-        return variant or self.variants[0]
+        variant = variant or next(filter(self._explains, self.variants if evidence else ()), self.variants[0])
+        # Format 1 kept the references' predictions, and not their models.
+        stored = self.variants if self.manifest["format_version"] == 1 else list(self._results.by_variant)
+        require_choice("variant", variant, stored)
+        if evidence and not self._explains(variant):
+            able = next(filter(self._explains, self._registry.estimators))
+            raise InputError(f"evidence: {variant} has none. Train with --config.variants={able}.")
+        return variant
 
-    def _arm(self, variant: str, overrides: Mapping[str, Any] | None = None) -> tuple[C, dict[str, Any]]:
-        """The config that a variant was trained with, and its study's facts."""
+    def _explains(self, variant: str) -> bool:
+        return isinstance(self._registry.estimator(split_name(variant)[0], self.config), Explainer)
+
+    def _arm(self, variant: str, overrides: Mapping[str, Any] | None = None) -> tuple[C, Any]:
+        """The config that a variant was trained with, ready for new people, and its corpus's facts."""
         for field in overrides or {}:
             require_choice("config field for predicting", field, _OVERRIDABLE)
-        suffix = split_name(variant)[1]
-        return dict(arms(self.config))[suffix].replace({**_NOT_NEEDED, **(overrides or {})}), self.manifest["facts"][
-            suffix
-        ]
+        suffix, fields = split_name(variant)[1], self._registry.reference_fields
+        arm = next(arm for arm in arms(self.config) if suffix in (arm.suffix, arm.reference_suffix(fields)))
+        return arm.config.replace({**_NOT_NEEDED, **(overrides or {})}), self._facts[arm.suffix]
+
+    def _estimator(self, variant: str, config: C, corpus: Corpus) -> Estimator:
+        """A variant's estimator, if the encoders that it needs for `corpus` are those that it was trained with."""
+        estimator = self._registry.estimator(split_name(variant)[0], config)
+        for encoder in estimator.encoders(corpus) if isinstance(estimator, UsesEncoders) else ():
+            require(
+                Checkpoint(encoder.name).revision in self.manifest["encoder_hashes"].values(),
+                f"encoder.name: the files of {encoder.name} are not those that {self.path} was trained with.",
+            )
+        return estimator
+
+    def _mean_prediction(self, variant: str, estimator: Estimator, corpus: Corpus) -> Float[np.ndarray, "rows targets"]:
+        """Every row's prediction, averaged over the variant's seeds and folds."""
+        rows = np.arange(len(corpus.examples.ids))
+        return np.mean([estimator.predict(fitted, corpus, rows).prediction for fitted in self._models(variant)], 0)
 
     def _outside(self, output: str | Path) -> epath.Path:
         """A path for something that holds transcript text, which a run folder never does."""
@@ -178,17 +209,12 @@ class RunFolder(Generic[C]):
             return predictions.assign(synthetic=True)
         return predictions
 
-    def _model(self, variant: str, run: tuple[int, int]) -> Trained:
+    def _model(self, variant: str, run: tuple[int, int]) -> Fitted:
         return self._store.model(run_name(variant, *run))
 
-    def _encoder(self, config: EncoderConfig, precision: str) -> TextEncoder:
-        keep_compiled_programs()
-        encoder = TextEncoder(config, precision)
-        require(
-            encoder.revision in self.manifest["encoder_hashes"].values(),
-            f"encoder.name: the files of {config.name} are not those that {self.path} was trained with.",
-        )
-        return encoder
+    def _models(self, variant: str) -> Iterator[Fitted]:
+        """A variant's model for each seed and fold, read one at a time."""
+        return (self._model(variant, run) for run in self._results.by_variant[variant])
 
 
 def mean_and_sd(metric: dict[str, Any]) -> str:

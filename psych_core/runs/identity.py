@@ -17,8 +17,9 @@ from psych_core.config import ExperimentConfig
 from psych_core.data.examples import DEMO, Examples
 from psych_core.errors import InputError, require
 from psych_core.fields import dotted
-from psych_core.runs.folder import FORMAT_VERSION, RunFolder, read_manifest
+from psych_core.runs.folder import RunFolder, read_manifest
 from psych_core.runs.outputs import write_json
+from psych_core.runs.store import FORMAT_VERSION
 from psych_core.runtime import hosts
 from psych_core.runtime.devices import compute_dtype
 
@@ -49,7 +50,7 @@ def new_manifest(
         | {name: importlib.metadata.version(name) for name in _LIBRARIES},
         "devices": [device.device_kind for device in jax.devices()],
         "precision": np.dtype(compute_dtype(config.precision)).name,
-        "facts": facts,
+        "facts": {suffix: dataclasses.asdict(own) for suffix, own in facts.items()},
         "failed": [],
     }
 

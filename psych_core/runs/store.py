@@ -1,9 +1,11 @@
 """Checkpoints, finished models and TensorBoard events in a run folder."""
 
+import dataclasses
 import hashlib
 import json
 import re
 import time
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -15,64 +17,99 @@ from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
+from psych_core.data.splits import Run
 from psych_core.errors import InputError
+from psych_core.runs import format_1
+from psych_core.runs.fitted import Fitted, as_tree
 from psych_core.runtime import hosts
 from psych_core.runtime.cache import digest
 from psych_core.runtime.progress import say
-from psych_core.training.method import Trained
+from psych_core.training.method import Logs
 from psych_core.training.steps import TrainState
 
-History = list[dict[str, Any]]
-_ARRAYS = ("params", "state", "constants", "outputs", "extras")
+FORMAT_VERSION = 2
 _CHECKPOINTS_KEPT = 2
+
+Fit = Callable[[Sequence[Run]], Iterator[tuple[Run, Fitted]]]
+Upgrade = Callable[[format_1.Model], Fitted]
 
 
 class ModelStore:
     """Each entry is an Orbax tree and a `record.json` with its checksum, which is written last.
 
-    Arrays are stored whole, so a run resumes on any number of devices.
+    Arrays are stored whole, so a run resumes on any number of devices. An entry has its own format version, since
+    a resumed folder may hold both. `upgrade` reads a model of format 1.
     """
 
-    def __init__(self, folder: epath.Path, checkpoint_seconds: float = 60.0) -> None:
+    def __init__(self, folder: epath.Path, checkpoint_seconds: float = 60.0, upgrade: Upgrade | None = None) -> None:
         self._folder = folder
+        self._upgrade = upgrade
         self.checkpoint_seconds = checkpoint_seconds
 
-    def save_model(self, name: str, trained: Trained) -> None:
-        """Stores a finished run and deletes its checkpoints."""
-        if hosts.is_writer():
-            record = {"history": trained.history, "best_epoch": trained.best_epoch}
-            self._write_events(name, trained.history)
-            _save(self._path("models", name), {part: getattr(trained, part) for part in _ARRAYS}, record)
-            self._path("checkpoints", name).rmtree(missing_ok=True)
+    def fitted(self, runs: Sequence[Run], fit: Fit) -> Iterator[tuple[Run, Fitted]]:
+        """Every run's model: from the folder if it is there, and else from `fit`, and then stored."""
+        missing = []
+        for run in runs:
+            if fitted := self.find_model(run.name):
+                yield run, fitted
+            else:
+                missing.append(run)
+        hosts.wait_for_all()  # Every process has to find the same runs missing.
+        if missing:
+            for run, fitted in fit(missing):
+                self.save_model(run.name, fitted)
+                yield run, fitted
+        hosts.wait_for_all()
 
-    def find_model(self, name: str) -> Trained | None:
+    def save_model(self, name: str, fitted: Fitted) -> None:
+        """Stores a finished run and deletes its checkpoints."""
+        if not hosts.is_writer():
+            return
+        arrays = vars(fitted).copy()
+        record = {"history": list(arrays.pop("history")), "best_epoch": arrays.pop("best_epoch")}
+        if fitted.history:
+            self._write_events(name, fitted.history)
+        _save(self._path("models", name), as_tree(arrays), record)
+        self._path("checkpoints", name).rmtree(missing_ok=True)
+
+    def find_model(self, name: str) -> Fitted | None:
         """A finished run, if it is there and whole."""
         found = _load(self._path("models", name))
-        return Trained(**found[0], **found[1]) if found else None
+        if found is None:
+            return None
+        tree, record = found
+        if record.pop("format_version", 1) == FORMAT_VERSION:
+            return Fitted(tree.pop("model", None), **tree, **record)
+        if not tree["params"] or self._upgrade is None:
+            return Fitted(None, **record)
+        return dataclasses.replace(self._upgrade(format_1.Model(**tree)), **record)
 
-    def model(self, name: str) -> Trained:
+    def model(self, name: str) -> Fitted:
         """A finished run that must be there."""
-        trained = self.find_model(name)
-        if trained is None:
+        fitted = self.find_model(name)
+        if fitted is None:
             raise InputError(
                 f"{self._path('models', name)} is missing or damaged. Run the training command again to mend it."
             )
-        return trained
+        return fitted
 
-    def save_checkpoint(self, name: str, carry: TrainState, history: History) -> None:
+    def save_checkpoint(self, name: str, state: TrainState, history: list[Logs]) -> None:
         """Stores a run between two epochs."""
         if hosts.is_writer():
-            leaves = {f"{index:04}": leaf for index, leaf in enumerate(jax.tree.leaves(carry))}
-            _save(self._path("checkpoints", name) / f"{len(history):06}", leaves, {"history": history})
+            _save(self._path("checkpoints", name) / f"{len(history):06}", _by_name(state), {"history": history})
             self._write_events(name, history)
             for old in self._checkpoints(name)[_CHECKPOINTS_KEPT:]:
                 old.rmtree()
 
-    def resume(self, name: str, start: TrainState) -> tuple[TrainState, History]:
+    def resume(self, name: str, start: TrainState) -> tuple[TrainState, list[Logs]]:
         """A run's latest whole checkpoint, or `start`."""
         for path in self._checkpoints(name):
             if found := _load(path):
-                return jax.tree.unflatten(jax.tree.structure(start), jax.tree.leaves(found[0])), found[1]["history"]
+                arrays, record = found
+                if record.get("format_version", 1) == 1:
+                    return format_1.checkpoint(jax.tree.leaves(arrays), start), record["history"]
+                leaves = [arrays[leaf] for leaf in _by_name(start)]
+                return jax.tree.unflatten(jax.tree.structure(start), leaves), record["history"]
         return start, []
 
     def _checkpoints(self, name: str) -> list[epath.Path]:
@@ -84,7 +121,7 @@ class ModelStore:
         safe = re.sub(r"[^a-z0-9_]+", "-", variant).strip("-")[:80]
         return self._folder / kind / (safe if safe == variant else f"{safe}-{digest(variant)[:8]}") / fold
 
-    def _write_events(self, name: str, history: History) -> None:
+    def _write_events(self, name: str, history: Sequence[Logs]) -> None:
         """Writes the whole history anew, so that a resumed run shows each epoch once."""
         folder = self._path("tensorboard", name)
         folder.mkdir(parents=True, exist_ok=True)
@@ -97,6 +134,11 @@ class ModelStore:
                 ]
                 event = Event(wall_time=time.time(), step=epoch, summary=Summary(value=scalars))
                 RecordWriter(file).write(event.SerializeToString())
+
+
+def _by_name(state: TrainState) -> dict[str, np.ndarray]:
+    named = jax.tree.leaves_with_path(state)
+    return {jax.tree_util.keystr(path, simple=True, separator="-"): leaf for path, leaf in named}
 
 
 def _checkpointer() -> ocp.Checkpointer:
@@ -114,6 +156,7 @@ def _checksum(tree: PyTree, record: dict[str, Any]) -> str:
 
 
 def _save(path: epath.Path, tree: PyTree, record: dict[str, Any]) -> None:
+    record = record | {"format_version": FORMAT_VERSION}
     path.rmtree(missing_ok=True)
     path.mkdir(parents=True)
     # Orbax refuses a tree without arrays, which is what a failed run has.

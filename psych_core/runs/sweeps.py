@@ -21,10 +21,9 @@ class Arm(NamedTuple, Generic[C]):
     suffix: str
     config: C
 
-    @property
-    def changes_data(self) -> bool:
-        """Whether the references differ in this arm too."""
-        return self.suffix.startswith(("[data.", "[classes="))
+    def reference_suffix(self, reference_fields: tuple[str, ...]) -> str:
+        """An arm has references of its own if it changes one of those fields, and else shares the config's."""
+        return self.suffix if self.suffix.removeprefix("[").startswith(reference_fields) else ""
 
 
 def arms(config: C) -> list[Arm[C]]:

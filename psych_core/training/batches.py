@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
+import jax
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Int, PyTree
 
 from psych_core.data.splits import Fold, Rows
-from psych_core.training.method import MicroBatch, Outputs
+from psych_core.training.method import MicroBatch
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -25,9 +26,9 @@ def shuffled_batches(fold: Fold, epoch: int, size: int) -> list[Rows]:
     return in_batches(np.random.default_rng([fold.seed, fold.index, epoch, 1]).permutation(fold.train), size)
 
 
-def dropout_key(fold: Fold, epoch: int, step: int, part: int) -> np.uint32:
+def dropout_key(fold: Fold, epoch: int, step: int, micro_batch: int) -> np.uint32:
     """A key that does not depend on the run's variant or lane."""
-    return np.random.SeedSequence([fold.seed, fold.index, epoch, step, part]).generate_state(1)[0]
+    return np.random.SeedSequence([fold.seed, fold.index, epoch, step, micro_batch]).generate_state(1)[0]
 
 
 def prefetched(make: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
@@ -40,17 +41,22 @@ def prefetched(make: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
 
 
 def side_by_side(plans: Mapping[int, list[MicroBatch]]) -> list[dict[int, MicroBatch]]:
-    """Every lane's first part, then every lane's second, and so on."""
-    count = max(map(len, plans.values()))
-    return [{lane: plan[index] for lane, plan in plans.items() if index < len(plan)} for index in range(count)]
+    """Every lane's first micro-batch, then every lane's second, and so on."""
+    calls: list[dict[int, MicroBatch]] = [{} for _ in range(max(map(len, plans.values())))]
+    for lane, plan in plans.items():
+        for call, micro_batch in zip(calls, plan, strict=False):
+            call[lane] = micro_batch
+    return calls
 
 
-def collect(found: Sequence[tuple[Int[np.ndarray, "*places"], Outputs]], rows: Rows) -> Outputs:
-    """The outputs for `rows`, in that order, from each part's `example` and outputs."""
+def collect(found: Sequence[tuple[Int[np.ndarray, "..."], PyTree]], rows: Rows) -> PyTree:
+    """The outputs for `rows`, in that order, from each micro-batch's `example` and outputs."""
     examples = np.concatenate([example[example > 0] - 1 for example, _ in found])
     order = np.argsort(examples)
     wanted = order[np.searchsorted(examples, rows, sorter=order)]
-    return {
-        name: np.concatenate([outputs[name][np.nonzero(example)] for example, outputs in found])[wanted]
-        for name in found[0][1]
-    }
+    filled = [np.nonzero(example) for example, _ in found]
+
+    def in_order(*arrays: np.ndarray) -> np.ndarray:
+        return np.concatenate([array[places] for array, places in zip(arrays, filled, strict=True)])[wanted]
+
+    return jax.tree.map(in_order, *(outputs for _, outputs in found))

@@ -12,28 +12,29 @@ from psych_core.data.splits import Rows
 from psych_core.runtime.devices import compiler_options
 from psych_core.training.batches import collect, prefetched, side_by_side
 from psych_core.training.mesh import Placement
-from psych_core.training.method import BatchLoader, Constants, MicroBatch, Outputs
+from psych_core.training.method import BatchLoader, Logs, MicroBatch
 from psych_core.training.steps import Steps, TrainState
 
 
 class Cohort:
-    """The compiled steps and the carries that they work on. Arguments by lane leave out the idle lanes."""
+    """The compiled steps and the runs that they work on. Arguments by lane leave out the idle lanes."""
 
     def __init__(
-        self, steps: Steps, loader: BatchLoader, placement: Placement, carry: TrainState, constants: Constants
+        self, steps: Steps, loader: BatchLoader, placement: Placement, state: TrainState, constants: PyTree
     ) -> None:
-        self.count = placement.lanes
-        self._loader, self._placement = loader, placement
+        self.lanes = placement.lanes
+        self._loader = loader
+        self._placement = placement
         by_lane, everywhere = placement.by_lane, placement.everywhere
         self._tables = placement.put(loader.tables, everywhere)
-        repeated = jax.tree.map(lambda x: np.broadcast_to(x, (self.count, *np.shape(x))), (carry, constants))
-        self._carry, self._constants = placement.put(jax.tree.map(np.array, repeated), by_lane)
+        repeated = jax.tree.map(lambda x: np.stack([x] * self.lanes), (state, constants))
+        self._states, self._constants = placement.put(repeated, by_lane)
 
         def compiled(step: Callable[..., Any], axes: tuple[int | None, ...], out: Any, donate: bool = True) -> Any:
             return jax.jit(
-                _over_lanes(step, axes, self.count),
+                _over_lanes(step, axes, self.lanes),
                 out_shardings=out,
-                donate_argnums=(0,) * donate,
+                donate_argnums=(0,) if donate else (),
                 compiler_options=compiler_options(),
             )
 
@@ -44,64 +45,65 @@ class Cohort:
         self._set = jax.jit(_set_lane, out_shardings=by_lane, donate_argnums=0)
         self._get = jax.jit(_get_lane, out_shardings=everywhere)
 
-    def load(self, lane: int, carry: TrainState, constants: Constants) -> None:
+    def load(self, lane: int, state: TrainState, constants: PyTree) -> None:
         """Puts a run into a lane."""
-        run = self._placement.put((carry, constants), self._placement.everywhere)
-        self._carry, self._constants = self._set((self._carry, self._constants), np.int32(lane), run)
+        run = self._placement.put((state, constants), self._placement.everywhere)
+        self._states, self._constants = self._set((self._states, self._constants), np.int32(lane), run)
 
-    def carry(self, lane: int) -> TrainState:
-        """A lane's carry, on the host."""
-        return jax.device_get(self._get(self._carry, np.int32(lane)))
+    def state(self, lane: int) -> TrainState:
+        """A lane's state, on the host."""
+        return jax.device_get(self._get(self._states, np.int32(lane)))
 
     def train(
         self, batches: Mapping[int, Sequence[Rows]], rates: Mapping[int, float], key: Callable[..., np.uint32]
-    ) -> dict[int, dict[str, Any]]:
-        """An epoch in each lane; returns the mean of its logs. `key(lane, step, part)` seeds dropout."""
+    ) -> dict[int, Logs]:
+        """An epoch in each lane; returns the mean of its logs. `key(lane, step, micro_batch)` seeds dropout."""
 
         def prepare(step: int) -> tuple[list[tuple[MicroBatch, Any]], Any]:
-            plans = {lane: self._loader.plan(rows[step]) for lane, rows in batches.items() if step < len(rows)}
-            parts = [
-                (self._stack(parts), self._stack({lane: key(lane, step, index) for lane in parts}))
-                for index, parts in enumerate(side_by_side(plans))
-            ]
-            return parts, self._stack(dict.fromkeys(plans, np.True_))
+            calls = self._plan(batches, step)
+            stacked = []
+            for index, by_lane in enumerate(calls):
+                keys = {lane: key(lane, step, index) for lane in by_lane}
+                stacked.append((self._stack(by_lane), self._stack(keys)))
+            return stacked, self._stack(dict.fromkeys(calls[0], np.True_))
 
-        logs: list[dict[str, jax.Array]] = []
+        logs: list[Logs] = []
         rate = self._stack({lane: np.float32(value) for lane, value in rates.items()})
-        for parts, active in prefetched(prepare, range(max(map(len, batches.values())))):
+        for calls, active in prefetched(prepare, range(max(map(len, batches.values())))):
             jax.block_until_ready(logs[-2:-1])  # Streamed batches would pile up behind a slow device.
-            for part, keys in parts:
-                self._carry, part_logs = self._accumulate(self._carry, self._constants, self._tables, part, keys)
-                logs.append(part_logs)
-            self._carry = self._update(self._carry, rate, active)
+            for micro_batch, keys in calls:
+                self._states, found = self._accumulate(self._states, self._constants, self._tables, micro_batch, keys)
+                logs.append(found)
+            self._states = self._update(self._states, rate, active)
         totals = jax.tree.map(lambda *values: np.sum(values, 0, np.float64), *jax.device_get(logs))
-        return {
-            lane: {name: (total[lane] / len(rows)).tolist() for name, total in totals.items()}
-            for lane, rows in batches.items()
-        }
+        means = {}
+        for lane, rows in batches.items():
+            means[lane] = {name: (total[lane] / len(rows)).tolist() for name, total in totals.items()}
+        return means
 
-    def predict(self, batches: Mapping[int, Sequence[Rows]], best: bool) -> dict[int, Outputs]:
+    def predict(self, batches: Mapping[int, Sequence[Rows]], best: bool) -> dict[int, PyTree]:
         """Each lane's outputs for its batches, in the order of their rows."""
-
-        def prepare(step: int) -> list[dict[int, MicroBatch]]:
-            return side_by_side({lane: self._loader.plan(r[step]) for lane, r in batches.items() if step < len(r)})
-
-        weights = self._carry.best if best else self._carry.now
-        found: dict[int, list[tuple[np.ndarray, Outputs]]] = {lane: [] for lane in batches}
-        for plans in prefetched(prepare, range(max(map(len, batches.values())))):
-            running = [self._predict(weights, self._constants, self._tables, self._stack(parts)) for parts in plans]
-            for parts, outputs in zip(plans, jax.device_get(running), strict=True):
-                for lane, part in parts.items():
-                    found[lane].append((part.example, {name: value[lane] for name, value in outputs.items()}))
+        params = self._states.best_params if best else self._states.params
+        found: dict[int, list[tuple[np.ndarray, PyTree]]] = {lane: [] for lane in batches}
+        for calls in prefetched(lambda step: self._plan(batches, step), range(max(map(len, batches.values())))):
+            running = [self._predict(params, self._constants, self._tables, self._stack(call)) for call in calls]
+            for by_lane, outputs in zip(calls, jax.device_get(running), strict=True):
+                for lane, micro_batch in by_lane.items():
+                    found[lane].append((micro_batch.example, _get_lane(outputs, lane)))
         return {lane: collect(found[lane], np.concatenate(rows)) for lane, rows in batches.items() if rows}
 
     def end_epoch(self, epochs: Mapping[int, int], improved: Mapping[int, bool]) -> None:
         """Closes the epoch, counted from 0, that each lane has just trained."""
         epoch = self._stack({lane: np.int32(value) for lane, value in epochs.items()})
-        self._carry = self._end_epoch(self._carry, self._constants, epoch, self._stack(improved))
+        self._states = self._end_epoch(self._states, self._constants, epoch, self._stack(improved))
+
+    def _plan(self, batches: Mapping[int, Sequence[Rows]], step: int) -> list[dict[int, MicroBatch]]:
+        """The micro-batches of one step: for each call to the devices, those of the lanes that have one."""
+        plans = {lane: self._loader.plan(rows[step]) for lane, rows in batches.items() if step < len(rows)}
+        return side_by_side(plans)
 
     def _stack(self, by_lane: Mapping[int, PyTree]) -> PyTree:
-        return self._placement.stack([by_lane.get(lane) for lane in range(self.count)])
+        return self._placement.stack([by_lane.get(lane) for lane in range(self.lanes)])
 
 
 def _over_lanes(step: Callable[..., Any], axes: tuple[int | None, ...], lanes: int) -> Callable[..., Any]:

@@ -1,54 +1,49 @@
-"""What a method hands to the trainer: pure functions for one run, and a loader of batches."""
+"""What a network hands to the trainer: pure functions for one run, and a loader of batches.
+
+The trainer treats a run's state, constants, batches and outputs as trees. Each network has its own records for them.
+"""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from jaxtyping import Array, Float, Int, PyTree
 
-from psych_core.data.splits import Fold, Rows
+from psych_core.data.splits import Rows, Run
 from psych_core.dropout import Key
 
-Params = dict[str, Any]
-State = dict[str, Any]
-Constants = dict[str, Any]
-Outputs = dict[str, Any]
+Params = dict[str, Any]  # Flax's tree of parameters.
+Logs = dict[str, Any]  # Numbers and lists by name, for the learning curves and TensorBoard.
 
 
-@dataclass(frozen=True)
-class Run:
-    """A variant on a fold. `constants` are its arrays that no gradient trains: switches, weights, statistics."""
+class Start(NamedTuple):
+    """A run before its first step.
 
-    variant: str
-    fold: Fold
-    constants: Constants
+    `state` changes without gradients, as self-paced weights do. `constants` never change: the variant's switches,
+    the weights of its losses and its fold's statistics. Since both are arrays, one program serves every run.
+    """
 
-    @property
-    def name(self) -> str:
-        """Unique in an experiment."""
-        return self.fold.run_name(self.variant)
+    params: Params
+    state: PyTree
+    constants: PyTree
 
 
-@dataclass(frozen=True)
-class Trained:
+class Trained(NamedTuple):
     """A run at its best epoch, with its outputs for the fold's held-out rows. A failed run has a history only."""
 
-    history: list[dict[str, Any]]
+    history: list[Logs]
     best_epoch: int = 0
-    params: Params = field(default_factory=dict)
-    state: State = field(default_factory=dict)
-    constants: Constants = field(default_factory=dict)
-    outputs: Outputs = field(default_factory=dict)
-    extras: dict[str, Any] = field(default_factory=dict)
+    params: Any = None
+    constants: Any = None
+    outputs: Any = None
 
     @property
     def failed(self) -> bool:
         """Whether the loss stopped being a finite number."""
-        return not self.params
+        return self.params is None
 
 
 class MicroBatch(NamedTuple):
-    """Some of a batch, in one of a few fixed shapes. The losses of a batch's parts add up.
+    """Some of a batch, in one of a few fixed shapes. The losses of a batch's micro-batches add up.
 
     Zero means padding in every array, so any axis can be lengthened at its end. The first axis is the one that
     is spread over devices.
@@ -62,25 +57,30 @@ class MicroBatch(NamedTuple):
 class BatchLoader(Protocol):
     """Turns rows of a corpus into batches. The host plans; the device gathers from tables that stay there."""
 
-    tables: PyTree
+    @property
+    def tables(self) -> PyTree:
+        """The arrays that batches are gathered from."""
 
     def plan(self, rows: Rows) -> list[MicroBatch]:
         """Lays out one batch."""
 
-    def gather(self, tables: PyTree, part: MicroBatch) -> Any:
+    def gather(self, tables: Any, micro_batch: MicroBatch) -> Any:
         """The model's batch. This is traced."""
 
 
 class Method(NamedTuple):
-    """One run. `loss`, `predict` and `end_epoch` are traced; the others run on the host.
+    """One run. `loss`, `predict` and `end_epoch` are traced; `init` and `score` run on the host.
 
-    `predict` returns arrays that begin with the axes of `MicroBatch.example`. `score` takes the dev rows' outputs and
-    is lower for a better model. `finish` takes the held-out rows' outputs and returns `Trained.extras`.
+    Attributes:
+        init: The run's start.
+        loss: From (params, state, constants, batch, key) to the loss, the next state and values to log.
+        predict: From (params, constants, batch) to arrays that begin with the axes of `MicroBatch.example`.
+        score: From the dev rows' outputs to a number that is lower for a better model.
+        end_epoch: From (state, constants, epoch) to the state for the next epoch.
     """
 
-    init: Callable[[Run], tuple[Params, State]]
-    loss: Callable[[Params, State, Any, Key, Constants], tuple[Float[Array, ""], tuple[State, dict[str, Array]]]]
-    predict: Callable[[Params, State, Any, Constants], Outputs]
-    score: Callable[[Outputs, Run], float]
-    end_epoch: Callable[[State, Int[Array, ""], Constants], State] = lambda state, epoch, constants: state
-    finish: Callable[[Outputs, Run], dict[str, Any]] = lambda outputs, run: {}
+    init: Callable[[Run], Start]
+    loss: Callable[[Params, Any, Any, Any, Key], tuple[Float[Array, ""], tuple[Any, Logs]]]
+    predict: Callable[[Params, Any, Any], Any]
+    score: Callable[[Any, Run], float]
+    end_epoch: Callable[[Any, Any, Int[Array, ""]], Any] = lambda state, constants, epoch: state

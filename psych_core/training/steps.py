@@ -10,81 +10,104 @@ from jaxtyping import Array, Bool, Float, Int, PyTree
 
 from psych_core.config import TrainConfig
 from psych_core.dropout import Key
-from psych_core.training.method import BatchLoader, Constants, Method, MicroBatch, Outputs, Params, State
-from psych_core.training.parameters import Flattener
-
-
-class Weights(NamedTuple):
-    """All that a prediction depends on, besides the constants."""
-
-    params: Float[Array, "parameters"]
-    state: State
+from psych_core.training.method import BatchLoader, Logs, Method, MicroBatch, Params, Start
 
 
 class TrainState(NamedTuple):
     """All that one step hands to the next."""
 
-    now: Weights
-    best: Weights
-    moments: optax.ScaleByAdamState
-    gradient: Float[Array, "parameters"]
+    params: Float[Any, "parameters"]
+    state: PyTree
+    optimiser: optax.OptState
+    gradient: Float[Any, "parameters"]  # Summed over the batch's micro-batches so far.
+    best_params: Float[Any, "parameters"]
+
+
+def clipped_adamw(learning_rate: Any, weight_decay: Any, clip_norm: Any) -> optax.GradientTransformation:
+    """PyTorch's AdamW, after clipping the gradient's norm."""
+    return optax.chain(optax.clip_by_global_norm(clip_norm), optax.adamw(learning_rate, weight_decay=weight_decay))
+
+
+class Flattener:
+    """Lays a tree's arrays end to end, which makes the optimiser one kernel and not one for each array."""
+
+    def __init__(self, tree: Params) -> None:
+        leaves, self._structure = jax.tree.flatten(tree)
+        self._shapes = [leaf.shape for leaf in leaves]
+        self._ends = np.cumsum([leaf.size for leaf in leaves])
+
+    def flatten(self, tree: Params) -> Float[np.ndarray, "parameters"]:
+        """The vector for a tree on the host."""
+        return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(tree)], dtype=np.float32)
+
+    def unflatten(self, vector: Float[Any, "parameters"]) -> Params:
+        """The tree for a vector, on the host or traced."""
+        split: Any = np.split if isinstance(vector, np.ndarray) else jnp.split
+        pieces = split(vector, self._ends[:-1])
+        leaves = [piece.reshape(shape) for piece, shape in zip(pieces, self._shapes, strict=True)]
+        return jax.tree.unflatten(self._structure, leaves)
 
 
 class Steps:
-    """A method's functions, joined with a loader and AdamW."""
+    """A method's functions, joined with a loader and the optimiser, whose rates are part of each run's state."""
 
     def __init__(self, method: Method, loader: BatchLoader, config: TrainConfig, params: Params) -> None:
-        self._method, self._gather, self._config = method, loader.gather, config
+        self._method = method
+        self._gather = loader.gather
+        self._optimiser = optax.inject_hyperparams(clipped_adamw)(
+            config.learning_rate, config.weight_decay, config.clip_norm
+        )
         self.flattener = Flattener(params)
 
-    def start(self, params: Params, state: State) -> TrainState:
-        """The carry before the first step, on the host."""
-        vector: Any = self.flattener.flatten(params)
-        zeros: Any = np.zeros_like(vector)
-        weights = Weights(vector, state)
-        return TrainState(weights, weights, optax.ScaleByAdamState(np.zeros((), np.int32), zeros, zeros), zeros)
+    def start(self, start: Start) -> TrainState:
+        """The state before the first step, on the host."""
+        params = self.flattener.flatten(start.params)
+        optimiser = jax.device_get(self._optimiser.init(params))
+        return TrainState(params, start.state, optimiser, np.zeros_like(params), params)
 
     def loss(
         self,
         params: Float[Array, "parameters"],
-        state: State,
-        constants: Constants,
+        state: PyTree,
+        constants: PyTree,
         tables: PyTree,
-        part: MicroBatch,
+        micro_batch: MicroBatch,
         key: Key,
-    ) -> tuple[Float[Array, ""], tuple[State, dict[str, Array]]]:
-        """The method's loss on a part."""
-        return self._method.loss(self.flattener.unflatten(params), state, self._gather(tables, part), key, constants)
+    ) -> tuple[Float[Array, ""], tuple[PyTree, Logs]]:
+        """The method's loss on a micro-batch."""
+        batch = self._gather(tables, micro_batch)
+        return self._method.loss(self.flattener.unflatten(params), state, constants, batch, key)
 
     def accumulate(
-        self, carry: TrainState, constants: Constants, tables: PyTree, part: MicroBatch, key: Key
-    ) -> tuple[TrainState, dict[str, Array]]:
-        """Adds a part's gradient to its batch's."""
+        self, run: TrainState, constants: PyTree, tables: PyTree, micro_batch: MicroBatch, key: Key
+    ) -> tuple[TrainState, Logs]:
+        """Adds a micro-batch's gradient to its batch's."""
         with_gradient = jax.value_and_grad(self.loss, has_aux=True)
-        (loss, (state, logs)), gradient = with_gradient(*carry.now, constants, tables, part, key)
-        carry = carry._replace(now=carry.now._replace(state=state), gradient=carry.gradient + gradient)
-        return carry, {"loss": loss, **logs}
+        (loss, (state, logs)), gradient = with_gradient(run.params, run.state, constants, tables, micro_batch, key)
+        return run._replace(state=state, gradient=run.gradient + gradient), {"loss": loss, **logs}
 
-    def update(self, carry: TrainState, rate: Float[Array, ""], active: Bool[Array, ""]) -> TrainState:
-        """Takes the batch's step. Adam moves even on a zero gradient, so a run with no batch keeps its carry."""
-        clipped, _ = optax.clip_by_global_norm(self._config.clip_norm).update(carry.gradient, optax.EmptyState())
-        direction, moments = optax.scale_by_adam().update(clipped, carry.moments)
-        params = carry.now.params - rate * (direction + self._config.weight_decay * carry.now.params)
-        params, moments = _select(active, (params, moments), (carry.now.params, carry.moments))
-        return TrainState(carry.now._replace(params=params), carry.best, moments, jnp.zeros_like(params))
+    def update(self, run: TrainState, rate: Float[Array, ""], active: Bool[Array, ""]) -> TrainState:
+        """Takes the batch's step. Adam moves even on a zero gradient, so a run with no batch keeps its state."""
+        optimiser = optax.tree.set(run.optimiser, learning_rate=rate)
+        change, optimiser = self._optimiser.update(run.gradient, optimiser, run.params)
+        params = optax.apply_updates(run.params, change)
+        return run._replace(
+            params=jnp.where(active, params, run.params),
+            optimiser=optax.tree.where(active, optimiser, run.optimiser),
+            gradient=jnp.zeros_like(run.gradient),
+        )
 
     def end_epoch(
-        self, carry: TrainState, constants: Constants, epoch: Int[Array, ""], improved: Bool[Array, ""]
+        self, run: TrainState, constants: PyTree, epoch: Int[Array, ""], improved: Bool[Array, ""]
     ) -> TrainState:
-        """Keeps the weights if they are the best so far, and lets the method move its state on."""
-        now = carry.now._replace(state=self._method.end_epoch(carry.now.state, epoch, constants))
-        return carry._replace(now=now, best=_select(improved, carry.now, carry.best))
+        """Keeps the parameters if they are the best so far, and lets the method move its state on."""
+        return run._replace(
+            state=self._method.end_epoch(run.state, constants, epoch),
+            best_params=jnp.where(improved, run.params, run.best_params),
+        )
 
-    def predict(self, weights: Weights, constants: Constants, tables: PyTree, part: MicroBatch) -> Outputs:
-        """The method's outputs for a part."""
-        params = self.flattener.unflatten(weights.params)
-        return self._method.predict(params, weights.state, self._gather(tables, part), constants)
-
-
-def _select(condition: Bool[Array, ""], chosen: PyTree, other: PyTree) -> PyTree:
-    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), chosen, other)
+    def predict(
+        self, params: Float[Array, "parameters"], constants: PyTree, tables: PyTree, micro_batch: MicroBatch
+    ) -> PyTree:
+        """The method's outputs for a micro-batch."""
+        return self._method.predict(self.flattener.unflatten(params), constants, self._gather(tables, micro_batch))

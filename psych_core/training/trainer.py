@@ -4,7 +4,7 @@ import math
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import PyTree
 
 from psych_core.config import TrainConfig
-from psych_core.data.splits import Rows
+from psych_core.data.splits import Rows, Run
 from psych_core.runs.store import ModelStore
 from psych_core.runtime import hosts
 from psych_core.runtime.devices import compiler_options
@@ -20,7 +20,7 @@ from psych_core.runtime.progress import bar, say
 from psych_core.training.batches import collect, dropout_key, in_batches, prefetched, shuffled_batches
 from psych_core.training.cohort import Cohort
 from psych_core.training.mesh import Placement, lanes_that_fit
-from psych_core.training.method import BatchLoader, Method, MicroBatch, Outputs, Run, Trained
+from psych_core.training.method import BatchLoader, Logs, Method, MicroBatch, Params, Trained
 from psych_core.training.steps import Steps, TrainState
 
 
@@ -32,10 +32,11 @@ def learning_rate(config: TrainConfig, epoch: int) -> float:
 
 @dataclass
 class _Progress:
-    """A run in a lane. Its history decides all else, so a checkpoint needs only that and the carry."""
+    """A run in a lane. Its history decides all else, so a checkpoint needs only that and the lane's state."""
 
     run: Run
-    history: list[dict[str, Any]] = field(default_factory=list)
+    constants: PyTree
+    history: list[Logs]
 
     @property
     def epoch(self) -> int:
@@ -51,7 +52,8 @@ class _Progress:
         return not np.isfinite([self.history[-1]["loss"], self.history[-1].get("dev", 0)]).all()
 
     def has_stopped(self, config: TrainConfig) -> bool:
-        return self.failed or self.epoch == config.epochs or 0 < config.patience < self.epoch - self.best_epoch
+        out_of_patience = 0 < config.patience < self.epoch - self.best_epoch
+        return self.failed or self.epoch == config.epochs or out_of_patience
 
 
 class Trainer:
@@ -60,122 +62,123 @@ class Trainer:
     def __init__(
         self, method: Method, loader: BatchLoader, config: TrainConfig, lanes: int = 0, devices: Sequence[Any] = ()
     ) -> None:
+        self._method = method
+        self._loader = loader
+        self._config = config
+        self._wanted_lanes = lanes
         self._devices = devices or jax.devices()
-        self._method, self._loader, self._config, self._wanted_lanes = method, loader, config, lanes
         self._compiled: tuple[Steps, Cohort] | None = None
 
     def fit(
         self, runs: Sequence[Run], store: ModelStore | None = None, title: str = "Training"
     ) -> Iterator[tuple[Run, Trained]]:
-        """Yields each run as it ends. What `store` holds is not trained again."""
-        waiting: deque[Run] = deque()
-        for run in runs:
-            if store and (trained := store.find_model(run.name)):
-                yield run, trained
-            else:
-                waiting.append(run)
-        if waiting:
-            with bar(title, "epoch", total=len(waiting) * self._config.epochs) as progress:
-                yield from self._train(waiting, store, progress)
-        hosts.wait_for_all()
+        """Yields each run as it ends. Runs go on from their checkpoints in `store`, and leave new ones there."""
+        if runs:
+            with bar(title + runs[0].arm, "epoch", total=len(runs) * self._config.epochs) as shown:
+                yield from self._train(deque(runs), store, shown)
+
+    def compile(self, runs: Sequence[Run]) -> tuple[Steps, Cohort]:
+        """The steps and a cohort for such runs, with the first in every lane. Later calls get the same ones."""
+        if self._compiled is None:
+            start = self._method.init(runs[0])
+            steps = Steps(self._method, self._loader, self._config, start.params)
+            state = steps.start(start)
+            lanes = self._wanted_lanes or lanes_that_fit(
+                lambda: self._bytes_per_run(steps, state, start.constants, runs[0]), len(self._devices)
+            )
+            placement = Placement(len(runs), lanes, self._devices)
+            self._compiled = steps, Cohort(steps, self._loader, placement, state, start.constants)
+        return self._compiled
 
     def _train(self, waiting: deque[Run], store: ModelStore | None, shown: Any) -> Iterator[tuple[Run, Trained]]:
-        steps, lanes = self._compiled = self._compiled or self._compile(waiting)
+        steps, cohort = self.compile(waiting)
         live: dict[int, _Progress] = {}
         saved_at = time.monotonic()
         while waiting or live:
-            for lane in range(lanes.count):
+            for lane in range(cohort.lanes):
                 if waiting and lane not in live:
-                    run = waiting.popleft()
-                    carry = steps.start(*self._method.init(run))
-                    carry, history = store.resume(run.name, carry) if store else (carry, [])
-                    lanes.load(lane, carry, run.constants)
-                    live[lane] = _Progress(run, history)
-                    shown.update(len(history))
+                    live[lane] = self._load(steps, cohort, lane, waiting.popleft(), store)
+                    shown.update(live[lane].epoch)
 
-            self._epoch(lanes, live)
+            self._epoch(cohort, live)
             shown.set_postfix(loss=np.mean([p.history[-1]["loss"] for p in live.values()]), refresh=False)
             shown.update(len(live))
 
             stopped = {lane: live.pop(lane) for lane in list(live) if live[lane].has_stopped(self._config)}
-            for progress, trained in self._finish(steps, lanes, stopped):
-                shown.update(self._config.epochs - progress.epoch)
-                if store:
-                    store.save_model(progress.run.name, trained)
-                yield progress.run, trained
+            for run, trained in self._finish(steps, cohort, stopped):
+                shown.update(self._config.epochs - len(trained.history))
+                yield run, trained
             if store and hosts.agree(time.monotonic() - saved_at >= store.checkpoint_seconds):
                 for lane, progress in live.items():
-                    store.save_checkpoint(progress.run.name, lanes.carry(lane), progress.history)
+                    store.save_checkpoint(progress.run.name, cohort.state(lane), progress.history)
                 saved_at = time.monotonic()
 
-    def _compile(self, runs: Sequence[Run]) -> tuple[Steps, Cohort]:
-        params, state = self._method.init(runs[0])
-        steps = Steps(self._method, self._loader, self._config, params)
-        carry = steps.start(params, state)
-        lanes = self._wanted_lanes or lanes_that_fit(
-            lambda: self._bytes_per_run(steps, carry, runs[0]), len(self._devices)
-        )
-        return steps, Cohort(steps, self._loader, Placement(len(runs), lanes, self._devices), carry, runs[0].constants)
+    def _load(self, steps: Steps, cohort: Cohort, lane: int, run: Run, store: ModelStore | None) -> _Progress:
+        start = self._method.init(run)
+        state = steps.start(start)
+        state, history = store.resume(run.name, state) if store else (state, [])
+        cohort.load(lane, state, start.constants)
+        return _Progress(run, start.constants, history)
 
-    def _bytes_per_run(self, steps: Steps, carry: TrainState, run: Run) -> int:
-        """The carry and what the backward pass keeps, found by tracing alone."""
+    def _bytes_per_run(self, steps: Steps, state: TrainState, constants: PyTree, run: Run) -> int:
+        """The state and what the backward pass keeps, found by tracing alone."""
 
         def kept(params: jax.Array, *others: PyTree) -> PyTree:
-            return jax.tree.leaves(jax.vjp(lambda params: steps.loss(params, *others)[0], params)[1])
+            _, backward = jax.vjp(lambda params: steps.loss(params, *others)[0], params)
+            return jax.tree.leaves(backward)
 
-        part = self._loader.plan(run.fold.train[: self._config.batch_size])[-1]
-        shapes = jax.eval_shape(kept, *carry.now, run.constants, self._loader.tables, part, np.uint32(0))
-        return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves((shapes, carry)))
+        micro_batch = self._loader.plan(run.fold.train[: self._config.batch_size])[-1]
+        inputs = state.params, state.state, constants, self._loader.tables, micro_batch, np.uint32(0)
+        shapes = jax.eval_shape(kept, *inputs)
+        return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves((shapes, state)))
 
-    def _epoch(self, lanes: Cohort, live: dict[int, _Progress]) -> None:
+    def _epoch(self, cohort: Cohort, live: dict[int, _Progress]) -> None:
         size = self._config.batch_size
         epochs = {lane: progress.epoch for lane, progress in live.items()}
         folds = {lane: progress.run.fold for lane, progress in live.items()}
-        logs = lanes.train(
+        logs = cohort.train(
             {lane: shuffled_batches(folds[lane], epochs[lane], size) for lane in live},
             {lane: learning_rate(self._config, epochs[lane]) for lane in live},
-            lambda lane, step, part: dropout_key(folds[lane], epochs[lane], step, part),
+            lambda lane, step, index: dropout_key(folds[lane], epochs[lane], step, index),
         )
-        dev = lanes.predict({lane: in_batches(folds[lane].dev, size) for lane in live}, best=False)
+        dev = cohort.predict({lane: in_batches(folds[lane].dev, size) for lane in live}, best=False)
         for lane, progress in live.items():
-            score = {"dev": float(self._method.score(dev[lane], progress.run))} if lane in dev else {}
-            progress.history.append(logs[lane] | score)
-        lanes.end_epoch(epochs, {lane: live[lane].best_epoch == epochs[lane] for lane in live})
+            if lane in dev:
+                logs[lane]["dev"] = float(self._method.score(dev[lane], progress.run))
+            progress.history.append(logs[lane])
+        cohort.end_epoch(epochs, {lane: live[lane].best_epoch == epochs[lane] for lane in live})
 
-    def _finish(
-        self, steps: Steps, lanes: Cohort, stopped: dict[int, _Progress]
-    ) -> Iterator[tuple[_Progress, Trained]]:
+    def _finish(self, steps: Steps, cohort: Cohort, stopped: dict[int, _Progress]) -> Iterator[tuple[Run, Trained]]:
         size = self._config.batch_size
         held_out = {lane: in_batches(progress.run.fold.held_out, size) for lane, progress in stopped.items()}
-        outputs = lanes.predict(held_out, best=True) if stopped else {}
+        outputs = cohort.predict(held_out, best=True) if stopped else {}
         for lane, progress in stopped.items():
-            run, found = progress.run, outputs.get(lane, {})
+            run, history = progress.run, progress.history
             if progress.failed:
                 say(f"Warning: {run.name} failed: its loss was not a number in epoch {progress.epoch}.")
-                yield progress, Trained(progress.history)
-                continue
-            vector, state = lanes.carry(lane).best
-            params, extras = steps.flattener.unflatten(vector), self._method.finish(found, run)
-            yield (
-                progress,
-                Trained(progress.history, progress.best_epoch, params, state, run.constants, found, extras),
-            )
+                yield run, Trained(history)
+            else:
+                params = steps.flattener.unflatten(cohort.state(lane).best_params)
+                yield run, Trained(history, progress.best_epoch, params, progress.constants, outputs.get(lane))
 
 
 class Predictor:
-    """Applies trained models of one method to a loader, on one device."""
+    """Applies trained models of one method to a loader's corpus, on one device."""
 
     def __init__(self, method: Method, loader: BatchLoader, batch_size: int) -> None:
-        self._loader, self._batch_size = loader, batch_size
+        self._loader = loader
+        self._batch_size = batch_size
         self._tables = jax.device_put(loader.tables)
 
-        def predict(params: PyTree, state: PyTree, constants: PyTree, tables: PyTree, part: MicroBatch) -> Outputs:
-            return method.predict(params, state, loader.gather(tables, part), constants)
+        def predict(params: Params, constants: PyTree, tables: PyTree, micro_batch: MicroBatch) -> PyTree:
+            return method.predict(params, constants, loader.gather(tables, micro_batch))
 
         self._predict = jax.jit(predict, compiler_options=compiler_options())
 
-    def __call__(self, trained: Trained, rows: Rows) -> Outputs:
-        model = jax.device_put((trained.params, trained.state, trained.constants))
-        plans = prefetched(self._loader.plan, in_batches(rows, self._batch_size))
-        parts = (part for plan in plans for part in plan)
-        return collect([(p.example, jax.device_get(self._predict(*model, self._tables, p))) for p in parts], rows)
+    def __call__(self, params: Params, constants: PyTree, rows: Rows) -> PyTree:
+        model = jax.device_put((params, constants))
+        found = []
+        for plan in prefetched(self._loader.plan, in_batches(rows, self._batch_size)):
+            for micro_batch in plan:
+                found.append((micro_batch.example, jax.device_get(self._predict(*model, self._tables, micro_batch))))
+        return collect(found, rows)

@@ -3,18 +3,19 @@ import socket
 import subprocess
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
 
 from benchmarks import inputs
 from benchmarks.pmlf import stage_2
-from mtsp_jax.estimators.evidence import EvidenceLearner
-from mtsp_jax.estimators.paper import PaperLearner
+from mtsp_jax.estimators.evidence import EvidenceNetwork
+from mtsp_jax.estimators.paper import PaperNetwork
 from pmlf_jax.estimators.batches import Descriptions
 from pmlf_jax.estimators.stage_1 import Pretraining
 from pmlf_jax.model.backbones import BACKBONES
-from psych_core.data.splits import Fold
+from psych_core.data.splits import Fold, Run
 from psych_core.encoders.bert import Bert
 from psych_core.encoders.checkpoint import Checkpoint
 from psych_core.encoders.embedder import lay_out
@@ -73,38 +74,37 @@ def test_eight_devices_and_two_processes_give_one_devices_predictions(tmp_path, 
     np.testing.assert_allclose(two.prediction, one.prediction[one.seed == 0], atol=1e-3)
 
 
-def learner_and_run(name):
+def network_and_run(name):
     fold, changes = Fold(0, 0, np.arange(4)), {"precision": "bfloat16"}
     if name in ("full", "evidence"):
         data, config = inputs.embedded(4), mtsp_config(changes)
-        extra = ["a b"] * len(data.vectors), [data.vectors[:1]] * 8, list("abcd")
-        learner = PaperLearner(data, PHQ8, config) if name == "full" else EvidenceLearner(data, *extra, PHQ8, config)
-        return learner, learner.runs([name], fold)[0]
+        extra = ["a b"] * len(data.vectors), data.vectors[:8] / 99, np.array(list("abcd"))
+        network = PaperNetwork(data, PHQ8, config) if name == "full" else EvidenceNetwork(data, *extra, PHQ8, config)
+        return network, Run(name, fold)
     data = inputs.recordings(1, seconds=(1, 2))
     if name == "stage_1":
         stage = Pretraining(
             data, Descriptions(np.eye(27, dtype=np.float32), np.arange(1, 27)), data.example, pmlf_config(changes)
         )
-        return stage, stage.run(name, fold, np.ones(5, bool))
+        return stage, stage.run(Run(name, fold), np.ones(5, bool))
     return stage_2(data, pmlf_config(changes | {"model.backbone": name}))
 
 
 @pytest.mark.parametrize("name", ["full", "evidence", "stage_1", *BACKBONES])
 def test_every_train_step_lowers_for_tpu_and_cuda(name, monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")  # Takes the accelerators' shapes and scan.
-    learner, run = learner_and_run(name)
-    params, state = learner.method.init(run)
-    steps, part = (
-        Steps(learner.method, learner.loader, mtsp_config().train, params),
-        learner.loader.plan(run.fold.train)[0],
-    )
+    network, run = network_and_run(name)
+    start = network.method.init(run)
+    steps = Steps(network.method, network.loader, mtsp_config().train, start.params)
 
-    def step(carry, constants, part, tables):
-        return steps.update(steps.accumulate(carry, constants, tables, part, np.uint32(0))[0], 1e-3, True)
+    def step(state, constants, micro_batch, tables):
+        state, _ = steps.accumulate(state, constants, tables, micro_batch, jnp.uint32(0))
+        return steps.update(state, jnp.float32(1e-3), jnp.array(True))
 
-    lanes = jax.tree.map(lambda x: np.stack([x, x]), (steps.start(params, state), run.constants, part))
+    one = steps.start(start), start.constants, network.loader.plan(run.fold.train)[0]
+    lanes = jax.tree.map(lambda x: np.stack([x, x]), one)
     exported = jax.export.export(jax.jit(jax.vmap(step, (0, 0, 0, None))), platforms=["tpu", "cuda"])
-    assert "dot_general" in exported(*lanes, learner.loader.tables).mlir_module()
+    assert "dot_general" in exported(*lanes, network.loader.tables).mlir_module()
 
 
 def test_the_encoder_lowers_for_tpu_and_cuda():

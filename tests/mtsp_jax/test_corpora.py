@@ -13,9 +13,8 @@ from hypothesis import strategies as st
 
 import mtsp_jax
 from mtsp_jax.config import InterviewDataConfig
-from mtsp_jax.data.corpus import load_corpus, load_inputs
+from mtsp_jax.data.prepared import load_corpus, load_inputs
 from mtsp_jax.data.scale import load_scale, scale_from_json
-from mtsp_jax.data.sources import index_corpus, index_inputs
 from mtsp_jax.data.transcripts import Segmenter, Turn, clean
 from psych_core import InputError
 from psych_core.data import limits
@@ -26,8 +25,7 @@ ITEMS = ["NoInterest", "Depressed", "Sleep", "Tired", "Appetite", "Failure", "Co
 
 
 def read(path, scale="phq8", **options):
-    config = InterviewDataConfig(path=str(path), **options)
-    return load_corpus(index_corpus(config, load_scale(scale)), config)
+    return load_corpus(InterviewDataConfig(path=str(path), **options), load_scale(scale))
 
 
 def texts(corpus):
@@ -215,6 +213,5 @@ def test_a_damaged_prepared_copy_is_made_again(tmp_path, monkeypatch):
 
 def test_a_table_of_turns_is_one_input(tmp_path):
     write(tmp_path / "anna.csv", "speaker,text\nDoctor,Well?\nPatient,Fine.\n")
-    config = InterviewDataConfig()
-    corpus = load_inputs(index_inputs(tmp_path / "anna.csv", config, PHQ8), config, "input")
+    corpus = load_inputs(tmp_path / "anna.csv", InterviewDataConfig(), PHQ8)
     assert (corpus.examples.ids, texts(corpus)) == (["anna"], [["Well?", "Fine."]])

@@ -104,8 +104,8 @@ def test_a_finished_folder_is_untouched_and_guarded(experiment, config, tmp_path
     (folder / "metrics.json").unlink()
     with filelock.FileLock(folder / ".lock"), pytest.raises(InputError, match="another process"):
         mtsp_jax.train(config, folder)
-    (folder / "manifest.json").write_text(json.dumps(experiment.manifest | {"format_version": 2}))
-    with pytest.raises(InputError, match="format version 2"):
+    (folder / "manifest.json").write_text(json.dumps(experiment.manifest | {"format_version": 3}))
+    with pytest.raises(InputError, match="format version 3"):
         mtsp_jax.load(folder)
 
 

@@ -9,18 +9,20 @@ from sklearn.linear_model import Ridge
 
 from benchmarks.twins import mtsp as twins
 from benchmarks.twins.layers import padded
-from mtsp_jax.config import GraphConfig, LossConfig
+from mtsp_jax.config import GraphConfig, LossConfig, ModelConfig
+from mtsp_jax.data.corpus import Embedded
 from mtsp_jax.data.scale import load_scale, scale_from_json
-from mtsp_jax.estimators.paper import Embedded, PaperLearner
+from mtsp_jax.estimators.paper import PaperNetwork
 from mtsp_jax.estimators.ridge import KernelRidge
 from mtsp_jax.model import losses, self_pacing
 from mtsp_jax.model.graph import INTER, INTRA, TaskGraph, task_edges
+from mtsp_jax.model.network import Mtsp, PackedTurns
 from mtsp_jax.model.ordinal import steps_of, towards_medians
 from mtsp_jax.report.metrics import ItemScorer, as_predictions
-from psych_core.data.splits import Fold
-from psych_core.training.method import Trained
+from psych_core import initializers
+from psych_core.data.splits import Fold, Run
 from psych_core.training.trainer import Predictor
-from tests.support import PHQ8, assert_gradients_match, in_twin_layout, jittered, mtsp_config
+from tests.support import PHQ8, assert_gradients_match, assert_same_distributions, in_twin_layout, jittered, mtsp_config
 
 PAIR = scale_from_json({"items": [{"name": "a", "min": 1, "max": 5}, {"name": "b", "max": 2}]})
 
@@ -36,27 +38,26 @@ def embedded(lengths):
 def test_pytorch_twin_has_the_same_outputs_loss_and_gradients(fusion, variant):
     config = mtsp_config({"model.fusion": fusion, "graph.layers": 2, "loss.prior_weight": 0.5})
     data, rows = embedded([3, 9, 5, 1, 7]), np.arange(5)
-    learner = PaperLearner(data, PHQ8, config)
-    (run,), (part,) = learner.runs([variant], Fold(0, 0, rows)), learner.loader.plan(rows)
-    params, state = learner.method.init(run)
-    params, state["weights"] = jittered(params), np.linspace(0.2, 1, 8, dtype=np.float32)
-    batch = learner.loader.gather(learner.loader.tables, part)
+    network = PaperNetwork(data, PHQ8, config)
+    method, (micro_batch,) = network.method, network.loader.plan(rows)
+    params, state, constants = method.init(Run(variant, Fold(0, 0, rows)))
+    params, state = jittered(params), state._replace(weights=np.linspace(0.2, 1, 8, dtype=np.float32))
 
     @jax.jit
-    def ours(params):
-        loss = jax.value_and_grad(lambda p: learner.method.loss(p, state, batch, None, run.constants)[0])(params)
-        return *loss, learner.method.predict(params, state, batch, run.constants)["fraction"]
+    def ours(params, state, constants, tables, micro_batch):
+        batch = network.loader.gather(tables, micro_batch)
+        loss = jax.value_and_grad(lambda p: method.loss(p, state, constants, batch, None)[0])(params)
+        return *loss, method.predict(params, constants, batch).fraction
 
-    loss, gradients, fraction = ours(params)
+    loss, gradients, fraction = ours(params, state, constants, network.loader.tables, micro_batch)
     make = functools.partial(twins.Mtsp, config=config, edges=task_edges(PHQ8), graph=variant != "total")
     twin, vectors = make(params).eval(), torch.tensor((data.vectors - data.vectors.mean(0)) / data.vectors.std(0))
     predicted = twin(twin.encode(*padded([vectors[turns] for turns in data.turns])))
-    constants = (torch.tensor(x).float() for x in (data.scores / 3, state["weights"], run.constants["pair_weights"]))
-    expected = twins.loss(predicted, *constants, by_item=variant != "total")
+    given = (torch.tensor(x).float() for x in (data.scores / 3, state.weights, constants.switches.pair_weights))
+    expected = twins.loss(predicted, *given, by_item=variant != "total")
     expected.backward()
-    np.testing.assert_allclose(
-        fraction[part.example > 0], predicted.detach()[part.example[part.example > 0] - 1], atol=1e-5
-    )
+    example = micro_batch.example
+    np.testing.assert_allclose(fraction[example > 0], predicted.detach()[example[example > 0] - 1], atol=1e-5)
     assert loss == pytest.approx(expected.item(), abs=1e-6)
     assert_gradients_match(twin, in_twin_layout(make, gradients))
 
@@ -75,7 +76,7 @@ def test_eq_2_and_the_pace():
     np.testing.assert_allclose(self_pacing.next_weights(loss, 0.5, "linear"), [0.8, 0.2, 0, 0], atol=1e-6)
     assert self_pacing.next_weights(loss, 0.5, "log")[0] == pytest.approx(1 - np.log(1.1) / np.log(1.5))
     np.testing.assert_array_equal(self_pacing.next_weights(loss, 0.05, "linear"), [1, 0, 0, 0])
-    assert self_pacing.pace_at(20, 80, LossConfig()) == 0.875
+    assert self_pacing.Pacing.start(8, LossConfig.first_pace, LossConfig.last_pace, 80).schedule.at(20) == 0.875
 
 
 def test_eq_3_with_missing_labels():
@@ -119,15 +120,21 @@ def test_a_non_edge_gets_no_attention():
 
 
 def test_padding_and_neighbours_change_nothing():
-    learner = PaperLearner(embedded([3, 9, 5, 1, 7, 150]), PHQ8, mtsp_config())
-    (run,) = learner.runs(["full"], Fold(0, 0, np.arange(6)))
-    params, state = learner.method.init(run)
-    trained = Trained([], 0, jittered(params), state, run.constants)
+    network, rows = PaperNetwork(embedded([3, 9, 5, 1, 7, 150]), PHQ8, mtsp_config()), np.arange(6)
+    params, _, constants = network.method.init(Run("full", Fold(0, 0, rows)))
     together, alone = (
-        Predictor(learner.method, learner.loader, size)(trained, np.arange(6))["fraction"] for size in (6, 1)
+        Predictor(network.method, network.loader, size)(jittered(params), constants, rows).fraction for size in (6, 1)
     )
     np.testing.assert_allclose(together, alone, atol=1e-6)
-    assert [part.layout[0].shape[1] for part in learner.loader.plan(np.arange(6))] == [64, 256]
+    assert [micro_batch.layout[0].shape[1] for micro_batch in network.loader.plan(rows)] == [64, 256]
+
+
+def test_the_module_works_without_the_trainer_and_starts_as_the_trainer_starts_it():
+    model = Mtsp(ModelConfig(width=32, layers=1), GraphConfig(32, 32, layers=1), task_edges(PHQ8))
+    turns = PackedTurns.padded(np.ones((2, 5, 40), np.float32), np.arange(5) < np.array([[5], [3]]))
+    variables = jax.jit(model.init)(jax.random.key(0), turns)
+    assert jax.jit(model.apply)(variables, turns).fraction.shape == (2, 1, 8)
+    assert_same_distributions(variables["params"], initializers.draw(initializers.declarations(model.init, turns), [0]))
 
 
 def test_ridge_matches_scikit_learn_with_each_person_left_out():

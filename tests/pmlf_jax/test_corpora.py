@@ -6,15 +6,14 @@ import pytest
 
 import pmlf_jax
 from pmlf_jax.config import ClipDataConfig
-from pmlf_jax.data.corpus import index_corpus, load_corpus
+from pmlf_jax.data.sources import load_corpus
 from psych_core import InputError
 from psych_core.data import limits
 from tests.support import manifest, pmlf_config
 
 
 def read(path, **options):
-    config = ClipDataConfig(**options)
-    return load_corpus(index_corpus(str(path), config), config)
+    return load_corpus(str(path), ClipDataConfig(**options))
 
 
 def test_a_manifest_as_people_save_it(tmp_path):

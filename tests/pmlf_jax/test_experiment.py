@@ -33,16 +33,16 @@ def experiment(path, tmp_path_factory):
 
 
 def test_each_tasks_extractor_starts_from_stage_1(experiment):
-    first = experiment._model("stage1", (0, 0)).params["face"]
+    first = experiment._model("stage1", (0, 0)).model["face"]
     for variant, starts_there in (("full", True), ("baseline", False), ("no_task_talk", False)):
-        faces = experiment._model(variant, (0, 0)).params["face"]
+        faces = experiment._model(variant, (0, 0)).model["params"]["face"]
         same = jax.tree.map(lambda one, stacked: len(stacked) == 2 and (stacked == one).all(), first, faces)
         assert all(jax.tree.leaves(same)) == starts_there
 
 
 def test_variants_switch_their_losses_and_references_run(experiment):
     assert list(experiment.metrics)[3:] == ["no_task_talk", "no_task_watch", "modalities_a", "majority", "logistic"]
-    logs = {name: experiment._history(name, (0, 0))[0] for name in experiment.variants}
+    logs = {name: experiment._model(name, (0, 0)).history[0] for name in experiment.variants}
     assert [name for name in logs if logs[name]["face_audio"] > 0] == ["full", "no_task_watch"]
     assert logs["full"]["guidance"] > 0 == logs["baseline"]["guidance"]
     assert experiment.metrics["logistic"]["test"]["macro_f1"]["mean"] == 1

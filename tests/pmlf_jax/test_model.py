@@ -13,16 +13,18 @@ from benchmarks.twins import pmlf as twins
 from pmlf_jax.estimators import layout
 from pmlf_jax.estimators.batches import Descriptions
 from pmlf_jax.estimators.stage_1 import Pretraining
-from pmlf_jax.estimators.stage_2 import drop_modalities
+from pmlf_jax.model.backbones import Extractor
+from pmlf_jax.model.clips import PackedClips
 from pmlf_jax.model.losses import contrastive_loss
 from pmlf_jax.model.mamba import selective_scan
+from pmlf_jax.model.network import Clips, Pmlf, drop_modalities
 from pmlf_jax.report.metrics import ClassScorer
-from psych_core.data.splits import Fold
+from psych_core import initializers
+from psych_core.data.splits import Fold, Run
 from psych_core.evaluation.results import Predictions
 from psych_core.runtime.devices import compiler_options
-from psych_core.training.method import Trained
 from psych_core.training.trainer import Predictor
-from tests.support import assert_gradients_match, in_twin_layout, jittered, pmlf_config
+from tests.support import assert_gradients_match, assert_same_distributions, in_twin_layout, jittered, pmlf_config
 
 ROWS = np.arange(3)
 
@@ -45,18 +47,18 @@ def test_pytorch_twin_has_the_same_outputs_loss_and_gradients(backbone):
     """The twin pads where we pack, so this also shows that neither changes anything."""
     config, data = pmlf_config({"model.backbone": backbone}), recordings()
     stage, run = stage_2(data, config)
-    params = jittered(stage.method.init(run)[0])
+    params, _, constants = stage.method.init(run)
+    params = jittered(params)
 
-    def ours(params, batch):
-        loss = jax.value_and_grad(lambda p: stage.method.loss(p, {}, batch, None, run.constants)[0])(params)
-        return *loss, stage.method.predict(params, {}, batch, run.constants)["logits"][:, 0]
+    def ours(params, constants, batch):
+        loss = jax.value_and_grad(lambda p: stage.method.loss(p, (), constants, batch, None)[0])(params)
+        return *loss, stage.method.predict(params, constants, batch).logits[:, 0]
 
-    run.constants.update(jax.tree.map(jnp.asarray, run.constants))
     batch = stage.loader.gather(stage.loader.tables, stage.loader.plan(ROWS)[0])
-    loss, gradients, logits = jax.jit(ours, compiler_options=compiler_options())(params, batch)
+    loss, gradients, logits = jax.jit(ours, compiler_options=compiler_options())(params, constants, batch)
     make = functools.partial(twins.Pmlf, config=config)
     twin = make(params).eval()
-    expected, expected_logits = twin(*torch_clips(data, jax.device_get(run.constants))(ROWS))
+    expected, expected_logits = twin(*torch_clips(data, constants.standardisers)(ROWS))
     expected.backward()
     np.testing.assert_allclose(logits, expected_logits.detach(), atol=1e-4)
     assert loss == pytest.approx(expected.item(), abs=1e-4)
@@ -68,16 +70,14 @@ def test_stage_1_matches_pytorch_and_sees_only_training_clips(backbone):
     config, data = pmlf_config({"model.backbone": backbone}), recordings()
     vectors = np.random.default_rng(1).standard_normal((10, 6), np.float32)
     stage = Pretraining(data, Descriptions(vectors, np.arange(1, 10)), data.example, config)
-    run = stage.run("stage1", Fold(0, 0, np.array([0, 2]), np.array([1])), np.ones(2, bool))
+    run = stage.run(Run("stage1", Fold(0, 0, np.array([0, 2]), np.array([1]))), np.ones(2, bool))
     assert run.fold.train.tolist() == [0, 1, 2, 6, 7, 8]
     frames = [data.read(clip)["face"] for clip in run.fold.train]
-    params, batch = (
-        jittered(stage.method.init(run)[0]),
-        stage.loader.gather(stage.loader.tables, stage.loader.plan(run.fold.train)[0]),
-    )
-    loss, gradients = jax.jit(jax.value_and_grad(lambda p, b: stage.method.loss(p, {}, b, None, run.constants)[0]))(
-        params, batch
-    )
+    params, _, constants = stage.method.init(run)
+    params = jittered(params)
+    batch = stage.loader.gather(stage.loader.tables, stage.loader.plan(run.fold.train)[0])
+    with_gradients = jax.value_and_grad(lambda p, b: stage.method.loss(p, (), constants, b, None)[0])
+    loss, gradients = jax.jit(with_gradients)(params, batch)
 
     twin, seen, texts = twins.Extractor(params["face"], config).eval(), np.vstack(frames), vectors[run.fold.train + 1]
     faces = twin([torch.tensor((clip - seen.mean(0)) / seen.std(0)) for clip in frames])
@@ -108,8 +108,9 @@ def test_the_selective_scan_is_the_recurrence(parallel):
 
 def logits_of(data, config, constants=None):
     stage, run = stage_2(data, config)
-    trained = Trained([], 0, jittered(stage.method.init(run)[0]), {}, constants or run.constants)
-    return Predictor(stage.method, stage.loader, 3)(trained, ROWS)["logits"], run.constants
+    start = stage.method.init(run)
+    outputs = Predictor(stage.method, stage.loader, 3)(jittered(start.params), constants or start.constants, ROWS)
+    return outputs.logits, start.constants
 
 
 def test_failed_frames_streaming_and_a_masked_modality_change_nothing():
@@ -121,9 +122,26 @@ def test_failed_frames_streaming_and_a_masked_modality_change_nothing():
     np.testing.assert_allclose(logits_of(failed, config.replace({"data.memory_gb": 0}))[0], plain, atol=1e-5)
     loud = recordings(lambda clip: {name: x * (9 if name == "audio" else 1) for name, x in clip.items()})
     changed = logits_of(loud, config, constants)[0]
-    masked = logits_of(loud, config, constants | {"keeps": constants["keeps"] & np.array([[True], [False], [True]])})[0]
+    mute = constants.switches._replace(keeps=constants.switches.keeps & np.array([[True], [False], [True]]))
+    masked = logits_of(loud, config, constants._replace(switches=mute))[0]
     assert not np.allclose(changed[:, 0], plain[:, 0], atol=1e-3)
     np.testing.assert_allclose(masked[:, 0], plain[:, 2], atol=1e-5)  # View 2 is the one without audio.
+
+
+def test_the_module_works_without_the_trainer_and_starts_as_the_trainer_starts_it():
+    model = Pmlf(Extractor("resnet", pmlf_config().size), tasks=2, classes=3)
+    task, frames = np.array([[0, 1], [1, 1]]), np.random.default_rng(0).standard_normal((2, 2, 6, 20), np.float32)
+
+    def clips(frames):
+        return Clips({"face": PackedClips.padded(frames, task), "audio": PackedClips.padded(frames, 0 * task, 2)}, task)
+
+    variables = jax.jit(model.init)(jax.random.key(0), clips(frames))
+    padded = np.pad(frames, ((0, 0), (0, 0), (0, 4), (0, 0)), constant_values=np.nan)
+    plain, with_padding = (jax.jit(model.apply)(variables, clips(x)).fused.logits for x in (frames, padded))
+    assert plain.shape == (2, 3)
+    np.testing.assert_allclose(plain, with_padding, atol=1e-5)
+    drawn = initializers.draw(initializers.declarations(model.init, clips(frames)), [0])
+    assert_same_distributions(variables["params"], drawn)
 
 
 def test_a_long_clip_is_laid_out_in_pieces_that_hold_every_frame_once():

@@ -7,14 +7,16 @@ import torch
 from etils import epath
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from mtsp_jax.estimators.paper import Embedded, PaperLearner
+from mtsp_jax.data.corpus import Embedded
+from mtsp_jax.estimators.paper import PaperNetwork
+from psych_core import Fitted
 from psych_core.config import TrainConfig
-from psych_core.data.splits import Fold
+from psych_core.data.splits import Fold, Run
 from psych_core.dropout import Dropout
 from psych_core.runs.store import ModelStore
 from psych_core.training import mesh
 from psych_core.training.batches import shuffled_batches
-from psych_core.training.method import Method, MicroBatch, Run
+from psych_core.training.method import Method, MicroBatch, Start
 from psych_core.training.trainer import Trainer
 from tests.support import PHQ8, mtsp_config
 
@@ -35,18 +37,15 @@ class LineLoader:
 
 
 LINE = Method(
-    init=lambda run: ({"w": np.ones(3, np.float32)}, {}),
-    loss=lambda p, state, b, key, constants: (
-        constants["gain"] * ((b[0] @ p["w"] - b[1]) ** 2 * b[2]).sum(),
-        (state, {}),
-    ),
-    predict=lambda p, state, b, constants: {"y": b[0] @ p["w"]},
+    init=lambda run: Start({"w": np.ones(3, np.float32)}, (), np.float32(run.variant.removeprefix("gain"))),
+    loss=lambda p, state, gain, b, key: (gain * ((b[0] @ p["w"] - b[1]) ** 2 * b[2]).sum(), (state, {})),
+    predict=lambda p, gain, b: {"y": b[0] @ p["w"]},
     score=lambda outputs, run: float(np.abs(outputs["y"] - Y[run.fold.dev + 1]).mean()),
 )
 
 
 def line_run(seed=0, gain=1.0, dev=0):
-    return Run(f"gain{gain}", Fold(seed, 0, np.arange(20), np.arange(20, 20 + dev)), {"gain": np.float32(gain)})
+    return Run(f"gain{gain}", Fold(seed, 0, np.arange(20), np.arange(20, 20 + dev)))
 
 
 def fit(runs, config=CONFIG, lanes=0, store=None, method=LINE):
@@ -78,6 +77,7 @@ def test_a_nan_run_fails_and_spoils_neither_its_neighbour_nor_its_successor(tmp_
     runs, store = [line_run(gain=np.nan), line_run(), line_run(1), line_run(2)], ModelStore(epath.Path(tmp_path))
     together = fit(runs, lanes=2, store=store)
     assert together[runs[0].name].failed
+    store.save_model(runs[0].name, Fitted(together[runs[0].name].params, history=together[runs[0].name].history))
     assert store.model(runs[0].name).failed
     for run in runs[1:]:
         np.testing.assert_allclose(together[run.name].params["w"], fit([run])[run.name].params["w"], atol=1e-5)
@@ -102,6 +102,7 @@ def test_resuming_gives_the_same_bits(tmp_path, damaged):
     assert len(scores) == 5 + (3 if damaged else 2)
     assert resumed.history == whole.history
     np.testing.assert_array_equal(resumed.params["w"], whole.params["w"])
+    store.save_model(run.name, Fitted(resumed.params, history=resumed.history))
     events = EventAccumulator(str(next(tmp_path.glob("tensorboard/*/*")))).Reload().Scalars("loss")
     assert [event.step for event in events] == list(range(1, len(whole.history) + 1))
     np.testing.assert_allclose([event.value for event in events], [logs["loss"] for logs in whole.history], rtol=1e-6)
@@ -110,7 +111,7 @@ def test_resuming_gives_the_same_bits(tmp_path, damaged):
 def test_a_cohort_too_large_for_memory_runs_in_parts(monkeypatch):
     trainer, runs = Trainer(LINE, LineLoader(), CONFIG), [line_run(seed) for seed in range(40)]
     monkeypatch.setattr(mesh, "device_memory", lambda: 2000)
-    assert 1 < trainer._compile(runs)[1].count < 40
+    assert 1 < trainer.compile(runs)[1].lanes < 40
     assert len(list(trainer.fit(runs))) == 40
 
 
@@ -122,28 +123,26 @@ def test_dropout_has_its_rate_and_ignores_padding():
 
 
 @pytest.fixture(scope="module")
-def learner():
+def network():
     lengths, scores = RANDOM.integers(3, 30, 30), RANDOM.integers(0, 4, (30, 8)) * 1.0
     turns = np.split(np.arange(lengths.sum()), np.cumsum(lengths)[:-1])
     data = Embedded(RANDOM.standard_normal((lengths.sum(), 6), np.float32), turns, scores, scores.sum(1))
-    return PaperLearner(data, PHQ8, mtsp_config())
+    return PaperNetwork(data, PHQ8, mtsp_config())
 
 
-def test_a_run_is_the_same_alone_and_in_a_cohort_and_compiles_once(learner):
+def test_a_run_is_the_same_alone_and_in_a_cohort_and_compiles_once(network):
     folds = [Fold(0, 0, np.arange(20), np.arange(20, 25)), Fold(1, 2, np.arange(12, 25), np.arange(9))]
-    runs = [run for fold in folds for run in learner.runs(["total", "spl", "full"], fold)]
+    runs = [Run(variant, fold) for fold in folds for variant in ("total", "spl", "full")]
     traces = []
 
     def counted(*arguments):
-        traces.append(jax.tree.map(np.shape, arguments[2]))
-        return learner.method.loss(*arguments)
+        traces.append(jax.tree.map(np.shape, arguments[3]))
+        return network.method.loss(*arguments)
 
-    method = learner.method._replace(loss=counted)
-    cohort = {run.name: t for run, t in Trainer(method, learner.loader, learner.train_config, lanes=4).fit(runs)}
+    method = network.method._replace(loss=counted)
+    cohort = {run.name: t for run, t in Trainer(method, network.loader, mtsp_config().train, lanes=4).fit(runs)}
     assert len(traces) == 1
-    for run, alone in Trainer(method, learner.loader, learner.train_config).fit(runs[::-1]):
-        np.testing.assert_allclose(alone.outputs["fraction"], cohort[run.name].outputs["fraction"], atol=2e-4)
+    for run, alone in Trainer(method, network.loader, mtsp_config().train).fit(runs[::-1]):
+        np.testing.assert_allclose(alone.outputs.fraction, cohort[run.name].outputs.fraction, atol=2e-4)
     assert len(traces) == 2
-    assert not np.allclose(
-        cohort[runs[0].name].outputs["fraction"], cohort[runs[2].name].outputs["fraction"], atol=1e-3
-    )
+    assert not np.allclose(cohort[runs[0].name].outputs.fraction, cohort[runs[2].name].outputs.fraction, atol=1e-3)

@@ -1,0 +1,19 @@
+"""Every estimator of MTSP, by the name of its variant."""
+
+from collections.abc import Callable
+
+from mtsp_jax.config import Config
+from mtsp_jax.estimators.evidence import Evidence
+from mtsp_jax.estimators.paper import VARIANTS, Paper
+from mtsp_jax.estimators.references import Constant, Tfidf, median_fractions
+from mtsp_jax.model.losses import mean_fractions
+from psych_core.runs.estimator import Estimator, Registry
+
+ESTIMATORS: dict[str, Callable[[Config], Estimator]] = {
+    **dict.fromkeys(VARIANTS, Paper),
+    "evidence": Evidence,
+    "mean": lambda config: Constant(mean_fractions),
+    "median": lambda config: Constant(median_fractions),
+    "tfidf": Tfidf,
+}
+REGISTRY = Registry(ESTIMATORS, references=("mean", "median", "tfidf"), reference_fields=("data.",))

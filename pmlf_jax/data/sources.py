@@ -1,0 +1,115 @@
+"""Chooses the reader from what a path holds, and opens the prepared corpus."""
+
+import functools
+import sys
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pmlf_jax.config import ClipDataConfig, Config
+from pmlf_jax.data import edaic, mmh
+from pmlf_jax.data.corpus import Corpus
+from pmlf_jax.data.demo import demo_index
+from pmlf_jax.data.entries import Index
+from pmlf_jax.data.features.audio import FRAMES_PER_SECOND
+from pmlf_jax.data.manifest import read_manifest
+from pmlf_jax.data.paradigm import MMH_CLASSES, MMH_TASKS, MODALITIES, in_order
+from pmlf_jax.data.prepared import frames_of, open_clips
+from pmlf_jax.data.recordings import Moments, Recordings
+from psych_core.data import daic
+from psych_core.data.examples import Examples
+from psych_core.data.files import existing
+from psych_core.errors import InputError, require
+
+
+def read_corpus(config: Config) -> Corpus:
+    """The corpus that a config names, with its classes."""
+    return load_corpus(config.data.path, config.data).of_classes(config.classes, config.model.multi_label)
+
+
+def index_corpus(path_name: str, config: ClipDataConfig, field: str = "data.path") -> Index:
+    """Chooses the reader from what a path holds. Only `data.path` is read with its labels."""
+    training = field == "data.path"
+    if training and not path_name:
+        return demo_index(config)
+    path = existing(path_name, field)
+    if path.is_file():
+        return read_manifest(path, config, training)
+    if (path / mmh.MARK).exists():
+        return mmh.read_mmh(path, config)
+    if (path / "manifest.csv").exists():
+        return read_manifest(path / "manifest.csv", config, training)
+    if daic.is_edaic(path):
+        return edaic.read_edaic(path, config)
+    raise InputError(
+        f"{field}: the folder {path} is neither MMH nor E-DAIC. For your own recordings, name the manifest."
+    )
+
+
+def load_corpus(path: str, config: ClipDataConfig, field: str = "data.path") -> Corpus:
+    """Prepares the corpus if need be, and reads it through once."""
+    index = index_corpus(path, config, field)
+    require(index.identities or index.problems, f"The {index.source} has no rows.")
+    return open_clips(index, config, functools.partial(_scan, path, index, config))
+
+
+def _scan(
+    path: str, index: Index, config: ClipDataConfig, fingerprint: str, source: Any, counts: Counter[str]
+) -> Corpus:
+    moments: dict[str, Moments] = {}
+    rows = []
+    for clip, record in enumerate(source):
+        for name, frames in frames_of(record).items():
+            if name not in moments:
+                moments[name] = Moments.zeros(len(source), frames.shape[1])
+            moments[name].record(clip, frames)
+        texts = {name: sys.intern(value.decode()) for name, value in record.items() if isinstance(value, bytes)}
+        rows.append(texts | {name: int(record[name]) for name in ("example", "stage_1_only")})
+    clips = pd.DataFrame(rows, dtype=object)
+
+    tasks = in_order(clips.task, [task.name for task in MMH_TASKS])
+    owner = clips.example.to_numpy(int)
+    recordings = Recordings(
+        examples=len(index.identities),
+        tasks=len(tasks),
+        example=np.where(clips.stage_1_only.to_numpy(bool), -1, owner),
+        task=clips.task.map(tasks.index).to_numpy(int),
+        moments={name: moments[name] for name in MODALITIES if name in moments},
+        read=lambda clip: frames_of(source[clip]),
+    )
+    classes = in_order((name for names in index.labels for name in names), [*MMH_CLASSES, *edaic.CLASSES])
+    labels = np.array([[name in names for name in classes] for names in index.labels], bool)
+    strata = ["+".join(names) for names in index.labels]
+    examples = Examples(
+        source=index.source,
+        fingerprint=fingerprint,
+        identities=index.identities,
+        lengths=_seconds(recordings, config),
+        labelled=[bool(stratum) for stratum in strata],
+        strata=strata,
+        counts=counts + index.counts,
+    )
+    kind = "given" if any(clips.description) else "templates" if any(clips.template) else "none"
+    return Corpus(
+        name=path,
+        examples=examples,
+        classes=classes,
+        labels=labels,
+        tasks=tasks,
+        face_names=tuple(filter(None, max(clips.face_names).split(","))),
+        recordings=recordings,
+        owner=owner,
+        words=clips.words.tolist(),
+        descriptions=(clips.description if kind == "given" else clips.template).tolist(),
+        description_kind=kind,
+    )
+
+
+def _seconds(recordings: Recordings, config: ClipDataConfig) -> list[float]:
+    """How long each example's clips last, taking arrays to have the usual frame rates."""
+    rates = {"face": config.face_rate, "audio": FRAMES_PER_SECOND}
+    lengths = [moments.length / rates[name] for name, moments in recordings.moments.items() if name in rates]
+    longest = np.max([np.zeros(len(recordings.example)), *lengths], 0)
+    return np.bincount(recordings.example + 1, longest, recordings.examples + 1)[1:].round(2).tolist()

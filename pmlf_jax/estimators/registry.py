@@ -1,0 +1,40 @@
+"""Every estimator of PMLF, by the name of its variant."""
+
+from collections.abc import Callable
+
+from pmlf_jax.config import Config
+from pmlf_jax.data.corpus import Corpus
+from pmlf_jax.data.paradigm import MMH_SOURCE
+from pmlf_jax.estimators.references import Logistic, Majority
+from pmlf_jax.estimators.two_stages import TwoStages
+from pmlf_jax.estimators.variants import EACH_TASK, NO_TASK, VARIANTS, variant_of
+from psych_core.data.cells import plain
+from psych_core.errors import require
+from psych_core.runs.estimator import Estimator, Registry
+
+ESTIMATORS: dict[str, Callable[[Config], Estimator]] = {
+    **dict.fromkeys([*VARIANTS, EACH_TASK], TwoStages),
+    "majority": Majority,
+    "logistic": Logistic,
+}
+
+
+def _variants(config: Config, corpus: Corpus) -> tuple[str, ...]:
+    """`no_task_*` stands for leaving out each task in turn. A variant that the corpus cannot serve is refused."""
+    require(
+        corpus.examples.source != MMH_SOURCE or not any(name.startswith(NO_TASK) for name in config.variants),
+        "variants: MMH's files do not say which task a frame belongs to, so none can be left out. Use a manifest.",
+    )
+    each_task = [NO_TASK + plain(task) for task in corpus.tasks]
+    names = [name for asked in config.variants for name in (each_task if asked == EACH_TASK else [asked])]
+    for name in names:
+        if name in VARIANTS or name.startswith(NO_TASK):
+            needed = variant_of(name, corpus.tasks).modalities
+            has_any = set(needed) & set(corpus.modalities)
+            require(has_any, f"variants: {name} needs {' or '.join(needed)}, which the corpus lacks.")
+    return tuple(dict.fromkeys(names))
+
+
+REGISTRY = Registry(
+    ESTIMATORS, references=("majority", "logistic"), reference_fields=("data.", "classes="), variants=_variants
+)

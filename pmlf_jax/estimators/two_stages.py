@@ -1,0 +1,156 @@
+"""The paper's model and its ablations: stage 1 for each fold, then stage 2 for each variant and fold."""
+
+import dataclasses
+import functools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+
+from pmlf_jax.config import Config
+from pmlf_jax.data.corpus import Corpus
+from pmlf_jax.data.inputs import with_widths
+from pmlf_jax.data.paradigm import MODALITIES
+from pmlf_jax.estimators.batches import Descriptions
+from pmlf_jax.estimators.readout import Readout, ReadoutModel
+from pmlf_jax.estimators.stage_1 import Pretraining
+from pmlf_jax.estimators.stage_2 import Classification, Constants
+from pmlf_jax.estimators.variants import NO_TASK, VARIANTS, variant_of
+from pmlf_jax.model.backbones import BACKBONES
+from psych_core.config import EncoderConfig
+from psych_core.data.splits import Rows, Run
+from psych_core.encoders.text import TextEncoder
+from psych_core.errors import require_choice
+from psych_core.evaluation.results import Predictions
+from psych_core.runs.fitted import Fitted, as_record
+from psych_core.runs.store import ModelStore
+from psych_core.runtime.progress import say
+from psych_core.training.method import Params
+from psych_core.training.trainer import Predictor, Trainer
+
+
+class PmlfModel(NamedTuple):
+    """What is stored of a run's stage 2."""
+
+    params: Params
+    constants: Constants
+    readout: ReadoutModel
+
+
+class Diagnostics(NamedTuple):
+    """The report shows whichever of these a model has. The arrays are of the fold's held-out rows."""
+
+    features: Float[np.ndarray, "rows features"] | None = None
+    views: Float[np.ndarray, "rows views classes"] | None = None  # See `stage_2.views`.
+    linear_share: Float[np.ndarray, ""] | None = None  # Of a blended model's logits.
+
+
+class TwoStages:
+    """The estimator of every variant in `VARIANTS`, and of those without a task. Each stage is one cohort."""
+
+    def __init__(self, config: Config) -> None:
+        require_choice("model.backbone", config.model.backbone, BACKBONES)
+        self._config = config
+        self._for_predicting = functools.lru_cache(maxsize=1)(self._new_predictor)
+
+    def fit(self, corpus: Corpus, runs: Sequence[Run], store: ModelStore) -> Iterator[tuple[Run, Fitted]]:
+        """A run whose stage 1 fails has failed."""
+        config = self._config
+        recordings, descriptions = corpus.features(config), self.embed(corpus)
+        succeeded = self._pretrain(corpus, descriptions, runs, store) if descriptions else {}
+
+        def pretrained(run: Run) -> Params | None:
+            name = _first_stage(run, corpus).name
+            return store.model(name).model if name in succeeded else None
+
+        ready = []
+        for run in runs:
+            if succeeded.get(_first_stage(run, corpus).name, True):
+                ready.append(run)
+            else:
+                yield run, Fitted(None)
+        stage = Classification(
+            recordings, corpus.tasks, corpus.labels, corpus.multi_label, config, descriptions, pretrained
+        )
+        readout = Readout(recordings, corpus, config)
+        for run, trained in Trainer(stage.method, stage.loader, config.train, config.lanes).fit(
+            ready, store, "Stage 2"
+        ):
+            if trained.failed:
+                yield run, Fitted(None, history=trained.history)
+                continue
+            last_step, views = readout.fit(trained.outputs.logits, trained.constants.switches.keeps, run.fold)
+            fitted = Fitted(
+                model=PmlfModel(trained.params, trained.constants, last_step),
+                held_out=views[:, 0],
+                diagnostics=Diagnostics(trained.outputs.features, views, last_step.linear_share),
+                history=trained.history,
+                best_epoch=trained.best_epoch,
+            )
+            yield run, fitted
+
+    def predict(self, fitted: Fitted, corpus: Corpus, rows: Rows) -> Predictions:
+        """Applies one run's network."""
+        return corpus.predictions(fitted, rows, self._views(fitted, corpus, rows)[:, 0])
+
+    def explain(self, models: Iterable[Fitted], corpus: Corpus) -> Float[np.ndarray, "examples hidden"]:
+        """How far the likeliest class's probability falls without each modality, and then without each task."""
+        rows = np.arange(corpus.recordings.examples)
+        views = np.mean([self._views(fitted, corpus, rows) for fitted in models], 0)
+        likeliest = views[rows, :, views[:, 0].argmax(1)]
+        return likeliest[:, :1] - likeliest[:, 1:]
+
+    def encoders(self, corpus: Corpus) -> list[EncoderConfig]:
+        """The text encoder, if there is anything to embed."""
+        return [self._config.encoder] if any(corpus.words) or self._pretrains(corpus) else []
+
+    def embed(self, corpus: Corpus) -> Descriptions | None:
+        """Embeds the words, and the descriptions if any variant has a stage 1."""
+        corpus.features(self._config)
+        if not self._pretrains(corpus):
+            return None
+        rows, texts = pd.factorize(np.array(["", *corpus.descriptions], object))
+        vectors = TextEncoder(self._config.encoder, self._config.precision)(texts[1:].tolist())
+        return Descriptions(np.pad(vectors, ((1, 0), (0, 0))), rows[1:])
+
+    def _pretrains(self, corpus: Corpus) -> bool:
+        variants = self._config.variants
+        wanted = any(name.startswith(NO_TASK) or (name in VARIANTS and VARIANTS[name].first_stage) for name in variants)
+        return wanted and corpus.description_kind != "none"
+
+    def _pretrain(
+        self, corpus: Corpus, descriptions: Descriptions, runs: Sequence[Run], store: ModelStore
+    ) -> dict[str, bool]:
+        """Whether each run of stage 1 succeeded, by its name."""
+        stage = Pretraining(corpus.features(self._config), descriptions, corpus.owner, self._config)
+        first_stages: dict[str, Run] = {}
+        for run in runs:
+            first = _first_stage(run, corpus)
+            if first.variant and first.name not in first_stages:
+                tasks = variant_of(run.variant, corpus.tasks).keeps(corpus.tasks)[MODALITIES.index("face")]
+                first_stages[first.name] = stage.run(first, tasks)
+        ready = []
+        for run in first_stages.values():
+            if len(run.fold.train) >= 2:
+                ready.append(run)
+            else:
+                say(f"Stage 1 is skipped for {run.name}: its training people have no described clips.")
+        return {run.name: not fitted.failed for run, fitted in store.fitted(ready, functools.partial(stage.fit, store))}
+
+    def _views(self, fitted: Fitted, corpus: Corpus, rows: Rows) -> Float[np.ndarray, "rows views classes"]:
+        model = as_record(PmlfModel, fitted.model)
+        widths = tuple((name, len(own.mean)) for name, own in sorted(model.constants.standardisers.items()))
+        predictor, readout = self._for_predicting(corpus, widths)
+        return readout(model.readout, predictor(model.params, model.constants, rows).logits, rows)
+
+    def _new_predictor(self, corpus: Corpus, widths: tuple[tuple[str, int], ...]) -> tuple[Predictor, Readout]:
+        config = self._config
+        recordings = with_widths(corpus.features(config), dict(widths), corpus.name)
+        stage = Classification(recordings, corpus.tasks, corpus.labels, corpus.multi_label, config)
+        return Predictor(stage.method, stage.loader, config.train.batch_size), Readout(recordings, corpus, config)
+
+
+def _first_stage(run: Run, corpus: Corpus) -> Run:
+    return dataclasses.replace(run, variant=variant_of(run.variant, corpus.tasks).first_stage)

@@ -1,0 +1,116 @@
+"""The interface of every way of predicting, and what it is given and gives back."""
+
+import fnmatch
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+from psych_core.config import EncoderConfig
+from psych_core.data.examples import Examples
+from psych_core.data.splits import Rows, Run
+from psych_core.errors import require_choice
+from psych_core.evaluation.results import Predictions
+from psych_core.runs.fitted import Fitted
+from psych_core.runs.store import ModelStore
+
+
+class Corpus(Protocol):
+    """What an experiment needs of a corpus. Each method's own class also has the content and the labels."""
+
+    @property
+    def examples(self) -> Examples:
+        """Who is in it."""
+
+    @property
+    def usable(self) -> Bool[np.ndarray, "examples"]:
+        """An arm of a sweep may leave examples out, such as those of another class."""
+
+    def check(self, folds: int) -> None:
+        """Raises `InputError` if it cannot be trained on."""
+
+    def summary(self) -> str:
+        """What was read, for the user."""
+
+    def facts(self) -> Any:
+        """A dataclass of what predicting and reporting need to know of it, without any of its text."""
+
+    def truth(self) -> Predictions:
+        """Every example's labels, in place of the predictions too."""
+
+    def predictions(self, fitted: Fitted, rows: Rows, values: Float[np.ndarray, "rows outputs"]) -> Predictions:
+        """A model's item scores or class probabilities, with the rows' ids and truth."""
+
+
+class Estimator(Protocol):
+    """A network, a reference or a user's own model. It is made from the config alone."""
+
+    def fit(self, corpus: Any, runs: Sequence[Run], store: ModelStore) -> Iterator[tuple[Run, Fitted]]:
+        """Yields each run's model, in any order. It may learn from a fold's training and dev rows, and no others.
+
+        The caller stores what is yielded. `store` is for checkpoints, and for the models of earlier stages.
+        """
+
+    def predict(self, fitted: Fitted, corpus: Any, rows: Rows) -> Predictions:
+        """Applies one model to any corpus."""
+
+
+@runtime_checkable
+class Explainer(Protocol):
+    """An estimator that can say what drove its predictions."""
+
+    def explain(self, models: Iterable[Fitted], corpus: Any) -> Any:
+        """The effect of each turn, or of each modality and task, on the mean of the models' predictions."""
+
+
+@runtime_checkable
+class UsesEncoders(Protocol):
+    """An estimator that reads frozen encoders. Their files become part of the run folder's identity."""
+
+    def encoders(self, corpus: Any) -> list[EncoderConfig]:
+        """The encoders that it needs for a corpus."""
+
+    def embed(self, corpus: Any) -> object:
+        """Fills their caches."""
+
+
+@dataclass(frozen=True)
+class Registry:
+    """A method's estimators.
+
+    Attributes:
+        estimators: From a variant's name, or a pattern such as `no_task_*`, to a function of the config. Variants
+            with the same function are fitted in one call.
+        references: The estimators that every experiment fits, for its models to beat.
+        reference_fields: The config fields, by how they start, that change what a reference predicts.
+        variants: The names that a config's `variants` stand for in a corpus.
+    """
+
+    estimators: Mapping[str, Callable[[Any], Estimator]]
+    references: tuple[str, ...]
+    reference_fields: tuple[str, ...]
+    variants: Callable[[Any, Any], tuple[str, ...]] = lambda config, corpus: config.variants
+
+    def check(self, variant: str) -> None:
+        """Refuses a name that a config cannot ask for."""
+        choices = [name for name in self.estimators if name not in self.references]
+        require_choice("variants", self._entry(variant), choices)
+
+    def estimator(self, variant: str, config: Any) -> Estimator:
+        """The estimator of a variant or a reference."""
+        require_choice("variant", self._entry(variant), self.estimators)
+        return self.estimators[self._entry(variant)](config)
+
+    def groups(self, variants: Sequence[str]) -> list[list[str]]:
+        """The variants that share an estimator."""
+        groups: dict[Any, list[str]] = {}
+        for variant in variants:
+            groups.setdefault(self.estimators[self._entry(variant)], []).append(variant)
+        return list(groups.values())
+
+    def _entry(self, variant: str) -> str:
+        if variant in self.estimators:
+            return variant
+        return next((pattern for pattern in self.estimators if fnmatch.fnmatchcase(variant, pattern)), variant)
