@@ -2,9 +2,12 @@ import gc
 import os
 
 import hypothesis
+import jaxtyping
 import pytest
 
-from psych_core.runtime.devices import keep_compiled_programs
+from tests import axes
+
+jaxtyping.install_import_hook(["psych_core", "mtsp_jax", "pmlf_jax"], f"{axes.__name__}.checked")
 
 gc.set_threshold(50_000)  # As the commands do.
 os.environ["NUMBA_OPT"] = "0"  # librosa compiles its kernels on import, to check two short sounds.
@@ -15,6 +18,8 @@ hypothesis.settings.load_profile("seeded")
 @pytest.fixture(scope="session", autouse=True)
 def cache(tmp_path_factory):
     """One cache for all workers and their subprocesses, so that a program is compiled once."""
+    from psych_core.runtime.devices import keep_compiled_programs  # Not before the hook above.
+
     base = tmp_path_factory.getbasetemp()
     folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache"
     with pytest.MonkeyPatch.context() as patch:

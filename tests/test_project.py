@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 
+import jaxtyping
 import numpy as np
 import pytest
 
@@ -14,8 +15,10 @@ import mtsp_jax
 import pmlf_jax
 import psych_core
 from launch.command import configured
+from mtsp_jax.model.losses import Labels, total_loss
 from psych_core.config_files import shipped_names
 from psych_core.fields import dotted
+from psych_core.layers import masked_mean
 from psych_core.runs.sweeps import arms
 from tests.support import FIXTURES, ROOT, TINY_BERT, held_out, interviews, launch, manifest
 
@@ -62,6 +65,14 @@ def test_run_folders_of_format_1_open_whole(package, tmp_path):
         )
         np.testing.assert_allclose(found.set_index("id").loc[expected.index, expected.columns], expected, atol=1e-3)
     assert "Result" in experiment.report().read_text()
+
+
+def test_named_axes_are_checked_in_these_tests():
+    with pytest.raises(jaxtyping.TypeCheckError, match="mask"):
+        masked_mean(np.ones((2, 5, 3), np.float32), np.ones((2, 1), bool))
+    labels = Labels(np.ones((2, 3)), np.ones((2, 3), bool), np.ones(2), total_weights=np.ones((1, 3)))
+    with pytest.raises(jaxtyping.TypeCheckError, match="labels"):
+        total_loss(np.ones((2, 3)), labels)
 
 
 def test_the_methods_are_apart_and_nothing_imports_launch():

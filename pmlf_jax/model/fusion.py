@@ -18,9 +18,9 @@ _EMBEDDING_SCALE = 0.1  # So that a token's content, not its task, leads at the 
 class Fused(NamedTuple):
     """`aligned` is what the contrastive losses compare: each modality's mean before the modalities meet."""
 
-    logits: Float[Array, "examples classes"]
-    features: Float[Array, "examples features"]
-    aligned: Float[Array, "examples modalities width"]
+    logits: Float[Array, "*examples classes"]
+    features: Float[Array, "*examples features"]
+    aligned: Float[Array, "*examples modalities width"]
 
 
 def mean_of_tasks(

@@ -11,7 +11,7 @@ from sklearn.model_selection import StratifiedKFold
 from psych_core.config import ExperimentConfig
 from psych_core.errors import require
 
-Rows = Int[np.ndarray, "rows"]
+Rows = Int[np.ndarray, "_"]
 SPLITS = ("train", "dev", "test", "calibration")
 
 
