@@ -1,4 +1,7 @@
-"""What a model has to beat: the mean, the median, and TF-IDF with ridge regression."""
+"""What a model has to beat: the mean, the median, and TF-IDF with ridge regression.
+
+Like any model they learn from the training and the dev rows. A dev row's own prediction is made without its person.
+"""
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
@@ -38,7 +41,11 @@ class Constant:
     def fit(self, corpus: Corpus, runs: Sequence[Run], store: ModelStore) -> Iterator[tuple[Run, Fitted]]:
         """Takes the statistic of each fold."""
         for run in runs:
-            yield run, Fitted({"scores": corpus.scale.scores(self._statistic(corpus.labels, run.fold.train))})
+            fold = run.fold
+            scores = corpus.scale.scores(self._statistic(corpus.labels, fold.train_and_dev))
+            held_out = np.tile(scores, (len(fold.held_out), 1))
+            held_out[: len(fold.dev)] = corpus.scale.scores(self._statistic(corpus.labels, fold.train))
+            yield run, Fitted({"scores": scores}, held_out)
 
     def predict(self, fitted: Fitted, corpus: Corpus, rows: Rows) -> Predictions:
         """The same scores for every row."""
@@ -63,7 +70,8 @@ class Tfidf:
     def fit(self, corpus: Corpus, runs: Sequence[Run], store: ModelStore) -> Iterator[tuple[Run, Fitted]]:
         """Chooses the penalty by leaving out one person at a time."""
         for run in runs:
-            rows = run.fold.train
+            fold = run.fold
+            rows = fold.train_and_dev
             counts = self._counts(corpus)[rows]
             terms = np.flatnonzero(counts.getnnz(axis=0) >= _FEWEST_INTERVIEWS)
             if not len(terms):  # An empty array cannot be stored. A term that no row has leaves the intercept.
@@ -72,7 +80,10 @@ class Tfidf:
             targets = filled_fractions(corpus.labels, rows)
             people = corpus.examples.people[rows]
             ridge = ridge_by_person(tfidf(counts[:, terms], idf), targets, people, corpus.scale.span)
-            yield run, Fitted(TfidfModel(terms, idf, ridge.weights.astype(np.float32), ridge.intercept))
+            model = TfidfModel(terms, idf, ridge.weights.astype(np.float32), ridge.intercept)
+            held_out = self._scores(model, corpus, fold.held_out)
+            held_out[: len(fold.dev)] = corpus.scale.scores(ridge.left_out[len(fold.train) :].clip(0, 1))
+            yield run, Fitted(model, held_out)
 
     def predict(self, fitted: Fitted, corpus: Corpus, rows: Rows) -> Predictions:
         """Applies one run's weights."""

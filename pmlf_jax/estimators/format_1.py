@@ -3,7 +3,7 @@
 import numpy as np
 
 from pmlf_jax.data.paradigm import MODALITIES
-from pmlf_jax.estimators.linear import LinearModel
+from pmlf_jax.estimators.logistic import LinearModel
 from pmlf_jax.estimators.readout import ReadoutModel
 from pmlf_jax.estimators.stage_2 import Constants, LossWeights
 from pmlf_jax.estimators.two_stages import Diagnostics, PmlfModel

@@ -10,7 +10,8 @@ from jaxtyping import Bool, Float
 from pmlf_jax.config import Config
 from pmlf_jax.data.corpus import Corpus
 from pmlf_jax.data.recordings import Recordings
-from pmlf_jax.estimators.linear import ClipStatistics, LinearModel
+from pmlf_jax.estimators.clip_statistics import ClipStatistics
+from pmlf_jax.estimators.logistic import LinearModel
 from pmlf_jax.estimators.stage_2 import views
 from pmlf_jax.report.metrics import log_loss, probabilities
 from psych_core.data.splits import Fold, Rows
@@ -51,8 +52,8 @@ class Readout:
         dev, truth = slice(len(fold.dev)), self._corpus.labels[fold.dev]
         model = ReadoutModel(temperature=np.float64(1))
         if self._config.model.linear_blend:
-            linear = self._statistics.fit(self._corpus.labels, multi_label, keeps, fold)
-            linear_logits = self._statistics.logits(linear, fold.held_out, self._views)
+            balanced = self._config.loss.class_weights
+            linear, linear_logits = self._statistics.fit(self._corpus, fold, self._views, keeps, balanced)
             share = 1 - fit_share(logits[dev, 0], linear_logits[dev, 0], truth, multi_label)
             model = model._replace(linear=linear, linear_share=share)
             logits = (1 - share) * logits + share * linear_logits

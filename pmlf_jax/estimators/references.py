@@ -1,23 +1,28 @@
-"""What a model has to beat: the largest class, and logistic regression on clip statistics."""
+"""What a model has to beat: the largest class, and logistic regression on clip statistics.
+
+Like any model they learn from the training and the dev rows. The dev rows' own predictions are made without them.
+"""
 
 import functools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Float, Int
 
 from pmlf_jax.config import Config
 from pmlf_jax.data.corpus import Corpus
 from pmlf_jax.data.inputs import with_widths
 from pmlf_jax.data.recordings import Recordings
-from pmlf_jax.estimators.linear import ClipStatistics, LinearModel
+from pmlf_jax.estimators.clip_statistics import ClipStatistics
+from pmlf_jax.estimators.logistic import LinearModel
 from pmlf_jax.report.metrics import probabilities
 from psych_core.config import EncoderConfig
 from psych_core.data.splits import Rows, Run
 from psych_core.evaluation.results import Predictions
 from psych_core.runs.fitted import Fitted, as_record
 from psych_core.runs.store import ModelStore
+from psych_core.runtime.progress import bar
 
 
 class Majority:
@@ -29,12 +34,20 @@ class Majority:
     def fit(self, corpus: Corpus, runs: Sequence[Run], store: ModelStore) -> Iterator[tuple[Run, Fitted]]:
         """Counts each fold's classes."""
         for run in runs:
-            counts = corpus.labels[run.fold.train].sum(0)
-            yield run, Fitted({"shares": counts / counts.sum()})
+            fold = run.fold
+            shares = _shares(corpus, fold.train_and_dev)
+            held_out = np.tile(shares, (len(fold.held_out), 1))
+            held_out[: len(fold.dev)] = _shares(corpus, fold.train)
+            yield run, Fitted({"shares": shares}, held_out)
 
     def predict(self, fitted: Fitted, corpus: Corpus, rows: Rows) -> Predictions:
         """The same probabilities for every row."""
         return corpus.predictions(fitted, rows, np.tile(fitted.model["shares"], (len(rows), 1)))
+
+
+def _shares(corpus: Corpus, rows: Rows) -> Float[np.ndarray, "classes"]:
+    counts = corpus.labels[rows].sum(0)
+    return counts / counts.sum()
 
 
 class LogisticModel(NamedTuple):
@@ -52,14 +65,15 @@ class Logistic:
         self._statistics = functools.lru_cache(maxsize=1)(self._new_statistics)
 
     def fit(self, corpus: Corpus, runs: Sequence[Run], store: ModelStore) -> Iterator[tuple[Run, Fitted]]:
-        """Fits each fold."""
+        """Searches and fits each fold. It weights the classes if the network does."""
         recordings = self.embed(corpus)
         statistics = ClipStatistics(recordings)
         widths = {name: np.array(width) for name, width in recordings.widths.items()}
         everything = np.ones((len(widths), recordings.tasks), bool)
-        for run in runs:
-            linear = statistics.fit(corpus.labels, corpus.multi_label, everything, run.fold)
-            yield run, Fitted(LogisticModel(linear, widths))
+        balanced = self._config.loss.class_weights
+        for run in bar("logistic", "fold", runs, delay=2):
+            linear, logits = statistics.fit(corpus, run.fold, everything[None], everything, balanced)
+            yield run, Fitted(LogisticModel(linear, widths), probabilities(logits[:, 0], corpus.multi_label))
 
     def predict(self, fitted: Fitted, corpus: Corpus, rows: Rows) -> Predictions:
         """Applies one run's weights."""

@@ -36,5 +36,8 @@ def _variants(config: Config, corpus: Corpus) -> tuple[str, ...]:
 
 
 REGISTRY = Registry(
-    ESTIMATORS, references=("majority", "logistic"), reference_fields=("data.", "classes="), variants=_variants
+    ESTIMATORS,
+    references=("majority", "logistic"),
+    reference_fields=("data.", "classes=", "encoder.", "model.multi_label=", "loss.class_weights="),
+    variants=_variants,
 )

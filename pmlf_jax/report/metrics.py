@@ -22,10 +22,15 @@ def probabilities(logits: Float[np.ndarray, "*rows classes"], multi_label: bool)
     return scipy.special.expit(logits.astype(float)) if multi_label else scipy.special.softmax(logits.astype(float), -1)
 
 
-def log_loss(predicted: Float[np.ndarray, "rows classes"], truth: np.ndarray, multi_label: bool) -> float:
-    """The mean negative log-likelihood."""
+def log_loss(
+    predicted: Float[np.ndarray, "rows classes"], truth: np.ndarray, multi_label: bool, balanced: bool = False
+) -> float:
+    """The mean negative log-likelihood. If `balanced`, each class's rows count alike."""
     predicted = predicted.clip(1e-12, 1 - 1e-12)
-    return float(-(truth * np.log(predicted) + multi_label * (1 - truth) * np.log1p(-predicted)).sum(1).mean())
+    losses = -(truth * np.log(predicted)).sum(1)
+    if multi_label:
+        losses -= ((1 - truth) * np.log1p(-predicted)).sum(1)
+    return float(np.average(losses, weights=truth @ (1 / truth.sum(0).clip(1)) if balanced else None))
 
 
 def best_thresholds(dev: Predictions | None) -> Float[np.ndarray, "#classes"]:

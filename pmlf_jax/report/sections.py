@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from pmlf_jax.data.paradigm import MMH_SOURCE
-from pmlf_jax.estimators.linear import fit_logistic
+from pmlf_jax.estimators.logistic import fit_logistic
 from pmlf_jax.estimators.two_stages import Diagnostics
 from pmlf_jax.estimators.variants import FIGURE_6, ablation
 from pmlf_jax.report import figures, tables
@@ -23,7 +23,7 @@ def report_sections(folder: RunFolder, compare: Sequence[str | Path]) -> Iterato
     results, found = folder._results, sections.summaries(folder)
     recalls = {f"recall/{name}": f"recall {name}" for name in folder._truth.columns}
     titles = {"macro_f1": "macro-F1"} | recalls | {"accuracy": "accuracy"}
-    yield sections.result(folder, titles, "Each variant and reference")
+    yield sections.result(folder, titles, "Each variant and reference", list(_blends(folder)))
     if not folder.variants:
         return
     variant = sections.main_variant(folder)
@@ -46,6 +46,23 @@ def report_sections(folder: RunFolder, compare: Sequence[str | Path]) -> Iterato
     yield Section("Inside the model", list(_inside(folder, variant)))
     yield Section("The corpus", [tables.corpus(results.examples, folder._truth)])
     yield sections.provenance(folder)
+
+
+def _blends(folder: RunFolder) -> Iterator[str]:
+    """How much of each blended model is not the network."""
+    for variant in folder.variants:
+        shares = []
+        for fitted in folder._models(variant):
+            share = as_record(Diagnostics, fitted.diagnostics).linear_share
+            if share is None:
+                break
+            shares.append(float(share))
+        if shares:
+            spread = f" (from {min(shares):.0%} to {max(shares):.0%} over its runs)" if len(shares) > 1 else ""
+            yield (
+                f"{variant} is a blend: {np.mean(shares):.0%} of it is linear{spread}. That share of its logits "
+                "comes from logistic regression on clip statistics, and the rest from the network."
+            )
 
 
 def _ablations(found: sections.Summaries) -> Iterator[Element]:

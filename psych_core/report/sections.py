@@ -44,7 +44,7 @@ def metric_table(
     return pd.DataFrame(rows)
 
 
-def result(folder: RunFolder, titles: Mapping[str, str], caption: str) -> Section:
+def result(folder: RunFolder, titles: Mapping[str, str], caption: str, notes: Sequence[str] = ()) -> Section:
     """The headline, in words, as a table and as a chart."""
     results, found = folder._results, summaries(folder)
     metric, title = next(iter(results.scorer.headline.items()))
@@ -65,7 +65,10 @@ def result(folder: RunFolder, titles: Mapping[str, str], caption: str) -> Sectio
     method = f" Mean ± SD over {len(folder.config.seeds)} seed(s); the interval is from a bootstrap over people."
     is_reference = [variant not in results.models for variant in found]
     chart = charts.intervals({name: metrics[metric] for name, metrics in found.items()}, is_reference, title)
-    elements += [Table("results", f"{caption} on the {results.split} split.{method}", metric_table(found, titles))]
+    elements += [
+        *notes,
+        Table("results", f"{caption} on the {results.split} split.{method}", metric_table(found, titles)),
+    ]
     return Section(
         "Result", [*elements, Figure("results", f"The {title} and its 95% interval. References are grey.", chart)]
     )
