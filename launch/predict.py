@@ -7,8 +7,8 @@ from absl import flags
 
 from launch import command
 from psych_core.errors import require
+from psych_core.runs.checksums import OUTPUTS
 from psych_core.runs.folder import absolute
-from psych_core.runs.identity import OUTPUTS
 from psych_core.runs.outputs import write_csv
 
 _WORKDIR = flags.DEFINE_string("workdir", None, "A finished run folder.", required=True)

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 from ml_collections import ConfigDict
 
-from mtsp_jax.config import Config
+from mtsp_jax.config import SAME_ENCODER, Config
 from mtsp_jax.data.corpus import Facts
 from mtsp_jax.data.prepared import load_inputs, read_corpus
 from mtsp_jax.data.scale import TOTAL, Scale
@@ -77,6 +77,12 @@ class Experiment(RunFolder[Config]):
     @property
     def _scale(self) -> Scale:
         return next(iter(self._facts.values())).scale
+
+    def _arm(self, variant: str, overrides: Mapping[str, Any] | None = None) -> tuple[Config, Facts]:
+        config, facts = super()._arm(variant, overrides)
+        if self.manifest["format_version"] == 1 and "[encoder.name=" in variant:  # There it served `evidence` too.
+            config = config.replace({"evidence.encoder": SAME_ENCODER})
+        return config, facts
 
     def _sections(self, compare: Sequence[str | Path]) -> Iterator[Section]:
         return report_sections(self, self._scale, compare)

@@ -15,6 +15,7 @@ from psych_core.config import (
 )
 from psych_core.errors import require, require_choice
 
+SAME_ENCODER = "encoder.name"  # As `evidence.encoder`: whatever that field names, even bert-base-chinese.
 MULTILINGUAL_MINILM = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
@@ -129,11 +130,25 @@ class Config(ExperimentConfig):
 
     @property
     def evidence_encoder(self) -> EncoderConfig:
-        """`evidence` compares sentences, which bert-base-chinese was not trained for."""
-        name = self.evidence.encoder or {BERT_CHINESE: MULTILINGUAL_MINILM}.get(self.encoder.name, self.encoder.name)
+        """`evidence` compares sentences, which bert-base-chinese was not trained for, unless the user insists."""
+        name = self.evidence.encoder
+        if not name and self.encoder.name == BERT_CHINESE:
+            name = MULTILINGUAL_MINILM
+        elif name in ("", SAME_ENCODER):
+            name = self.encoder.name
         return dataclasses.replace(self.encoder, name=name, pooling="mean")
 
     def replace(self, changes: Mapping[str, Any]) -> Self:
-        """As for any config, except that an encoder named here also serves `evidence`."""
-        named = {"evidence.encoder": changes["encoder.name"]} if "encoder.name" in changes else {}
-        return super().replace({**named, **changes})
+        """As for any config, except that an encoder named here also serves `evidence`, if that has none."""
+        if changes.get("encoder.name") == BERT_CHINESE and not self.evidence.encoder:
+            changes = {"evidence.encoder": SAME_ENCODER, **changes}
+        return super().replace(changes)
+
+    def essentials(self) -> dict[str, Any]:
+        """The encoder of `evidence` counts by its name, however that was arrived at."""
+        return super().essentials() | {"evidence.encoder": self.evidence_encoder.name}
+
+    def from_format_1(self) -> Self:
+        """There `encoder.name` was copied into `evidence.encoder`."""
+        is_copy = self.evidence.encoder == self.encoder.name
+        return self.replace({"evidence.encoder": SAME_ENCODER}) if is_copy else self

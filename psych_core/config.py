@@ -8,10 +8,12 @@ from typing import Any, Self
 from ml_collections import ConfigDict
 
 from psych_core.errors import InputError, require, require_choice
-from psych_core.fields import nested, updated
+from psych_core.fields import dotted, nested, updated
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 BERT_CHINESE = "google-bert/bert-base-chinese"
+# These change where or how fast an experiment runs. The corpus counts by its hash, and `auto` by what it stands for.
+_INCIDENTAL = ("data.path", "data.memory_gb", "lanes", "checkpoint_seconds", "precision")
 
 
 def require_at_least(low: float, prefix: str, section: object, *names: str) -> None:
@@ -136,6 +138,14 @@ class ExperimentConfig:
     def replace(self, changes: Mapping[str, Any]) -> Self:
         """A copy with other values, given by dotted name: `{"train.epochs": 10}`."""
         return updated(self, nested(changes))
+
+    def essentials(self) -> dict[str, Any]:
+        """The fields that decide the result, by dotted name."""
+        return {name: value for name, value in dotted(self).items() if name not in _INCIDENTAL}
+
+    def from_format_1(self) -> Self:
+        """What this config meant in a run folder of format 1."""
+        return self
 
     def to_config_dict(self) -> ConfigDict:
         """The editable form that config files return."""

@@ -10,8 +10,6 @@ import typing
 from collections.abc import Mapping
 from typing import Any
 
-from flax.traverse_util import flatten_dict, unflatten_dict
-
 from psych_core.errors import InputError, require
 
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
@@ -19,12 +17,24 @@ _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0"
 
 def nested(dotted: Mapping[str, Any]) -> dict[str, Any]:
     """`{"a.b": 1}` as `{"a": {"b": 1}}`."""
-    return unflatten_dict(dict(dotted), sep=".")
+    fields: dict[str, Any] = {}
+    for name, value in dotted.items():
+        *sections, last = name.split(".")
+        section = fields
+        for part in sections:
+            section = section.setdefault(part, {})
+            require(isinstance(section, dict), f"{name}: {part} is also given a value of its own.")
+        section[last] = value
+    return fields
 
 
-def dotted(config: Any) -> dict[str, Any]:
+def dotted(section: Any, prefix: str = "") -> dict[str, Any]:
     """A dataclass's values by dotted name."""
-    return flatten_dict(dataclasses.asdict(config), sep=".")
+    values: dict[str, Any] = {}
+    for field in dataclasses.fields(section):
+        name, value = prefix + field.name, getattr(section, field.name)
+        values |= dotted(value, f"{name}.") if dataclasses.is_dataclass(value) else {name: value}
+    return values
 
 
 def updated(section: Any, fields: Mapping[str, Any], prefix: str = "") -> Any:

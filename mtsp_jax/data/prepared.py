@@ -1,7 +1,7 @@
 """Reads a corpus's transcripts, which are prepared once as a TFDS dataset."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -19,12 +19,10 @@ from mtsp_jax.data.transcripts import INTERVIEWER, PARTICIPANT, Turn
 from psych_core.data.archives import DamagedArchive
 from psych_core.data.examples import Examples, check_identities
 from psych_core.data.files import existing
-from psych_core.data.prepared import CorpusBuilder, Record, open_prepared
+from psych_core.data.prepared import CorpusBuilder, Record, cache_key, open_prepared
 from psych_core.errors import Problems, require
-from psych_core.runtime.cache import digest, file_stamp
+from psych_core.runtime.cache import Fingerprint
 from psych_core.runtime.progress import bar, say
-
-_READING_FIELDS = ("encoding", "interviewer_names", "participant_names", "min_confidence", "max_turn_characters")
 
 
 class Interviews(CorpusBuilder):
@@ -48,8 +46,9 @@ def load_corpus(config: InterviewDataConfig, scale: Scale) -> Corpus:
     """A corpus to train on, read through the cache."""
     index = index_corpus(config, scale)
     _check(index, config.path)
-    content = [(e.identity, e.scores, e.text, [file_stamp(file) for file in e.files]) for e in index.entries]
-    fingerprint = digest([index.source, content])
+
+    def describe(stamp: Callable[[Path], str]) -> Any:
+        return index.source, [(e.identity, e.scores, e.text, list(map(stamp, e.files))) for e in index.entries]
 
     def records(counts: Counter[str]) -> Iterator[Record]:
         for entry, turns in _read_turns(index, config, counts):
@@ -62,15 +61,14 @@ def load_corpus(config: InterviewDataConfig, scale: Scale) -> Corpus:
                 "total": entry.scores.total,
             }
 
-    def read(source: Any, counts: Counter[str]) -> Corpus:
-        turns = {}
-        for record in source:
-            texts, roles = record["turns"].decode(), record["roles"].decode()
-            turns[record["id"].decode()] = list(map(Turn, texts.split("\n"), roles.split("\n")))
-        return _corpus(index, scale, turns, counts, config, fingerprint)
-
-    options = [getattr(config, name) for name in _READING_FIELDS]
-    return open_prepared(Interviews, records, digest([fingerprint, options]), read)
+    fingerprint = Fingerprint.of(describe)
+    files = (file for entry in index.entries for file in entry.files)
+    source, counts = open_prepared(Interviews, records, cache_key(fingerprint.content, files, config))
+    turns = {}
+    for record in source:
+        texts, roles = record["turns"].decode(), record["roles"].decode()
+        turns[record["id"].decode()] = list(map(Turn, texts.split("\n"), roles.split("\n")))
+    return _corpus(index, scale, turns, counts, config, fingerprint)
 
 
 def load_inputs(path: str | Path, config: InterviewDataConfig, scale: Scale) -> Corpus:
@@ -79,7 +77,7 @@ def load_inputs(path: str | Path, config: InterviewDataConfig, scale: Scale) -> 
     _check(index, str(path))
     counts = Counter[str]()
     turns = {entry.identity.id: turns for entry, turns in _read_turns(index, config, counts)}
-    corpus = _corpus(index, scale, turns, counts, config, fingerprint="")
+    corpus = _corpus(index, scale, turns, counts, config, Fingerprint())
     for identity, usable in zip(corpus.examples.identities, corpus.usable, strict=True):
         require(usable, f"{identity.place}: no turn is the {config.speakers}'s, whose turns the model reads.")
     return corpus
@@ -114,7 +112,7 @@ def _corpus(
     turns: dict[str, list[Turn]],
     counts: Counter[str],
     config: InterviewDataConfig,
-    fingerprint: str,
+    fingerprint: Fingerprint,
 ) -> Corpus:
     entries = [entry for entry in index.entries if entry.identity.id in turns]
     whole = [turns[entry.identity.id] for entry in entries]

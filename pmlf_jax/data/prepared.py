@@ -3,7 +3,8 @@
 import functools
 from collections import Counter
 from collections.abc import Callable, Iterator
-from typing import Any, ClassVar, TypeVar
+from pathlib import Path
+from typing import Any, ClassVar
 
 import numpy as np
 import tensorflow_datasets as tfds
@@ -15,13 +16,11 @@ from pmlf_jax.data.features.descriptions import names_a_diagnosis, template
 from pmlf_jax.data.paradigm import MODALITIES
 from psych_core.data import limits
 from psych_core.data.examples import check_identities
-from psych_core.data.prepared import CorpusBuilder, Record, open_prepared
+from psych_core.data.prepared import CorpusBuilder, Record, cache_key, open_prepared
 from psych_core.errors import Problems, require
-from psych_core.runtime.cache import digest, file_stamp
+from psych_core.runtime.cache import Fingerprint
 from psych_core.runtime.progress import bar
 
-T = TypeVar("T")
-_READING_FIELDS = ("encoding", "face_groups", "face_rate", "min_confidence", "window_seconds")
 _FLOATS = tfds.features.Tensor(shape=(None,), dtype=np.float32, encoding=tfds.features.Encoding.BYTES)
 
 
@@ -43,8 +42,8 @@ def frames_of(record: Record) -> dict[str, Float[np.ndarray, "frames features"]]
     return {name: record[name].reshape(-1, width) for name, width in widths if width}
 
 
-def open_clips(index: Index, config: ClipDataConfig, read: Callable[[str, Any, Counter[str]], T]) -> T:
-    """Calls `read` with the corpus's fingerprint, records and counts."""
+def open_clips(index: Index, config: ClipDataConfig) -> tuple[Fingerprint, Any, Counter[str]]:
+    """The corpus's fingerprint, records and counts."""
     problems = Problems()
     problems.messages += index.problems
     check_identities(index.identities, problems)
@@ -52,10 +51,14 @@ def open_clips(index: Index, config: ClipDataConfig, read: Callable[[str, Any, C
     if problems.messages:
         for _ in records(Counter()):  # Raises at its end, with the recordings' problems too.
             pass
-    sources = [(one.example, one.content, [file_stamp(file) for file in one.files]) for one in index.sources]
-    fingerprint = digest([index.source, index.identities, index.labels, sources])
-    options = [getattr(config, name) for name in _READING_FIELDS]
-    return open_prepared(Clips, records, digest([fingerprint, options]), functools.partial(read, fingerprint))
+
+    def describe(stamp: Callable[[Path], str]) -> Any:
+        sources = [(one.example, one.content, list(map(stamp, one.files))) for one in index.sources]
+        return index.source, index.identities, index.labels, sources
+
+    fingerprint = Fingerprint.of(describe)
+    files = (file for source in index.sources for file in source.files)
+    return fingerprint, *open_prepared(Clips, records, cache_key(fingerprint.content, files, config))
 
 
 def _records(index: Index, problems: Problems, counts: Counter[str]) -> Iterator[Record]:

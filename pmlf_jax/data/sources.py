@@ -1,9 +1,6 @@
 """Chooses the reader from what a path holds, and opens the prepared corpus."""
 
-import functools
 import sys
-from collections import Counter
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -52,12 +49,7 @@ def load_corpus(path: str, config: ClipDataConfig, field: str = "data.path") -> 
     """Prepares the corpus if need be, and reads it through once."""
     index = index_corpus(path, config, field)
     require(index.identities or index.problems, f"The {index.source} has no rows.")
-    return open_clips(index, config, functools.partial(_scan, path, index, config))
-
-
-def _scan(
-    path: str, index: Index, config: ClipDataConfig, fingerprint: str, source: Any, counts: Counter[str]
-) -> Corpus:
+    fingerprint, source, counts = open_clips(index, config)
     moments: dict[str, Moments] = {}
     rows = []
     for clip, record in enumerate(source):

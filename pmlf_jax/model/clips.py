@@ -17,10 +17,10 @@ class PackedClips(NamedTuple):
     """Clips end to end in rows, and rows of one task in chunks. Zero is padding, so the indices count from 1."""
 
     frames: Any  # (rows, chunks, steps, stride, features); until gathered, indices without the last axis.
-    position: Int[Any, "rows chunks steps"]
-    slot: Int[Any, "rows chunks steps"]
-    token: Int[Any, "rows chunks slots"]
-    task: Int[Any, "rows chunks"]
+    position: Int[Any, "rows *chunks steps"]
+    slot: Int[Any, "rows *chunks steps"]
+    token: Int[Any, "rows *chunks slots"]
+    task: Int[Any, "rows *chunks"]
 
     @classmethod
     def padded(

@@ -11,6 +11,7 @@ from psych_core.config import DataConfig
 from psych_core.data.cells import category, id_key, identifier, is_empty, split_name
 from psych_core.data.tables import Row, Table
 from psych_core.errors import Problems, require
+from psych_core.runtime.cache import Fingerprint
 
 DEMO = "synthetic demo"
 
@@ -73,7 +74,7 @@ class Examples:
     """A corpus's examples, in order. `counts` tells what was dropped or changed in reading them."""
 
     source: str
-    fingerprint: str
+    fingerprint: Fingerprint
     identities: Sequence[Identity]
     lengths: Sequence[float]
     labelled: Sequence[bool]

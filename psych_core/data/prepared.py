@@ -1,23 +1,26 @@
 """Prepared corpora: TFDS datasets of ArrayRecord files in the cache, read without TensorFlow."""
 
 import contextlib
+import dataclasses
 import io
 import shutil
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import filelock
 import tensorflow_datasets as tfds
 
-from psych_core.runtime.cache import cache_folder, digest
+from psych_core.config import DataConfig
+from psych_core.runtime.cache import cache_folder, digest, file_digest
 from psych_core.runtime.progress import say
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# Every other field of `data`, and so any new one, counts as changing what is read from a file.
+_NOT_FOR_READING = ("path", "dev_fraction", "test_fraction", "subgroup_columns", "speakers", "memory_gb")
 Record = dict[str, Any]
 Records = Callable[[Counter[str]], Iterable[Record]]
-T = TypeVar("T")
 
 tfds.disable_progress_bar()
 
@@ -50,29 +53,33 @@ class CorpusBuilder(tfds.core.ShardBasedBuilder):
         self.info.metadata["counts"] = dict(+counts)
 
 
-def open_prepared(
-    kind: type[CorpusBuilder], records: Records, fingerprint: str, read: Callable[[Any, Counter[str]], T]
-) -> T:
-    """Calls `read` with a corpus's records, in order, and its counts.
+def cache_key(fingerprint: str, files: Iterable[Path], config: DataConfig) -> str:
+    """A hash of all that decides a corpus's records. A file's name counts, since it chooses the reader."""
+    fields = {name: value for name, value in dataclasses.asdict(config).items() if name not in _NOT_FOR_READING}
+    return digest([fingerprint, [file.name for file in files], fields])
 
-    The corpus is prepared first if the cache lacks it or holds a damaged copy. Its folder is named for
-    `fingerprint` and the format's version, so a copy of other files or in another format is never opened.
+
+def open_prepared(kind: type[CorpusBuilder], records: Records, key: str) -> tuple[Any, Counter[str]]:
+    """A corpus's records, in order, and its counts.
+
+    The corpus is prepared first if the cache lacks it, or holds a copy whose files have changed since. Its folder
+    is named for `key` and the format's version, so a copy of other files or in another format is never opened.
     """
-
-    def prepare_and_read() -> T:
+    folder = cache_folder("corpora") / digest([FORMAT_VERSION, key])[:32]
+    seal = folder / "checksum"
+    with filelock.FileLock(f"{folder}.lock"):
+        is_whole = seal.exists() and seal.read_bytes() == _checksum(folder)
+        if not is_whole:
+            if seal.exists():
+                say("Warning: the prepared copy of the corpus is damaged and is made again.")
+            shutil.rmtree(folder, ignore_errors=True)
         builder = kind(records, data_dir=folder)
         with contextlib.redirect_stdout(io.StringIO()):  # TFDS announces a download, and there is none.
             builder.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
-        return read(builder.as_data_source(split="corpus"), Counter(builder.info.metadata["counts"]))
+        if not is_whole:
+            seal.write_bytes(_checksum(folder))
+        return builder.as_data_source(split="corpus"), Counter(builder.info.metadata["counts"])
 
-    folder = cache_folder("corpora") / digest([FORMAT_VERSION, fingerprint])[:32]
-    with filelock.FileLock(f"{folder}.lock"):
-        if (folder / "whole").exists():
-            try:
-                return prepare_and_read()
-            except Exception:  # TFDS, protobuf and ArrayRecord raise many kinds of error for a damaged file.
-                say("Warning: the prepared copy of the corpus is damaged and is made again.")
-        shutil.rmtree(folder, ignore_errors=True)
-        result = prepare_and_read()
-        (folder / "whole").touch()
-        return result
+
+def _checksum(folder: Path) -> bytes:
+    return digest([file_digest(file) for file in sorted(folder.glob("*/**/*")) if file.is_file()]).encode()

@@ -10,7 +10,7 @@ from psych_core.data.sound import RATE, read_sound
 from psych_core.errors import InputError, import_extra
 from psych_core.llm.client import Answers
 from psych_core.runs.outputs import write_whole
-from psych_core.runtime.cache import cache_folder, digest, file_stamp
+from psych_core.runtime.cache import cache_folder, digest, file_digest
 from psych_core.runtime.progress import bar
 
 _SILENCE = 1e-4  # Whisper invents words for silence.
@@ -32,9 +32,11 @@ def transcribe(files: Sequence[Path], model: str, language: str = "") -> Answers
         tokens = whisper.generate(**inputs, return_timestamps=bool(long), language=language or None)
         return processor.batch_decode(tokens, skip_special_tokens=True)[0].strip()
 
+    local = sorted(file for file in Path(model).glob("*") if file.is_file())
+    revision = [file_digest(file) for file in local] or getattr(whisper.config, "_commit_hash", None)
     answers: Answers[str] = Answers({}, {})
     for file in bar("Transcribing", "file", files):
-        path = epath.Path(cache_folder("answers")) / digest([model, language, file_stamp(file)])
+        path = epath.Path(cache_folder("answers")) / digest([model, revision, language, file_digest(file)])
         if not path.exists() and np.abs(samples := read_sound(file)).max() > _SILENCE and (text := words(samples)):
             write_whole(path, text.encode())
         if path.exists():

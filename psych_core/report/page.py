@@ -4,6 +4,7 @@ import base64
 import io
 import re
 import warnings
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,8 +15,9 @@ import matplotlib.figure
 import pandas as pd
 from etils import epath
 
-from psych_core.runs.outputs import write_csv, write_whole
+from psych_core.runs.outputs import as_csv, write_whole
 
+_SYNTHETIC = "Synthetic demo data."
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}",
     ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "±": r"$\pm$", "–": "--",
@@ -24,20 +26,22 @@ _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
 
 @dataclass(frozen=True)
 class Table:
-    """`name` is the stem of its files. Numbers are shown to three decimals."""
+    """`name` is the stem of its files, and `in_paper` its number there. Values are shown to three decimals."""
 
     name: str
     caption: str
     frame: pd.DataFrame
+    in_paper: str = ""
 
 
 @dataclass(frozen=True)
 class Figure:
-    """`name` is the stem of its files."""
+    """`name` is the stem of its files, and `in_paper` its number there."""
 
     name: str
     caption: str
     figure: matplotlib.figure.Figure
+    in_paper: str = ""
 
 
 Element = str | Table | Figure
@@ -58,34 +62,48 @@ def render(template: str, **values: Any) -> str:
     return environment.get_template(template).render(**values)
 
 
-def write_report(folder: epath.Path, title: str, synthetic: bool, sections: Sequence[Section]) -> epath.Path:
-    """Writes `report.html`, `tables/` and `figures/`. On the demo, every caption says so."""
-    label = "Synthetic demo data. " * synthetic
-    shown = [
-        {"title": section.title, "elements": [_saved(folder, element, label) for element in section.elements]}
-        for section in sections
-        if section.elements
-    ]
-    write_whole(
-        folder / "report.html", render("report.html", title=title, synthetic=synthetic, sections=shown).encode()
-    )
-    return folder / "report.html"
+def write_report(folder: epath.Path, title: str, synthetic: bool, sections: Sequence[Section]) -> list[str]:
+    """Writes `report.html`, `tables/` and `figures/`, and returns those paths. On the demo, every caption says so."""
+    files: dict[str, bytes] = {}
+    numbers = Counter[type]()
+    shown = []
+    for section in (section for section in sections if section.elements):
+        elements: list[dict[str, Any]] = []
+        for element in section.elements:
+            if isinstance(element, str):
+                elements.append({"kind": "text", "text": element})
+                continue
+            numbers[type(element)] += 1
+            caption = _caption(element, synthetic)
+            if isinstance(element, Table):
+                content = _table(element, caption, synthetic, files)
+            else:
+                content = _figure(element, synthetic, files)
+            elements.append(content | {"caption": f"{type(element).__name__} {numbers[type(element)]}. {caption}"})
+        shown.append({"title": section.title, "elements": elements})
+    files["report.html"] = render("report.html", title=title, synthetic=synthetic, sections=shown).encode()
+    for name, saved in files.items():
+        write_whole(folder / name, saved)
+    return list(files)
 
 
-def _saved(folder: epath.Path, element: Element, label: str) -> dict[str, Any]:
-    if isinstance(element, str):
-        return {"kind": "text", "text": element}
-    caption = label + element.caption
-    if isinstance(element, Table):
-        cells = element.frame.map(_cell)
-        write_csv(folder / f"tables/{element.name}.csv", element.frame.assign(**{"synthetic": True} if label else {}))
-        write_whole(folder / f"tables/{element.name}.tex", _latex(cells, caption).encode())
-        return {"kind": "table", "caption": caption, "columns": list(cells.columns), "rows": cells.to_numpy().tolist()}
-    if label:
-        element.figure.supxlabel(label, fontsize="x-small", color="grey", x=1, ha="right")
-    svg = _svg(element.figure)
-    write_whole(folder / f"figures/{element.name}.svg", svg)
-    return {"kind": "figure", "caption": caption, "svg": base64.b64encode(svg).decode()}
+def _caption(element: Table | Figure, synthetic: bool) -> str:
+    caption = f"{_SYNTHETIC} {element.caption}" if synthetic else element.caption
+    return f"{caption} (In the paper: {element.in_paper}.)" if element.in_paper else caption
+
+
+def _table(table: Table, caption: str, synthetic: bool, files: dict[str, bytes]) -> dict[str, Any]:
+    cells = table.frame.map(_cell)
+    files[f"tables/{table.name}.csv"] = as_csv(table.frame.assign(synthetic=True) if synthetic else table.frame)
+    files[f"tables/{table.name}.tex"] = _latex(cells, caption).encode()
+    return {"kind": "table", "columns": list(cells.columns), "rows": cells.to_numpy().tolist()}
+
+
+def _figure(figure: Figure, synthetic: bool, files: dict[str, bytes]) -> dict[str, Any]:
+    if synthetic:
+        figure.figure.supxlabel(_SYNTHETIC, fontsize="x-small", color="grey", x=1, ha="right")
+    svg = files[f"figures/{figure.name}.svg"] = _svg(figure.figure)
+    return {"kind": "figure", "svg": base64.b64encode(svg).decode()}
 
 
 def _cell(value: Any) -> str:

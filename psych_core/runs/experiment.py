@@ -12,18 +12,19 @@ from etils import epath
 
 from psych_core.data.splits import SPLITS, Fold, Run, make_folds, run_name
 from psych_core.encoders.checkpoint import Checkpoint
-from psych_core.errors import require
+from psych_core.errors import InputError, require
 from psych_core.evaluation.conformal import check_calibration_size
 from psych_core.evaluation.results import COLUMNS, Predictions
-from psych_core.runs import identity
+from psych_core.runs import checksums
 from psych_core.runs.estimator import Corpus, Estimator, UsesEncoders
 from psych_core.runs.fitted import Fitted
 from psych_core.runs.folder import RunFolder, absolute
+from psych_core.runs.identity import RunIdentity, locked
 from psych_core.runs.outputs import write_csv, write_json
 from psych_core.runs.store import FORMAT_VERSION, ModelStore
 from psych_core.runs.sweeps import Arm, arms
 from psych_core.runtime import hosts
-from psych_core.runtime.cache import digest
+from psych_core.runtime.cache import Fingerprint
 from psych_core.runtime.devices import profiled
 from psych_core.runtime.progress import say
 
@@ -56,9 +57,11 @@ class Plan(Generic[F]):
         check_calibration_size(self._folds, config.uncertainty.level)
 
         self._facts: dict[str, Any] = {}
+        self._fingerprints: dict[str, Fingerprint] = {}
         self._encoders: set[str] = set()
         for arm, corpus, groups in self._arms_with_runs():
             self._facts[arm.suffix] = corpus.facts()
+            self._fingerprints[arm.suffix] = corpus.examples.fingerprint
             for group in groups:
                 if isinstance(group.estimator, UsesEncoders):
                     self._encoders |= {encoder.name for encoder in group.estimator.encoders(corpus)}
@@ -73,22 +76,22 @@ class Plan(Generic[F]):
 
     def run(self, workdir: str | Path | None, profile: bool = False) -> F:
         """Fits what `workdir` lacks and writes the outputs. A finished folder is left untouched."""
-        kind, config, examples = self._kind, self._config, self._corpus.examples
+        kind, config = self._kind, self._config
         say(self._corpus.summary())
-        name = f"{config.method}-{digest([identity.essentials(config), examples.fingerprint])[:8]}"
-        path = absolute(workdir or f"runs/{name}")
         revisions = {name: Checkpoint(name).revision for name in sorted(self._encoders)}
-        manifest = identity.new_manifest(config, examples, self._facts, revisions)
-        if identity.check_same(kind, path, config, manifest) and _is_finished(kind(path)):
+        identity = RunIdentity(config, self._fingerprints, self._facts, revisions)
+        path = absolute(workdir) if workdir else identity.default_workdir(kind)
+        if identity.has_started(kind, path) and self._is_finished(kind(path)):
             say(f"{path} is finished already.")
             return kind(path)
 
         say(f"Run folder: {path}")
-        with identity.locked(path):
-            identity.check_same(kind, path, config, manifest)
+        with locked(path):
+            identity.has_started(kind, path)  # Another process may have come first.
             hosts.wait_for_all()
             if hosts.is_writer():
-                identity.start(path, config, manifest)
+                checksums.forget(path)
+                identity.start(path, self._corpus.examples)
             hosts.wait_for_all()
             store = ModelStore(path, config.checkpoint_seconds, kind(path)._upgrade)
             with profiled(path / "profile") if profile else contextlib.nullcontext():
@@ -141,18 +144,49 @@ class Plan(Generic[F]):
         variants = [*self._variants, *self._registry.references]
         return run.variant in self._registry.references, suffixes.index(run.arm), variants.index(run.variant)
 
-    def _write(self, path: epath.Path, tables: dict[str, pd.DataFrame | None]) -> None:
+    def _corpus_tables(self) -> dict[str, pd.DataFrame]:
         examples = self._corpus.examples
-        failed = [name for name, table in tables.items() if table is None]
+        return {
+            "splits.csv": _splits(self._folds, np.array(examples.ids)),
+            "examples.csv": examples.table(),
+            "labels.csv": self._corpus.truth().long().drop(columns="prediction"),
+        }
+
+    def _write(self, path: epath.Path, by_run: dict[str, pd.DataFrame | None]) -> None:
+        failed = [name for name, table in by_run.items() if table is None]
         write_json(path / "manifest.json", self._kind(path).manifest | {"failed": failed})
-        write_csv(path / "splits.csv", _splits(self._folds, np.array(examples.ids)))
-        write_csv(path / "examples.csv", examples.table())
-        write_csv(path / "labels.csv", self._corpus.truth().long().drop(columns="prediction"))
-        write_csv(path / "predictions.csv", pd.concat(tables.values(), ignore_index=True))
+        tables = self._corpus_tables() | {"predictions.csv": pd.concat(by_run.values(), ignore_index=True)}
+        for name, table in tables.items():
+            write_csv(path / name, table)
         folder = self._kind(path)
         metrics = {"format_version": FORMAT_VERSION, "synthetic": folder.manifest["synthetic"]}
         write_json(path / "metrics.json", metrics | {"variants": folder._results.metrics()})
+        checksums.record(path, [*tables, "metrics.json"])
         folder.report()
+
+    def _is_finished(self, folder: RunFolder) -> bool:
+        """Whether every output and every model is whole."""
+        is_format_1 = folder.manifest["format_version"] == 1
+        if not (self._looks_whole(folder) if is_format_1 else checksums.all_whole(folder.path)):
+            return False
+        by_variant = folder._results.by_variant
+        runs = (run_name(variant, *run) for variant in folder._stored_variants for run in by_variant[variant])
+        return all(folder._store.find_model(name) for name in runs)
+
+    def _looks_whole(self, folder: RunFolder) -> bool:
+        """Format 1 has no checksums, so each output's end is looked at. The last two variants are references."""
+        paths = [folder.path / name for name in checksums.OUTPUTS]
+        if not all(path.exists() and path.read_bytes().endswith((b"\n", b"</html>")) for path in paths):
+            return False
+        try:
+            *_, last_but_one, last = folder.metrics
+            sizes = folder.predictions.groupby(["variant", "seed", "fold"]).size()
+            same_rows = all(len(folder._table(name)) == len(table) for name, table in self._corpus_tables().items())
+        except InputError:
+            return False
+        run = self._folds[-1].seed, self._folds[-1].index
+        has_report = (folder.path / "report.html").read_bytes().rstrip().endswith(b"</html>")
+        return has_report and same_rows and sizes.get((last, *run), 0) == sizes.get((last_but_one, *run))
 
 
 def _fit_group(group: _Group, store: ModelStore, runs: Sequence[Run]) -> Iterator[tuple[Run, Fitted]]:
@@ -163,13 +197,6 @@ def _held_out(group: _Group, run: Run, fitted: Fitted) -> Predictions:
     if fitted.held_out is None:
         return group.estimator.predict(fitted, group.corpus, run.fold.held_out)
     return group.corpus.predictions(fitted, run.fold.held_out, fitted.held_out)
-
-
-def _is_finished(folder: RunFolder) -> bool:
-    if not all((folder.path / name).exists() for name in identity.OUTPUTS):
-        return False
-    runs = (run_name(variant, *run) for variant in folder.variants for run in folder._results.by_variant[variant])
-    return all(folder._store.find_model(name) for name in runs)
 
 
 def _rows(run: Run, predictions: Predictions) -> pd.DataFrame:

@@ -1,8 +1,10 @@
 """A run folder, opened for reading."""
 
+import contextlib
 import functools
 import json
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Generic
@@ -18,7 +20,7 @@ from psych_core.errors import InputError, require, require_choice
 from psych_core.evaluation.results import Results, Scorer
 from psych_core.report import charts
 from psych_core.report.page import Section, write_report
-from psych_core.runs import format_1
+from psych_core.runs import checksums, format_1
 from psych_core.runs.estimator import Corpus, Estimator, Explainer, Registry, UsesEncoders
 from psych_core.runs.fitted import Fitted
 from psych_core.runs.outputs import read_csv
@@ -29,9 +31,10 @@ from psych_core.runtime.progress import say
 # What may differ between training and predicting: how the input is saved, and where the encoder now is.
 _OVERRIDABLE = (
     *("data.encoding", "data.id_column", "data.text_column", "data.interviewer_names", "data.participant_names"),
-    *("encoder.name", "precision"),
+    *("encoder.name", "evidence.encoder", "precision"),
 )
 _NOT_NEEDED = {"data.subgroup_columns": (), "data.person_column": ""}  # New people need neither.
+_REPORT_FILES = r"(tables|figures)/\w+\.\w+"
 _NUMBERS = {"seed": int, "fold": int, "truth": float, "prediction": float, "length": float}
 
 
@@ -78,6 +81,8 @@ class RunFolder(Generic[C]):
         self.path = absolute(workdir)
         self.manifest = read_manifest(workdir)
         self.config: C = self._config_type.of(_read_json(self.path / "config.json"))
+        if self.manifest["format_version"] == 1:
+            self.config = self.config.from_format_1()
         self._store = ModelStore(self.path, upgrade=self._upgrade)
 
     @functools.cached_property
@@ -98,7 +103,8 @@ class RunFolder(Generic[C]):
     @functools.cached_property
     def metrics(self) -> dict[str, Any]:
         """By variant, split and metric: `mean`, `sd`, `interval` and `seeds`. No value is NaN."""
-        return _with_nan(_read_json(self.path / "metrics.json")["variants"])
+        with self._output("metrics.json") as content:
+            return _with_nan(json.loads(content)["variants"])
 
     @property
     def variants(self) -> list[str]:
@@ -123,7 +129,12 @@ class RunFolder(Generic[C]):
         """Writes `report.html`, with each run folder or `predictions.csv` in `compare` paired by id."""
         with charts.style():
             title = f"{self.config.method.upper()} on {self.manifest['source']}"
-            return write_report(self.path, title, self.manifest["synthetic"], list(self._sections(compare)))
+            written = write_report(self.path, title, self.manifest["synthetic"], list(self._sections(compare)))
+        earlier = {name for name in checksums.recorded(self.path) if re.fullmatch(_REPORT_FILES, name)} - set(written)
+        for name in earlier:
+            (self.path / name).unlink(missing_ok=True)
+        checksums.record(self.path, written, removed=earlier)
+        return self.path / "report.html"
 
     def _sections(self, compare: Sequence[str | Path]) -> Iterator[Section]:
         raise NotImplementedError
@@ -150,23 +161,32 @@ class RunFolder(Generic[C]):
         return labels.pivot(index="id", columns="target", values="truth")[labels.target.unique()]
 
     def _table(self, name: str) -> pd.DataFrame:
-        path = self.path / name
+        with self._output(name) as content:
+            return read_csv(content, _NUMBERS)
+
+    @contextlib.contextmanager
+    def _output(self, name: str) -> Iterator[bytes]:
         try:
-            return read_csv(path, _NUMBERS)
+            yield checksums.read_whole(self.path, name)
         except (OSError, ValueError):
-            raise InputError(f"{path} is missing or damaged. Run the training command again to finish it.") from None
+            raise InputError(
+                f"{self.path / name} is missing, damaged or edited. Run the training command again to write it anew."
+            ) from None
 
     def _variant(self, variant: str | None, evidence: bool = False) -> str:
         """The variant asked for, or else the first; with `evidence`, the first that can explain itself."""
         require(self.variants, f"Every run in {self.path} failed, so it has no model.")
         variant = variant or next(filter(self._explains, self.variants if evidence else ()), self.variants[0])
-        # Format 1 kept the references' predictions, and not their models.
-        stored = self.variants if self.manifest["format_version"] == 1 else list(self._results.by_variant)
-        require_choice("variant", variant, stored)
+        require_choice("variant", variant, self._stored_variants)
         if evidence and not self._explains(variant):
             able = next(filter(self._explains, self._registry.estimators))
             raise InputError(f"evidence: {variant} has none. Train with --config.variants={able}.")
         return variant
+
+    @property
+    def _stored_variants(self) -> list[str]:
+        """Format 1 kept the references' predictions, and not their models."""
+        return self.variants if self.manifest["format_version"] == 1 else list(self._results.by_variant)
 
     def _explains(self, variant: str) -> bool:
         return isinstance(self._registry.estimator(split_name(variant)[0], self.config), Explainer)

@@ -1,10 +1,11 @@
-"""Takes a workdir for one experiment, and refuses one that belongs to another."""
+"""What makes an experiment the same as a run folder's, so that a folder never mixes or passes off two."""
 
 import contextlib
 import dataclasses
 import importlib.metadata
 import platform
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import filelock
@@ -16,72 +17,97 @@ from psych_core import __version__
 from psych_core.config import ExperimentConfig
 from psych_core.data.examples import DEMO, Examples
 from psych_core.errors import InputError, require
-from psych_core.fields import dotted
-from psych_core.runs.folder import RunFolder, read_manifest
+from psych_core.runs.checksums import OUTPUTS
+from psych_core.runs.folder import RunFolder, absolute, read_manifest
 from psych_core.runs.outputs import write_json
 from psych_core.runs.store import FORMAT_VERSION
 from psych_core.runtime import hosts
+from psych_core.runtime.cache import Fingerprint, digest
 from psych_core.runtime.devices import compute_dtype
 
-OUTPUTS = ("splits.csv", "examples.csv", "labels.csv", "predictions.csv", "report.html", "metrics.json")
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "jraph", "orbax-checkpoint", "transformers", "numpy", "scikit-learn")
-# These change where or how fast an experiment runs, and not its result. The corpus counts by its hash.
-_INCIDENTAL = ("data.path", "data.memory_gb", "lanes", "checkpoint_seconds")
 
 
-def essentials(config: ExperimentConfig) -> dict[str, Any]:
-    """The fields that decide the result."""
-    return {name: value for name, value in dotted(config).items() if name not in _INCIDENTAL}
+@dataclass(frozen=True)
+class RunIdentity:
+    """All that decides an experiment's result. Each dict but `encoders` has an entry for each arm, by its suffix."""
 
+    config: ExperimentConfig
+    fingerprints: dict[str, Fingerprint]
+    facts: dict[str, Any]
+    encoders: dict[str, str]  # Each one's hash, by its name.
 
-def new_manifest(
-    config: ExperimentConfig, examples: Examples, facts: dict[str, Any], encoders: dict[str, str]
-) -> dict[str, Any]:
-    """`manifest.json` before any run has ended."""
-    return {
-        "format_version": FORMAT_VERSION,
-        "method": config.method,
-        "synthetic": examples.source == DEMO,
-        "source": examples.source,
-        "data_hash": examples.fingerprint,
-        "encoder_hashes": encoders,
-        "counts": dict(examples.counts),
-        "versions": {"mtsp-pmlf-jax": __version__, "python": platform.python_version()}
-        | {name: importlib.metadata.version(name) for name in _LIBRARIES},
-        "devices": [device.device_kind for device in jax.devices()],
-        "precision": np.dtype(compute_dtype(config.precision)).name,
-        "facts": {suffix: dataclasses.asdict(own) for suffix, own in facts.items()},
-        "failed": [],
-    }
+    @property
+    def precision(self) -> str:
+        """The type of the activations on this machine."""
+        return np.dtype(compute_dtype(self.config.precision)).name
 
+    def default_workdir(self, kind: type[RunFolder]) -> epath.Path:
+        """The folder under `runs/` that holds this experiment, or else a new one named for it."""
+        method = self.config.method
+        for path in sorted(absolute("runs").glob(f"{method}-*")):
+            with contextlib.suppress(InputError):
+                if not self.differences(kind(path)):
+                    return path
+        defaults = type(self.config)().essentials()
+        changed = {name: value for name, value in self.config.essentials().items() if value != defaults[name]}
+        hashes = [fingerprint.content for fingerprint in self.fingerprints.values()]
+        return absolute(f"runs/{method}-{digest([changed, hashes, self.facts, self.encoders, self.precision])[:8]}")
 
-def check_same(kind: type[RunFolder], path: epath.Path, config: ExperimentConfig, manifest: dict[str, Any]) -> bool:
-    """Whether the experiment has started in `path`. Raises `InputError` if something else has."""
-    require(not path.exists() or path.is_dir(), f"workdir: {path} is a file.")
-    if not (path / "manifest.json").exists():
-        taken = [name for name in ("config.json", "models", *OUTPUTS) if (path / name).exists()]
-        require(not taken, f"workdir: {path} is not a run folder but has {', '.join(taken)}. Choose another.")
-        return False
-    stored = read_manifest(path)
-    if not (path / "config.json").exists() and not (path / "models").exists():
-        return False
-    require(stored["method"] == config.method, f"workdir: {path} holds a run of {stored['method']}. Choose another.")
-    before, now = essentials(kind(path).config), essentials(config)
-    changes = [f"{name} was {before[name]!r} and is now {now[name]!r}" for name in now if before[name] != now[name]]
-    if not changes and stored["data_hash"] != manifest["data_hash"]:
-        changes += [
-            f"the corpus or its labels changed (hash {stored['data_hash'][:8]}, now {manifest['data_hash'][:8]})"
-        ]
-    if not changes and stored["encoder_hashes"] != manifest["encoder_hashes"]:
-        changes += ["the encoder's files changed"]
-    require(not changes, f"workdir: {path} holds another experiment: {'; '.join(changes)}. Choose another workdir.")
-    return True
+    def has_started(self, kind: type[RunFolder], path: epath.Path) -> bool:
+        """Whether this experiment has started in `path`. Raises `InputError` if something else has."""
+        require(not path.exists() or path.is_dir(), f"workdir: {path} is a file.")
+        if not (path / "manifest.json").exists():
+            taken = [name for name in ("config.json", "models", *OUTPUTS) if (path / name).exists()]
+            require(not taken, f"workdir: {path} is not a run folder but has {', '.join(taken)}. Choose another.")
+            return False
+        method = read_manifest(path)["method"]
+        if not (path / "config.json").exists() and not (path / "models").exists():
+            return False
+        require(method == self.config.method, f"workdir: {path} holds a run of {method}. Choose another.")
+        changes = "; ".join(self.differences(kind(path)))
+        require(not changes, f"workdir: {path} holds another experiment: {changes}. Choose another workdir.")
+        return True
 
+    def differences(self, folder: RunFolder) -> list[str]:
+        """How a folder's experiment differs from this one. Only the first kind is told, as it may cause the others."""
+        manifest = folder.manifest
+        before = folder.config.essentials() | {"precision": manifest["precision"]}
+        now = self.config.essentials() | {"precision": self.precision}
+        if changed := [name for name in now if before[name] != now[name]]:
+            return [f"{name} was {before[name]!r} and is now {now[name]!r}" for name in changed]
 
-def start(path: epath.Path, config: ExperimentConfig, manifest: dict[str, Any]) -> None:
-    """Marks a folder as this experiment's."""
-    write_json(path / "manifest.json", manifest)
-    write_json(path / "config.json", dataclasses.asdict(config))
+        # Format 1 has the first arm's hash alone.
+        hashes = manifest.get("data_hashes", {next(iter(self.fingerprints)): manifest["data_hash"]})
+        for arm, stored in hashes.items():
+            fingerprint = self.fingerprints[arm]
+            if stored != (fingerprint.format_1 if manifest["format_version"] == 1 else fingerprint.content):
+                return [f"the corpus or its labels changed (hash {stored[:8]}, now {fingerprint.content[:8]})"]
+        for arm, facts in self.facts.items():
+            if changed := [name for name, value in vars(facts).items() if value != getattr(folder._facts[arm], name)]:
+                return [f"the {name} changed" for name in changed]
+        return ["the encoder's files changed"] if manifest["encoder_hashes"] != self.encoders else []
+
+    def start(self, path: epath.Path, examples: Examples) -> None:
+        """Marks a folder as this experiment's, in the present format."""
+        manifest = {
+            "format_version": FORMAT_VERSION,
+            "method": self.config.method,
+            "synthetic": examples.source == DEMO,
+            "source": examples.source,
+            "data_hash": examples.fingerprint.content,
+            "data_hashes": {arm: fingerprint.content for arm, fingerprint in self.fingerprints.items()},
+            "encoder_hashes": self.encoders,
+            "counts": dict(examples.counts),
+            "versions": {"mtsp-pmlf-jax": __version__, "python": platform.python_version()}
+            | {name: importlib.metadata.version(name) for name in _LIBRARIES},
+            "devices": [device.device_kind for device in jax.devices()],
+            "precision": self.precision,
+            "facts": {arm: dataclasses.asdict(facts) for arm, facts in self.facts.items()},
+            "failed": [],
+        }
+        write_json(path / "manifest.json", manifest)
+        write_json(path / "config.json", dataclasses.asdict(self.config))
 
 
 @contextlib.contextmanager

@@ -30,16 +30,21 @@ def write_json(path: epath.Path, value: Any) -> None:
     write_whole(path, json.dumps(strict, indent=2, ensure_ascii=False).encode() + b"\n")
 
 
-def write_csv(path: epath.Path, table: pd.DataFrame) -> None:
-    """Writes with the byte-order mark that Excel needs. An apostrophe keeps text from being run as a formula."""
+def as_csv(table: pd.DataFrame) -> bytes:
+    """With the byte-order mark that Excel needs. An apostrophe keeps text from being run as a formula."""
     safe = table.rename(columns=_as_text)
     safe = safe.apply(lambda column: column.map(_as_text) if column.dtype.kind == "O" else column)
-    write_whole(path, safe.round(6).to_csv(index=False, lineterminator="\n").encode("utf-8-sig"))
+    return safe.round(6).to_csv(index=False, lineterminator="\n").encode("utf-8-sig")
 
 
-def read_csv(path: epath.Path, numbers: dict[str, type]) -> pd.DataFrame:
+def write_csv(path: epath.Path, table: pd.DataFrame) -> None:
+    """Writes `as_csv`."""
+    write_whole(path, as_csv(table))
+
+
+def read_csv(content: bytes, numbers: dict[str, type]) -> pd.DataFrame:
     """Reads what `write_csv` wrote. Columns other than `numbers` are text."""
-    table = pd.read_csv(io.BytesIO(path.read_bytes()), dtype=str, keep_default_na=False, encoding="utf-8-sig")
+    table = pd.read_csv(io.BytesIO(content), dtype=str, keep_default_na=False, encoding="utf-8-sig")
     for name in table:
         if name in numbers:
             table[name] = table[name].replace("", math.nan).astype(numbers[name])

@@ -1,10 +1,12 @@
 """Where caches live, and the hashes that key them."""
 
+import functools
 import hashlib
 import json
 import os
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import platformdirs
 
@@ -14,8 +16,9 @@ KINDS = {
     "embeddings": "embeddings, from which text can be partly recovered",
     "answers": "language models' answers and transcripts",
     "programs": "compiled programs",
+    "hashes": "large files' hashes",
 }
-_LARGEST_HASHED = 64 * 2**20
+_LARGE = 64 * 2**20
 
 
 def cache_folder(kind: str) -> Path:
@@ -33,12 +36,39 @@ def digest(value: Any) -> str:
 
 
 def file_digest(path: Path) -> str:
-    """A hash of a file's bytes."""
+    """A hash of a file's bytes.
+
+    A corpus's archives take long to read, so a large file's hash is kept until the file is touched. The time of a
+    change of status shows that, and unlike the time of modification it cannot be set back.
+    """
+    status = path.stat()
+    if status.st_size <= _LARGE:
+        return _hashed(path)
+    name = digest([str(path.resolve()), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns])
+    kept = cache_folder("hashes") / name
+    if not kept.exists() or len(found := kept.read_text()) != len(name):
+        kept.write_text(found := _hashed(path))
+    return found
+
+
+def _hashed(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def file_stamp(path: Path) -> str:
-    """Changes whenever the file does. Hashing a corpus's archives would take hours, so they count by size and date."""
-    status = path.stat()
-    return file_digest(path) if status.st_size <= _LARGEST_HASHED else f"{status.st_size} {status.st_mtime_ns}"
+class Fingerprint(NamedTuple):
+    """A corpus's hash, and the one that run folders of format 1 have, where a large file counted by size and date."""
+
+    content: str = ""
+    format_1: str = ""
+
+    @classmethod
+    def of(cls, describe: Callable[[Callable[[Path], str]], Any]) -> "Fingerprint":
+        """`describe` lists what the corpus consists of, and calls its argument on each file."""
+        by_content = functools.cache(file_digest)
+
+        def by_date_if_large(path: Path) -> str:
+            status = path.stat()
+            return by_content(path) if status.st_size <= _LARGE else f"{status.st_size} {status.st_mtime_ns}"
+
+        return cls(digest(describe(by_content)), digest(describe(by_date_if_large)))

@@ -157,7 +157,7 @@ def test_eq_1_in_both_forms_and_without_pairs():
     assert contrastive_loss(first, second, every, 0.2) == pytest.approx(
         np.log1p(np.exp([-2, -4, -5, -1])).mean(), abs=1e-6
     )
-    assert contrastive_loss(first, second, every, 0.2, identity=jnp.ones(2)) == 0
+    assert contrastive_loss(first, second, every, 0.2, identity=jnp.ones(2, int)) == 0
     loss, gradient = jax.value_and_grad(contrastive_loss)(0 * first, second, ~every, 0.2)
     assert loss == 0
     assert not gradient.any()

@@ -71,7 +71,7 @@ def test_formulas_stay_text_and_come_back(tmp_path):
     )
     write_csv(path, table)
     assert path.read_bytes().startswith(b"\xef\xbb\xbfid,truth\n'=1+1,-1.5\n")
-    pd.testing.assert_frame_equal(read_csv(path, {"truth": float}), table)
+    pd.testing.assert_frame_equal(read_csv(path.read_bytes(), {"truth": float}), table)
 
 
 def test_limits_are_checked_before_reading(tmp_path):
