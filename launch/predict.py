@@ -14,7 +14,7 @@ from psych_core.runs.outputs import write_csv
 _WORKDIR = flags.DEFINE_string("workdir", None, "A finished run folder.", required=True)
 _INPUT = flags.DEFINE_string("input", None, "A transcript, a folder of them, a table or a manifest.", required=True)
 _OUTPUT = flags.DEFINE_string("output", None, "The CSV file to write.", required=True)
-_VARIANT = flags.DEFINE_string("variant", None, "The variant to use. By default, the first.")
+_VARIANT = flags.DEFINE_string("variant", None, "The variant or reference to use. By default, the first variant.")
 _EVIDENCE = flags.DEFINE_bool("evidence", False, "Add what drove each prediction. MTSP also writes FILE.html.")
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from ml_collections import ConfigDict
 
@@ -12,17 +13,19 @@ from mtsp_jax.config import SAME_ENCODER, Config
 from mtsp_jax.data.corpus import Facts
 from mtsp_jax.data.prepared import load_inputs, read_corpus
 from mtsp_jax.data.scale import TOTAL, Scale
-from mtsp_jax.estimators.format_1 import upgrade
+from mtsp_jax.estimators.format_1 import upgrade, without_unlearned
 from mtsp_jax.estimators.registry import ESTIMATORS, REGISTRY
+from mtsp_jax.model.losses import labelled_items
 from mtsp_jax.report.evidence import evidence_columns, evidence_page
 from mtsp_jax.report.metrics import ItemScorer
 from mtsp_jax.report.sections import report_sections
 from mtsp_jax.report.uncertainty import half_widths, intervals
+from mtsp_jax.report.unlearned import why_unscored
 from psych_core.report.page import Section
 from psych_core.runs import format_1
 from psych_core.runs.estimator import Explainer
 from psych_core.runs.experiment import Plan
-from psych_core.runs.fitted import Fitted
+from psych_core.runs.fitted import Fitted, Labelled
 from psych_core.runs.folder import RunFolder
 from psych_core.runs.outputs import write_whole
 from psych_core.runtime.progress import say
@@ -48,7 +51,8 @@ class Experiment(RunFolder[Config]):
     ) -> pd.DataFrame:
         """Scores a transcript, a folder of them or a table, averaging the variant's seeds and folds.
 
-        `evidence` adds the turns that drove each item; `page` names an HTML file that then marks them up.
+        `evidence` adds the turns that drove each item; `page` names an HTML file that then marks them up. An item
+        that the variant did not learn stays empty, and a column `note` says why.
         """
         variant = self._variant(variant, evidence)
         config, facts = self._arm(variant, overrides)
@@ -69,14 +73,35 @@ class Experiment(RunFolder[Config]):
             assert isinstance(estimator, Explainer)
             effects = estimator.explain(self._models(variant), corpus)
             table = table.join(evidence_columns(corpus.turns, effects, scale.names))
-            if page:
-                content = evidence_page(table, corpus.turns, effects, scale.names, self.manifest["synthetic"])
-                write_whole(self._outside(page), content.encode())
-        return self._labelled(table)
+        if note := self._note(variant):
+            say(note)
+            table["note"] = note
+        if evidence and page:
+            content = evidence_page(table, corpus.turns, effects, scale.names, self.manifest["synthetic"])
+            write_whole(self._outside(page), content.encode())
+        return self._marked(table)
 
     @property
     def _scale(self) -> Scale:
         return next(iter(self._facts.values())).scale
+
+    def _labelled(self, *runs: tuple[int, int]) -> Labelled:
+        """The items that the training rows of any of these seeds and folds have."""
+        train = self.splits[self.splits.split == "train"]
+        ids = train.id[pd.MultiIndex.from_frame(train[["seed", "fold"]]).isin(runs)]
+        return labelled_items(self._truth.loc[ids.unique(), self._scale.names].to_numpy())
+
+    def _note(self, variant: str) -> str:
+        predicted = self._results.pooled(variant, "dev").prediction[:, :-1]
+        labelled = self._labelled(*self._results.by_variant[variant])
+        return why_unscored(variant, np.isfinite(predicted).any(0), labelled, self._scale)
+
+    def _model(self, variant: str, run: tuple[int, int]) -> Fitted:
+        fitted = super()._model(variant, run)
+        return fitted if fitted.labelled else dataclasses.replace(fitted, labelled=self._labelled(run))  # Format 1.
+
+    def _upgrade_predictions(self, predictions: pd.DataFrame) -> pd.DataFrame:
+        return without_unlearned(predictions, self._labelled, self._scale)
 
     def _arm(self, variant: str, overrides: Mapping[str, Any] | None = None) -> tuple[Config, Facts]:
         config, facts = super()._arm(variant, overrides)

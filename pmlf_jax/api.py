@@ -15,7 +15,7 @@ from pmlf_jax.data.sources import load_corpus, read_corpus
 from pmlf_jax.estimators.format_1 import upgrade
 from pmlf_jax.estimators.registry import ESTIMATORS, REGISTRY
 from pmlf_jax.report.metrics import ClassScorer, best_thresholds, decide
-from pmlf_jax.report.sections import report_sections
+from pmlf_jax.report.sections import blend_note, report_sections
 from pmlf_jax.report.uncertainty import least_probabilities
 from psych_core.report.page import Section
 from psych_core.runs import format_1
@@ -69,10 +69,13 @@ class Experiment(RunFolder[Config]):
             assert isinstance(estimator, Explainer)
             hidden = [*facts.modalities, *(f"task_{task}" for task in facts.tasks)]
             table[[f"effect_{name}" for name in hidden]] = estimator.explain(self._models(variant), corpus)
-        return self._labelled(table)
+        return self._marked(table)
 
     def _sections(self, compare: Sequence[str | Path]) -> Iterator[Section]:
         return report_sections(self, compare)
+
+    def _note(self, variant: str) -> str:
+        return blend_note(variant, self._models(variant))
 
     def _scorer(self) -> ClassScorer:
         return ClassScorer(any(facts.comorbid for facts in self._facts.values()))

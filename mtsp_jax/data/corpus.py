@@ -10,14 +10,14 @@ from jaxtyping import Bool, Float, Int
 
 from mtsp_jax.data.scale import Scale, scale_from_json
 from mtsp_jax.data.transcripts import Turn
-from mtsp_jax.model.losses import Labels, as_labels
+from mtsp_jax.model.losses import Labels, as_labels, labelled_items
 from mtsp_jax.report.metrics import as_predictions
 from psych_core.data.examples import Examples
 from psych_core.data.splits import Rows
 from psych_core.encoders.featurizer import Featurizer
 from psych_core.errors import require
 from psych_core.evaluation.results import Predictions
-from psych_core.runs.fitted import Fitted
+from psych_core.runs.fitted import Fitted, Labelled, as_record
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,19 @@ class Corpus:
         """Every interview's scores."""
         return as_predictions(np.array(self.examples.ids), self.scores, self.totals, self.scores, self.scale)
 
+    def labelled(self, rows: Rows) -> Labelled:
+        """The items that some training rows have."""
+        return labelled_items(self.scores[rows])
+
     def predictions(self, fitted: Fitted, rows: Rows, values: Float[np.ndarray, "rows items"]) -> Predictions:
-        """A model's item scores, in the scale's units, with their total."""
+        """A model's item scores, in the scale's units, with their total. What the model did not learn is NaN."""
         ids = np.array(self.examples.ids)[rows]
-        return as_predictions(ids, self.scores[rows], self.totals[rows], values, self.scale)
+        in_total = as_record(Labelled, fitted.labelled).in_total
+        predictions = as_predictions(ids, self.scores[rows], self.totals[rows], values * in_total, self.scale)
+        predictions.prediction[:, :-1][:, ~learned_items(fitted)] = np.nan
+        return predictions
+
+
+def learned_items(fitted: Fitted) -> Bool[np.ndarray, "items"]:
+    """The items that a model may give scores for."""
+    return as_record(Labelled, fitted.labelled).scored & (not fitted.total_only)

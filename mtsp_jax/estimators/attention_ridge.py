@@ -10,7 +10,7 @@ from sklearn.preprocessing import normalize
 
 from mtsp_jax.config import EvidenceConfig
 from mtsp_jax.estimators.ridge import KernelRidge
-from mtsp_jax.estimators.terms import idf_of, term_counts, tfidf
+from mtsp_jax.estimators.terms import idf_of, term_counts, term_frequency, tfidf
 from psych_core.data.splits import Rows
 from psych_core.packing import unroll
 
@@ -97,15 +97,55 @@ class AttentionRidge:
             predicted += x @ model.weights[name]
         return predicted + model.intercept
 
-    def influence(self, models: Sequence[RidgeModel]) -> list[Float[np.ndarray, "turns items"]]:
-        """For each interview, each item's attention to each turn: negative where the turn lowers the models' mean.
+    def turn_effects(self, model: RidgeModel, mean: Float[np.ndarray, "items"]) -> Float[np.ndarray, "turns items"]:
+        """Each turn's interview's prediction, less its prediction without that turn. No turn at all predicts `mean`."""
+        without = self._attended_without(model) + model.intercept
+        others = self._lengths[self._owner, None] - 1
+        if "interview_vectors" in model.weights:
+            values = (self._vectors @ model.weights["interview_vectors"])[self._text]
+            without += (self._sum_by_interview(values)[self._owner] - values) / others.clip(1)
+        if "interview_terms" in model.weights:
+            without += self._terms_without(model.weights["interview_terms"], model.idf["interview"])
+        return self.predict(model)[self._owner] - np.where(others, without, mean)
 
-        It is scaled by the item's share of the turn's attention, since some turns are a little like every item.
-        """
-        values = np.mean([self._turn_values(model) for model in models], 0)
-        pooled = self._sum_by_interview(self._attention * values)[self._owner]
-        own = self._attention**2 / self._attention.sum(1, keepdims=True)
-        return np.split(np.copysign(own, values - pooled), np.cumsum(self._lengths)[:-1])
+    def _attended_without(self, model: RidgeModel) -> Float[np.ndarray, "turns items"]:
+        """A deleted turn's attention goes to the others, and the windows that held it reach one turn further."""
+        own = self._text_values(model)[self._text]
+        values = self._turn_values(model)
+        attended = self._attention * values
+        total = self._sum_by_interview(attended)[self._owner] - attended
+        window = _WINDOW[: 1 + self._config.following]
+        for back in range(1, len(window)):
+            offsets = [step - back + (step >= back) for step in range(len(window))]
+            read, weight = (
+                sum(w * self._shifted(x, offset) for w, offset in zip(window, offsets, strict=True))
+                for x in (own, np.ones_like(own))
+            )
+            change = read / np.maximum(weight, 1e-12) - self._shifted(values, -back)
+            total += self._shifted(self._attention, -back) * change
+        return total / np.maximum(1 - self._attention, 1e-12)
+
+    def _terms_without(
+        self, weights: Float[np.ndarray, "buckets items"], idf: Float[np.ndarray, "buckets"]
+    ) -> Float[np.ndarray, "turns items"]:
+        """A deleted turn lowers the counts of its own terms, which changes the weighted sum and the row's length."""
+        whole = self._counts["interview"].astype(float)
+        own = self._counts["turn"][self._text].tocoo()
+        count = np.asarray(whole[self._owner[own.row], own.col]).ravel()
+        before = term_frequency(count) * idf[own.col]
+        after = term_frequency(count - own.data) * idf[own.col]
+        whole.data = term_frequency(whole.data) * idf[whole.indices]
+        change = sparse.csr_matrix((after - before, (own.row, own.col)), own.shape)
+        total = (whole @ weights)[self._owner] + change @ weights
+        squares = np.asarray(whole.power(2).sum(1))[self._owner, 0]
+        squares += np.bincount(own.row, after**2 - before**2, len(squares))
+        return total / np.sqrt(np.maximum(squares, 1e-6))[:, None]
+
+    def _shifted(self, values: Float[np.ndarray, "turns items"], offset: int) -> Float[np.ndarray, "turns items"]:
+        """For each turn, the values `offset` turns later in the same interview, or zeros."""
+        turn = np.arange(len(values)) + offset
+        inside = turn.clip(0, len(values) - 1)
+        return values[inside] * ((turn == inside) & (self._owner[inside] == self._owner))[:, None]
 
     def _by_interview(self, weights: Float[np.ndarray, "turns"]) -> sparse.csr_matrix:
         return sparse.csr_matrix((weights, (self._owner, np.arange(len(weights)))), (len(self._lengths), len(weights)))

@@ -10,13 +10,13 @@ from jaxtyping import Float
 from sklearn.preprocessing import normalize
 
 from mtsp_jax.config import Config
-from mtsp_jax.data.corpus import Corpus, Embedded
+from mtsp_jax.data.corpus import Corpus, Embedded, learned_items
 from mtsp_jax.data.scale import Scale
 from mtsp_jax.estimators.attention_ridge import AttentionRidge, RidgeModel
 from mtsp_jax.estimators.batches import Batch, InterviewLoader, padded_table
 from mtsp_jax.estimators.diagnostics import Diagnostics
 from mtsp_jax.estimators.objective import Objective, Switches, Variant
-from mtsp_jax.model.evidence import Correction
+from mtsp_jax.model.evidence import Correction, rescaled
 from mtsp_jax.model.graph import task_edges
 from mtsp_jax.model.losses import as_labels, filled_fractions
 from mtsp_jax.model.network import PackedTurns, Scored
@@ -26,7 +26,7 @@ from psych_core.config import EncoderConfig
 from psych_core.data.splits import Rows, Run
 from psych_core.dropout import Key
 from psych_core.encoders.text import TextEncoder
-from psych_core.evaluation.results import Predictions
+from psych_core.evaluation.results import Predictions, ratio
 from psych_core.runs.fitted import Fitted, as_record
 from psych_core.runs.store import ModelStore
 from psych_core.training.method import Method, Params, Start
@@ -88,9 +88,20 @@ class Evidence:
         return corpus.predictions(fitted, rows, corpus.scale.scores(scored.fraction))
 
     def explain(self, models: Iterable[Fitted], corpus: Corpus) -> list[Float[np.ndarray, "_ items"]]:
-        """For each interview, each turn's effect on each item."""
-        ridges = [as_record(EvidenceModel, fitted.model).ridge for fitted in models]
-        return self._network(corpus).ridge.influence(ridges)
+        """For each interview, the points that each turn adds to each item; NaN for an item that was not learned.
+
+        That is the ridge's prediction less its prediction without the turn, times the network's gains.
+        """
+        ridge = self._network(corpus).ridge
+        effects = np.zeros((sum(map(len, corpus.turns)), len(corpus.scale.items)))
+        learned = np.zeros(len(corpus.scale.items))
+        for fitted in models:
+            model = as_record(EvidenceModel, fitted.model)
+            own = ridge.turn_effects(model.ridge, model.constants.mean)
+            effects += (own + rescaled(own, model.params["gain_change"])) * learned_items(fitted)
+            learned += learned_items(fitted)
+        points = ratio(effects * corpus.scale.span, learned)
+        return np.split(points, np.cumsum([len(turns) for turns in corpus.turns])[:-1])
 
     def encoders(self, corpus: Corpus) -> list[EncoderConfig]:
         """Its sentence encoder."""

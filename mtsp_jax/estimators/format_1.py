@@ -1,6 +1,11 @@
 """MTSP's models as run folders of format 1 store them."""
 
-from mtsp_jax.data.scale import Scale
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from mtsp_jax.data.scale import TOTAL, Scale
 from mtsp_jax.estimators import evidence, paper
 from mtsp_jax.estimators.attention_ridge import RidgeModel
 from mtsp_jax.estimators.diagnostics import Diagnostics
@@ -9,7 +14,8 @@ from mtsp_jax.model.network import Scored
 from mtsp_jax.model.ordinal import OrdinalSteps
 from psych_core.layers import Standardiser
 from psych_core.runs import format_1
-from psych_core.runs.fitted import Fitted
+from psych_core.runs.fitted import Fitted, Labelled
+from psych_core.runs.sweeps import split_name
 
 
 def upgrade(stored: format_1.Model, scale: Scale) -> Fitted:
@@ -25,4 +31,16 @@ def upgrade(stored: format_1.Model, scale: Scale) -> Fitted:
     else:
         model = paper.PaperModel(stored.params, paper.Constants(switches, Standardiser(old["mean"], old["deviation"])))
     held_out = Scored(**stored.outputs)
-    return Fitted(model, scale.scores(held_out.fraction), Diagnostics.of(held_out, switches))
+    return Fitted(
+        model, scale.scores(held_out.fraction), Diagnostics.of(held_out, switches), total_only=not switches.items
+    )
+
+
+def without_unlearned(
+    predictions: pd.DataFrame, labelled: Callable[[tuple[int, int]], Labelled], scale: Scale
+) -> pd.DataFrame:
+    """Format 1 has a prediction for every item, learned or not. `labelled` takes a seed and a fold."""
+    unlearned = predictions.variant.map(lambda variant: split_name(variant)[0]) == "total"
+    for run, rows in predictions.groupby(["seed", "fold"]):
+        unlearned[rows.index] |= ~rows.target.isin(np.array(scale.names)[labelled(run).scored])
+    return predictions.assign(prediction=predictions.prediction.mask(unlearned & (predictions.target != TOTAL)))

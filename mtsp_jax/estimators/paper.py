@@ -75,6 +75,7 @@ class Paper:
                 diagnostics=Diagnostics.of(trained.outputs, trained.constants.switches),
                 history=trained.history,
                 best_epoch=trained.best_epoch,
+                total_only=not VARIANTS[run.variant].items,
             )
             yield run, fitted
 

@@ -1,5 +1,7 @@
 """The network that corrects the closed-form start. It begins as the identity."""
 
+from typing import Any
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -16,6 +18,12 @@ from psych_core.layers import dense
 _WIDTH = 32
 _DROPOUT = 0.3
 _SHRINKAGE = 0.02  # The attended turns can overfit a small corpus far sooner than the two gains can.
+
+
+def rescaled(deviation: Float[Any, "*rows items"], gains: Float[Any, "2"]) -> Float[Any, "*rows items"]:
+    """What the two gains add: some of an item's own deviation, and some of all items' mean deviation."""
+    own, shared = gains
+    return own * deviation + shared * deviation.mean(-1, keepdims=True)
 
 
 class Correction(nn.Module):
@@ -53,7 +61,6 @@ class Correction(nn.Module):
             nodes, attention, edge_weights = graph(inputs, key)
             attention = attention.reshape(rows, slots, -1)
         head = self.param("head_change", initializers.zeros, (items, _WIDTH))
-        own, shared = self.param("gain_change", initializers.zeros, (2,))
-        change = own * deviation + shared * deviation.mean(-1, keepdims=True)
+        change = rescaled(deviation, self.param("gain_change", initializers.zeros, (2,)))
         change += _SHRINKAGE * (nodes * head[None]).sum(-1).reshape(start.shape)
         return Scored(start + change, deviation + change, attention, edge_weights)

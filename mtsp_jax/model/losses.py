@@ -9,6 +9,7 @@ from jaxtyping import Array, Bool, Float
 
 from mtsp_jax.data.scale import Scale
 from psych_core.data.splits import Rows
+from psych_core.runs.fitted import Labelled
 
 
 class Labels(NamedTuple):
@@ -24,6 +25,11 @@ def items_in_total(scores: Float[np.ndarray, "interviews items"]) -> Bool[np.nda
     """A total covers the assessed items, or all of them where none is."""
     assessed = np.isfinite(scores)
     return assessed | ~assessed.any(1, keepdims=True)
+
+
+def labelled_items(scores: Float[np.ndarray, "interviews items"]) -> Labelled:
+    """The items that any of these labelled interviews has."""
+    return Labelled(scored=np.isfinite(scores).any(0), in_total=np.asarray(items_in_total(scores).any(0)))
 
 
 def as_labels(

@@ -11,20 +11,24 @@ from mtsp_jax.data.transcripts import INTERVIEWER, Turn
 from psych_core.report.page import render
 
 TOP_TURNS = 3
-Effects = Sequence[Float[np.ndarray, "turns items"]]
+_LEAST_EFFECT = 1e-6
+Effects = Sequence[Float[np.ndarray, "_ items"]]  # In points of each item; NaN for one that was not learned.
 
 
 def top_turns(effects: Float[np.ndarray, "turns items"]) -> list[list[int]]:
-    """For each item, the turns with the most influence, the greatest first."""
-    return np.argsort(-np.abs(effects), axis=0, kind="stable")[:TOP_TURNS].T.tolist()
+    """For each item, the turns that move it most, the greatest first. A turn that does not move it is no evidence."""
+    ranked = np.argsort(-np.abs(effects), axis=0, kind="stable")[:TOP_TURNS].T
+    return [top[np.abs(own[top]) > _LEAST_EFFECT].tolist() for top, own in zip(ranked, effects.T, strict=True)]
 
 
 def evidence_columns(interviews: Sequence[Sequence[Turn]], effects: Effects, names: Sequence[str]) -> pd.DataFrame:
-    """A column for each item, of turns such as `[12] question → answer`. Turns count from 1."""
+    """A column for each item, of turns such as `[12] question → answer` and `[13] answer ← question`."""
 
     def quoted(turns: Sequence[Turn], index: int) -> str:
-        with_answer = turns[index : index + 1 + (turns[index].role == INTERVIEWER)]
-        return f"[{index + 1}] " + " → ".join(turn.text for turn in with_answer)
+        text = f"[{index + 1}] {turns[index].text}"
+        if turns[index].role == INTERVIEWER:
+            return f"{text} → {turns[index + 1].text}" if index + 1 < len(turns) else text
+        return f"{text} ← {turns[index - 1].text}" if index and turns[index - 1].role == INTERVIEWER else text
 
     rows = [
         [" | ".join(quoted(turns, index) for index in top) for top in top_turns(own)]
@@ -36,17 +40,20 @@ def evidence_columns(interviews: Sequence[Sequence[Turn]], effects: Effects, nam
 def evidence_page(
     table: pd.DataFrame, interviews: Sequence[Sequence[Turn]], effects: Effects, names: Sequence[str], synthetic: bool
 ) -> str:
-    """Each transcript with its top turns marked."""
+    """Each transcript with its top turns marked. `table` has the scores, and a `note` if some items have none."""
     shown = []
     for row, turns, own in zip(table.to_dict("records"), interviews, effects, strict=True):
         tags: list[list[str]] = [[] for _ in turns]
         scores = []
         for item, (name, top) in enumerate(zip(names, top_turns(own), strict=True)):
+            if np.isnan(row[name]):
+                continue
             scores.append({"name": name, "score": row[name], "turns": [index + 1 for index in top]})
             for index in top:
-                tags[index].append(f"{name} {'+' if own[index, item] > 0 else '−'}")
+                tags[index].append(f"{name} {own[index, item]:+.2f}".replace(" -", " −"))
         marked = [
             {"text": turn.text, "role": turn.role, "tags": found} for turn, found in zip(turns, tags, strict=True)
         ]
         shown.append({"id": row["id"], "total": row[TOTAL], "scores": scores, "turns": marked})
-    return render("evidence.html", title="Evidence for each item", synthetic=synthetic, interviews=shown)
+    note = table.note.iloc[0] if "note" in table else ""
+    return render("evidence.html", title="Evidence for each item", synthetic=synthetic, interviews=shown, note=note)

@@ -1,14 +1,15 @@
 """The figures of MTSP's report."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from sklearn.decomposition import PCA
 
 from mtsp_jax.data.scale import Scale
-from mtsp_jax.model.graph import Edges
+from mtsp_jax.model.graph import task_edges
 from psych_core.evaluation.results import Predictions
 from psych_core.report import charts
 from psych_core.report.page import Figure
@@ -45,15 +46,11 @@ def equal_totals(truth: pd.DataFrame, scale: Scale) -> list[Figure]:
         scale.names, {f"id {name}": row.tolist() for name, row in pair.iterrows()}, "true score"
     )
     series = {"among equal totals": spread.tolist(), "among all": complete[scale.names].std().tolist()}
+    extremes = f"The two most different profiles among those with a total of {total:g}."
+    spreads = "How much each item varies among interviews with one total."
     return [
-        Figure(
-            "figure1", f"Figure 1. The two most different profiles among those with a total of {total:g}.", profiles
-        ),
-        Figure(
-            "figure2",
-            "Figure 2. How much each item varies among interviews with one total.",
-            charts.grouped_bars(scale.names, series, "SD"),
-        ),
+        Figure("figure1", extremes, profiles, "Figure 1"),
+        Figure("figure2", spreads, charts.grouped_bars(scale.names, series, "SD"), "Figure 2"),
     ]
 
 
@@ -62,57 +59,67 @@ def by_severity(predictions: Predictions, scale: Scale, variant: str) -> Figure:
     totals = predictions.truth[:, -1]
     starts = [band.min for band in scale.bands] or np.unique(np.nanquantile(totals, [0, 1 / 3, 2 / 3], method="higher"))
     group = np.searchsorted(starts, totals, side="right") - 1
-    figure, axes = charts.panels(min(len(scale.items), _MOST_VIOLINS), columns=4, height=1.9, width=2.3)
-    for item, panel in enumerate(axes):
+    known = np.isfinite(predictions.truth - predictions.prediction)
+    items = np.flatnonzero(known[:, :-1].any(0))[:_MOST_VIOLINS].tolist()
+    figure, axes = charts.panels(len(items), columns=4, height=1.9, width=2.3)
+    for item, panel in zip(items, axes, strict=True):
         for place in range(len(starts)):
-            rows = (group == place) & np.isfinite(predictions.truth[:, item])
-            for values, side, colour in zip(
-                (predictions.truth, predictions.prediction), ("low", "high"), charts.COLOURS, strict=False
-            ):
-                chosen = values[rows, item][: charts.MOST_POINTS]
-                if len(chosen) > 1 and np.ptp(chosen) > 1e-6:
-                    body = panel.violinplot(chosen, [place], widths=0.85, side=side, showextrema=False, points=40)[
-                        "bodies"
-                    ][0]
-                    body.set(facecolor=colour, alpha=0.6)
-                elif len(chosen):
-                    panel.plot([place, place + (-0.4 if side == "low" else 0.4)], [chosen[0]] * 2, "-", color=colour)
+            rows = np.flatnonzero((group == place) & known[:, item])[: charts.MOST_POINTS]
+            _half_violin(panel, predictions.truth[rows, item], place, "low", charts.COLOURS[0])
+            _half_violin(panel, predictions.prediction[rows, item], place, "high", charts.COLOURS[1])
         panel.set(title=scale.names[item], xticks=range(len(starts)), xticklabels=[f"≥{start:g}" for start in starts])
-    return Figure(
-        "figure5", f"Figure 5. True (blue) and {variant}'s predicted (orange) item scores, by true total.", figure
-    )
+    caption = f"True (blue) and {variant}'s predicted (orange) item scores, by true total."
+    return Figure("figure5", caption, figure, "Figure 5")
+
+
+def _half_violin(panel: Any, values: Float[np.ndarray, "rows"], place: int, side: str, colour: str) -> None:
+    """Values that are all alike are a line."""
+    if len(values) > 1 and np.ptp(values) > 1e-6:
+        violin = panel.violinplot(values, [place], widths=0.85, side=side, showextrema=False, points=40)
+        violin["bodies"][0].set(facecolor=colour, alpha=0.6)
+    elif len(values):
+        panel.plot([place, place + (-0.4 if side == "low" else 0.4)], [values[0]] * 2, "-", color=colour)
 
 
 def embeddings(
     features: dict[str, Float[np.ndarray, "rows features"]], truth: Float[np.ndarray, "rows targets"]
 ) -> Figure:
-    """Figure 6, with a row for each variant."""
-    figure, axes = charts.panels(2 * len(features), columns=2, height=3.2, width=4)
-    truth = (
-        pd.DataFrame(truth[: charts.MOST_POINTS])
-        .apply(lambda column: column.fillna(column.mean()))
-        .fillna(0)
-        .to_numpy()
-    )
-    colours = np.full((len(truth), 3), 0.4)
-    if np.ptp(truth[:, :-1], axis=0).any():
-        components = PCA(min(3, *truth[:, :-1].shape)).fit_transform(truth[:, :-1])
-        colours[:, : components.shape[1]] = 0.9 * (components - components.min(0)) / (np.ptp(components, axis=0) + 1e-9)
-    for (variant, values), left, right in zip(features.items(), axes[::2], axes[1::2], strict=True):
+    """Figure 6, with a row for each variant. Where items are labelled, a second panel shows their profiles."""
+    known = pd.DataFrame(truth[: charts.MOST_POINTS])
+    truth = known.fillna(known.mean()).fillna(0).to_numpy()
+    items, totals = truth[:, :-1], truth[:, -1]
+    has_profiles = bool(np.ptp(items, axis=0).any())
+    columns = 2 if has_profiles else 1
+    figure, axes = charts.panels(columns * len(features), columns=columns, height=3.2, width=4)
+    panels = iter(axes)
+    for variant, values in features.items():
         points = charts.t_sne(values[: charts.MOST_POINTS]).T
-        figure.colorbar(left.scatter(*points, 16, truth[:, -1], linewidths=0), ax=left)
-        right.scatter(*points, 16, colours, linewidths=0)
-        left.set(title=f"{variant}, by true total", xticks=[], yticks=[])
-        right.set(title=f"{variant}, by item profile", xticks=[], yticks=[])
-    caption = "Figure 6. t-SNE of the features before the heads, for one run's held-out interviews."
-    return Figure("figure6", caption, figure)
+        panel = next(panels)
+        figure.colorbar(panel.scatter(*points, 16, totals, linewidths=0), ax=panel)
+        panel.set(title=f"{variant}, by true total", xticks=[], yticks=[])
+        if has_profiles:
+            panel = next(panels)
+            panel.scatter(*points, 16, _profile_colours(items), linewidths=0)
+            panel.set(title=f"{variant}, by true item profile", xticks=[], yticks=[])
+    caption = "t-SNE of the features before the heads, for one run's held-out interviews."
+    return Figure("figure6", caption, figure, "Figure 6")
 
 
-def self_pacing(fitted: Fitted, names: Sequence[str], variant: str) -> Figure:
+def _profile_colours(items: Float[np.ndarray, "rows items"]) -> Float[np.ndarray, "rows 3"]:
+    """The first three principal components as red, green and blue."""
+    components = PCA(min(3, *items.shape)).fit_transform(items)
+    colours = np.full((len(items), 3), 0.4)
+    colours[:, : components.shape[1]] = 0.9 * (components - components.min(0)) / (np.ptp(components, axis=0) + 1e-9)
+    return colours
+
+
+def self_pacing(fitted: Fitted, names: Sequence[str], learned: Bool[np.ndarray, "items"], variant: str) -> Figure:
     """The weights and the pace that each epoch trained with."""
     figure, (weights, pace) = charts.panels(2, height=3.3, width=4.5)
     epochs = np.arange(1, len(fitted.history) + 1)
-    weights.plot(epochs, [logs["item_weights"] for logs in fitted.history], label=list(names))
+    by_epoch = np.array([logs["item_weights"] for logs in fitted.history])
+    for item in np.flatnonzero(learned).tolist():
+        weights.plot(epochs, by_epoch[:, item], label=names[item])
     pace.plot(epochs, [logs["pace"] for logs in fitted.history])
     weights.set(xlabel="epoch", ylabel="item weight")
     pace.set(xlabel="epoch", ylabel="pace")
@@ -121,13 +128,19 @@ def self_pacing(fitted: Fitted, names: Sequence[str], variant: str) -> Figure:
 
 
 def learned_graph(
-    fitted: Fitted, by_edge: Float[np.ndarray, "rows edges"], edges: Edges, names: Sequence[str], variant: str
+    fitted: Fitted,
+    by_edge: Float[np.ndarray, "rows edges"],
+    scale: Scale,
+    learned: Bool[np.ndarray, "items"],
+    variant: str,
 ) -> Figure:
     """The last GAT layer's attention."""
     figure, (axes,) = charts.panels(1, height=4.6, width=6)
-    attention = np.full((len(names), len(names)), np.nan)
+    edges = task_edges(scale)
+    attention = np.full((edges.items, edges.items), np.nan)
     attention[edges.receivers, edges.senders] = by_edge.mean(0)
-    figure.colorbar(charts.heat_map(axes, attention, names), label="attention")
+    names = np.array(scale.names)[learned].tolist()
+    figure.colorbar(charts.heat_map(axes, attention[np.ix_(learned, learned)], names), label="attention")
     intra, inter = fitted.history[fitted.best_epoch]["edge_weights"]
     caption = (
         f"The learned graph in one run of {variant}: each row's attention to each column; white is no edge. "

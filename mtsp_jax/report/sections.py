@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from sklearn.linear_model import Ridge
 
+from mtsp_jax.data.corpus import learned_items
 from mtsp_jax.data.scale import TOTAL, Scale
 from mtsp_jax.estimators.diagnostics import Diagnostics
 from mtsp_jax.estimators.paper import FIGURE_6
-from mtsp_jax.model.graph import task_edges
 from mtsp_jax.report import figures, tables
 from psych_core.report import charts, sections
 from psych_core.report.page import Element, Figure, Section
@@ -23,31 +24,23 @@ _MOST_SERIES = 8
 def report_sections(folder: RunFolder, scale: Scale, compare: Sequence[str | Path]) -> Iterator[Section]:
     """The result first, then how far to trust it, then the paper's analyses."""
     results, found = folder._results, sections.summaries(folder)
-    yield sections.result(folder, results.scorer.headline, "Table 2. Each variant and reference")
+    yield sections.result(folder, results.scorer.headline, "Each variant and reference", "Table 2")
     if not folder.variants:
         return
     yield sections.comparisons(folder, compare, TOTAL)
     yield sections.differences(folder)
-    yield sections.sweep(folder, "Table 5. One setting changed at a time.")
+    yield sections.sweep(folder, "Table 5")
     yield Section("Published figures", tables.published(folder.manifest["source"], scale))
     if level := folder.config.uncertainty.level:
         yield Section("Uncertainty", [tables.coverage(results, scale, level)])
 
-    variant = sections.main_variant(folder)
+    variant = results.best_on_dev
     predictions = results.pooled(variant, results.split)
     totals = tables.dev_and_test(sections.summaries(folder, "dev"), sections.summaries(folder, "test"))
     yield Section(
         "Totals", [totals, figures.predicted_against_true(predictions, variant), *tables.screening(results, scale)]
     )
-    if np.isfinite(predictions.truth[:, :-1]).any():
-        shown = (
-            found
-            if len(found) <= _MOST_SERIES
-            else {n: found[n] for n in found if n == variant or n not in folder.variants}
-        )
-        errors = {name: [summary[f"mae/{item}"]["mean"] for item in scale.names] for name, summary in shown.items()}
-        bars = Figure("figure4", "Figure 4. MAE for each item.", charts.grouped_bars(scale.names, errors, "MAE"))
-        yield Section("Items", [tables.by_item(shown, scale), bars, figures.by_severity(predictions, scale, variant)])
+    yield Section("Items", list(_items(folder, scale, found)))
     yield sections.subgroups(folder, _total_from_confounds, [TOTAL])
     yield Section("Inside the model", list(_inside(folder, scale, variant)))
     yield Section(
@@ -55,6 +48,22 @@ def report_sections(folder: RunFolder, scale: Scale, compare: Sequence[str | Pat
         [tables.corpus(folder.examples, folder._truth, scale), *figures.equal_totals(folder._truth, scale)],
     )
     yield sections.provenance(folder)
+
+
+def _items(folder: RunFolder, scale: Scale, found: sections.Summaries) -> Iterator[Element]:
+    """Only the variants and the items that have scores. Of many variants, the best on dev and the references."""
+    results = folder._results
+    best = results.best_on_dev
+    shown = [name for name in found if len(found) <= _MOST_SERIES or name == best or name in results.references]
+    errors = pd.DataFrame({name: {item: found[name][f"mae/{item}"]["mean"] for item in scale.names} for name in shown})
+    errors = errors.dropna(how="all").dropna(axis=1, how="all")
+    if errors.empty:
+        return
+    yield tables.by_item(errors, found)
+    bars = charts.grouped_bars(list(errors.index), errors.to_dict("list"), "MAE")
+    yield Figure("figure4", "MAE for each item.", bars, "Figure 4")
+    if best in errors:
+        yield figures.by_severity(results.pooled(best, results.split), scale, best)
 
 
 def _inside(folder: RunFolder, scale: Scale, variant: str) -> Iterator[Element]:
@@ -65,10 +74,11 @@ def _inside(folder: RunFolder, scale: Scale, variant: str) -> Iterator[Element]:
     if fitted.history:
         histories = [model.history for model in folder._models(variant)]
         yield sections.learning_curves(histories, f"Learning curves of {variant}'s runs.", "dev total MAE")
-    if diagnostics.self_paced:
-        yield figures.self_pacing(fitted, scale.names, variant)
-    if diagnostics.attention is not None:
-        yield figures.learned_graph(fitted, diagnostics.attention, task_edges(scale), scale.names, variant)
+    learned = learned_items(fitted)
+    if diagnostics.self_paced and learned.any():
+        yield figures.self_pacing(fitted, scale.names, learned, variant)
+    if diagnostics.attention is not None and learned.any():
+        yield figures.learned_graph(fitted, diagnostics.attention, scale, learned, variant)
     if diagnostics.features is not None:
         features = {}
         for name in (contrasted + split_name(variant)[1] for contrasted in FIGURE_6):

@@ -1,5 +1,7 @@
 """The tables of MTSP's report."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_auc_score
@@ -36,15 +38,14 @@ def dev_and_test(dev: Summaries, test: Summaries) -> Table:
         }
         for variant in dev
     ]
-    caption = "Table 1. Errors of the total. The dev split chose each model's epoch, so its figures are optimistic."
-    return Table("table1", caption, pd.DataFrame(rows))
+    caption = "Errors of the total. The dev rows chose epochs and penalties, so their figures are optimistic."
+    return Table("table1", caption, pd.DataFrame(rows), "Table 1")
 
 
-def by_item(found: Summaries, scale: Scale) -> Table:
-    """Table 3."""
-    metrics = [*(f"mae/{name}" for name in scale.names), "item_mae"]
-    columns = {variant: [summary[metric]["mean"] for metric in metrics] for variant, summary in found.items()}
-    return Table("table3", "Table 3. MAE for each item.", pd.DataFrame({"item": [*scale.names, "all items"]} | columns))
+def by_item(errors: pd.DataFrame, found: Summaries) -> Table:
+    """Table 3. `errors` has a row for each item and a column for each variant."""
+    together = pd.DataFrame({variant: found[variant]["item_mae"]["mean"] for variant in errors}, ["all items"])
+    return Table("table3", "MAE for each item.", pd.concat([errors, together]).reset_index(names="item"), "Table 3")
 
 
 def corpus(examples: pd.DataFrame, truth: pd.DataFrame, scale: Scale) -> Table:
@@ -57,7 +58,7 @@ def corpus(examples: pd.DataFrame, truth: pd.DataFrame, scale: Scale) -> Table:
         "turns, median (range)": "{:g} ({:g} to {:g})".format(*examples.length.quantile([0.5, 0, 1])),
         "total, mean ± SD": f"{truth.total.mean():.1f} ± {truth.total.std():.1f}",
     }
-    return Table("table4", "Table 4. The corpus.", pd.DataFrame(facts.items(), columns=["what", "value"]))
+    return Table("table4", "The corpus.", pd.DataFrame(facts.items(), columns=["what", "value"]), "Table 4")
 
 
 def published(source: str, scale: Scale) -> list[Table]:
@@ -108,26 +109,16 @@ def coverage(results: Results, scale: Scale, level: float) -> Table:
     for variant, runs in results.by_variant.items():
         covered, widths = [], []
         for splits in runs.values():
-            predictions, half = splits[results.split], half_widths([splits["calibration"]], level)
+            predictions = splits[results.split]
+            half = half_widths([splits["calibration"]], level)
+            error = np.abs(predictions.prediction - predictions.truth)
+            covered.append(np.where(np.isnan(error), np.nan, error <= half + 1e-6))
             low, high = intervals(predictions.prediction, half, scale)
-            covered.append(
-                np.where(
-                    np.isnan(predictions.truth),
-                    np.nan,
-                    np.abs(predictions.prediction - predictions.truth) <= half + 1e-6,
-                )
-            )
             widths.append(high - low)
-        hit, width = pd.DataFrame(np.concatenate(covered)), np.concatenate(widths)
-        rows.append(
-            (
-                variant,
-                hit.iloc[:, :-1].stack().mean(),
-                width[:, :-1].mean(),
-                hit.iloc[:, -1].mean(),
-                width[:, -1].mean(),
-            )
-        )
+        row: list[Any] = [variant]
+        for targets in (slice(-1), slice(-1, None)):  # The items, then the total.
+            row += [pd.Series(np.concatenate(values)[:, targets].ravel()).mean() for values in (covered, widths)]
+        rows.append(row)
     frame = pd.DataFrame(rows, columns=["variant", "item coverage", "item width", "total coverage", "total width"])
     return Table(
         "uncertainty",

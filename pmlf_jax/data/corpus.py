@@ -147,6 +147,9 @@ class Corpus:
         truth = _truth(whole.labels)
         return Predictions(np.array(self.examples.ids), whole.classes, truth, truth)
 
+    def labelled(self, rows: Rows) -> None:
+        """Classes are not a scale's items."""
+
     def predictions(self, fitted: Fitted, rows: Rows, values: Float[np.ndarray, "rows classes"]) -> Predictions:
         """A model's probability of each class."""
         return Predictions(np.array(self.examples.ids)[rows], self.classes, _truth(self.labels[rows]), values)

@@ -7,32 +7,28 @@ import numpy as np
 from jaxtyping import Float
 
 from pmlf_jax.report.metrics import SEVEN
-from psych_core.evaluation.results import Results
 from psych_core.report import charts
 from psych_core.report.page import Figure
 from psych_core.report.sections import Summaries
 
-_MOST_PANELS = 8
 _IN_BARS = ("macro_f1", "accuracy", "macro_precision", "macro_recall", "weighted_f1")
 
 
-def confusions(results: Results, found: Summaries, first: str) -> Figure:
-    """A confusion matrix for each model, starting with `first`."""
-    shown = list(dict.fromkeys([first, *results.models]))[:_MOST_PANELS]
-    figure, axes = charts.panels(len(shown), height=3.1)
-    for variant, panel in zip(shown, axes, strict=True):
-        classes = results.targets(variant)
-        cells = [found[variant][f"confusion/{true}/{chosen}"]["mean"] for true in classes for chosen in classes]
-        counts = np.reshape(cells, (len(classes), len(classes)))
-        charts.heat_map(panel, counts / counts.sum(1, keepdims=True).clip(1e-9), classes, counts.round(1))
-        panel.set(title=variant, xlabel="predicted", ylabel="true")
-    return Figure("confusion", "Confusion matrices: counts averaged over seeds, shaded by each row's share.", figure)
+def confusion(classes: Sequence[str], metrics: dict[str, Any], variant: str) -> Figure:
+    """A variant's confusion matrix."""
+    figure, (axes,) = charts.panels(1, height=3.4)
+    cells = [metrics[f"confusion/{true}/{chosen}"]["mean"] for true in classes for chosen in classes]
+    counts = np.reshape(cells, (len(classes), len(classes)))
+    charts.heat_map(axes, counts / counts.sum(1, keepdims=True).clip(1e-9), classes, counts.round(1))
+    axes.set(xlabel="predicted", ylabel="true")
+    caption = f"The confusion matrix of {variant}: counts averaged over seeds, shaded by each row's share."
+    return Figure("confusion", caption, figure)
 
 
-def ablation(name: str, caption: str, found: Summaries) -> Figure:
+def ablation(name: str, caption: str, found: Summaries, in_paper: str) -> Figure:
     """The main metrics of some variants, side by side."""
     series = {variant: [summary[metric]["mean"] for metric in _IN_BARS] for variant, summary in found.items()}
-    return Figure(name, caption, charts.grouped_bars([SEVEN[metric] for metric in _IN_BARS], series, "score"))
+    return Figure(name, caption, charts.grouped_bars([SEVEN[metric] for metric in _IN_BARS], series, "score"), in_paper)
 
 
 def embeddings(features: dict[str, Any], truth: Float[np.ndarray, "rows classes"], classes: Sequence[str]) -> Figure:
@@ -44,4 +40,4 @@ def embeddings(features: dict[str, Any], truth: Float[np.ndarray, "rows classes"
             panel.scatter(*points[members].T, 16, label=label, linewidths=0)
         panel.set(title=variant, xticks=[], yticks=[])
         panel.legend(fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))
-    return Figure("figure6", "Figure 6. t-SNE of the fused features, for one run's held-out examples.", figure)
+    return Figure("figure6", "t-SNE of the fused features, for one run's held-out examples.", figure, "Figure 6")

@@ -1,6 +1,6 @@
 """What PMLF's report shows, in order."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +13,7 @@ from pmlf_jax.report import figures, tables
 from pmlf_jax.report.metrics import SEVEN, probabilities
 from psych_core.report import sections
 from psych_core.report.page import Element, Section, Table
-from psych_core.runs.fitted import as_record
+from psych_core.runs.fitted import Fitted, as_record
 from psych_core.runs.folder import RunFolder
 from psych_core.runs.sweeps import split_name
 
@@ -23,19 +23,21 @@ def report_sections(folder: RunFolder, compare: Sequence[str | Path]) -> Iterato
     results, found = folder._results, sections.summaries(folder)
     recalls = {f"recall/{name}": f"recall {name}" for name in folder._truth.columns}
     titles = {"macro_f1": "macro-F1"} | recalls | {"accuracy": "accuracy"}
-    yield sections.result(folder, titles, "Each variant and reference", list(_blends(folder)))
+    yield sections.result(folder, titles, "Each variant and reference")
     if not folder.variants:
         return
-    variant = sections.main_variant(folder)
+    variant = results.best_on_dev
     diagnostics = [as_record(Diagnostics, fitted.diagnostics) for fitted in folder._models(variant)]
     yield sections.comparisons(folder, compare)
     yield sections.differences(folder)
-    seven = Table("table3", "Table 3. The paper's seven metrics.", sections.metric_table(found, SEVEN))
-    yield Section("Classes", [seven, figures.confusions(results, found, variant), *tables.comorbid(results)])
+    seven = Table("table3", "The paper's seven metrics.", sections.metric_table(found, SEVEN), "Table 3")
+    yield Section(
+        "Classes",
+        [seven, figures.confusion(results.targets(variant), found[variant], variant), *tables.comorbid(results)],
+    )
     yield Section("Ablations", list(_ablations(found)))
     by_classes = any(entry.startswith("classes") for entry in folder.config.sweep)
-    caption = "Table 5. Retrained on some of the classes." if by_classes else "One setting changed at a time."
-    yield sections.sweep(folder, caption)
+    yield sections.sweep(folder, in_paper="Table 5" if by_classes else "")
     if folder.manifest["source"] == MMH_SOURCE:
         yield Section("Published figures", [tables.published()])
     if level := folder.config.uncertainty.level:
@@ -48,21 +50,19 @@ def report_sections(folder: RunFolder, compare: Sequence[str | Path]) -> Iterato
     yield sections.provenance(folder)
 
 
-def _blends(folder: RunFolder) -> Iterator[str]:
-    """How much of each blended model is not the network."""
-    for variant in folder.variants:
-        shares = []
-        for fitted in folder._models(variant):
-            share = as_record(Diagnostics, fitted.diagnostics).linear_share
-            if share is None:
-                break
-            shares.append(float(share))
-        if shares:
-            spread = f" (from {min(shares):.0%} to {max(shares):.0%} over its runs)" if len(shares) > 1 else ""
-            yield (
-                f"{variant} is a blend: {np.mean(shares):.0%} of it is linear{spread}. That share of its logits "
-                "comes from logistic regression on clip statistics, and the rest from the network."
-            )
+def blend_note(variant: str, models: Iterable[Fitted]) -> str:
+    """How much of a blended model is not the network; empty for any other model."""
+    shares = []
+    for fitted in models:
+        share = as_record(Diagnostics, fitted.diagnostics).linear_share
+        if share is None:
+            return ""
+        shares.append(float(share))
+    spread = f" (from {min(shares):.0%} to {max(shares):.0%} over its runs)" if len(shares) > 1 else ""
+    return (
+        f"{variant} is a blend, and {np.mean(shares):.0%} of it is linear{spread}: that share of its logits comes "
+        "from logistic regression on clip statistics."
+    )
 
 
 def _ablations(found: sections.Summaries) -> Iterator[Element]:
@@ -70,12 +70,12 @@ def _ablations(found: sections.Summaries) -> Iterator[Element]:
         return {name: found[name] for name in ablation(where, list(found))}
 
     if chosen := shown_in("Table 4"):
-        yield Table("table4", "Table 4. Retrained without each task.", sections.metric_table(chosen, SEVEN))
+        yield Table("table4", "Retrained without each task.", sections.metric_table(chosen, SEVEN), "Table 4")
     if chosen := shown_in("Figure 4"):
-        caption = "Figure 4. Retrained on some modalities: a is audio, v the face, and t text."
-        yield figures.ablation("figure4", caption, chosen)
+        caption = "Retrained on some modalities: a is audio, v the face, and t text."
+        yield figures.ablation("figure4", caption, chosen, "Figure 4")
     if chosen := shown_in("Figure 5"):
-        yield figures.ablation("figure5", "Figure 5. Retrained without some of the modules.", chosen)
+        yield figures.ablation("figure5", "Retrained without some of the modules.", chosen, "Figure 5")
 
 
 def _inside(folder: RunFolder, variant: str) -> Iterator[Element]:

@@ -26,7 +26,7 @@ def published() -> Table:
     """The paper's figures for MMH."""
     rows = [(name, *values) for name, values in _PUBLISHED.items()]
     frame = pd.DataFrame(rows, columns=["model", "accuracy", "macro-F1"])
-    return Table("published", "Cited from the PMLF paper's Table 3, not measured here.", frame)
+    return Table("published", "Cited from the PMLF paper, not measured here.", frame, "Table 3")
 
 
 def comorbid(results: Results) -> list[Table]:
@@ -96,4 +96,4 @@ def corpus(examples: pd.DataFrame, truth: pd.DataFrame) -> Table:
         for column, values in groups.items():
             row |= {f"{column}: {value}": f"{(values[own.index] == value).mean():.0%}" for value in sorted(set(values))}
         rows.append(row)
-    return Table("table2", "Table 2. The corpus by class.", pd.DataFrame(rows))
+    return Table("table2", "The corpus by class.", pd.DataFrame(rows), "Table 2")

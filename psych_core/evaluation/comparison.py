@@ -14,6 +14,7 @@ from psych_core.evaluation.bootstrap import interval
 from psych_core.evaluation.results import COLUMNS, Results
 
 _MOST_ROWS = 5_000_000
+_FEW_PEOPLE = 30
 
 
 class Difference(NamedTuple):
@@ -43,6 +44,33 @@ def paired_difference(results: Results, first: str, second: str, metric: str) ->
     return Difference(people, float(difference(np.ones(people))), *map(float, interval(difference, people)))
 
 
+def headline(results: Results) -> str:
+    """The result in words: the best model on dev, beside the best reference."""
+    metric, title = next(iter(results.scorer.headline.items()))
+    variant = results.best_on_dev
+    reference = results.best_reference(variant)
+    ours, theirs = (np.mean(results.tally(name, results.split).by_seed()[metric]) for name in (variant, reference))
+    difference = paired_difference(results, variant, reference, metric)
+    verdict = difference.verdict(results.scorer.higher_is_better)
+    sentences = [
+        f"On {difference.people:,} {results.split} people, {variant} has a {title} of {ours:.3f}.",
+        f"That is {verdict} {'of' if verdict == 'within noise' else 'than'} the best reference, {reference}, at "
+        f"{theirs:.3f} (95% interval of the difference: {span(difference.low, difference.high)}).",
+    ]
+    if len(results.models) > 1:
+        rivals = sum(results.comparable(name, variant) for name in results.models)
+        which = "variants" if rivals == len(results.models) else "variants with its classes"
+        sentences.insert(0, f"Of the {rivals} {which}, {variant} did best on the dev rows.")
+    if difference.people < _FEW_PEOPLE:
+        sentences.append("With so few people, the intervals are if anything too narrow.")
+    return " ".join(sentences)
+
+
+def span(low: float, high: float) -> str:
+    """An interval as text."""
+    return "–" if pd.isna(low) else f"{low:.3f} to {high:.3f}"
+
+
 class Foreign(NamedTuple):
     """Another model's rows under this run's ids, targets and truth, and the ids that only one side has."""
 
@@ -58,7 +86,7 @@ def read_foreign(source: str | Path, ours: pd.DataFrame, split: str, total: str 
     path = existing(source, "compare")
     name = path.resolve().name if path.is_dir() else f"{path.resolve().parent.name}/{path.name}"
     path = existing(path / "predictions.csv", "compare") if path.is_dir() else path
-    theirs = _read_rows(path, split)
+    theirs = _read_rows(path, split, total)
     ids, targets = (
         {key(value): value for value in ours[column].unique()} for column, key in (("id", id_key), ("target", plain))
     )
@@ -76,7 +104,8 @@ def read_foreign(source: str | Path, ours: pd.DataFrame, split: str, total: str 
     truth = ours.drop_duplicates(["id", "target"])[["id", "target", "truth"]]
     rows = theirs.rename(columns={"truth": "theirs"}).merge(truth, how="left")
     other_truth = rows[(rows.theirs - rows.truth).abs() > 1e-4].id.nunique()
-    rows = _with_totals(rows, truth, total) if total else rows
+    if total:
+        rows = pd.concat(_with_totals(own, truth, total) for _, own in rows.groupby("variant", sort=False))
     counts = rows.groupby(list(COLUMNS[:5])).size()
     require(
         (counts == counts.groupby("variant").transform("max")).all(),
@@ -88,7 +117,8 @@ def read_foreign(source: str | Path, ours: pd.DataFrame, split: str, total: str 
     return Foreign(name, rows.assign(variant=variant)[list(COLUMNS)], only_ours, only_theirs, other_truth)
 
 
-def _read_rows(path: Path, split: str) -> pd.DataFrame:
+def _read_rows(path: Path, split: str, total: str | None) -> pd.DataFrame:
+    """An item's prediction may be empty, as it is for an item that a model did not learn."""
     table = parse_table(read_bytes(path), str(path), ("id", *COLUMNS), most_rows=_MOST_ROWS)
     for column in ("id", "target", "prediction"):
         table.column(column)
@@ -100,7 +130,8 @@ def _read_rows(path: Path, split: str) -> pd.DataFrame:
             seed, fold, truth, prediction = (
                 number(row[name], name) for name in ("seed", "fold", "truth", "prediction")
             )
-            require(row["id"] and np.isfinite(prediction), "id or prediction is empty.")
+            is_item = total and plain(row["target"]) != total
+            require(row["id"] and (is_item or np.isfinite(prediction)), "id or prediction is empty.")
             run = identifier(row["variant"]), int(np.nan_to_num(seed)), int(np.nan_to_num(fold)), its_split
             rows.append((*run, identifier(row["id"]), identifier(row["target"]), truth, prediction))
     return pd.DataFrame(rows, columns=list(COLUMNS))
@@ -109,7 +140,7 @@ def _read_rows(path: Path, split: str) -> pd.DataFrame:
 def _with_totals(rows: pd.DataFrame, truth: pd.DataFrame, total: str) -> pd.DataFrame:
     """Where every item is predicted, the total is their sum over the assessed ones, as it is for this run."""
     keys, items = list(COLUMNS[:5]), rows[rows.target != total]
-    if items.target.nunique() < truth.target.nunique() - 1:
+    if items.target.nunique() < truth.target.nunique() - 1 or items.prediction.isna().any():
         require((rows.target == total).any(), "compare: the predictions need every item, or the total.")
         return rows[rows.target == total]
     counted = items.truth.notna() | ~items.truth.notna().groupby([items[key] for key in keys]).transform("any")

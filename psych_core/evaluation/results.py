@@ -10,6 +10,7 @@ import pandas as pd
 from jaxtyping import Float
 
 from psych_core.evaluation.bootstrap import interval
+from psych_core.runs.sweeps import split_name
 
 COLUMNS = ("variant", "seed", "fold", "split", "id", "target", "truth", "prediction")
 
@@ -105,7 +106,33 @@ class Results:
     @property
     def models(self) -> list[str]:
         """The variants that are not references."""
-        return [variant for variant in self.by_variant if variant.split("[")[0] not in self._references]
+        return [variant for variant in self.by_variant if split_name(variant)[0] not in self._references]
+
+    @property
+    def references(self) -> list[str]:
+        """The variants that the models have to beat."""
+        return [variant for variant in self.by_variant if variant not in self.models]
+
+    @functools.cached_property
+    def best_on_dev(self) -> str:
+        """The model that a report describes. One with other targets than the first, such as fewer classes, is not."""
+        return self._best([name for name in self.models if self.comparable(name, self.models[0])], "dev")
+
+    def best_reference(self, variant: str) -> str:
+        """The hardest reference to beat on the reported split, among those of the variant's own arm of a sweep."""
+        arm = split_name(variant)[1]
+        own = [name for name in self.references if split_name(name)[1] == arm]
+        shared = [name for name in self.references if not split_name(name)[1]]
+        return self._best(own or shared or self.references, self.split)
+
+    def comparable(self, first: str, second: str) -> bool:
+        """Whether two variants predict the same targets."""
+        return self.targets(first) == self.targets(second)
+
+    def _best(self, variants: list[str], split: str) -> str:
+        metric = next(iter(self.scorer.headline))
+        scores = pd.Series({name: np.mean(self.tally(name, split).by_seed()[metric]) for name in variants})
+        return scores.sort_values(ascending=not self.scorer.higher_is_better, kind="stable").index[0]
 
     def runs(self, variant: str, split: str) -> Iterator[tuple[tuple[int, int], Predictions]]:
         """A variant's predictions for a split, by seed and fold."""

@@ -13,7 +13,7 @@ from psych_core.data.examples import Examples
 from psych_core.data.splits import Rows, Run
 from psych_core.errors import require_choice
 from psych_core.evaluation.results import Predictions
-from psych_core.runs.fitted import Fitted
+from psych_core.runs.fitted import Fitted, Labelled
 from psych_core.runs.store import ModelStore
 
 
@@ -39,6 +39,9 @@ class Corpus(Protocol):
 
     def truth(self) -> Predictions:
         """Every example's labels, in place of the predictions too."""
+
+    def labelled(self, rows: Rows) -> Labelled | None:
+        """Which of a scale's items some rows have; None without a scale."""
 
     def predictions(self, fitted: Fitted, rows: Rows, values: Float[np.ndarray, "rows outputs"]) -> Predictions:
         """A model's item scores or class probabilities, with the rows' ids and truth."""

@@ -1,6 +1,7 @@
 """From a config to a finished run folder, for either method."""
 
 import contextlib
+import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -190,10 +191,16 @@ class Plan(Generic[F]):
 
 
 def _fit_group(group: _Group, store: ModelStore, runs: Sequence[Run]) -> Iterator[tuple[Run, Fitted]]:
-    return group.estimator.fit(group.corpus, runs, store)
+    for run, fitted in group.estimator.fit(group.corpus, runs, store):
+        yield run, _with_labelled(group, run, fitted)
+
+
+def _with_labelled(group: _Group, run: Run, fitted: Fitted) -> Fitted:
+    return dataclasses.replace(fitted, labelled=fitted.labelled or group.corpus.labelled(run.fold.train))
 
 
 def _held_out(group: _Group, run: Run, fitted: Fitted) -> Predictions:
+    fitted = _with_labelled(group, run, fitted)  # A model of format 1 lacks it.
     if fitted.held_out is None:
         return group.estimator.predict(fitted, group.corpus, run.fold.held_out)
     return group.corpus.predictions(fitted, run.fold.held_out, fitted.held_out)

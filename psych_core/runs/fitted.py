@@ -4,12 +4,19 @@ import types
 import typing
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 R = TypeVar("R")
+
+
+class Labelled(NamedTuple):
+    """Which of a scale's items a run's training rows had: as scores of their own, and as part of a total."""
+
+    scored: Bool[np.ndarray, "items"]
+    in_total: Bool[np.ndarray, "items"]
 
 
 @dataclass(frozen=True)
@@ -23,6 +30,8 @@ class Fitted:
             that was fitted on the dev rows gives them, with each dev row predicted without its own label.
         diagnostics: What the report shows of the model's insides, as its method's record of that name.
         history: Each epoch's logs.
+        total_only: Whether it learned a scale's total alone, so that its item scores mean nothing but their sum.
+        labelled: A `Labelled`, for a scale. An item without training labels gets no score. The experiment fills it in.
     """
 
     model: Any
@@ -30,6 +39,8 @@ class Fitted:
     diagnostics: Any = None
     history: Sequence[dict[str, Any]] = ()
     best_epoch: int = 0
+    total_only: bool = False
+    labelled: Any = None
 
     @property
     def failed(self) -> bool:

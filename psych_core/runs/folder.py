@@ -5,6 +5,7 @@ import functools
 import json
 import math
 import re
+import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Generic
@@ -17,7 +18,8 @@ from jaxtyping import Float
 from psych_core.data.splits import run_name
 from psych_core.encoders.checkpoint import Checkpoint
 from psych_core.errors import InputError, require, require_choice
-from psych_core.evaluation.results import Results, Scorer
+from psych_core.evaluation.comparison import headline
+from psych_core.evaluation.results import Results, Scorer, ratio
 from psych_core.report import charts
 from psych_core.report.page import Section, write_report
 from psych_core.runs import checksums, format_1
@@ -34,6 +36,7 @@ _OVERRIDABLE = (
     *("encoder.name", "evidence.encoder", "precision"),
 )
 _NOT_NEEDED = {"data.subgroup_columns": (), "data.person_column": ""}  # New people need neither.
+_TERMINAL_WIDTH = 100
 _REPORT_FILES = r"(tables|figures)/\w+\.\w+"
 _NUMBERS = {"seed": int, "fold": int, "truth": float, "prediction": float, "length": float}
 
@@ -88,7 +91,8 @@ class RunFolder(Generic[C]):
     @functools.cached_property
     def predictions(self) -> pd.DataFrame:
         """`predictions.csv`."""
-        return self._table("predictions.csv")
+        table = self._table("predictions.csv")
+        return self._upgrade_predictions(table) if self.manifest["format_version"] == 1 else table
 
     @functools.cached_property
     def splits(self) -> pd.DataFrame:
@@ -104,7 +108,10 @@ class RunFolder(Generic[C]):
     def metrics(self) -> dict[str, Any]:
         """By variant, split and metric: `mean`, `sd`, `interval` and `seeds`. No value is NaN."""
         with self._output("metrics.json") as content:
-            return _with_nan(json.loads(content)["variants"])
+            stored = _with_nan(json.loads(content)["variants"])
+        # Format 1 also scored the items that a model did not learn.
+        is_outdated = self.manifest["format_version"] == 1 and self.predictions.prediction.isna().any()
+        return stored | self._results.metrics() if is_outdated else stored
 
     @property
     def variants(self) -> list[str]:
@@ -121,9 +128,8 @@ class RunFolder(Generic[C]):
         label = "SYNTHETIC DEMO DATA. " if self.manifest["synthetic"] else ""
         folds = f", {self.config.folds} folds" if self.config.folds else ""
         lines = [f"{label}Results on the {split} split: mean ± SD over {len(self.config.seeds)} seed(s){folds}."]
-        lines += [pd.DataFrame(rows).T.to_string()]
-        lines += [f"FAILED, and left out: {name}" for name in self.manifest["failed"]]
-        return "\n".join(lines)
+        lines.append(pd.DataFrame(rows).T.to_string())
+        return "\n".join([*lines, *(textwrap.fill(remark, _TERMINAL_WIDTH) for remark in self._remarks())])
 
     def report(self, compare: Sequence[str | Path] = ()) -> epath.Path:
         """Writes `report.html`, with each run folder or `predictions.csv` in `compare` paired by id."""
@@ -138,6 +144,20 @@ class RunFolder(Generic[C]):
 
     def _sections(self, compare: Sequence[str | Path]) -> Iterator[Section]:
         raise NotImplementedError
+
+    def _note(self, variant: str) -> str:
+        """What a reader of a variant's results has to know of it; usually nothing."""
+        raise NotImplementedError
+
+    def _remarks(self) -> list[str]:
+        """The result in words."""
+        remarks = [f"Failed, and left out: {name}." for name in self.manifest["failed"]]
+        if self.variants:
+            remarks.append(headline(self._results))
+        return remarks + [note for note in map(self._note, self.variants) if note]
+
+    def _upgrade_predictions(self, predictions: pd.DataFrame) -> pd.DataFrame:
+        return predictions
 
     def _scorer(self) -> Scorer:
         raise NotImplementedError
@@ -210,9 +230,13 @@ class RunFolder(Generic[C]):
         return estimator
 
     def _mean_prediction(self, variant: str, estimator: Estimator, corpus: Corpus) -> Float[np.ndarray, "rows targets"]:
-        """Every row's prediction, averaged over the variant's seeds and folds."""
+        """Every row's prediction, averaged over those of the variant's seeds and folds that give one."""
+        chosen = f"Predicting with the variant {variant}, from {len(self._results.by_variant[variant])} model(s)."
+        best = self._results.best_on_dev
+        say(chosen if variant == best else f"{chosen} The report describes {best}, which did best on the dev rows.")
         rows = np.arange(len(corpus.examples.ids))
-        return np.mean([estimator.predict(fitted, corpus, rows).prediction for fitted in self._models(variant)], 0)
+        found = np.array([estimator.predict(fitted, corpus, rows).prediction for fitted in self._models(variant)])
+        return ratio(np.nansum(found, 0), np.isfinite(found).sum(0))
 
     def _outside(self, output: str | Path) -> epath.Path:
         """A path for something that holds transcript text, which a run folder never does."""
@@ -222,7 +246,7 @@ class RunFolder(Generic[C]):
         )
         return absolute(output)
 
-    def _labelled(self, predictions: pd.DataFrame) -> pd.DataFrame:
+    def _marked(self, predictions: pd.DataFrame) -> pd.DataFrame:
         """Marks the predictions of a model that has seen only the demo."""
         if self.manifest["synthetic"]:
             say("Warning: this model was trained on SYNTHETIC demo data; its predictions mean nothing for real people.")

@@ -66,7 +66,7 @@ class ModelStore:
         if not hosts.is_writer():
             return
         arrays = vars(fitted).copy()
-        record = {"history": list(arrays.pop("history")), "best_epoch": arrays.pop("best_epoch")}
+        record = {name: arrays.pop(name) for name in ("history", "best_epoch", "total_only")}
         if fitted.history:
             self._write_events(name, fitted.history)
         _save(self._path("models", name), as_tree(arrays), record)

@@ -43,7 +43,7 @@ def test_the_run_folder_keeps_the_contract(experiment):
     assert experiment.metrics["full"]["test"]["total_mae"]["mean"] == pytest.approx(
         (totals.truth - totals.prediction).abs().mean()
     )
-    train = interviews().set_index("id").loc[experiment.splits.query("split == 'train'").id, PHQ8.names]
+    train = interviews().set_index("id").loc[experiment.splits.query("split in ('train', 'dev')").id, PHQ8.names]
     np.testing.assert_allclose(held_out(experiment, "mean")[PHQ8.names].iloc[0], train.mean(), atol=1e-5)
     np.testing.assert_allclose(held_out(experiment, "median")[PHQ8.names].iloc[0], train.median(), atol=1e-5)
 
@@ -121,7 +121,7 @@ def test_the_report_opens_and_pairs_other_predictions_by_id(experiment, tmp_path
     assert re.search(r"only in this run.*<script>", page.text)
     assert re.search(r"only in .*torch.csv.*stranger", page.text)
     assert "sex: 女" in page.text
-    paired = pd.read_csv(folder / "tables/comparison_1_differences.csv").iloc[0]
+    paired = pd.read_csv(folder / "tables/comparison_1_differences.csv").set_index("variant").loc["full"]
     assert (paired.people, paired.difference) == (7, pytest.approx(0, abs=1e-5))
     assert r"\toprule" in (folder / "tables/table3.tex").read_text()
 
