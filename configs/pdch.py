@@ -2,8 +2,8 @@
 
     python -m launch.train --config=configs/pdch.py [--config.data.path=PDCH] [--config.folds=5]
 
-Without a path it trains on a synthetic demo, in about a minute on two cores. docs/results.md has the figures to
-expect on PDCH.
+Without a path it trains on a synthetic demo, in about a minute on two cores. The preset `authors` computes what the
+authors' released code does. docs/results.md has the figures to expect on PDCH.
 """
 
 from ml_collections import ConfigDict
@@ -25,4 +25,4 @@ def get_config(preset: str = "") -> ConfigDict:
             "loss.first_pace": 0.2,
         }
     )
-    return presets.finish(config, preset, presets.MED_BERT)
+    return presets.finish(config, preset, presets.MED_BERT, authors=presets.AUTHORS_ON_PDCH)

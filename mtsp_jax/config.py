@@ -1,6 +1,7 @@
 """MTSP's config. The defaults are those of the paper's Appendix E."""
 
 import dataclasses
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
@@ -31,10 +32,12 @@ class InterviewDataConfig(DataConfig):
     min_confidence: float = 0.0
     max_turn_characters: int = 500
     unassessed: tuple[str, ...] = ()
+    text_version: str = "summary"
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_choice("data.speakers", self.speakers, ("auto", "both", "participant", "interviewer"))
+        require_choice("data.text_version", self.text_version, ("summary", "original"))
         require_fraction("data.", self, "min_confidence")
         require_at_least(10, "data.", self, "max_turn_characters")
 
@@ -48,12 +51,18 @@ class ModelConfig:
     heads: int = 4
     dropout: float = 0.3
     fusion: str = "gate"
+    head_dropout: float = 0.0
+    output: str = "sigmoid"
+    start: str = "mean"
+    standardise: bool = True
 
     def __post_init__(self) -> None:
         require_at_least(1, "model.", self, "width", "layers", "heads")
-        require_fraction("model.", self, "dropout")
+        require_fraction("model.", self, "dropout", "head_dropout")
         require(self.width % self.heads == 0, "model.width must be a multiple of model.heads.")
-        require_choice("model.fusion", self.fusion, ("gate", "concat", "add"))
+        require_choice("model.fusion", self.fusion, ("gate", "concat", "add", "item_gate"))
+        require_choice("model.output", self.output, ("sigmoid", "clamp"))
+        require_choice("model.start", self.start, ("mean", "pytorch"))
 
 
 @dataclass(frozen=True)
@@ -67,29 +76,43 @@ class GraphConfig:
     dropout: float = 0.1
     intra_weight: float = 1.0
     inter_weight: float = 0.6
+    form: str = "sparse"
 
     def __post_init__(self) -> None:
         require_at_least(1, "graph.", self, "embedding", "width", "layers", "heads")
         require_at_least(1e-6, "graph.", self, "intra_weight", "inter_weight")
         require_fraction("graph.", self, "dropout")
+        require_choice("graph.form", self.form, ("sparse", "dense"))
         require(self.width % self.heads == 0, "graph.width must be a multiple of graph.heads.")
 
 
 @dataclass(frozen=True)
 class LossConfig:
-    """Eq. 3's beta, and the pace of Eq. 2."""
+    """Eq. 3's beta, and the pace of Eq. 2. `prior_pairs`, such as `Sleep:Tired:0.7`, replace Eq. 1's weights."""
 
     prior_weight: float = 0.01
     first_pace: float = 0.5
     last_pace: float = 2.0
     pace_form: str = "linear"
     pace_units: str = "normalised"
+    pace_update: str = "epoch"
+    prior_units: str = "normalised"
+    prior_pairs: tuple[str, ...] = ()
+    sum_items: bool = False
+    dev_by_batch: bool = False
 
     def __post_init__(self) -> None:
         require_at_least(0, "loss.", self, "prior_weight")
         require_at_least(1e-6, "loss.", self, "first_pace", "last_pace")
         require_choice("loss.pace_form", self.pace_form, ("linear", "log"))
         require_choice("loss.pace_units", self.pace_units, ("normalised", "raw"))
+        require_choice("loss.pace_update", self.pace_update, ("epoch", "batch"))
+        require_choice("loss.prior_units", self.prior_units, ("normalised", "raw"))
+        for pair in self.prior_pairs:
+            require(
+                re.fullmatch(r"[^:]+:[^:]+:\d*\.?\d+", pair),
+                f"loss.prior_pairs: {pair!r} must be like Sleep:Tired:0.7.",
+            )
 
 
 @dataclass(frozen=True)

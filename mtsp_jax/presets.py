@@ -11,6 +11,31 @@ MENTAL_BERT = "mental/mental-bert-base-uncased"
 MED_BERT = "trueto/medbert-base-wwm-chinese"
 
 
+# The pairs that the authors' code pulls together on HAMD-13, each with its cluster's weight times its own.
+_AUTHORS_PAIRS = (
+    *("Guilt:Suicide:0.7", "Guilt:WorkInterests:0.65", "Suicide:WorkInterests:0.68", "Guilt:Insight:0.15"),
+    *("InsomniaInitial:InsomniaMiddle:0.375", "InsomniaMiddle:InsomniaLate:0.375", "InsomniaInitial:InsomniaLate:0.35"),
+    *("PsychicAnxiety:Hypochondriasis:0.52", "GISymptoms:SomaticSymptoms:0.42", "SomaticSymptoms:GenitalSymptoms:0.39"),
+    *("GISymptoms:WeightLoss:0.36", "SomaticSymptoms:WeightLoss:0.36"),
+)
+AUTHORS_ON_PDCH = {
+    "encoder.pooling": "cls",
+    "model.standardise": False,
+    "model.start": "pytorch",
+    "model.output": "clamp",
+    "model.fusion": "item_gate",
+    "model.head_dropout": 0.5,
+    "graph.form": "dense",
+    "loss.sum_items": True,
+    "loss.pace_update": "batch",
+    "loss.prior_pairs": _AUTHORS_PAIRS,
+    "loss.prior_units": "raw",
+    "loss.prior_weight": 0.01 / len(_AUTHORS_PAIRS),
+    "loss.dev_by_batch": True,
+    "train.final_rate_fraction": 2.0,  # Their floor of 1e-4 lies above their rate, which therefore rises.
+}
+
+
 def _table5(config: Config) -> dict[str, Any]:
     """Appendix F, one setting at a time. Eight heads need a width that they divide, which 100 is not."""
     heads = ",".join(str(count) for count in (2, 4, 8) if config.model.width % count == 0)
@@ -23,12 +48,12 @@ def _table5(config: Config) -> dict[str, Any]:
     return {"sweep": sweep}
 
 
-def finish(config: Config, names: str, paper_encoder: str) -> ConfigDict:
-    """What a config file returns: its config, with the named presets applied."""
+def finish(config: Config, names: str, paper_encoder: str, **own: Preset) -> ConfigDict:
+    """What a config file returns: its config, with the named presets applied. `own` are that file's alone."""
     presets: dict[str, Preset] = {
         "paper": {"encoder.name": paper_encoder, "encoder.pooling": "cls"},
         "table2": {"variants": ("total", "subscore", "spl", "prior", "full"), "seeds": (0, 1, 2, 3, 4)},
         "table5": _table5,
         "speakers": {"sweep": ("data.speakers=participant,interviewer,both",)},
     }
-    return with_presets(config, names, presets)
+    return with_presets(config, names, presets | own)

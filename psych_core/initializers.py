@@ -80,6 +80,11 @@ def fan_in(scale: float = 1.0) -> Initializer:
     return declare(lambda random, shape: _between(random, shape, math.prod(shape[:-1]) ** -0.5) * scale)
 
 
+def random_bias(inputs: int) -> Initializer:
+    """PyTorch's default for the bias of a layer with that many inputs."""
+    return uniform(inputs**-0.5)
+
+
 def xavier(inputs: int, outputs: int) -> Initializer:
     """Uniform, as in Glorot and Bengio (2010)."""
     return uniform((6 / (inputs + outputs)) ** 0.5)

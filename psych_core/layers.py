@@ -99,6 +99,7 @@ class Attention(nn.Module):
     heads: int
     dropout: float = 0.0
     dtype: DTypeLike = jnp.float32
+    as_pytorch: bool = False
 
     @nn.compact
     def __call__(
@@ -109,9 +110,10 @@ class Attention(nn.Module):
         key: Key = None,
     ) -> Float[Array, "rows queries width"]:
         width = x.shape[-1]
+        kernel = initializers.xavier(width, 3 * width) if self.as_pytorch else None
 
         def split_heads(name: str, source: Array) -> Float[Array, "rows heads steps depth"]:
-            projected = dense(width, name, self.dtype)(source)
+            projected = dense(width, name, self.dtype, kernel)(source)
             return projected.reshape(*source.shape[:2], self.heads, -1).swapaxes(1, 2)
 
         query = split_heads("query", x) * (width // self.heads) ** -0.5
@@ -126,7 +128,10 @@ class Attention(nn.Module):
 
 
 class TransformerLayer(nn.Module):
-    """A post-norm layer. With `context` other than `x` it is cross-attention."""
+    """A post-norm layer. With `context` other than `x` it is cross-attention.
+
+    `as_pytorch` starts it as `TransformerEncoderLayer` starts, with random biases and Xavier's projections.
+    """
 
     heads: int
     hidden: int
@@ -134,6 +139,7 @@ class TransformerLayer(nn.Module):
     activation: Callable[[Array], Array] = jax.nn.relu
     epsilon: float = 1e-5
     dtype: DTypeLike = jnp.float32
+    as_pytorch: bool = False
 
     @nn.compact
     def __call__(
@@ -143,8 +149,13 @@ class TransformerLayer(nn.Module):
         mask: Bool[Array, "rows #queries keys"],
         key: Key = None,
     ) -> Float[Array, "rows queries width"]:
-        attended = Attention(self.heads, self.dropout, self.dtype, name="attention")(x, context, mask, key)
+        def linear(features: int, name: str, x: Array) -> Array:
+            bias = initializers.random_bias(x.shape[-1]) if self.as_pytorch else initializers.zeros
+            return dense(features, name, self.dtype, bias=bias)(x)
+
+        attention = Attention(self.heads, self.dropout, self.dtype, self.as_pytorch, name="attention")
+        attended = attention(x, context, mask, key)
         x = layer_norm("attention_norm", self.dtype, self.epsilon)(x + Dropout(self.dropout)(attended, key))
-        hidden = self.activation(dense(self.hidden, "expand", self.dtype)(x))
-        change = dense(x.shape[-1], "contract", self.dtype)(Dropout(self.dropout)(hidden, key))
+        hidden = self.activation(linear(self.hidden, "expand", x))
+        change = linear(x.shape[-1], "contract", Dropout(self.dropout)(hidden, key))
         return layer_norm("output_norm", self.dtype, self.epsilon)(x + Dropout(self.dropout)(change, key))

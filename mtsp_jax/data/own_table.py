@@ -4,6 +4,7 @@ import dataclasses
 import json
 import math
 import re
+from collections import Counter
 from pathlib import Path
 
 from mtsp_jax.config import InterviewDataConfig
@@ -45,19 +46,32 @@ def read_own_table(table: Table, config: InterviewDataConfig, scale: Scale, labe
 
 
 def read_summaries(folder: Path, config: InterviewDataConfig, scale: Scale, labels: bool = True) -> Index:
-    """Reads `*_summary_{train,val,test}.json`. In PDCH, interviews 007A and 007B count as one person's."""
+    """Reads `*_summary_{train,val,test}.json`, or the `*_original_` files beside them.
+
+    A file `*_all.json` repeats the splits, and is read only without them. In PDCH, interviews 007A and 007B count as
+    one person's.
+    """
     entries = []
-    files = find(folder, SUMMARIES)
+    versions = {version: find(folder, f"*{version}_*.json") for version in ("summary", "original")}
+    files = versions.pop(config.text_version)
+    require(files, f"data.text_version: {folder} has no file like NAME_{config.text_version}_train.json.")
+    counts = Counter(
+        {f"files left out, which data.text_version={other} reads": len(left) for other, left in versions.items()}
+    )
+    if by_split := [file for file in files if not file.stem.lower().endswith("_all")]:
+        counts["files of all splits together left out"] = len(files) - len(by_split)
+        files = by_split
     is_pdch = all(file.name.lower().startswith("pdch") for file in files)
     is_cidh = all(file.name.lower().startswith("eval_summary") for file in files)
     for file in files:
         with placed(str(file)):
-            split = split_name(file.stem.rsplit("_", 1)[1])
+            split = split_name(file.stem.rsplit("_", 1)[1]) if by_split else ""
         for entry in read_own_table(open_table(file, config, scale), config, scale, labels).entries:
             person = re.sub("[ab]$", "", id_key(entry.identity.id)) if is_pdch else entry.identity.person
             identity = dataclasses.replace(entry.identity, person=person, split=split)
             entries.append(dataclasses.replace(entry, identity=identity))
-    return Index("PDCH summaries" if is_pdch else "CIDH summaries" if is_cidh else "summaries", entries)
+    corpus = "PDCH " if is_pdch else "CIDH " if is_cidh else ""
+    return Index(corpus + ("summaries" if config.text_version == "summary" else "originals"), entries, counts)
 
 
 def _as_lines(cell: str) -> str:

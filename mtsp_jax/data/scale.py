@@ -75,9 +75,9 @@ class Scale:
         """Each item's highest score less its lowest."""
         return np.array([item.max - item.min for item in self.items])
 
-    def scores(self, fractions: Float[np.ndarray, "*rows items"]) -> Float[np.ndarray, "*rows items"]:
+    def scores(self, fractions: Float[Any, "*rows items"]) -> Float[Any, "*rows items"]:
         """Scores in the scale's units, from fractions of each item's range."""
-        return self.low + self.span * fractions
+        return fractions * self.span + self.low
 
     def pairs_within_clusters(self) -> list[tuple[int, int, float]]:
         """Each pair of items that share a cluster, with the cluster's weight."""

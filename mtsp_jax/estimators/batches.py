@@ -48,15 +48,19 @@ class InterviewLoader:
         turns: Sequence[Int[np.ndarray, "_"]],
         labels: Labels,
         batch_size: int,
+        whole_batches: bool = False,
     ) -> None:
-        """`turns` holds, for each interview, the row in `vectors` of each of its turns."""
+        """`turns` has the row in `vectors` of each interview's turns. `whole_batches` pads, and never cuts a batch."""
         self.tables = Tables(padded_table(vectors), jax.tree.map(padded_table, labels))
         self._turns = turns
         self._lengths = np.array([len(interview) for interview in turns])
         lengths = self._lengths[self._lengths > 0]
+        size = min(batch_size, len(lengths))
+        if whole_batches:
+            self._rows, self._width, self._slots = size, round_up(lengths.max(), 16), 1
+            return
         self._width = round_up(min(lengths.max(), max(64, 3 * np.median(lengths)), _LONG_ROW), 16)
         usual = lengths[lengths <= self._width] if lengths.min() <= self._width else np.array([self._width])
-        size = min(batch_size, len(lengths))
         self._slots = min(size, math.ceil(1.5 * self._width / np.median(usual)))
         most_turns = (size * usual.mean() + 2 * size**0.5 * usual.std()) * 1.05
         rows = min(math.ceil(most_turns / self._width), size)

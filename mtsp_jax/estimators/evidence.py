@@ -138,12 +138,12 @@ class EvidenceNetwork:
         self._labels = as_labels(data.scores, data.totals, scale)
         self._module = Correction(own, task_edges(scale))
         epochs = min(config.train.epochs, own.epochs)
-        objective = self._objective = Objective(self._forward, self._labels, scale, config.loss, epochs)
+        self.train_config = dataclasses.replace(config.train, epochs=epochs, learning_rate=own.learning_rate)
+        objective = self._objective = Objective(self._forward, self._labels, scale, config.loss, self.train_config)
 
         vectors = normalize(data.vectors)
         self.ridge = AttentionRidge(vectors, texts, data.turns, queries, own)
         self.ridges: dict[str, tuple[RidgeModel, Constants]] = {}  # Of the runs that have started, by name.
-        self.train_config = dataclasses.replace(config.train, epochs=epochs, learning_rate=own.learning_rate)
         self.loader = InterviewLoader(vectors, data.turns, self._labels, config.train.batch_size)
         self.method = Method(self._init, objective.loss, self._predict, objective.total_mae, objective.end_epoch)
 

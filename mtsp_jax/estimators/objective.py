@@ -4,9 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int, Real
 
 from mtsp_jax.config import LossConfig
 from mtsp_jax.data.scale import Scale
@@ -14,9 +15,11 @@ from mtsp_jax.estimators.batches import Batch
 from mtsp_jax.model import losses
 from mtsp_jax.model.losses import Labels
 from mtsp_jax.model.network import Scored
-from mtsp_jax.model.self_pacing import Pacing, next_weights
+from mtsp_jax.model.self_pacing import Pacing, next_weights, running_loss
+from psych_core.config import TrainConfig
 from psych_core.data.splits import Run
 from psych_core.dropout import Key
+from psych_core.training.batches import in_batches
 from psych_core.training.method import Logs, Params
 
 
@@ -50,21 +53,24 @@ class Objective:
     labels: Labels
     scale: Scale
     config: LossConfig
-    epochs: int
+    train: TrainConfig
 
     def switches(self, variant: Variant, scores: Float[np.ndarray, "train items"]) -> Switches:
         """The switches of a variant whose training rows have `scores`."""
         prior_weight = np.float32(self.config.prior_weight if variant.prior else 0)
+        pairs = self.config.prior_pairs
+        weights = losses.listed_pair_weights(pairs, self.scale) if pairs else losses.pair_weights(scores, self.scale)
         return Switches(
             items=np.bool_(variant.items),
             graph=np.float32(variant.graph),
             self_paced=np.bool_(variant.self_paced),
-            pair_weights=losses.pair_weights(scores, self.scale) * prior_weight,
+            pair_weights=weights * prior_weight,
         )
 
     def start(self) -> Pacing:
-        """The state before the first epoch."""
-        return Pacing.start(len(self.scale.items), self.config.first_pace, self.config.last_pace, self.epochs)
+        """The state before the first epoch. The authors' update by batch reaches the last pace an epoch sooner."""
+        epochs = max(self.train.epochs - 1, 1) if self.config.pace_update == "batch" else self.train.epochs
+        return Pacing.start(len(self.scale.items), self.config.first_pace, self.config.last_pace, epochs)
 
     def loss(
         self, params: Params, pacing: Pacing, constants: Any, batch: Batch, key: Key
@@ -74,16 +80,19 @@ class Objective:
         switches, labels = constants.switches, batch.labels
         predicted = scored.fraction.reshape(labels.items.shape)
         is_interview = batch.example.ravel() > 0
-        pacing = pacing._replace(
-            errors=pacing.errors + losses.item_errors(predicted, labels).sum(0),
-            counts=pacing.counts + labels.assessed.sum(0),
-        )
+        errors = jax.lax.stop_gradient(losses.item_errors(predicted, labels).sum(0))
+        counts = labels.assessed.sum(0)
+        pacing = pacing._replace(errors=pacing.errors + errors, counts=pacing.counts + counts)
+        if self.config.pace_update == "batch":
+            item_loss = running_loss(pacing.running_loss, self._item_loss(errors, counts))
+            pacing = pacing._replace(running_loss=item_loss, weights=self._weights(item_loss, pacing.pace, switches))
         fit = jnp.where(
             switches.items & labels.assessed.any(1),
-            losses.subscore_loss(predicted, labels, pacing.weights),
+            losses.subscore_loss(predicted, labels, pacing.weights, self.config.sum_items),
             losses.total_loss(predicted, labels),
         )
-        prior = losses.prior_loss(predicted, switches.pair_weights)
+        in_units = self.scale.scores(predicted) if self.config.prior_units == "raw" else predicted
+        prior = losses.prior_loss(in_units, switches.pair_weights)
         loss = jnp.where(is_interview, fit + prior, 0).sum() * batch.share
 
         watched = {"item_weights": pacing.weights, "pace": pacing.pace, "edge_weights": scored.edge_weights}
@@ -93,16 +102,29 @@ class Objective:
     def end_epoch(self, pacing: Pacing, constants: Any, epoch: Int[Array, ""]) -> Pacing:
         """The next epoch's pace, and its weights from this epoch's item losses."""
         pace = pacing.schedule.at(epoch + 1)
-        item_loss = pacing.errors / jnp.maximum(pacing.counts, 1)
-        if self.config.pace_units == "raw":
-            item_loss *= self.scale.span.astype(np.float32) ** 2
-        weights = next_weights(jnp.where(pacing.counts > 0, item_loss, jnp.inf), pace, self.config.pace_form)
+        weights = self._weights(self._item_loss(pacing.errors, pacing.counts), pace, constants.switches)
         zeros = jnp.zeros_like(weights)
-        weights = jnp.where(constants.switches.self_paced, weights, 1.0)
         return pacing._replace(weights=weights, pace=pace, errors=zeros, counts=zeros)
 
     def total_mae(self, dev: Scored, run: Run) -> float:
         """The dev rows' error of the total, in the scale's units."""
         rows = run.fold.dev
         totals = (dev.fraction * self.labels.total_weights[rows]).sum(1)
-        return float(np.abs(totals - self.labels.total[rows]).mean() * self.scale.span.sum())
+        errors = np.abs(totals - self.labels.total[rows])
+        if self.config.dev_by_batch:
+            errors = np.array(
+                [errors[batch].mean() for batch in in_batches(np.arange(len(rows)), self.train.batch_size)]
+            )
+        return float(errors.mean() * self.scale.span.sum())
+
+    def _item_loss(self, errors: Float[Array, "items"], counts: Real[Array, "items"]) -> Float[Array, "items"]:
+        item_loss = errors / jnp.maximum(counts, 1)
+        if self.config.pace_units == "raw":
+            item_loss *= self.scale.span.astype(np.float32) ** 2
+        return jnp.where(counts > 0, item_loss, jnp.inf)
+
+    def _weights(
+        self, item_loss: Float[Array, "items"], pace: Float[Array, ""], switches: Switches
+    ) -> Float[Array, "items"]:
+        weights = next_weights(item_loss, pace, self.config.pace_form, strict=self.config.pace_update == "batch")
+        return jnp.where(switches.self_paced, weights, 1.0)

@@ -103,18 +103,21 @@ class PaperNetwork:
 
     def __init__(self, data: Embedded, scale: Scale, config: Config) -> None:
         self._data = data
+        self._config = config.model
         self._labels = as_labels(data.scores, data.totals, scale)
         self._module = Mtsp(config.model, config.graph, task_edges(scale), compute_dtype(config.precision))
-        objective = self._objective = Objective(self._forward, self._labels, scale, config.loss, config.train.epochs)
-        self.loader = InterviewLoader(data.vectors, data.turns, self._labels, config.train.batch_size)
+        objective = self._objective = Objective(self._forward, self._labels, scale, config.loss, config.train)
+        whole_batches = config.loss.pace_update == "batch"
+        self.loader = InterviewLoader(data.vectors, data.turns, self._labels, config.train.batch_size, whole_batches)
         self.method = Method(self._init, objective.loss, self._predict, objective.total_mae, objective.end_epoch)
 
     def _init(self, run: Run) -> Start:
-        """Each head's bias starts at its item's training mean."""
         variant, train = VARIANTS[run.variant], run.fold.train
         params = initializers.draw(self._declarations, [run.fold.seed, run.fold.index])
-        mean = mean_fractions(self._labels, train, by_item=variant.items)
-        params["head_bias"] = scipy.special.logit(mean.clip(0.01, 0.99)).astype(np.float32)
+        if self._config.start == "mean":
+            mean = mean_fractions(self._labels, train, by_item=variant.items).clip(0.01, 0.99)
+            bias = scipy.special.logit(mean) if self._config.output == "sigmoid" else mean
+            params["head_bias"] = bias.astype(np.float32)
         constants = Constants(self._objective.switches(variant, self._data.scores[train]), self._standardiser(train))
         return Start(params, self._objective.start(), constants)
 
@@ -127,6 +130,8 @@ class PaperNetwork:
 
     def _standardiser(self, rows: Rows) -> Standardiser:
         vectors = self._data.vectors
+        if not self._config.standardise:
+            return Standardiser.of(np.zeros(vectors.shape[1]), np.ones(vectors.shape[1]))
         count = np.bincount(np.concatenate([self._data.turns[row] for row in rows]), minlength=len(vectors))
         share = (count / count.sum()).astype(np.float32)
         mean = share @ vectors

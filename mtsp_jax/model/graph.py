@@ -16,7 +16,7 @@ from psych_core.dropout import Dropout, Key
 from psych_core.layers import dense, layer_norm
 
 SELF, INTRA, INTER = range(3)
-_LEAKY_SLOPE = 0.2
+LEAKY_SLOPE = 0.2
 
 
 class Edges(NamedTuple):
@@ -64,7 +64,7 @@ class GraphLayer(nn.Module):
 
         def logit(sent: Array, received: Array, log_weight: Array) -> Float[Array, "edges batch heads 1"]:
             score = (sent * to_sender + received * to_receiver).sum(-1, keepdims=True)
-            return jax.nn.leaky_relu(score, _LEAKY_SLOPE) + log_weight[:, None, None, None]
+            return jax.nn.leaky_relu(score, LEAKY_SLOPE) + log_weight[:, None, None, None]
 
         def update(messages: Array) -> Float[Array, "items batch width"]:
             return jax.nn.elu(messages.reshape(nodes.shape))

@@ -1,5 +1,6 @@
 """Eqs. 1 and 3 of MTSP, for each interview. Scores are fractions of each item's range."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -9,6 +10,7 @@ from jaxtyping import Array, Bool, Float
 
 from mtsp_jax.data.scale import Scale
 from psych_core.data.splits import Rows
+from psych_core.errors import require_choice
 from psych_core.runs.fitted import Labelled
 
 
@@ -69,6 +71,18 @@ def pair_weights(scores: Float[np.ndarray, "interviews items"], scale: Scale) ->
     return weights
 
 
+def listed_pair_weights(pairs: Sequence[str], scale: Scale) -> Float[np.ndarray, "items items"]:
+    """The same, from entries such as `Sleep:Tired:0.7`."""
+    weights = np.zeros((len(scale.items), len(scale.items)), np.float32)
+    for pair in pairs:
+        *names, weight = pair.split(":")
+        for name in names:
+            require_choice("loss.prior_pairs", name, scale.names)
+        first, second = sorted(map(scale.names.index, names))
+        weights[first, second] += float(weight)
+    return weights
+
+
 def prior_loss(
     predicted: Float[Array, "interviews items"], weights: Float[Array, "items items"]
 ) -> Float[Array, "interviews"]:
@@ -82,11 +96,12 @@ def item_errors(predicted: Float[Array, "interviews items"], labels: Labels) -> 
 
 
 def subscore_loss(
-    predicted: Float[Array, "interviews items"], labels: Labels, weights: Float[Array, "items"]
+    predicted: Float[Array, "interviews items"], labels: Labels, weights: Float[Array, "items"], summed: bool = False
 ) -> Float[Array, "interviews"]:
-    """The first term of Eq. 3: the items' errors, averaged with their self-paced weights."""
+    """The first term of Eq. 3: the items' errors, averaged or `summed` with their self-paced weights."""
     weights = weights[None] * labels.assessed
-    return (weights * item_errors(predicted, labels)).sum(1) / jnp.maximum(weights.sum(1), 1e-12)
+    total = (weights * item_errors(predicted, labels)).sum(1)
+    return total if summed else total / jnp.maximum(weights.sum(1), 1e-12)
 
 
 def total_loss(predicted: Float[Array, "interviews items"], labels: Labels) -> Float[Array, "interviews"]:

@@ -9,9 +9,10 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, Int
 
 from mtsp_jax.config import GraphConfig, ModelConfig
+from mtsp_jax.model.dense_graph import DenseTaskGraph, ItemGate
 from mtsp_jax.model.graph import Edges, TaskGraph
 from psych_core import initializers
-from psych_core.dropout import Key
+from psych_core.dropout import Dropout, Key
 from psych_core.layers import TransformerLayer, dense, segment_mean, sinusoids
 
 _HEAD_START = 0.1  # Small head weights start every prediction near its bias.
@@ -50,11 +51,18 @@ class DialogueEncoder(nn.Module):
     def __call__(self, turns: PackedTurns, slots: int, key: Key) -> Float[Array, "rows slots width"]:
         config = self.config
         positions = jnp.asarray(sinusoids(turns.position.shape[1], config.width), self.dtype)
-        x = dense(config.width, "project", self.dtype)(turns.embedding) + positions[turns.position]
+        as_pytorch = config.start == "pytorch"
+        bias = initializers.random_bias(turns.embedding.shape[-1]) if as_pytorch else initializers.zeros
+        x = dense(config.width, "project", self.dtype, bias=bias)(turns.embedding) + positions[turns.position]
         same_interview = turns.segment[:, :, None] == turns.segment[:, None, :]
         for index in range(config.layers):
             layer = TransformerLayer(
-                config.heads, 4 * config.width, config.dropout, dtype=self.dtype, name=f"layer_{index}"
+                config.heads,
+                4 * config.width,
+                config.dropout,
+                dtype=self.dtype,
+                as_pytorch=as_pytorch,
+                name=f"layer_{index}",
             )
             x = layer(x, x, same_interview, key)
         return segment_mean(x, turns.segment, slots)
@@ -101,17 +109,26 @@ class Mtsp(nn.Module):
         self, turns: PackedTurns, slots: int = 1, graph: Float[Array, ""] | float = 1.0, key: Key = None
     ) -> Scored:
         """`slots` is the most interviews in a row. A `graph` of 0 switches the task graph off."""
-        pooled = DialogueEncoder(self.config, self.dtype, name="dialogue")(turns, slots, key)
-        summary = pooled.reshape(-1, 1, self.config.width)
-        nodes, attention, edge_weights = TaskGraph(self.graph_config, self.edges, name="graph")(summary, key)
-        features = Fusion(self.config.fusion, name="fusion")(summary, nodes, graph)
-
-        items, width = features.shape[1:]
-        kernel = self.param("head_kernel", initializers.fan_in(_HEAD_START), (width, items))
-        bias = self.param("head_bias", initializers.zeros, (items,))
-        fraction = jax.nn.sigmoid((features * kernel.T[None]).sum(-1) + bias[None])
+        config = self.config
+        pooled = DialogueEncoder(config, self.dtype, name="dialogue")(turns, slots, key)
+        summary = Dropout(config.head_dropout)(pooled.reshape(-1, 1, config.width), key)
+        graph_module = DenseTaskGraph if self.graph_config.form == "dense" else TaskGraph
+        nodes, attention, edge_weights = graph_module(self.graph_config, self.edges, name="graph")(summary, key)
+        fusion = ItemGate(name="fusion") if config.fusion == "item_gate" else Fusion(config.fusion, name="fusion")
+        features = fusion(summary, nodes, graph)
+        if config.head_dropout:  # Without the graph the features are z, which has had its dropout.
+            features = jnp.where(graph, Dropout(config.head_dropout)(features, key), features)
+        fraction = self._heads(features)
 
         def by_slot(values: Array) -> Array:
             return values.reshape(-1, slots, values.shape[-1])
 
         return Scored(by_slot(fraction), by_slot(features.mean(1)), by_slot(attention), edge_weights)
+
+    def _heads(self, features: Float[Array, "batch items width"]) -> Float[Array, "batch items"]:
+        items, width = features.shape[1:]
+        as_pytorch = self.config.start == "pytorch"
+        kernel = self.param("head_kernel", initializers.fan_in(1.0 if as_pytorch else _HEAD_START), (width, items))
+        bias = self.param("head_bias", initializers.random_bias(width) if as_pytorch else initializers.zeros, (items,))
+        output = (features * kernel.T[None]).sum(-1) + bias[None]
+        return output.clip(0, 1) if self.config.output == "clamp" else jax.nn.sigmoid(output)
