@@ -3,23 +3,15 @@
 python -m benchmarks.run [--quick] [--output=FILE.json] [--workloads=encode,sweep] [--scaling]
 """
 
-import importlib.metadata
 import json
 import os
-import tempfile
-from collections.abc import Iterator
+import sys
 from pathlib import Path
-from typing import Any
 
-import jax
-import numpy as np
 import pandas as pd
 from absl import app, flags
 
-from benchmarks import scaling
-from benchmarks.worker import Worker, started
-from benchmarks.workload import SIDES, Settings
-from psych_core.runtime.devices import compute_dtype
+from psych_core.runtime.usage import asks_for_help, usage
 
 _QUICK = flags.DEFINE_bool("quick", False, "Less data, and no best PyTorch.")
 _OUTPUT = flags.DEFINE_string("output", None, "A JSON file for the rows.")
@@ -30,96 +22,19 @@ _TOKENS = flags.DEFINE_string("tokens", "", "For encode: a JSON list of intervie
 _SEEDS = flags.DEFINE_integer("sweep_seeds", 0, "Seeds in the sweep, if not the usual number.")
 _EPOCHS = flags.DEFINE_integer("sweep_epochs", 0, "Epochs in the sweep, if not the usual number.")
 _BEST = flags.DEFINE_bool("sweep_best", True, "Time the best PyTorch in the sweep too.")
-_TOLERANCE = 2e-3
-
-Row = dict[str, Any]
-
-
-def steady(workload: str, sides: tuple[str, ...], settings: Settings) -> Row:
-    """After a warm-up, the sides take turns. In a quick run, the check is warm-up enough for PyTorch's encoder."""
-    with tempfile.TemporaryDirectory() as cache, started(workload, sides, settings, cache) as workers:
-        difference = check(workload, workers)
-        cold = workers[:1] if settings.quick and workload == "encode" else workers
-        (_, compile_s), *_ = [worker("time") for worker in cold]
-        rounds = [[worker("time")[0] for worker in workers] for _ in range(2 if settings.quick else 3)]
-        memory = {side: worker("memory") for side, worker in zip(sides, workers, strict=True)}
-    return row(
-        workload, dict(zip(sides, np.transpose(rounds).tolist(), strict=True)), compile_s, memory, difference, settings
-    )
-
-
-def check(workload: str, workers: list[Worker]) -> float:
-    """The largest difference between our outputs and a twin's, which must be small."""
-    ours, *theirs = (worker("check") for worker in workers)
-    difference = float(np.abs(np.array(theirs) - ours).max())
-    if not difference < _TOLERANCE:
-        raise SystemExit(f"{workload}: PyTorch's outputs differ from ours by {difference:.2g}.")
-    return difference
-
-
-def sweeps(sides: tuple[str, ...], settings: Settings, difference: float) -> Iterator[Row]:
-    """Each timing is a new process's whole sweep. Only a side that compiles has a second, with its cache filled.
-
-    On a CPU the processes take turns, a run at a time, so that a change in the machine's speed reaches them all.
-    On an accelerator each needs the memory for itself, and they go one after another.
-    """
-    on_cpu = jax.default_backend() == "cpu"
-    timings = [(side, False) for side in sides]
-    timings += [(side, True) for side in sides if side == "ours" or (side == "torch_best" and not on_cpu)]
-    spent, memory = dict[tuple[str, bool], list[float]](), dict[tuple[str, bool], float]()
-    with tempfile.TemporaryDirectory() as cache:
-        for group in [timings] if on_cpu else [[timing] for timing in timings]:
-            with started("sweep", [side for side, _ in group], settings, cache) as workers:
-                turns = [[worker("time") for worker in workers] for _ in range(workers[0].turns)]
-                spent |= dict(zip(group, np.sum(turns, 0).tolist(), strict=True))
-                memory |= {timing: worker("memory") for timing, worker in zip(group, workers, strict=True)}
-    for name, warm in (("sweep", False), ("sweep_warm", True)):
-        used = {side: (side, warm and (side, True) in spent) for side in sides}
-        times = {side: spent[timing][:1] for side, timing in used.items()}
-        peaks = {side: memory[timing] for side, timing in used.items()}
-        yield row(name, times, spent["ours", warm][1], peaks, difference, settings)
-
-
-def row(
-    workload: str,
-    times: dict[str, list[float]],
-    compile_s: float,
-    memory: dict[str, float],
-    difference: float,
-    settings: Settings,
-) -> Row:
-    """Times are medians, and a spread is the least and the most."""
-    seconds = {f"{side}_s": float(np.median(times[side])) if side in times else None for side in SIDES}
-    ratios = {f"over_{side}": np.median(times[side]) / np.median(times["ours"]) for side in times if side != "ours"}
-    return {"workload": workload} | seconds | ratios | {
-        "spread_s": {side: [min(values), max(values)] for side, values in times.items()},
-        "compile_s": compile_s,
-        "peak_memory_gb": dict(memory),
-        "largest_difference": difference,
-        "precision": np.dtype(compute_dtype(settings.precision)).name,
-        "quick": settings.quick,
-        "device": jax.devices()[0].device_kind,
-        "versions": {name: importlib.metadata.version(name) for name in ("jax", "flax", "torch", "transformers")},
-    }  # fmt: skip
-
-
-def measure(settings: Settings) -> Iterator[Row]:
-    """Every workload asked for. The sweep trains `mtsp_step`'s models, so that check serves it too."""
-    sides, differences = SIDES[: 2 if settings.quick else 3], dict[str, float]()
-    for workload in _WORKLOADS.value:
-        if workload == "sweep":
-            difference = differences.get("mtsp_step") or steady("mtsp_step", sides, settings)["largest_difference"]
-            yield from sweeps(sides if _BEST.value else sides[:2], settings, difference)
-        else:
-            yield (found := steady(workload, sides, settings))
-            differences[workload] = found["largest_difference"]
 
 
 def main(_: list[str]) -> None:
+    from benchmarks import scaling  # These import JAX, which `--help` should not wait for.
+    from benchmarks.measure import measure
+    from benchmarks.workload import Settings
+
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     settings, rows = Settings(_QUICK.value, _PRECISION.value, _TOKENS.value, _SEEDS.value, _EPOCHS.value), []
     plot = Path(_OUTPUT.value or "scaling").with_suffix(".svg")
-    for found in scaling.measure(settings, plot) if _SCALING.value else measure(settings):
+    for found in (
+        scaling.measure(settings, plot) if _SCALING.value else measure(settings, _WORKLOADS.value, _BEST.value)
+    ):
         rows.append(found)
         if _OUTPUT.value:
             Path(_OUTPUT.value).write_text(json.dumps(rows, indent=2))
@@ -131,4 +46,7 @@ def main(_: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    app.run(main)
+    if asks_for_help(sys.argv):
+        print(usage())
+    else:
+        app.run(main)

@@ -11,15 +11,12 @@ import pandas as pd
 from absl import flags
 
 from launch import command
-from mtsp_jax.data import annotation as interviews
-from pmlf_jax.data import annotation as clips
 from psych_core.data.files import existing, find
 from psych_core.data.sound import SUFFIXES
 from psych_core.errors import require, require_choice
 from psych_core.llm import speech
 from psych_core.llm.client import Answers, Endpoint
-from psych_core.runs.folder import absolute
-from psych_core.runs.outputs import write_csv
+from psych_core.runs.outputs import absolute, write_csv
 
 _CONFIG = flags.DEFINE_string("config", None, "A config file, as FILE.py or FILE.py:PRESET.", required=True)
 _OUTPUT = flags.DEFINE_string("output", None, "The CSV file to write.", required=True)
@@ -38,6 +35,9 @@ _STAGES = {"mtsp": ("summarize", "score", "transcribe"), "pmlf": ("describe", "d
 
 
 def main(overrides: command.Overrides, stage: str = "") -> None:
+    from mtsp_jax.data import annotation as interviews
+    from pmlf_jax.data import annotation as clips
+
     _, config = command.configured(_CONFIG.value, overrides)
     require_choice(f"the stage for {_CONFIG.value}", stage, _STAGES[config.method])
     output = absolute(_OUTPUT.value)

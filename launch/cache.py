@@ -16,10 +16,12 @@ def main(overrides: command.Overrides, action: str = "list", kind: str = "") -> 
         require_choice("kind", name, KINDS)
         folder = cache_folder(name)
         megabytes = sum(file.stat().st_size for file in folder.rglob("*") if file.is_file()) / 1e6
+        line = f"{folder}: {megabytes:,.1f} MB of {KINDS[name]}"
         if action == "clear":
             shutil.rmtree(folder)
-        print(f"{'Cleared ' * (action == 'clear')}{folder}: {megabytes:,.1f} MB of {KINDS[name]}")
+            line = f"Cleared {line}"
+        print(line)
 
 
 if __name__ == "__main__":
-    command.run(main, arguments=2)
+    command.run(main, arguments=2, uses_jax=False)

@@ -1,25 +1,42 @@
-"""What every command shares: config flags, and errors as one short message."""
+"""What every command shares: config flags, help, and errors as one short message.
+
+A command imports the methods only once it runs, so that `--help` does not wait for JAX.
+"""
 
 import errno
 import importlib
+import logging
 import os
+import re
 import signal
 import sqlite3
 import sys
+import warnings
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any, NoReturn
 
-from absl import app, flags, logging
+from absl import app, flags
 
 from psych_core.config_files import load_config
 from psych_core.errors import InputError, require, require_choice
-from psych_core.runs.folder import read_manifest
+from psych_core.fields import dotted
 from psych_core.runtime.allocator import reuse_freed_memory
-from psych_core.runtime.devices import keep_compiled_programs
+from psych_core.runtime.usage import asks_for_help, usage
 
 Overrides = dict[str, str]
 _PACKAGES = {"mtsp": "mtsp_jax", "pmlf": "pmlf_jax"}
+_QUIET = {  # Each library reads its variable on import. A value that the user has set stays.
+    "HF_HUB_DISABLE_PROGRESS_BARS": "1",
+    "HF_HUB_VERBOSITY": "error",
+    "TF_CPP_MIN_LOG_LEVEL": "3",
+    "TRANSFORMERS_NO_ADVISORY_WARNINGS": "1",
+    "TRANSFORMERS_VERBOSITY": "error",
+}
+_FIELDS_HELP = (
+    "Set any field of the config with --config.FIELD=VALUE, such as --config.data.path=interviews.csv.\n"
+    "docs/config.md explains every field, and --config=FILE.py --help lists them with their values."
+)
 
 
 def package(method: Any) -> ModuleType:
@@ -37,10 +54,12 @@ def configured(name: str, overrides: Overrides) -> tuple[ModuleType, Any]:
 
 def opened(workdir: str) -> Any:
     """A run folder of either method."""
+    from psych_core.runs.folder import read_manifest
+
     return package(read_manifest(workdir).get("method")).load(workdir)
 
 
-def run(main: Callable[..., None], arguments: int = 0, every_problem: bool = False) -> None:
+def run(main: Callable[..., None], arguments: int = 0, every_problem: bool = False, uses_jax: bool = True) -> None:
     """Calls `main(overrides, *arguments)`. A user's mistake ends with status 1 and no traceback."""
     overrides: Overrides = {}
 
@@ -52,18 +71,23 @@ def run(main: Callable[..., None], arguments: int = 0, every_problem: bool = Fal
                 overrides[field] = value if given else next(words, "true")
             else:
                 rest.append(word)
+        if asks_for_help(argv):
+            print(_help(rest, overrides))
+            sys.exit(0)
         return app.parse_flags_with_usage(rest)
 
     def guarded(argv: list[str]) -> None:
         if not flags.FLAGS["verbosity"].present:
-            logging.set_verbosity(logging.ERROR)
-            logging.get_absl_logger().setLevel("CRITICAL")  # Orbax logs a traceback for each error that it also raises.
+            _quieten_libraries()
         sys.unraisablehook = _unless_left_by_orbax
         signal.signal(signal.SIGTERM, _stop)
         signal.signal(signal.SIGINT, _stop)
         try:
             require(len(argv) - 1 <= arguments, f"unexpected argument {argv[-1]!r}. Flags are written --name=value.")
-            keep_compiled_programs()
+            if uses_jax:
+                from psych_core.runtime.devices import keep_compiled_programs
+
+                keep_compiled_programs()
             main(overrides, *argv[1:])
         except InputError as error:
             first, *others = str(error).splitlines()
@@ -78,6 +102,30 @@ def run(main: Callable[..., None], arguments: int = 0, every_problem: bool = Fal
 
     reuse_freed_memory()
     app.run(guarded, flags_parser=parse)
+
+
+def _help(argv: list[str], overrides: Overrides) -> str:
+    """With a config file on the command line, its fields too."""
+    if "config" not in flags.FLAGS:
+        return usage()
+    name = re.search(r"--config[=\n](.+)", "\n".join(argv))
+    if not name:
+        return f"{usage()}\n\n{_FIELDS_HELP}"
+    try:
+        _, config = configured(name[1], overrides)
+    except InputError as error:
+        sys.exit(f"Error: {error}")
+    fields = (f"  --config.{field}={value!r}" for field, value in dotted(config).items())
+    return "\n".join([usage(), "", f"The fields of {name[1]}, which docs/config.md explains:", *fields])
+
+
+def _quieten_libraries() -> None:
+    """`--verbosity=0` lets them speak. Orbax even logs a traceback for each error that it also raises."""
+    for variable, value in _QUIET.items():
+        os.environ.setdefault(variable, value)
+    logging.disable(logging.ERROR)
+    if not sys.warnoptions:
+        warnings.simplefilter("ignore")
 
 
 def _stop(number: int, _: Any) -> NoReturn:

@@ -8,8 +8,7 @@ from absl import flags
 from launch import command
 from psych_core.errors import require
 from psych_core.runs.checksums import OUTPUTS
-from psych_core.runs.folder import absolute
-from psych_core.runs.outputs import write_csv
+from psych_core.runs.outputs import absolute, write_csv
 
 _WORKDIR = flags.DEFINE_string("workdir", None, "A finished run folder.", required=True)
 _INPUT = flags.DEFINE_string("input", None, "A transcript, a folder of them, a table or a manifest.", required=True)
@@ -29,7 +28,7 @@ def main(overrides: command.Overrides) -> None:
     options = {"page": output.with_suffix(".html")} if has_page else {}
     table = experiment.predict(_INPUT.value, _VARIANT.value, evidence=_EVIDENCE.value, overrides=overrides, **options)
     write_csv(output, table)
-    print(f"Wrote {len(table):,} rows to {output}.")
+    print(f"Wrote {len(table):,} rows to {output}, from the variant {table.attrs['variant']}.")
 
 
 if __name__ == "__main__":

@@ -7,7 +7,6 @@ from absl import flags
 
 from launch import command
 from psych_core.errors import require
-from psych_core.runtime import hosts
 
 _CONFIG = flags.DEFINE_string("config", None, "A config file, as FILE.py or FILE.py:PRESET.", required=True)
 _WORKDIR = flags.DEFINE_string("workdir", None, "The run folder. By default, one under runs/ named for the config.")
@@ -19,6 +18,8 @@ _PROCESS_ID = flags.DEFINE_integer("process_id", None, "With --coordinator: this
 
 
 def main(overrides: command.Overrides) -> None:
+    from psych_core.runtime import hosts
+
     if _DISTRIBUTED.value or _COORDINATOR.value:
         hosts.join(_COORDINATOR.value, _PROCESSES.value, _PROCESS_ID.value)
     method, config = command.configured(_CONFIG.value, overrides)

@@ -79,7 +79,7 @@ class Experiment(RunFolder[Config]):
         if evidence and page:
             content = evidence_page(table, corpus.turns, effects, scale.names, self.manifest["synthetic"])
             write_whole(self._outside(page), content.encode())
-        return self._marked(table)
+        return self._marked(table, variant)
 
     @property
     def _scale(self) -> Scale:

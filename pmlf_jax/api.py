@@ -69,7 +69,7 @@ class Experiment(RunFolder[Config]):
             assert isinstance(estimator, Explainer)
             hidden = [*facts.modalities, *(f"task_{task}" for task in facts.tasks)]
             table[[f"effect_{name}" for name in hidden]] = estimator.explain(self._models(variant), corpus)
-        return self._marked(table)
+        return self._marked(table, variant)
 
     def _sections(self, compare: Sequence[str | Path]) -> Iterator[Section]:
         return report_sections(self, compare)

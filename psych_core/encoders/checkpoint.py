@@ -14,6 +14,7 @@ from psych_core.config import BERT_CHINESE, MINILM
 from psych_core.encoders.architectures import ARCHITECTURES, Architecture
 from psych_core.errors import InputError, import_extra, require
 from psych_core.runtime.cache import digest, file_digest
+from psych_core.runtime.progress import say
 
 _WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
 _OTHER_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "vocab.txt")
@@ -82,6 +83,7 @@ def _download(name: str) -> Path:
             return Path(cached).parent
         folder = Path(huggingface_hub.hf_hub_download(name, "config.json")).parent
         _architecture(name, folder)  # Refuses an unsupported model before its weights are fetched.
+        say(f"Downloading the encoder {name}, once.")
         # The weights come last, so that their presence means a whole download.
         for files in (_OTHER_FILES, *((weights,) for weights in _WEIGHT_FILES)):
             huggingface_hub.snapshot_download(name, allow_patterns=list(files))

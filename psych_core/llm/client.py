@@ -53,7 +53,8 @@ class Answers(NamedTuple, Generic[T]):
     def summary(self) -> str:
         """The counts, for the user."""
         kinds = ", ".join(f"{count} {kind}" for kind, count in Counter(self.failures.values()).most_common())
-        return f"{len(self.values):,} answered, {len(self.failures):,} failed" + f" ({kinds})" * bool(kinds) + "."
+        counts = f"{len(self.values):,} answered, {len(self.failures):,} failed"
+        return f"{counts} ({kinds})." if kinds else f"{counts}."
 
 
 def prompt(shipped: Path, endpoint: Endpoint, *names: str) -> Callable[..., str]:

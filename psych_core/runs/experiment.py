@@ -19,9 +19,9 @@ from psych_core.evaluation.results import COLUMNS, Predictions
 from psych_core.runs import checksums
 from psych_core.runs.estimator import Corpus, Estimator, UsesEncoders
 from psych_core.runs.fitted import Fitted
-from psych_core.runs.folder import RunFolder, absolute
+from psych_core.runs.folder import RunFolder
 from psych_core.runs.identity import RunIdentity, locked
-from psych_core.runs.outputs import write_csv, write_json
+from psych_core.runs.outputs import absolute, write_csv, write_json
 from psych_core.runs.store import FORMAT_VERSION, ModelStore
 from psych_core.runs.sweeps import Arm, arms
 from psych_core.runtime import hosts

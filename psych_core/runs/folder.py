@@ -25,7 +25,7 @@ from psych_core.report.page import Section, write_report
 from psych_core.runs import checksums, format_1
 from psych_core.runs.estimator import Corpus, Estimator, Explainer, Registry, UsesEncoders
 from psych_core.runs.fitted import Fitted
-from psych_core.runs.outputs import read_csv
+from psych_core.runs.outputs import absolute, read_csv
 from psych_core.runs.store import FORMAT_VERSION, ModelStore
 from psych_core.runs.sweeps import C, arms, split_name
 from psych_core.runtime.progress import say
@@ -39,11 +39,6 @@ _NOT_NEEDED = {"data.subgroup_columns": (), "data.person_column": ""}  # New peo
 _TERMINAL_WIDTH = 100
 _REPORT_FILES = r"(tables|figures)/\w+\.\w+"
 _NUMBERS = {"seed": int, "fold": int, "truth": float, "prediction": float, "length": float}
-
-
-def absolute(path: str | Path | epath.Path) -> epath.Path:
-    """A local path made absolute, as Orbax needs, or a URL such as `gs://...` as it is."""
-    return epath.Path(path if "://" in str(path) else Path(path).expanduser().resolve())
 
 
 def read_manifest(workdir: str | Path | epath.Path) -> dict[str, Any]:
@@ -246,11 +241,12 @@ class RunFolder(Generic[C]):
         )
         return absolute(output)
 
-    def _marked(self, predictions: pd.DataFrame) -> pd.DataFrame:
-        """Marks the predictions of a model that has seen only the demo."""
+    def _marked(self, predictions: pd.DataFrame, variant: str) -> pd.DataFrame:
+        """Names the variant in `attrs`, and marks the predictions of a model that has seen only the demo."""
         if self.manifest["synthetic"]:
             say("Warning: this model was trained on SYNTHETIC demo data; its predictions mean nothing for real people.")
-            return predictions.assign(synthetic=True)
+            predictions = predictions.assign(synthetic=True)
+        predictions.attrs["variant"] = variant
         return predictions
 
     def _model(self, variant: str, run: tuple[int, int]) -> Fitted:

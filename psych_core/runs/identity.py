@@ -18,8 +18,8 @@ from psych_core.config import ExperimentConfig
 from psych_core.data.examples import DEMO, Examples
 from psych_core.errors import InputError, require
 from psych_core.runs.checksums import OUTPUTS
-from psych_core.runs.folder import RunFolder, absolute, read_manifest
-from psych_core.runs.outputs import write_json
+from psych_core.runs.folder import RunFolder, read_manifest
+from psych_core.runs.outputs import absolute, write_json
 from psych_core.runs.store import FORMAT_VERSION
 from psych_core.runtime import hosts
 from psych_core.runtime.cache import Fingerprint, digest

@@ -5,12 +5,18 @@ import json
 import math
 import re
 import threading
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from etils import epath
 
 _FORMULA = r"(?='*[=+\-@\t\r])"
+
+
+def absolute(path: str | Path | epath.Path) -> epath.Path:
+    """A local path made absolute, as Orbax needs, or a URL such as `gs://...` as it is."""
+    return epath.Path(path if "://" in str(path) else Path(path).expanduser().resolve())
 
 
 def write_whole(path: epath.Path, content: bytes) -> None:

@@ -68,7 +68,7 @@ def _with_3d_marked(headings: pd.Index) -> list[str]:
     """OpenFace tells `x_0` from the 3-D `X_0` by case alone. The 3-D one is the later, and comes with `Z_0`."""
     is_3d = headings.str.fullmatch(r"(?:eye_lmk_)?[xyz]_\d+") & ~headings.duplicated(keep="last")
     has_z = [re.sub(r"[xy](?=_\d)", "z", heading) in headings for heading in headings]
-    return [heading + "_3d" * bool(mark) for heading, mark in zip(headings, is_3d & has_z, strict=True)]
+    return [f"{heading}_3d" if mark else heading for heading, mark in zip(headings, is_3d & has_z, strict=True)]
 
 
 def _nearest_faces(table: pd.DataFrame, moment: pd.DataFrame, failed: pd.Series) -> pd.Index:
