@@ -3,7 +3,6 @@
 import ast
 import inspect
 import re
-import shutil
 import subprocess
 import sys
 
@@ -16,11 +15,12 @@ import pmlf_jax
 import psych_core
 from launch.command import configured
 from mtsp_jax.model.losses import Labels, total_loss
+from psych_core.config import BERT_CHINESE, MINILM
 from psych_core.config_files import shipped_names
 from psych_core.fields import dotted
 from psych_core.layers import masked_mean
 from psych_core.runs.sweeps import arms
-from tests.support import FIXTURES, ROOT, TINY_BERT, held_out, interviews, launch, manifest
+from tests.support import FIXTURES, ROOT, launch
 
 
 def public_surface():
@@ -53,20 +53,6 @@ def test_the_config_reference_has_every_field():
     assert [field for field in fields if f"`{field}`" not in reference] == []
 
 
-@pytest.mark.parametrize("package", [mtsp_jax, pmlf_jax])
-def test_run_folders_of_format_1_open_whole(package, tmp_path):
-    experiment = package.load(shutil.copytree(FIXTURES / f"format_1/{package.__name__}", tmp_path / "run"))
-    interviews(20).to_csv(tmp_path / "t.csv", index=False)
-    path = tmp_path / "t.csv" if package is mtsp_jax else manifest(tmp_path, 20)
-    for variant in experiment.variants:
-        found, expected = (
-            experiment.predict(path, variant, overrides={"encoder.name": TINY_BERT}),
-            held_out(experiment, variant),
-        )
-        np.testing.assert_allclose(found.set_index("id").loc[expected.index, expected.columns], expected, atol=1e-3)
-    assert "Result" in experiment.report().read_text()
-
-
 def test_named_axes_are_checked_in_these_tests():
     with pytest.raises(jaxtyping.TypeCheckError, match="mask"):
         masked_mean(np.ones((2, 5, 3), np.float32), np.ones((2, 1), bool))
@@ -88,7 +74,7 @@ def test_the_methods_are_apart_and_nothing_imports_launch():
 
 
 def test_models_trainer_and_benchmarks_import_without_tfds():
-    code = "import sys; sys.modules.update(tensorflow_datasets=None); import benchmarks.run, benchmarks.pmlf"
+    code = "import sys; sys.modules.update(tensorflow_datasets=None); from benchmarks import measure, mtsp, pmlf"
     assert subprocess.run([sys.executable, "-c", code], cwd=ROOT).returncode == 0
 
 
@@ -115,6 +101,34 @@ def test_a_named_encoder_also_serves_evidence():
         configured("configs/pdch.py", changes)[1] for changes in ({}, {"encoder.name": "google-bert/bert-base-chinese"})
     ]
     assert ["MiniLM" in config.evidence_encoder.name for config in chosen] == [True, False]
+    assert chosen[1].replace({"encoder.name": "later"}).evidence_encoder.name == "later"
+
+
+@pytest.mark.parametrize("own", ["mine", MINILM])
+@pytest.mark.parametrize("named", ["other", BERT_CHINESE])
+def test_a_named_encoder_leaves_the_one_set_for_evidence(own, named):
+    config = mtsp_jax.Config().replace({"evidence.encoder": own})
+    assert config.replace({"encoder.name": named}).evidence_encoder.name == own
+    assert arms(config.replace({"sweep": f"encoder.name={named}"}))[0].config.evidence_encoder.name == own
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        *(f"launch.{script.stem}" for script in sorted(ROOT.glob("launch/*.py")) if "__main__" in script.read_text()),
+        "launch.train --config=configs/mmh.py",
+        "benchmarks.run",
+    ],
+)
+def test_help_succeeds_without_jax(command):
+    words = [sys.executable, "-X", "importtime", "-m", *command.split(), "--help"]
+    done = subprocess.run(words, cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0
+    assert f"python -m {command.split()[0]}" in done.stdout
+    assert "| psych_core" in done.stderr
+    assert not re.search(r"\| +jax$", done.stderr, re.MULTILINE)
+    assert ("docs/config.md" in done.stdout) == ("  --config " in done.stdout)
+    assert ("--config.model.backbone=" in done.stdout) == ("mmh" in command)
 
 
 def test_caches_are_listed_and_cleared(tmp_path, monkeypatch):

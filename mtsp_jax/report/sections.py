@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -80,10 +81,10 @@ def _inside(folder: RunFolder, scale: Scale, variant: str) -> Iterator[Element]:
     if diagnostics.attention is not None and learned.any():
         yield figures.learned_graph(fitted, diagnostics.attention, scale, learned, variant)
     if diagnostics.features is not None:
-        features = {}
+        features: dict[str, Any] = {}
         for name in (contrasted + split_name(variant)[1] for contrasted in FIGURE_6):
             if run in folder._results.by_variant.get(name, ()):
-                features[name] = folder._model(name, run).diagnostics["features"]
+                features[name] = as_record(Diagnostics, folder._model(name, run).diagnostics).features
         truth = np.concatenate([rows.truth for rows in splits.values()])
         yield figures.embeddings({variant: diagnostics.features} | features, truth)
 

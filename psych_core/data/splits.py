@@ -83,7 +83,7 @@ def make_folds(examples: pd.DataFrame, config: ExperimentConfig) -> list[Fold]:
                 shares["calibration"] = config.uncertainty.calibration_fraction
             pool = people[people.index.isin(examples.person[split == "train"])]
             drawn = _draw(pool, shares, np.random.default_rng([seed, index, 2]))
-            split = split.where(split != "train", examples.person.map(drawn).fillna("train"))
+            split = split.where(split != "train", [drawn.get(person, "train") for person in examples.person])
             split = split.where(examples.labelled | (split == "test"), "")
             require((split == "train").sum() >= 2, "Fewer than two labelled rows are left for training.")
             folds.append(Fold(seed, index, *(np.flatnonzero(split == name) for name in SPLITS)))

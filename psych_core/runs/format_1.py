@@ -26,5 +26,6 @@ def checkpoint(arrays: list[np.ndarray], start: TrainState) -> TrainState:
     params, *pacing = weights[: len(weights) // 2]
     best_params = weights[len(weights) // 2]
     state = start.state._replace(**dict(zip(_PACING, pacing, strict=True))) if pacing else start.state
-    optimiser = optax.tree.set(start.optimiser, count=count, mu=mu, nu=nu)
+    fresh: Any = start.optimiser
+    optimiser = fresh._replace(count=count, inner_state=optax.tree.set(fresh.inner_state, count=count, mu=mu, nu=nu))
     return TrainState(params, state, optimiser, gradient, best_params)

@@ -1,3 +1,5 @@
+import os
+import re
 import signal
 import subprocess
 import time
@@ -47,6 +49,18 @@ def test_kills_and_a_full_disk_end_with_the_uninterrupted_predictions(tmp_path, 
     assert resumed.returncode == 0, resumed.stderr
     assert (workdir / "predictions.csv").read_bytes() == (tmp_path / "whole/predictions.csv").read_bytes()
     assert MARKER not in "".join([*logs, *capfd.readouterr(), resumed.stdout, resumed.stderr])
+
+
+def test_no_library_speaks_on_the_terminal(tmp_path):
+    """With empty caches the corpus is prepared and the tokenizer loaded. One turn is past the encoder's limit."""
+    table = interviews(20)
+    table.assign(text=table.text + "\n" + "a " * 240).to_csv(tmp_path / "t.csv", index=False)
+    fields = flags(SMALL_MTSP | {"data.path": tmp_path / "t.csv", "encoder.max_tokens": 64})
+    environment = os.environ | {"MTSP_PMLF_CACHE": str(tmp_path / "cache")}
+    done = launch("train", "--config=configs/phq8.py", *fields, f"--workdir={tmp_path}/run", env=environment)
+    assert done.returncode == 0, done.stderr
+    ours = r"Read |  \w|Run folder|Embedding|Training|\d+ texts are longer|\s*$"
+    assert [line for line in done.stderr.splitlines() if not re.match(ours, line)] == []
 
 
 @pytest.mark.parametrize(

@@ -66,9 +66,30 @@ def test_prediction_needs_no_description_or_label(experiment, path, tmp_path):
         moved.predict(path.with_name("other.csv"))
 
 
+def test_no_test_label_reaches_the_network_the_blend_or_a_reference(path, tmp_path):
+    table = pd.read_csv(path)
+    table.loc[table.split == "test", "label"] = table.label.map({"ill": "健康", "健康": "ill"})
+    table.to_csv(path.with_name("flipped.csv"), index=False)
+    config = pmlf_config({"model.linear_blend": True, "loss.class_weights": True, "uncertainty.level": 0.6})
+    true, flipped = (
+        pmlf_jax.train(config.replace({"data.path": path.with_name(name)}), tmp_path / name).predictions
+        for name in ("manifest.csv", "flipped.csv")
+    )
+    assert set(true.variant) == {"full", "majority", "logistic"}
+    assert (true.truth != flipped.truth).equals(true.split == "test")
+    np.testing.assert_array_equal(true.prediction, flipped.prediction)
+
+
+def test_a_reference_is_applied_like_any_model(experiment, path):
+    found, expected = experiment.predict(path, "logistic").set_index("id"), held_out(experiment, "logistic")
+    np.testing.assert_allclose(found.loc[expected.index, expected.columns], expected, atol=1e-5)
+
+
 def test_the_report_opens_and_no_text_is_stored(experiment):
     page = inspect_page(experiment.path / "report.html")
     assert page.figures == 6
+    share = experiment._model("full", (0, 0)).model["readout"]["linear_share"]
+    assert f"full is a blend, and {share:.0%} of it is linear" in page.text
     assert page.text.index("macro-F1") < page.text.index("recall 健康") < page.text.index("accuracy")
     assert all(title in page.text for title in ("Table 4", "Confound check", "conformal class sets", "task watch"))
     assert not [
