@@ -51,9 +51,17 @@ class Ridge(NamedTuple):
 def ridge_by_person(
     features: Any, targets: Float[np.ndarray, "rows targets"], people: np.ndarray, units: Float[np.ndarray, "targets"]
 ) -> Ridge:
-    """Fits at the penalty with the least left-out error in the targets' own `units`."""
+    """Fits at the penalty with the least left-out squared error of the targets and their sum, in their own `units`.
+
+    Items are noisier than their total, so alone they would choose a penalty that flattens it.
+    """
     kernel = features @ features.T
     ridge = KernelRidge((kernel.toarray() if scipy.sparse.issparse(kernel) else kernel).astype(float), people)
-    penalty = min(PENALTIES, key=lambda p: np.square((ridge.left_out(targets, p) - targets) * units).mean())
+
+    def error(penalty: float) -> float:
+        missed = (ridge.left_out(targets, penalty) - targets) * units
+        return np.square(missed).sum() + np.square(missed.sum(1)).sum()
+
+    penalty = min(PENALTIES, key=error)
     weights, intercept = ridge.fit(targets, penalty)
     return Ridge(features.T @ weights, intercept, ridge.left_out(targets, penalty))

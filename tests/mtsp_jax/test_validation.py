@@ -59,7 +59,7 @@ def test_tfidf_is_scikit_learns_on_the_training_and_dev_rows(experiment, table):
     x, y = words.fit_transform(known.text).toarray(), known[PHQ8.names].to_numpy()
     ridges = [Ridge(penalty * x.var(0).sum()) for penalty in PENALTIES]
     left_out = [cross_val_predict(ridge, x, y, groups=known.person, cv=LeaveOneGroupOut()) for ridge in ridges]
-    best = np.argmin([np.square(own - y).mean() for own in left_out])
+    best = np.argmin([np.square(np.c_[own - y, (own - y).sum(1)]).mean() for own in left_out])
     rows = experiment.predictions.query("variant == 'tfidf' and seed == 0 and fold == 0")
     ours = rows.pivot(index="id", columns="target", values="prediction")[PHQ8.names]
     expected = ridges[best].fit(x, y).predict(words.transform(test.text).toarray())
