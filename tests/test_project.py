@@ -125,7 +125,7 @@ def test_help_succeeds_without_jax(command):
     done = subprocess.run(words, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0
     assert f"python -m {command.split()[0]}" in done.stdout
-    assert "| psych_core" in done.stderr
+    assert re.search(r"\| +psych_core$", done.stderr, re.MULTILINE)
     assert not re.search(r"\| +jax$", done.stderr, re.MULTILINE)
     assert ("docs/config.md" in done.stdout) == ("  --config " in done.stdout)
     assert ("--config.model.backbone=" in done.stdout) == ("mmh" in command)
