@@ -22,7 +22,7 @@ MULTILINGUAL_MINILM = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-
 
 @dataclass(frozen=True)
 class InterviewDataConfig(DataConfig):
-    """How transcripts are cut and filtered, and which scores mean "not assessed"."""
+    """How transcripts are cut and filtered, and which columns hold their speakers and scores."""
 
     speakers: str = "auto"
     interviewer_names: tuple[str, ...] = (
@@ -31,7 +31,11 @@ class InterviewDataConfig(DataConfig):
     participant_names: tuple[str, ...] = ("participant", "patient", "client", "患者", "病人")
     min_confidence: float = 0.0
     max_turn_characters: int = 500
-    unassessed: tuple[str, ...] = ()
+    other_names: tuple[str, ...] = ()
+    interviewer_column: str = "interviewer"
+    participant_column: str = "participant"
+    item_columns: tuple[str, ...] = ()
+    total_column: str = ""
     text_version: str = "summary"
 
     def __post_init__(self) -> None:

@@ -13,7 +13,7 @@ from psych_core.fields import dotted, nested, updated
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 BERT_CHINESE = "google-bert/bert-base-chinese"
 # These change where or how fast an experiment runs. The corpus counts by its hash, and `auto` by what it stands for.
-_INCIDENTAL = ("data.path", "data.memory_gb", "lanes", "checkpoint_seconds", "precision")
+_INCIDENTAL = ("data.path", "data.pretrain_path", "data.memory_gb", "lanes", "checkpoint_seconds", "precision")
 
 
 def require_at_least(low: float, prefix: str, section: object, *names: str) -> None:
@@ -44,6 +44,7 @@ class DataConfig:
     test_fraction: float = 0.15
     demo_size: int = 275
     demo_language: str = "en"
+    unassessed: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         require_at_least(4, "data.", self, "demo_size")

@@ -84,6 +84,23 @@ def manifest(folder, people=30):
     return folder / "manifest.csv"
 
 
+def edaic_extras(number):
+    """The files of an E-DAIC participant that no reader should take."""
+    bag = f"'{number}',0.1" + ",0.3" * 100 + "\n"
+    deep = "name,timeStamp,neuron_0,neuron_1\nx,0,1,2\n"
+    features = {
+        "BoAW_openSMILE_2.3.0_MFCC.csv": bag,
+        "BoAW_openSMILE_2.3.0_eGeMAPS.csv": bag,
+        "BoVW_openFace_2.1.0_Pose_Gaze_AUs.csv": bag,
+        "OpenSMILE2.3.0_egemaps.csv": "name;frameTime;Loudness_sma3;mfcc1_sma3\n'u';0;1;2\n",
+        "densenet201.csv": deep,
+        "vgg16.csv": deep,
+        "CNN_ResNet.mat": "MATLAB 5.0 MAT-file",
+        "CNN_VGG.mat": "MATLAB 5.0 MAT-file",
+    }
+    return {f"{number}_AUDIO.wav": "RIFF"} | {f"features/{number}_{name}": text for name, text in features.items()}
+
+
 def jittered(params, scale=0.1):
     """So that no bias is zero and no scale one."""
     random = np.random.default_rng(0)

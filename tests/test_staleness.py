@@ -19,7 +19,9 @@ from psych_core.runtime import cache
 from tests.support import PHQ8, TINY_BERT, interviews, manifest, mtsp_config, pmlf_config
 from tests.test_own_estimator import ByLength, NearestFace
 
-INCIDENTAL = {"lanes": 2, "checkpoint_seconds": 1, "precision": "float32", "data.memory_gb": 0}
+INCIDENTAL = {
+    "lanes": 2, "checkpoint_seconds": 1, "precision": "float32", "data.memory_gb": 0, "data.pretrain_path": ".",
+}  # fmt: skip
 # Another value for each field that is not a number or a switch. A new field without one fails the test.
 OTHER = {
     "data.encoding": "latin-1", "data.id_column": "code", "data.text_column": "words", "data.person_column": "code",
@@ -32,7 +34,9 @@ OTHER = {
     "graph.form": "dense", "loss.form": "printed", "loss.pace_form": "log", "loss.pace_units": "raw",
     "loss.pace_update": "batch", "loss.prior_units": "raw", "loss.prior_pairs": "Sleep:Tired:1",
     "evidence.encoder": "other", "evidence.following": 1, "classes": "ill,健康", "precision": "bfloat16",
-    "data.min_confidence": 0.9, "data.max_turn_characters": 12,
+    "data.min_confidence": 0.9, "data.max_turn_characters": 12, "data.other_names": "x",
+    "data.interviewer_column": "code", "data.participant_column": "code", "data.total_column": "points",
+    "data.item_columns": ",".join(reversed(PHQ8.names)),
 }  # fmt: skip
 
 
@@ -57,6 +61,7 @@ class WithEncoder:
 
 def mtsp_study(folder):
     table = interviews(20)[["id", "split", "sex", *PHQ8.names]].assign(sex="f", code=range(20), file="0.csv", words="")
+    table["points"] = table[PHQ8.names].sum(axis=1)
     for row in table.index:
         said = ["How are you, my friend?", *["Tired, so tired. I miss the café."] * (1 + row % 3)]
         turns = {"speaker": ["Doctor", *["Patient"] * (len(said) - 1)], "text": said, "words": "other words"}

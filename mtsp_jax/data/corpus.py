@@ -9,7 +9,7 @@ import pandas as pd
 from jaxtyping import Bool, Float, Int
 
 from mtsp_jax.data.scale import Scale, scale_from_json
-from mtsp_jax.data.transcripts import Turn
+from mtsp_jax.data.transcripts.turns import Turn
 from mtsp_jax.model.losses import Labels, as_labels, labelled_items
 from mtsp_jax.report.metrics import as_predictions
 from psych_core.data.examples import Examples

@@ -8,21 +8,25 @@ from collections import Counter
 from pathlib import Path
 
 from mtsp_jax.config import InterviewDataConfig
-from mtsp_jax.data.entries import Entry, Index, ItemColumns, Scores, checked_score, checked_total, disagrees
+from mtsp_jax.data.entries import Entry, Index, Scores
 from mtsp_jax.data.scale import TOTAL, Scale
-from psych_core.data.cells import id_key, number, plain, split_name
+from mtsp_jax.data.scores import ScoreColumns
+from mtsp_jax.data.transcripts.reader import SUFFIXES
+from mtsp_jax.data.transcripts.segments import open_segments
+from psych_core.data.cells import id_key, is_missing, split_name
 from psych_core.data.examples import IdentityColumns
-from psych_core.data.files import beside, find, parse_json
-from psych_core.data.tables import Row, Table, read_table
+from psych_core.data.files import beside, find, names_a_file, read_bytes
+from psych_core.data.tables import Table
 from psych_core.errors import Problems, placed, require
 
 SUMMARIES = "*summary_*.json"
+_REDCAP_COLUMNS = ("redcap_event_name", "redcap_repeat_instrument", "Event Name", "Repeat Instrument")
 
 
 def open_table(path: Path, config: InterviewDataConfig, scale: Scale) -> Table:
     """A table of interviews, or of turns."""
-    expected = [config.text_column, config.id_column, "transcript", "file", "speaker", "value", TOTAL, *scale.names]
-    return read_table(path, expected, config.encoding)
+    expected = (config.text_column, config.id_column, "file", TOTAL, *scale.names, *config.item_columns)
+    return open_segments(read_bytes(path), str(path), config.text_column, config.encoding, expected)
 
 
 def read_own_table(table: Table, config: InterviewDataConfig, scale: Scale, labels: bool = True) -> Index:
@@ -32,17 +36,45 @@ def read_own_table(table: Table, config: InterviewDataConfig, scale: Scale, labe
     text = table.column(config.text_column) if own_name else table.find(config.text_column, "text", "transcript")
     file = table.find("file")
     require(text or file, f"{table.name}: no column named text or file. Name the transcript's in data.text_column.")
-    scores_of = _ScoreColumns(table, scale, config.unassessed) if labels else lambda row: Scores.unknown(scale)
+    speakers = [_speaker_column(table, config, role, labels) for role in ("interviewer", "participant")]
+    scores_of = ScoreColumns(table, scale, config) if labels else None
+    index = Index(
+        "own table", [], Counter(), [*identity_of.notes, *(scores_of.notes if scores_of else ()), *table.notes]
+    )
+    if any(speakers):
+        index.notes.append(f"speakers' names: {', '.join(filter(None, speakers))}")
 
-    entries, problems = [], Problems()
+    problems = Problems()
     for place, row in enumerate(table.rows, 1):
         with problems.at(row.place):
-            require(row[text] or row[file], "the transcript is empty.")
-            files = () if row[text] else (beside(Path(table.name), row[file]),)
-            identity = identity_of(row if labels else Row(row.place, row.cells | {"split": ""}), place)
-            entries.append(Entry(identity, scores_of(row), _as_lines(row[text]), files))
+            words, name = ("" if is_missing(row[column], config.unassessed) else row[column] for column in (text, file))
+            scores = scores_of(row) if scores_of else Scores.unknown(scale)
+            # REDCap gives each event and repeated form a row, most of which have neither.
+            if not (words or name) and math.isnan(scores.total) and table.find(*_REDCAP_COLUMNS):
+                index.counts["rows without a transcript or scores dropped"] += 1
+                continue
+            require(words or name, "the transcript is empty.")
+            if _is_a_file(words):
+                words, name = "", words
+            files = () if words else (beside(Path(table.name), name, file or text or ""),)
+            identity = identity_of(row if labels else dataclasses.replace(row, cells=row.cells | {"split": ""}), place)
+            names = (tuple(filter(None, map(str.strip, row[column].split(";")))) for column in speakers)
+            index.entries.append(Entry(identity, scores, _as_lines(words), files, *names))
     problems.check()
-    return Index("own table", entries)
+    index.counts.update(scores_of.counts if scores_of else {})
+    return index
+
+
+def _speaker_column(table: Table, config: InterviewDataConfig, role: str, must_exist: bool) -> str | None:
+    name = getattr(config, f"{role}_column")
+    return table.column(name) if must_exist and name not in (role, "") else table.find(name)
+
+
+def _is_a_file(cell: str) -> bool:
+    """Whether a cell of text names a file instead. One in a format that is not read is refused later."""
+    return names_a_file(cell) and cell.lower().endswith(
+        (*SUFFIXES, ".doc", ".pdf", ".rtf", ".odt", ".wav", ".mp3", ".mp4")
+    )
 
 
 def read_summaries(folder: Path, config: InterviewDataConfig, scale: Scale, labels: bool = True) -> Index:
@@ -78,44 +110,10 @@ def _as_lines(cell: str) -> str:
     """A JSON transcript may be a list of turns, each a text or an object with `speaker` and `text`."""
     try:
         turns = json.loads(cell) if cell.startswith(('["', "[{")) else [cell]
-        return "\n".join(
+        lines = [
             turn if isinstance(turn, str) else ": ".join(filter(None, [turn.get("speaker"), turn["text"]]))
             for turn in turns
-        )
-    except (ValueError, KeyError, TypeError, AttributeError):
+        ]
+        return "\n".join(lines).encode(errors="ignore").decode()
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         return cell
-
-
-class _ScoreColumns:
-    """Scores come from a column for each item, from one list of them, or from a total alone."""
-
-    def __init__(self, table: Table, scale: Scale, unassessed: tuple[str, ...]) -> None:
-        self._scale, self._unassessed = scale, unassessed
-        self._items = ItemColumns(table, scale)
-        self._listed = None if self._items else table.find("scores", "subscales")
-        total = table.find(TOTAL, "total_score", f"{scale.name} total", f"{scale.name} score", "总分")
-        self._total = None if self._items and self._items.among_more else total  # That is a longer scale's total.
-        require(
-            self._items or self._listed or self._total,
-            f"{table.name}: no column for the items of {scale.name} ({', '.join(scale.names)}) or for their total. "
-            "Check the config's scale.",
-        )
-
-    def __call__(self, row: Row) -> Scores:
-        items = self._from_list(row[self._listed]) if row[self._listed] else self._items(row, self._unassessed)
-        if not all(map(math.isnan, items)):
-            total = number(row[self._total], self._total or "")
-            require(not disagrees(items, total), f"{self._total} is {total:g}, but the items sum to {sum(items):g}.")
-            return Scores.of(items)
-        return Scores.of(items, checked_total(row[self._total], self._scale, self._total or ""))
-
-    def _from_list(self, cell: str) -> list[float]:
-        values, items = parse_json(cell, self._listed or ""), self._scale.items
-        if isinstance(values, dict):
-            by_name = {plain(name): value for name, value in values.items()}
-            values = [by_name[plain(item.name)] for item in items if plain(item.name) in by_name]
-        require(
-            isinstance(values, list) and len(values) == len(items),
-            f"{self._listed} must hold the {len(items)} scores of {self._scale.name}. Check the config's scale.",
-        )
-        return [checked_score(str(v), item, item.name, self._unassessed) for v, item in zip(values, items, strict=True)]

@@ -6,8 +6,9 @@ from collections import Counter
 from pathlib import Path
 
 from mtsp_jax.config import InterviewDataConfig
-from mtsp_jax.data.entries import Entry, Index, Scores, checked_score
+from mtsp_jax.data.entries import Entry, Index, Scores
 from mtsp_jax.data.scale import Scale
+from mtsp_jax.data.scores import checked_score
 from psych_core.data.cells import id_key
 from psych_core.data.examples import Identity
 from psych_core.data.files import find
@@ -17,7 +18,7 @@ from psych_core.errors import Problems, require
 LABELS = "hamd_annotation*.*"
 CHUNKS = "*_correction_timestamp_emotion.txt"
 # The words after a time span are labels of emotion, not speech.
-_TIME_AND_EMOTION = re.compile(r"[,，]?\d+[:：]\d\d\s*-\s*\d+[:：]\d\d.*")
+_TIME_AND_EMOTION = re.compile(r"[,，]?(?<!\d)\d+[:：]\d\d\s*-\s*\d+[:：]\d\d.*")
 _GENITAL_SYMPTOMS = 14  # On this item 3, as well as 9, means not assessed.
 
 

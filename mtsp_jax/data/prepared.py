@@ -1,5 +1,6 @@
 """Reads a corpus's transcripts, which are prepared once as a TFDS dataset."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -14,9 +15,11 @@ from mtsp_jax.data.daic import WOZ
 from mtsp_jax.data.entries import Entry, Index
 from mtsp_jax.data.scale import Scale, load_scale
 from mtsp_jax.data.sources import index_corpus, index_inputs
-from mtsp_jax.data.transcript_files import TurnReader
-from mtsp_jax.data.transcripts import INTERVIEWER, PARTICIPANT, Turn
+from mtsp_jax.data.transcripts.reader import TurnReader
+from mtsp_jax.data.transcripts.speakers import NAME_FIELDS, of_role
+from mtsp_jax.data.transcripts.turns import PARTICIPANT, Turn
 from psych_core.data.archives import DamagedArchive
+from psych_core.data.cells import plain
 from psych_core.data.examples import Examples, check_identities
 from psych_core.data.files import existing
 from psych_core.data.prepared import CorpusBuilder, Record, cache_key, open_prepared
@@ -32,6 +35,8 @@ class Interviews(CorpusBuilder):
         "id": tfds.features.Text(),
         "turns": tfds.features.Text(),
         "roles": tfds.features.Text(),
+        "speakers": tfds.features.Text(),
+        "times": tfds.features.Tensor(shape=(None,), dtype=np.float64, encoding=tfds.features.Encoding.BYTES),
         "scores": tfds.features.Tensor(shape=(None,), dtype=np.float32, encoding=tfds.features.Encoding.BYTES),
         "total": np.float32,
     }
@@ -48,15 +53,20 @@ def load_corpus(config: InterviewDataConfig, scale: Scale) -> Corpus:
     _check(index, config.path)
 
     def describe(stamp: Callable[[Path], str]) -> Any:
-        return index.source, [(e.identity, e.scores, e.text, list(map(stamp, e.files))) for e in index.entries]
+        entries = []
+        for entry in index.entries:
+            names = [entry.interviewers, entry.participants] if entry.interviewers or entry.participants else []
+            entries.append([entry.identity, entry.scores, entry.text, list(map(stamp, entry.files)), *names])
+        return index.source, entries
 
     def records(counts: Counter[str]) -> Iterator[Record]:
         for entry, turns in _read_turns(index, config, counts):
-            texts, roles = zip(*turns, strict=True)
             yield {
                 "id": entry.identity.id,
-                "turns": "\n".join(texts),
-                "roles": "\n".join(roles),
+                "turns": "\n".join(turn.text for turn in turns),
+                "roles": "\n".join(turn.role for turn in turns),
+                "speakers": "\n".join(turn.speaker for turn in turns),
+                "times": np.array([(turn.start, turn.end) for turn in turns], float).ravel(),
                 "scores": np.array(entry.scores.items, np.float32),
                 "total": entry.scores.total,
             }
@@ -64,10 +74,7 @@ def load_corpus(config: InterviewDataConfig, scale: Scale) -> Corpus:
     fingerprint = Fingerprint.of(describe)
     files = (file for entry in index.entries for file in entry.files)
     source, counts = open_prepared(Interviews, records, cache_key(fingerprint.content, files, config))
-    turns = {}
-    for record in source:
-        texts, roles = record["turns"].decode(), record["roles"].decode()
-        turns[record["id"].decode()] = list(map(Turn, texts.split("\n"), roles.split("\n")))
+    turns = {record["id"].decode(): _turns_of(record) for record in source}
     return _corpus(index, scale, turns, counts, config, fingerprint)
 
 
@@ -81,6 +88,12 @@ def load_inputs(path: str | Path, config: InterviewDataConfig, scale: Scale) -> 
     for identity, usable in zip(corpus.examples.identities, corpus.usable, strict=True):
         require(usable, f"{identity.place}: no turn is the {config.speakers}'s, whose turns the model reads.")
     return corpus
+
+
+def _turns_of(record: Record) -> list[Turn]:
+    texts, roles, speakers = (record[name].decode().split("\n") for name in ("turns", "roles", "speakers"))
+    times = [None if math.isnan(time) else time for time in record["times"].tolist()]
+    return list(map(Turn, texts, roles, speakers, times[::2], times[1::2]))
 
 
 def _check(index: Index, name: str) -> None:
@@ -118,8 +131,15 @@ def _corpus(
     whole = [turns[entry.identity.id] for entry in entries]
     # In DAIC-WOZ the interviewer's questions alone give the label away (Burdisso et al., 2024).
     speakers = config.speakers.replace("auto", PARTICIPANT if index.source == WOZ else "both")
-    kept = [[turn for turn in interview if _is_wanted(turn, speakers)] for interview in whole]
     counts = counts + index.counts
+    kept, problems = [], Problems()
+    for entry, interview in zip(entries, whole, strict=True):
+        with problems.at(entry.identity.place):
+            kept.append(interview if speakers == "both" else of_role(interview, speakers, counts))
+        if speakers == "both":
+            unknown = {plain(turn.speaker) for turn in interview if turn.speaker and not turn.role}
+            counts[f"speakers of unknown role (for data.speakers, set {NAME_FIELDS})"] += len(unknown)
+    problems.check()
     counts["turns of another speaker dropped"] = sum(map(len, whole)) - sum(map(len, kept))
     counts[f"interviews without a turn of the {speakers} left out"] = kept.count([])
     totals = np.array([entry.scores.total for entry in entries])
@@ -131,10 +151,6 @@ def _corpus(
         labelled=np.isfinite(totals).tolist(),
         strata=[""] * len(entries),
         counts=+counts,
+        notes=index.notes,
     )
     return Corpus(examples, scale, kept, np.array([entry.scores.items for entry in entries]), totals, speakers)
-
-
-def _is_wanted(turn: Turn, speakers: str) -> bool:
-    """A turn of an unknown speaker counts as the participant's."""
-    return speakers == "both" or (turn.role == INTERVIEWER) == (speakers == INTERVIEWER)

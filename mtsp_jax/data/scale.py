@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import difflib
 import itertools
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,6 +31,8 @@ class Item:
     number: int
     description: tuple[str, ...] = ()
     aliases: tuple[str, ...] = ()
+    # Answers as words, each with its score. They act through the scores that are read, so no identity has them.
+    labels: tuple[tuple[str, float], ...] = dataclasses.field(default=(), compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -105,7 +108,9 @@ def load_scale(name: str, encoding: str = "utf-8") -> Scale:
 def scale_from_json(content: Any) -> Scale:
     """Checks the content of a scale file. Keys and item names may be in any letter case."""
     fields = _object(content, "the scale", Scale, "items")
-    items = tuple(_item(entry, place) for place, entry in enumerate(_list(fields, "items"), 1))
+    items = tuple(
+        _item(entry, place, fields.get("labels", ())) for place, entry in enumerate(_list(fields, "items"), 1)
+    )
     require(items, "items is empty.")
     names = {plain(item.name): item.name for item in items}
     require(len(names) == len(items), "two items have the same name.")
@@ -130,7 +135,7 @@ def scale_from_json(content: Any) -> Scale:
     return Scale(str(fields.get("name", "scale")), items, tuple(clusters), edges, tuple(bands), cutoff)
 
 
-def _item(entry: Any, place: int) -> Item:
+def _item(entry: Any, place: int, shared_labels: Any) -> Item:
     fields = _object(entry, f"item {place}", Item, "name", "max")
     name = str(fields["name"]).strip()
     low, high = _number(fields.get("min", 0), f"{name}'s min"), _number(fields["max"], f"{name}'s max")
@@ -138,7 +143,25 @@ def _item(entry: Any, place: int) -> Item:
     description, aliases = (
         tuple(filter(None, map(str, np.atleast_1d(fields.get(key, []))))) for key in ("description", "aliases")
     )
-    return Item(name, low, high, int(_number(fields.get("number", place), f"{name}'s number")), description, aliases)
+    labels = _labels(fields.get("labels", shared_labels), name, low, high)
+    on_the_form = int(_number(fields.get("number", place), f"{name}'s number"))
+    return Item(name, low, high, on_the_form, description, aliases, labels)
+
+
+def _labels(given: Any, name: str, low: float, high: float) -> tuple[tuple[str, float], ...]:
+    """From an object of words and their scores, from such pairs, or from a list with words for each score in turn."""
+    require(isinstance(given, Mapping | list | tuple), f"{name}'s labels must be a list or an object.")
+    pairs = list(given.items() if isinstance(given, Mapping) else given)
+    if pairs and all(isinstance(words, str) for words in pairs):
+        require(len(pairs) == high - low + 1, f"{name} needs a label for each score from {low:g} to {high:g}.")
+        pairs = [(words, low + step) for step, words in enumerate(pairs)]
+    labels = []
+    for pair in pairs:
+        require(isinstance(pair, list | tuple) and len(pair) == 2, f"each of {name}'s labels needs words and a score.")
+        words, score = reversed(pair) if re.fullmatch(r"-?[\d.]+", str(pair[0])) else pair
+        labels.append((str(words), _number(score, f"the score of a label of {name}")))
+        require(plain(str(words)) and low <= labels[-1][1] <= high, f"a label of {name} is empty or outside its range.")
+    return tuple(labels)
 
 
 def _band(entry: Any) -> Band:

@@ -10,7 +10,8 @@ from mtsp_jax.data.demo import demo_index
 from mtsp_jax.data.entries import Entry, Index, Scores
 from mtsp_jax.data.own_table import SUMMARIES, open_table, read_own_table, read_summaries
 from mtsp_jax.data.scale import TOTAL, Scale
-from mtsp_jax.data.transcript_files import SPEAKER_COLUMNS, SUFFIXES
+from mtsp_jax.data.transcripts.reader import SUFFIXES
+from mtsp_jax.data.transcripts.segments import has_turns
 from psych_core.data import daic, tables
 from psych_core.data.examples import Identity
 from psych_core.data.files import existing, find
@@ -40,8 +41,7 @@ def index_inputs(path: Path, config: InterviewDataConfig, scale: Scale) -> Index
     """Interviews to score: one transcript, a folder of them, or a table. Any labels are ignored."""
     if path.is_file() and path.suffix.lower() in tables.SUFFIXES:
         table = open_table(path, config, scale)
-        has_turns = table.find(*SPEAKER_COLUMNS, "start_time") and not table.find("file", TOTAL, *scale.names)
-        if not has_turns:
+        if not has_turns(table) or table.find("file", TOTAL, *scale.names):
             return read_own_table(table, config, scale, labels=False)
         ids = [row[config.id_column] for row in table.rows]
         require(len(set(ids)) in (1, len(ids)), f"{path} has the turns of several interviews. Give each its own file.")

@@ -7,7 +7,7 @@ import pandas as pd
 from jaxtyping import Float
 
 from mtsp_jax.data.scale import TOTAL
-from mtsp_jax.data.transcripts import INTERVIEWER, Turn
+from mtsp_jax.data.transcripts.turns import INTERVIEWER, Turn
 from psych_core.report.page import render
 
 TOP_TURNS = 3

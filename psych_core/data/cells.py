@@ -1,13 +1,18 @@
 """What people type into cells: names, ids, numbers and splits."""
 
 import functools
+import html
 import math
 import re
 import unicodedata
+from collections.abc import Collection
 
 from psych_core.errors import InputError
 
-_EMPTY = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—", "."})
+_EMPTY = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—", ".", "#null!"})
+_ENTITY = re.compile(r"&(?:[a-zA-Z]{2,8}|#\d{1,6}|#x[0-9a-fA-F]{1,5});")
+_BREAK = re.compile(r"<br ?/?>|</(?:p|div|li)>|_x000[AD]_", re.IGNORECASE)
+_STYLED = re.compile(r"<(?:p|div|span)(?: [^<>]{0,400})?>|</?(?:span|b|i|u|em|strong)>", re.IGNORECASE)
 _SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"} | dict.fromkeys(
     ("dev", "development", "val", "valid", "validation"), "dev"
 )
@@ -21,12 +26,29 @@ def plain(name: str) -> str:
 
 def is_empty(cell: str) -> bool:
     """Whether a cell that should hold a value says that there is none."""
-    return cell.strip().casefold() in _EMPTY
+    cell = cell.strip().casefold()
+    return cell in _EMPTY or bool(re.fullmatch(r"\.[a-z]", cell))  # Stata's missing values are .a to .z.
+
+
+def is_code(cell: str, codes: Collection[str]) -> bool:
+    """Whether a cell holds one of the user's codes for "not assessed", however the number is written."""
+    return bool(codes) and id_key(cell.replace("−", "-")) in map(id_key, codes)
+
+
+def is_missing(cell: str, codes: Collection[str]) -> bool:
+    """Like `is_empty`, with the codes that cannot be an age, a sex or a class: all but the numbers from 0 to 98."""
+    return is_empty(cell) or (is_code(cell, codes) and not re.fullmatch(r"[0-8]?\d|9[0-8]", id_key(cell)))
+
+
+def unescaped(text: str) -> str:
+    """Words without the HTML of a survey's text field, or Excel's escapes for a line break."""
+    text = _STYLED.sub("", _BREAK.sub("\n", text))
+    return _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
 
 
 def identifier(cell: str) -> str:
     """An id as its owner meant it: without Excel's `.0`, or the apostrophe that keeps it from being a formula."""
-    return re.sub(r"^(\d+)[.,]0+$", r"\1", re.sub(r"^'(?=[=+\-@])", "", cell.strip()))
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", re.sub(r"^'(?=[=+\-@])", "", cell.strip()))
 
 
 def category(cell: str) -> str:
@@ -55,5 +77,5 @@ def number(cell: str, column: str) -> float:
 def split_name(cell: str) -> str:
     """`train`, `dev` or `test`; empty if the cell is."""
     if not is_empty(cell) and plain(cell) not in _SPLITS:
-        raise InputError(f"split is {cell[:20]!r}; it must be train, dev (or val) or test.")
+        raise InputError("split must be train, dev (or val) or test.")
     return _SPLITS.get(plain(cell), "")

@@ -1,19 +1,30 @@
 """Who is in a corpus: what both methods know of an example besides its content and label."""
 
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
 from psych_core.config import DataConfig
-from psych_core.data.cells import category, id_key, identifier, is_empty, split_name
+from psych_core.data.cells import category, id_key, identifier, is_code, is_empty, is_missing, plain, split_name
 from psych_core.data.tables import Row, Table
 from psych_core.errors import Problems, require
 from psych_core.runtime.cache import Fingerprint
 
 DEMO = "synthetic demo"
+_PERSON_KEYS = {
+    *(who + ending for who in ("subject", "subj", "patient", "participant", "respondent", "client", "person")
+      for ending in ("", "id", "no", "nr", "number", "code")),
+    *("recordid", "studyid", "pid", "mrn", "usubjid", "prolificpid", "患者编号", "被试编号"),
+}  # fmt: skip
+_ID_KEYS = _PERSON_KEYS | {"responseid", "interviewid", "sessionid", "caseid", "编号"}
+_VISIT = re.compile(
+    r"(.*?\d)(?:[ab]|[-_ .]?(?:v|t|s|w|visit|session|wave|week)[-_ ]?\d\d?|[-_ ](?:\d|pre|post|baseline|followup))"
+)
+_FEWEST_PEOPLE, _MOST_VISITS = 3, 12
 
 
 @dataclass(frozen=True)
@@ -28,34 +39,79 @@ class Identity:
 
 
 class IdentityColumns:
-    """Reads identities from the rows of a user's table."""
+    """Reads identities from the rows of a user's table. `notes` say which columns it took, and what it doubts.
+
+    Without a column of people, one that looks like it serves if it gives anybody several examples.
+    """
 
     def __init__(self, table: Table, config: DataConfig, *other_id_names: str) -> None:
         defaults = DataConfig()
+        self._codes = config.unassessed
+        self.notes: list[str] = []
 
-        def column(name: str, default: str, *others: str) -> str | None:
-            return table.find(name, *others) if name in (default, "") else table.column(name)
+        def column(name: str, default: str) -> str | None:
+            return table.find(name) if name in (default, "") else table.column(name)
 
-        self.id = column(config.id_column, defaults.id_column, *other_id_names)
-        self._person = column(config.person_column, defaults.person_column)
+        self.id = column(config.id_column, defaults.id_column)
+        if not self.id and (other := table.find(*other_id_names)):
+            repeats = len({id_key(row[other]) for row in table.rows}) < len(table.rows)
+            self.id = None if repeats and plain(other) in _PERSON_KEYS else other
+        self.person = column(config.person_column, defaults.person_column)
         self._split = table.find("split")
         self._subgroups = [
             name
             for name in config.subgroup_columns
             if (table.find(name) if name in defaults.subgroup_columns else table.column(name))
         ]
+        like_people = [
+            name for name in table.columns if plain(name) in _PERSON_KEYS and name not in (self.id, self.person)
+        ]
+        if not self.person and config.person_column:
+            self._find_people(table, like_people)
+        if not self.id and (
+            like_id := [name for name in table.columns if plain(name) in _ID_KEYS and name != self.person]
+        ):
+            self.notes.append(
+                f"Warning: rows are known by their number. If {like_id[0]} is their id, set data.id_column"
+            )
+        self.notes.insert(0, f"id: {self.id or 'the row number'}; person: {self.person or 'one for each id'}")
 
     def __call__(self, row: Row, number: int) -> Identity:
-        name = identifier(row[self.id]) if self.id else str(number)
+        name = identifier(row.code(self.id)) if self.id else str(number)
         require(name, f"column {self.id} is empty.")
-        person = "" if is_empty(row[self._person]) else row[self._person]
-        subgroups = {column: subgroup_value(row[column]) for column in self._subgroups}
-        return Identity(name, id_key(person or name), split_name(row[self._split]), subgroups, row.place)
+        person = row.code(self.person)
+        if is_empty(person) or (is_code(person, self._codes) and not id_key(person).isdigit()):
+            person = name
+        subgroups = {column: subgroup_value(row[column], self._codes) for column in self._subgroups}
+        split = "" if is_missing(row[self._split], self._codes) else split_name(row[self._split])
+        return Identity(name, id_key(person), split, subgroups, row.place)
+
+    def _find_people(self, table: Table, candidates: list[str]) -> None:
+        ids = [id_key(row[self.id]) if self.id else row.place for row in table.rows]
+        for name in candidates:
+            pairs = {
+                (id_key(row[name]), own) for row, own in zip(table.rows, ids, strict=True) if not is_empty(row[name])
+            }
+            people = {person for person, _ in pairs}
+            if len(people) == len(pairs):
+                continue
+            # A name such as `subject` may also head a column of topics or of yes and no.
+            if len(people) >= _FEWEST_PEOPLE and not self.person:
+                self.person = name
+            else:
+                self.notes.append(
+                    f"Warning: {name} repeats, and is not taken for the person. If it is, set data.person_column"
+                )
+        stems = Counter(found[1] for own in set(ids) if self.id and (found := _VISIT.fullmatch(own[:80])))
+        if not self.person and len(stems) > 1 and 1 < max(stems.values()) <= _MOST_VISITS:
+            self.notes.append(
+                "Warning: some ids differ only in their ending. If they are one person's visits, add a column person"
+            )
 
 
-def subgroup_value(cell: str) -> str:
+def subgroup_value(cell: str, codes: Collection[str] = ()) -> str:
     """One spelling for `Female`, `female ` and `FEMALE`, and for `34` and `34.0`."""
-    return "" if is_empty(cell) else category(cell).casefold()
+    return "" if is_missing(cell, codes) else category(cell).casefold()
 
 
 def check_identities(identities: Sequence[Identity], problems: Problems) -> None:
@@ -71,7 +127,7 @@ def check_identities(identities: Sequence[Identity], problems: Problems) -> None
 
 @dataclass(frozen=True)
 class Examples:
-    """A corpus's examples, in order. `counts` tells what was dropped or changed in reading them."""
+    """A corpus's examples, in order. `counts` tells what was dropped or changed, and `notes` how a table was read."""
 
     source: str
     fingerprint: Fingerprint
@@ -80,6 +136,7 @@ class Examples:
     labelled: Sequence[bool]
     strata: Sequence[str]
     counts: Counter[str]
+    notes: Sequence[str] = ()
 
     @property
     def ids(self) -> list[str]:
@@ -108,6 +165,7 @@ class Examples:
         lines = [
             f"Read {len(table):,} {unit} of {table.person.nunique():,} people ({self.source}).",
             f"{length_unit}: median {lengths.median():,.0f}, from {lengths.min():,.0f} to {lengths.max():,.0f}",
+            *self.notes,
             *(f"{reason}: {count:,}" for reason, count in sorted(self.counts.items()) if count),
         ]
         if 0 < table.labelled.sum() < len(table):

@@ -1,29 +1,31 @@
-"""Reads a table as people save it: CSV, TSV, XLSX, JSON or JSON Lines, with the header wherever it is."""
+"""Reads a table as people save it: CSV, TSV, XLSX, JSON, JSON Lines, SPSS or Stata, with the header wherever it is."""
 
 import csv
+import functools
 import io
 import itertools
 import json
 import zipfile
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+import zlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import openpyxl
 
-from psych_core.data import limits
+from psych_core.data import limits, statistics_files
 from psych_core.data.archives import check_expansion
 from psych_core.data.cells import plain
-from psych_core.data.files import decode, parse_json, read_bytes
+from psych_core.data.files import decode, parse_json, read_bytes, refuse_other_formats
 from psych_core.errors import InputError, require
-from psych_core.runtime.progress import say
 
-SUFFIXES = (".csv", ".tsv", ".xlsx", ".json", ".jsonl")
+SUFFIXES = (".csv", ".tsv", ".xlsx", ".json", ".jsonl", *statistics_files.SUFFIXES)
 _SEPARATORS = ",\t;|"
 _TITLE_ROWS = 30  # How far down the header is looked for.
 _FULL_EXCEL_CELL = 32_767
 _END = "\0end"  # Put after a CSV, it comes out as a row of its own unless a quotation is still open.
+_DAMAGED_WORKBOOK = (zipfile.BadZipFile, zlib.error, KeyError, OSError, SyntaxError, ValueError, TypeError, IndexError)
 
 csv.field_size_limit(2**31 - 1)  # A cell may hold a whole interview.
 
@@ -32,28 +34,44 @@ Grid = Iterable[Sequence[str]]
 
 @dataclass(frozen=True)
 class Row:
-    """A row's cells by column, and how a message refers to it."""
+    """A row's filled cells by column, and how a message refers to it.
+
+    Where SPSS or Stata has a label for a value, the cell holds the label and `codes` the value.
+    """
 
     place: str
     cells: dict[str, str]
+    codes: Mapping[str, str] | None = None
 
     def __getitem__(self, column: str | None) -> str:
         """The cell, stripped; empty for a column that the table lacks."""
         return self.cells.get(plain(column), "") if column else ""
 
+    def code(self, column: str | None) -> str:
+        """The value behind a label, or else the cell."""
+        return (self.codes or {}).get(plain(column or ""), self[column])
+
 
 @dataclass(frozen=True)
 class Table:
-    """The rows under the header, less the empty ones."""
+    """The rows under the header, less the empty ones. `notes` tell what the user should hear of."""
 
     name: str
     columns: tuple[str, ...]
     rows: list[Row]
+    notes: list[str] = field(default_factory=list)
+
+    @functools.cached_property
+    def _by_key(self) -> dict[str, list[str]]:
+        by_key: dict[str, list[str]] = {}
+        for column in self.columns:
+            by_key.setdefault(plain(column), []).append(column)
+        return by_key
 
     def find(self, *spellings: str) -> str | None:
         """The first of these columns that the table has, whatever its case, spaces and punctuation."""
         for spelling in filter(plain, spellings):
-            found = [column for column in self.columns if plain(column) == plain(spelling)]
+            found = self._by_key.get(plain(spelling), [])
             require(len(found) < 2, f"{self.name}: {len(found)} columns are named {spelling}.")
             if found:
                 return found[0]
@@ -79,12 +97,37 @@ def parse_table(
     suffix = Path(name).suffix.lower()
     require(suffix != ".xls", f"{name}: the old Excel format is not read. Save it as .xlsx or .csv.")
     if suffix == ".xlsx":
-        return _from_grids(name, _sheets(content, name), expected, most_rows)
+        return _from_workbook(content, name, expected, most_rows)
+    if suffix in statistics_files.SUFFIXES:
+        return _from_cases(name, *statistics_files.read_cases(content, name, most_rows))
     text = decode(content, name, encoding)
-    if suffix in (".json", ".jsonl"):
-        return _from_records(name, text, suffix == ".jsonl", most_rows)
+    if suffix == ".json":
+        return from_records(name, parse_json(text, name), most_rows)
+    if suffix == ".jsonl":
+        lines = ((number, line) for number, line in enumerate(_lines(text.encode()), 1) if line.strip())
+        records = {number: parse_json(line, name, number) for number, line in itertools.islice(lines, most_rows + 1)}
+        return from_records(name, list(records.values()), most_rows, list(records))
     closed = f"{text}\n{_END}".encode()
-    return _from_grids(name, (_delimited(closed, separator) for separator in _SEPARATORS), expected, most_rows)
+    del text
+    _, header, body = _find_header(name, [_delimited(closed, separator) for separator in _SEPARATORS], expected)
+    return _from_grid(name, header, body, most_rows, is_delimited=True)
+
+
+def from_records(name: str, records: Any, most_rows: int = limits.ROWS, numbers: Sequence[int] = ()) -> Table:
+    """A table from a list with an object for each row."""
+    require(isinstance(records, list), f"{name}: expected a list with an object for each row.")
+    limits.check(name, len(records), most_rows, "rows")
+    columns: dict[str, str] = {}
+    rows = []
+    for number, record in zip(numbers or itertools.count(1), records, strict=False):
+        require(isinstance(record, dict), f"{name}, row {number}: expected an object.")
+        for key in record:
+            columns.setdefault(plain(key), _cell_text(key))
+        limits.check(name, len(columns), limits.COLUMNS, "columns")
+        cells = {plain(key): _cell_text(value).strip() for key, value in record.items()}
+        if any(cells.values()):
+            rows.append(Row(f"{name}, row {number}", cells))
+    return Table(name, tuple(columns.values()), rows)
 
 
 def _lines(content: bytes) -> Iterator[str]:
@@ -97,74 +140,118 @@ def _delimited(content: bytes, separator: str) -> Iterator[list[str]]:
     return (cells for cells in reader if cells != [_END])
 
 
-def _sheets(content: bytes, name: str) -> Iterator[Grid]:
-    check_expansion(content, name)
-    try:
-        workbook = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
-    except (zipfile.BadZipFile, KeyError, OSError, SyntaxError):
-        raise InputError(f"{name} is not an Excel workbook, or is damaged.") from None
-    for sheet in workbook.worksheets:
-        sheet.reset_dimensions()  # Some writers record a wrong size.
-        yield ([_cell_text(value) for value in row] for row in sheet.iter_rows(values_only=True))
-
-
 def _cell_text(value: Any) -> str:
-    if isinstance(value, list | dict):
-        return json.dumps(value, ensure_ascii=False)
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
-    return "" if value is None else str(value)
+    text = json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else str(value)
+    # JSON may hold half of an emoji, which no encoding can write.
+    return "" if value is None else text.encode(errors="ignore").decode()
 
 
-def _from_grids(name: str, readings: Iterable[Grid], expected: Sequence[str], most_rows: int) -> Table:
-    """Takes the reading (a separator or a sheet) and the row in it that look most like the header."""
-    wanted = set(map(plain, expected)) - {""}
-    best: tuple[int, int] = (0, 0)
-    header: Sequence[str] = ()
-    body: Iterable[tuple[int, Sequence[str]]] = ()
-    for reading in readings:
-        rows = enumerate(reading, 1)
-        top = list(itertools.islice(rows, _TITLE_ROWS))
-        for index, cells in top:
-            fit = len(wanted & {plain(cell) for cell in cells if len(cell) < 200}), -index
-            if fit > best:
-                best, header, body = fit, cells, itertools.chain(top[index:], rows)
-    require(header, f"{name}: no column named {expected[0]}.")
+def _from_workbook(content: bytes, name: str, expected: Sequence[str], most_rows: int) -> Table:
+    refuse_other_formats(content, name, unless="ZIP")
+    check_expansion(content, name)
 
-    columns = tuple(cell.strip() for cell in header)
-    keys = [plain(column) for column in columns]
-    table = Table(name, columns, [])
-    for index, cells in body:
-        place, cells = f"{name}, row {index}", [cell.strip() for cell in cells]
-        limits.check(name, len(table.rows), most_rows, "rows")
-        if not any(cells) or tuple(cells) == columns:
-            continue
-        require(not cells[-1].endswith(_END), f"{place}: a quotation mark is never closed.")
-        require(
-            not any(cells[len(keys) :]) or name.lower().endswith(".xlsx"),
-            f"{place}: {len(cells)} cells under {len(keys)} headings. Quote each cell that holds the separator.",
+    def grid(sheet: Any) -> Iterator[list[str]]:
+        sheet.reset_dimensions()  # Some writers record a wrong size.
+        return ([_cell_text(value) for value in row] for row in sheet.iter_rows(values_only=True))
+
+    try:
+        sheets = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True).worksheets
+        chosen, header, body = _find_header(name, [grid(sheet) for sheet in sheets], expected)
+        table = _from_grid(name, header, body, most_rows, is_delimited=False)
+        others = [sheet for sheet in sheets if sheet is not sheets[chosen]]
+        filled = [sheet.title for sheet in others if any(map(any, itertools.islice(grid(sheet), _TITLE_ROWS)))]
+    except InputError:
+        raise
+    except _DAMAGED_WORKBOOK:
+        raise InputError(f"{name} is not an Excel workbook, or is damaged.") from None
+    if filled:
+        table.notes.append(
+            f"Warning: {name}: only the sheet {sheets[chosen].title} is read, and not {', '.join(filled)}"
         )
-        if any(len(cell) == _FULL_EXCEL_CELL for cell in cells):
-            say(f"Warning: {place}: a cell is as long as Excel allows, so its text may have been cut off.")
-        table.rows.append(Row(place, dict(zip(keys, cells, strict=False))))
     return table
 
 
-def _from_records(name: str, text: str, lines: bool, most_rows: int) -> Table:
-    if lines:
-        filled = ((index, line) for index, line in enumerate(_lines(text.encode()), 1) if line.strip())
-        records = [(index, parse_json(line, name, index)) for index, line in itertools.islice(filled, most_rows + 1)]
-    else:
-        content = parse_json(text, name)
-        require(isinstance(content, list), f"{name}: expected a list with an object for each row.")
-        records = list(enumerate(content, 1))
-    limits.check(name, len(records), most_rows, "rows")
-    columns: dict[str, str] = {}
+def _from_cases(name: str, columns: list[str], cases: Iterable[list[tuple[Any, str]]]) -> Table:
     rows = []
-    for index, record in records:
-        require(isinstance(record, dict), f"{name}, row {index}: expected an object.")
-        columns = {plain(key): key for key in record} | columns
-        cells = {plain(key): _cell_text(value).strip() for key, value in record.items()}
+    for number, case in enumerate(cases, 1):
+        cells, codes = {}, {}
+        for key, (value, label) in zip(map(plain, columns), case, strict=True):
+            codes[key] = _cell_text(value).strip()
+            cells[key] = label or codes[key]
         if any(cells.values()):
-            rows.append(Row(f"{name}, row {index}", cells))
-    return Table(name, tuple(columns.values()), rows)
+            rows.append(Row(f"{name}, row {number}", cells, codes))
+    return Table(name, tuple(columns), rows)
+
+
+def _find_header(
+    name: str, readings: Sequence[Grid], expected: Sequence[str]
+) -> tuple[int, Sequence[str], Iterator[tuple[int, Sequence[str]]]]:
+    """The reading (a separator or a sheet) and the row in it that look most like the header, and the rows below."""
+    wanted = set(map(plain, expected)) - {""}
+    best = (0, 0)
+    found = None
+    for reading, grid in enumerate(readings):
+        rows = enumerate(grid, 1)
+        top = list(itertools.islice(rows, _TITLE_ROWS))
+        for number, cells in top:
+            fit = len(wanted & {plain(cell) for cell in cells[: limits.COLUMNS] if len(cell) < 200}), -number
+            if fit > best:
+                best, found = fit, (reading, cells, itertools.chain(top[number:], rows))
+    if found is None:
+        raise InputError(f"{name}: no column named {expected[0]}.")
+    limits.check(name, len(found[1]), limits.COLUMNS, "columns")
+    return found
+
+
+def _from_grid(
+    name: str, header: Sequence[str], body: Iterator[tuple[int, Sequence[str]]], most_rows: int, is_delimited: bool
+) -> Table:
+    table = Table(name, tuple(cell.strip() for cell in header), [])
+    keys = [plain(column) for column in table.columns]
+    headings = {key: column for key, column in zip(keys, table.columns, strict=True) if column}
+    width = max(place for place, key in enumerate(keys, 1) if key)
+    short, full, cells_read = [], [], 0
+    for number, cells in _without_qualtrics_rows(keys, body):
+        place = f"{name}, row {number}"
+        filled = {
+            key: text
+            for key, cell in itertools.compress(zip(keys, cells, strict=False), cells)
+            if (text := cell.strip())
+        }
+        beyond = any(cell.strip() for cell in cells[len(keys) :])
+        if not (filled or beyond) or filled == headings:
+            continue
+        cells_read += len(filled)
+        limits.check(name, len(table.rows) + 1, most_rows, "rows")
+        limits.check(name, cells_read, most_rows * limits.CELLS_IN_A_ROW, "filled cells")
+        if is_delimited:
+            require(not cells[-1].endswith(_END), f"{place}: a quotation mark is never closed.")
+            require(
+                not beyond,
+                f"{place}: {len(cells)} cells under {len(keys)} headings. Quote each cell that holds the separator.",
+            )
+            if len(cells) < width:
+                short.append(number)
+        if any(len(cell) == _FULL_EXCEL_CELL for cell in filled.values()):
+            full.append(number)
+        table.rows.append(Row(place, filled))
+    for numbers, doubt in ((short, "fewer cells than headings"), (full, "a cell as long as Excel allows")):
+        if numbers:
+            table.notes.append(
+                f"Warning: {name}: {len(numbers):,} row(s) from row {numbers[0]} on have {doubt}, and may be cut off"
+            )
+    return table
+
+
+def _without_qualtrics_rows(
+    keys: list[str], body: Iterator[tuple[int, Sequence[str]]]
+) -> Iterator[tuple[int, Sequence[str]]]:
+    """Under its header Qualtrics puts each question's wording and, in a CSV, its own name for it."""
+    top = list(itertools.islice(body, 2))
+    if len(top) == 2 and any(cell.startswith('{"ImportId"') for cell in top[1][1]):
+        top = []
+    elif top and dict(zip(keys, map(plain, top[0][1]), strict=False)).get("responseid") == "responseid":
+        top = top[1:]
+    return itertools.chain(top, body)

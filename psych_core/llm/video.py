@@ -5,25 +5,24 @@ import io
 from pathlib import Path
 from typing import Any
 
-import av
 import numpy as np
 
-from psych_core.errors import InputError, require
+from psych_core.data.sound import open_media
+from psych_core.errors import require
 
 _LONGEST_SIDE = 512
 
 
 def frame_parts(path: Path, count: int) -> list[dict[str, Any]]:
     """Up to `count` JPEG frames. The video is read twice, since a container's own frame count is unreliable."""
-    try:
-        with av.open(path) as container:
-            require(container.streams.video, f"{path} has no video.")
-            total = sum(packet.size > 0 for packet in container.demux(video=0))
-        wanted = set(((np.arange(count) + 0.5) * total / count).astype(int).tolist())
-        with av.open(path) as container:
-            images = [frame.to_image() for index, frame in enumerate(container.decode(video=0)) if index in wanted]
-    except (av.FFmpegError, OSError):
-        raise InputError(f"{path} is not a video, or is damaged.") from None
+    with open_media(path, "video") as container:
+        require(container.streams.video, f"{path} has no video.")
+        total = sum(packet.size > 0 for packet in container.demux(video=0))
+    wanted = set(((np.arange(count) + 0.5) * total / count).astype(int).tolist())
+    with open_media(path, "video") as container:
+        frames = (frame for index, frame in enumerate(container.decode(video=0)) if index in wanted)
+        # A phone stores portrait video on its side, with the angle to turn it by.
+        images = [frame.to_image().rotate(frame.rotation, expand=True) for frame in frames]
     require(images, f"{path} has no frames.")
     parts = []
     for image in images:

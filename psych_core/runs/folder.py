@@ -33,6 +33,7 @@ from psych_core.runtime.progress import say
 # What may differ between training and predicting: how the input is saved, and where the encoder now is.
 _OVERRIDABLE = (
     *("data.encoding", "data.id_column", "data.text_column", "data.interviewer_names", "data.participant_names"),
+    *("data.other_names", "data.interviewer_column", "data.participant_column"),
     *("encoder.name", "evidence.encoder", "precision"),
 )
 _NOT_NEEDED = {"data.subgroup_columns": (), "data.person_column": ""}  # New people need neither.

@@ -11,6 +11,7 @@ C = TypeVar("C", bound=ExperimentConfig)
 # These decide which examples there are and how they are split, which all arms of a run folder share.
 _SHARED = (
     *("method", "variants", "seeds", "folds", "sweep", "scale", "uncertainty.", "data.path", "data.demo_"),
+    *("data.item_columns", "data.total_column"),
     *("data.id_column", "data.person_column", "data.subgroup_columns", "data.dev_fraction", "data.test_fraction"),
 )
 

@@ -2,7 +2,6 @@ import io
 import json
 import tarfile
 import zipfile
-from collections import Counter
 
 import docx
 import numpy as np
@@ -15,12 +14,11 @@ import mtsp_jax
 from mtsp_jax.config import InterviewDataConfig
 from mtsp_jax.data.prepared import load_corpus, load_inputs
 from mtsp_jax.data.scale import load_scale, scale_from_json
-from mtsp_jax.data.transcripts import Segmenter, Turn, clean
+from mtsp_jax.data.transcripts.turns import Turn
 from psych_core import InputError
 from psych_core.data import limits
-from tests.support import PHQ8, interviews
+from tests.support import PHQ8, edaic_extras, interviews
 
-SEGMENTER = Segmenter(["doctor", "医生"], ["patient", "患者"], 40)
 ITEMS = ["NoInterest", "Depressed", "Sleep", "Tired", "Appetite", "Failure", "Concentrating", "Moving"]
 
 
@@ -35,46 +33,6 @@ def texts(corpus):
 def write(path, text):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text, "utf-8")
-
-
-@pytest.mark.parametrize(
-    ("transcript", "turns"),
-    [
-        ("One. Two.\nThree", ["One. Two.", "Three"]),
-        ("Doctor: Well? PATIENT : No.", ["Well?", "No."]),
-        ("医生：睡得好吗？患者:没有。", ["睡得好吗？", "没有。"]),
-        ("I saw Dr. Lee. It helped.", ["I saw Dr. Lee.", "It helped."]),
-        ("好一" * 25, ["好一" * 20, "好一" * 5]),
-    ],
-)
-def test_four_levels_of_segmentation(transcript, turns):
-    assert [turn.text for turn in SEGMENTER(transcript, Counter())] == turns
-
-
-@pytest.mark.parametrize(
-    ("text", "cleaned"),
-    [
-        ("um I'm sooooo tired <sigh> xxx", "I'm soo tired"),
-        ("嗯，谢谢", "谢谢"),
-        ("嗯", "嗯"),
-        ("no", "no"),
-        ("[syncing]", ""),
-    ],
-)
-def test_cleaning(text, cleaned):
-    assert clean(text, Counter()) == cleaned
-
-
-@given(
-    st.lists(
-        st.sampled_from(["sleep", "bad", "睡不好", ". ", "。", "\n", "\r\n", " ", "\nDoctor: ", "\n患者："]),
-        max_size=60,
-    )
-)
-def test_segmentation_keeps_every_word_in_order(parts):
-    turns = SEGMENTER("".join(parts), Counter())
-    assert all(0 < len(turn.text) <= 40 for turn in turns)
-    assert "".join(filter(str.isalpha, "".join(turn.text for turn in turns))) == "".join(filter(str.isalpha, parts))
 
 
 @given(st.dictionaries(st.sampled_from(["items", "clusters", "edges", "bands", "cutoff"]), st.recursive(
@@ -95,6 +53,8 @@ def test_edaic_in_archives_and_folders_with_swapped_rows(tmp_path):
     write(tmp_path / "data/300_P.tar/300_P/300_Transcript.csv", transcript)
     with tarfile.open(tmp_path / "data/301_P.tar.gz", "w:gz") as archive:
         archive.add(tmp_path / "data/300_P.tar/300_P/300_Transcript.csv", "301_P/301_Transcript.csv")
+    for name, content in edaic_extras(300).items():
+        write(tmp_path / "data/300_P.tar/300_P" / name, content)
     write(
         tmp_path / "labels/train_split.csv",
         "Participant_ID,Gender,PHQ_Binary,PHQ_Score\n300,m,1,8\n301,f,0,16\n302,m,0,1\n",

@@ -1,0 +1,156 @@
+"""An interview's scores from its row: a column for each item, one list of them, or a total alone."""
+
+import contextlib
+import math
+import re
+from collections import Counter
+from collections.abc import Collection
+
+from mtsp_jax.config import InterviewDataConfig
+from mtsp_jax.data.entries import Scores
+from mtsp_jax.data.item_columns import find_items
+from mtsp_jax.data.scale import TOTAL, Item, Scale
+from psych_core.data.cells import is_code, is_empty, number, plain
+from psych_core.data.files import parse_json
+from psych_core.data.tables import Row, Table
+from psych_core.errors import InputError, require
+
+_NUMBER_AND_WORDS = re.compile(r"(-?\d{1,3}) ?[-–=:,.)] ?(\D.*)|\((-?\d{1,3})\) ?(\D.*)")
+_WORDS_AND_NUMBER = re.compile(r"(\D.{0,200}?) ?\((-?\d{1,3})\)")
+_IF_UNASSESSED = "If it means unassessed, set data.unassessed."
+_ENOUGH_ANSWERS = 50  # With fewer, the lowest score may be absent by chance.
+
+
+def checked_score(cell: str, item: Item, column: str, unassessed: Collection[str] = (), code: str = "") -> float:
+    """An item's score, which must be in its range. An answer may be a number, the scale's words for it, or both.
+
+    Words that the scale knows count for more than a number beside or behind them, which is `code`.
+    """
+    words = cell
+    if found := _NUMBER_AND_WORDS.fullmatch(cell):
+        code, words = found[1] or found[3], found[2] or found[4]
+    elif found := _WORDS_AND_NUMBER.fullmatch(cell):
+        words, code = found[1], found[2]
+    code = code or cell
+    if is_code(cell, unassessed) or is_code(code, unassessed):
+        return math.nan
+    for label, score in item.labels:
+        if plain(label) in (plain(cell), plain(words)):
+            return score
+    try:
+        score = number(code, column)
+    except InputError:
+        raise InputError(
+            f"column {column} does not hold a number, or one of the item's labels in the scale file. {_IF_UNASSESSED}"
+        ) from None
+    require(
+        math.isnan(score) or item.min <= score <= item.max,
+        f"{column} is {score:g}, outside {item.min:g} to {item.max:g}. {_IF_UNASSESSED}",
+    )
+    return score
+
+
+class ScoreColumns:
+    """Reads scores from a table's rows. `notes` say which columns it took, and `counts` what it changed."""
+
+    def __init__(self, table: Table, scale: Scale, config: InterviewDataConfig) -> None:
+        self._scale = scale
+        self._codes = config.unassessed
+        self.notes: list[str] = []
+        self.counts = Counter[str]()
+        self._items = find_items(table, scale, config.item_columns, self.notes)
+        has_items = any(self._items.columns)
+        self._listed = None if has_items else table.find("scores", "subscales")
+        self._total = table.column(config.total_column) if config.total_column else self._find_total(table)
+        require(
+            has_items or self._listed or self._total,
+            f"{table.name}: no column for the items of {scale.name} ({', '.join(scale.names)}) or for their total. "
+            "Check the config's scale, or set data.item_columns or data.total_column.",
+        )
+        self._check_coding(table)
+        items = str(self._items) or self._listed or "none found, so only the total is learned"
+        self.notes.insert(0, f"items: {items}; total: {self._total or 'their sum'}")
+
+    def __call__(self, row: Row) -> Scores:
+        if row[self._listed]:
+            items = self._from_list(row[self._listed])
+        else:
+            pairs = zip(self._scale.items, self._items.columns, strict=True)
+            items = [self._score(row, item, column) for item, column in pairs]
+        total = self._total_of(row)
+        scores = Scores.of(items, total)
+        if all(map(math.isnan, items)):
+            low, high = self._scale.low.sum(), (self._scale.low + self._scale.span).sum()
+            require(
+                math.isnan(total) or low <= total <= high,
+                f"{self._total} is {total:g}, outside {low:g} to {high:g}. {_IF_UNASSESSED}",
+            )
+        elif abs(scores.total - total) > 1e-3 * len(items):
+            require(any(map(math.isnan, items)), f"{self._total} is {total:g}, but the items sum to {scores.total:g}.")
+            self.counts["totals replaced by the sum of the items that were assessed"] += 1
+        return scores
+
+    def _score(self, row: Row, item: Item, column: str | None) -> float:
+        code = row.code(column) if row.codes else ""
+        return checked_score(row[column], item, column or "", self._codes, code)
+
+    def _total_of(self, row: Row) -> float:
+        """A code that is also a possible total, such as 9, is one, unless every item holds a code as well."""
+        cell = row.code(self._total)
+        if not is_code(cell, self._codes):
+            return number(cell, self._total or "")
+        all_coded = all(is_code(row.code(column), self._codes) for column in self._items.columns)
+        with contextlib.suppress(InputError):
+            if not all_coded and 0 <= number(cell, "") - self._scale.low.sum() <= self._scale.span.sum():
+                return number(cell, "")
+        return math.nan
+
+    def _find_total(self, table: Table) -> str | None:
+        """One named for the scale comes first. Beside a longer scale's items, any other is that scale's."""
+        name, family = self._scale.name, plain(self._scale.name).rstrip("0123456789")
+        own = [f"{name} {word}" for word in (TOTAL, "score", "sum", "total score")] + [f"total {name}"]
+        general = [TOTAL, "total_score", "总分", *(f"{family} {word}" for word in (TOTAL, "score", "sum") if family)]
+        total = table.find(*own) or (None if self._items.among_more else table.find(*general))
+        unused = [column for column in table.columns if re.search("total|sum$|总分", plain(column)) and column != total]
+        if unused:
+            self.notes.append(
+                f"Warning: not read as the total: {', '.join(unused[:5])}. To choose, set data.total_column"
+            )
+        return total
+
+    def _check_coding(self, table: Table) -> None:
+        """Survey tools number answers from 1, which would make every score one too high."""
+        above_lowest = Counter[float]()
+        too_high = False
+        for item, column in zip(self._scale.items, self._items.columns, strict=True):
+            for cell, count in Counter(self._number_in(row, item, column) for row in table.rows).items():
+                if cell is not None and item.min <= cell <= item.max + 1:
+                    above_lowest[cell - item.min] += count
+                    too_high |= cell == item.max + 1
+        if not above_lowest or min(above_lowest) < 1:
+            return
+        doubt = "no item ever has its lowest score, so the answers look coded from one above it, such as from 1 for 0"
+        require(
+            not too_high or above_lowest.total() < len(self._scale.items),
+            f"{table.name}: {doubt}. Subtract 1 from each, or give the scale file that min and max.",
+        )
+        if above_lowest.total() >= _ENOUGH_ANSWERS and len(above_lowest) > 1:
+            self.notes.append(f"Warning: {doubt}")
+
+    def _number_in(self, row: Row, item: Item, column: str | None) -> float | None:
+        """The number of an answer that is not in the scale's words."""
+        if not is_empty(row[column]) and not any(plain(label) in plain(row[column]) for label, _ in item.labels):
+            with contextlib.suppress(InputError):
+                return number(row.code(column), "")
+        return None
+
+    def _from_list(self, cell: str) -> list[float]:
+        values, items = parse_json(cell, self._listed or ""), self._scale.items
+        if isinstance(values, dict):
+            by_name = {plain(name): value for name, value in values.items()}
+            values = [by_name[plain(item.name)] for item in items if plain(item.name) in by_name]
+        require(
+            isinstance(values, list) and len(values) == len(items),
+            f"{self._listed} must hold the {len(items)} scores of {self._scale.name}. Check the config's scale.",
+        )
+        return [checked_score(str(v), item, item.name, self._codes) for v, item in zip(values, items, strict=True)]

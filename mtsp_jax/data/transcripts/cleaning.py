@@ -1,0 +1,79 @@
+"""Cleaning and segmentation of turns, in English and Chinese (MTSP, section 3.2.1)."""
+
+import dataclasses
+import re
+import textwrap
+from collections import Counter
+from collections.abc import Iterable
+
+from mtsp_jax.data.transcripts.turns import Turn
+from psych_core.data import limits
+from psych_core.data.sentences import sentences
+
+_TAG = re.compile(
+    r"</?[^\W\d][^<>]{0,40}>|\[[^\[\]]{0,40}\]|\bx{3,}\b|\bscrubbed_entry\b|#\d\d:\d\d:\d\d-\d#", re.IGNORECASE
+)
+_FILLER = re.compile(r"(?<![\w'-])(?:u+m+|u+h+|erm+|h+m+|m{2,})(?![\w'-]),?|[嗯呃]+[，,、]?", re.IGNORECASE)
+# Three of a Latin letter, or four of anything else but a digit. Fewer is spelling or reduplication (谢谢, 对对对).
+_STRETCH = re.compile(r"([a-z])\1{2,}|([^\d\s])\2{3,}")
+_AMOUNT = re.compile(
+    r"(?:\d|\b(?:one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\w+teen|\w+ty|hundred|few))\s?$", re.I
+)
+# In German and Portuguese "um" is a word. These words tell which language a turn is in.
+_WITH_UM = re.compile(
+    r"\b(?:ich|du|er|sie|es|wir|und|nicht|ist|bin|das|der|den|dem|ein|eine|ins|zu|mit|mich|mir|sich|uhr|habe|geht"
+    r"|eu|não|uma|que|com|para|por|muito|pouco|tenho|estou|é|de|foi|mas|mais|dia|há)\b",
+    re.IGNORECASE,
+)
+_ENGLISH = re.compile(r"\b(?:i|you|he|she|it|we|they|the|and|to|of|is|was|not|that|my|in|have|yes|yeah|well)\b", re.I)
+
+
+def clean(text: str, counts: Counter[str]) -> str:
+    """Removes non-speech tags, fillers and stretched characters, and counts each.
+
+    Short answers stay, and so does a filler that is the whole turn: "mm" or 嗯 is then a yes.
+    """
+    text, tags = _TAG.subn(" ", text)
+    without_fillers, fillers = _without_fillers(text)
+    if _has_words(without_fillers):
+        text = without_fillers
+        counts["filler words removed"] += fillers
+    text, stretches = _STRETCH.subn(lambda match: match[0][:2], text)
+    counts["non-speech tags removed"] += tags
+    counts["repeated characters shortened"] += stretches
+    return " ".join(text.split()) if _has_words(text) else ""
+
+
+def refine(pieces: Iterable[Turn], max_characters: int, counts: Counter[str], by_sentence: bool = False) -> list[Turn]:
+    """Cleans turns. One longer than `max_characters` is cut into sentences, and a longer sentence into chunks."""
+    turns: list[Turn] = []
+    for piece in pieces:
+        text = clean(piece.text, counts)
+        counts["turns without words dropped"] += not text
+        for sentence in sentences(text) if by_sentence or len(text) > max_characters else [text]:
+            limits.check("the transcript", len(turns) + len(sentence) // (max_characters + 1), limits.TURNS, "turns")
+            chunks = textwrap.wrap(sentence, max_characters, break_on_hyphens=False)
+            turns += [dataclasses.replace(piece, text=chunk) for chunk in chunks if _has_words(chunk)]
+    return turns
+
+
+def _without_fillers(text: str) -> tuple[str, int]:
+    """What only looks like a filler stays: a unit, an abbreviation, or another language's word."""
+    is_all_capitals = text.isupper()
+    um_is_a_word = "um" in text.lower() and len(_WITH_UM.findall(text)) > len(_ENGLISH.findall(text))
+    removed = 0
+
+    def replacement(filler: re.Match[str]) -> str:
+        nonlocal removed
+        word = filler[0].rstrip(",")
+        is_unit = word == "mm" and _AMOUNT.search(text[max(filler.start() - 12, 0) : filler.start()])
+        if is_unit or (word.isupper() and not is_all_capitals) or (word.lower() == "um" and um_is_a_word):
+            return filler[0]
+        removed += 1
+        return ""
+
+    return _FILLER.sub(replacement, text), removed
+
+
+def _has_words(text: str) -> bool:
+    return any(character.isalnum() for character in text)

@@ -1,0 +1,108 @@
+"""From an interview's text or files, in any format, to turns."""
+
+import dataclasses
+import functools
+import re
+from collections import Counter
+from pathlib import Path
+
+from mtsp_jax.config import InterviewDataConfig
+from mtsp_jax.data import daic, pdch
+from mtsp_jax.data.entries import Entry
+from mtsp_jax.data.transcripts.cleaning import refine
+from mtsp_jax.data.transcripts.lines import read_lines
+from mtsp_jax.data.transcripts.segments import open_segments, read_segments
+from mtsp_jax.data.transcripts.speakers import Speakers
+from mtsp_jax.data.transcripts.subtitles import read_subtitles
+from mtsp_jax.data.transcripts.turns import INTERVIEWER, PARTICIPANT, UNKNOWN, Turn
+from psych_core.data import limits, tables
+from psych_core.data.archives import read_members
+from psych_core.data.cells import plain, unescaped
+from psych_core.data.documents import document_text
+from psych_core.data.files import decode, read_bytes
+from psych_core.errors import placed, require
+
+ARCHIVE_SUFFIXES = (".zip", ".tar", ".gz", ".tgz")
+SUFFIXES = (".txt", ".docx", ".vtt", ".srt", ".lrc", ".cha", *tables.SUFFIXES, *ARCHIVE_SUFFIXES)
+_ELLIE_PROMPT = re.compile(r"^\w+ \((.+)\)$")  # DAIC-WOZ writes `tag3 (the spoken words)`.
+
+
+class TurnReader:
+    """Reads, cuts and cleans transcripts, and adds to `counts` what it removes.
+
+    Lines, cues, rows and speaker tags always cut. Sentences cut running text that has none of them.
+    """
+
+    def __init__(self, config: InterviewDataConfig, counts: Counter[str]) -> None:
+        self._config = config
+        self._counts = counts
+        self._speakers = functools.lru_cache(maxsize=1)(self._new_speakers)
+
+    def __call__(self, entry: Entry) -> list[Turn]:
+        speakers = self._speakers(entry.interviewers, entry.participants)
+        turns = self.from_text(entry.text, speakers)
+        for file in entry.files:
+            turns += self._from_file(file, speakers)
+        require(turns, "the transcript is empty.")
+        limits.check("the transcript", len(turns), limits.TURNS, "turns")
+        return _with_the_other_role(turns, entry)
+
+    def from_text(self, text: str, speakers: Speakers | None = None) -> list[Turn]:
+        """The turns of running text, or of subtitles."""
+        speakers = speakers or self._speakers((), ())
+        limits.check("the transcript", len(text), limits.CHARACTERS, "characters")
+        utterances = read_subtitles(text)
+        if utterances is None:
+            utterances = read_lines(unescaped(text), speakers.role, self._counts)
+        pieces = speakers.turns(utterances, inner_tags=True)
+        return refine(pieces, self._config.max_turn_characters, self._counts, by_sentence=len(pieces) == 1)
+
+    def from_table(self, name: str, content: bytes, speakers: Speakers | None = None) -> list[Turn]:
+        """The turns of a table, or of a speech recogniser's JSON."""
+        config = self._config
+        table = open_segments(content, name, config.text_column, config.encoding)
+        rows = read_segments(table, config.text_column, config.min_confidence, self._counts)
+        utterances = [row._replace(text=" ".join(unescaped(row.text).split())) for row in rows]
+        pieces = [
+            dataclasses.replace(piece, text=_ELLIE_PROMPT.sub(r"\1", piece.text))
+            if plain(piece.speaker) == "ellie"
+            else piece
+            for piece in (speakers or self._speakers((), ())).turns(utterances, inner_tags=False)
+        ]
+        return refine(pieces, config.max_turn_characters, self._counts)
+
+    def _from_file(self, file: Path, speakers: Speakers) -> list[Turn]:
+        suffix = file.suffix.lower()
+        require(suffix in SUFFIXES, f"{file}: a transcript must be one of {', '.join(SUFFIXES)}.")
+        if suffix in ARCHIVE_SUFFIXES:
+            members = read_members(file, [daic.TRANSCRIPT], limits.FILE_BYTES)
+            require(members, f"{file} holds no transcript.")
+            return self.from_table(*members[daic.TRANSCRIPT], speakers)
+        if suffix in tables.SUFFIXES:
+            return self.from_table(str(file), read_bytes(file), speakers)
+        if suffix == ".docx":
+            text = document_text(file, self._counts)
+        else:
+            limits.check(str(file), file.stat().st_size / 4, limits.CHARACTERS, "characters")
+            text = decode(read_bytes(file), file, self._config.encoding)
+        with placed(str(file)):
+            limits.check("the transcript", len(text), limits.CHARACTERS, "characters")
+            is_pdch = Path(file.name.lower()).match(pdch.CHUNKS)
+            return self.from_text(pdch.without_times(text) if is_pdch else text, speakers)
+
+    def _new_speakers(self, interviewers: tuple[str, ...], participants: tuple[str, ...]) -> Speakers:
+        """An interview's own names come before the config's."""
+        config = self._config
+        own = set(map(plain, interviewers))
+        usual = [name for name in config.participant_names if plain(name) not in own]
+        return Speakers([*config.interviewer_names, *interviewers], [*usual, *participants], config.other_names)
+
+
+def _with_the_other_role(turns: list[Turn], entry: Entry) -> list[Turn]:
+    """Where the table names one side of an interview, its only other speaker is the other side."""
+    unknown = {plain(turn.speaker) for turn in turns if turn.speaker and turn.role == UNKNOWN}
+    lacking = {INTERVIEWER, PARTICIPANT} - {turn.role for turn in turns}
+    if not (entry.interviewers or entry.participants) or len(unknown) != 1 or len(lacking) != 1:
+        return turns
+    role = lacking.pop()
+    return [dataclasses.replace(turn, role=role) if turn.speaker and turn.role == UNKNOWN else turn for turn in turns]

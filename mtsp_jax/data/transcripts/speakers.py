@@ -1,0 +1,135 @@
+"""Who speaks each utterance, and in which role."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from mtsp_jax.data.transcripts.turns import INTERVIEWER, OTHER, PARTICIPANT, UNKNOWN, Turn, Utterance
+from psych_core.data.cells import plain
+from psych_core.errors import InputError
+
+# `Name: words`, `**Name:** words`, `[Name] words`, `<v Name>words`, and whisper.cpp's `(speaker 0) words`.
+_LEADING_TAG = re.compile(
+    r"(?:>> ?|- )?(?:<v(?:\.[\w.]{1,40})? (?P<voice>[^<>]{1,80})>"
+    r"|[\[【](?P<bracketed>[^\[\]【】]{1,60})[\]】] ?(?P<colon>[:：])?"
+    r"|\((?P<numbered>speaker [\d?]{1,3})\)"
+    r"|\*{0,2}(?P<name>[^\W\d_][^:：\[\]<>*]{0,59})\*{0,2}[:：](?!//)(?!(?<=\d.)\d\d\b)\*{0,2})\s?"
+)
+_NUMBERED = re.compile(r"(?:speaker|spk|sprecher|说话人|发言人)\d+")
+NAME_FIELDS = "data.interviewer_names, data.participant_names or data.other_names"
+_PARTICLES = {"van", "von", "der", "den", "de", "del", "da", "di", "la", "le", "bin", "al"}
+
+
+def is_name(text: str) -> bool:
+    """Whether some words could be a name or a speaker's code: capitalised, or a few characters without case."""
+    words = re.sub(r"\([^()]*\)", "", text).split()
+    if not 0 < len(words) <= 5 or re.search(r"[!?。！？，；;\"“”]", text):
+        return False
+    if len(words) == 1:
+        return words[0].upper() != words[0].lower() or len(words[0]) <= 6
+    return all(not word[0].islower() or word in _PARTICLES for word in words) or bool(_NUMBERED.fullmatch(plain(text)))
+
+
+class Speakers:
+    """The names of each role, and the tags that mark speakers in running text."""
+
+    def __init__(self, interviewers: Sequence[str], participants: Sequence[str], others: Sequence[str] = ()) -> None:
+        self._roles: dict[str, str] = {}
+        for names, role in ((others, OTHER), (interviewers, INTERVIEWER), (participants, PARTICIPANT)):
+            self._roles |= {plain(name): role for name in names if plain(name)}
+        listed = sorted([*interviewers, *participants, *others], key=len, reverse=True)
+        known = "|".join(map(re.escape, filter(plain, listed))) or "(?!)"
+        # A name within running words ("I told my doctor: ...") is no tag.
+        self._inner_tag = re.compile(
+            rf"(?:^|(?<=[.!?。！？…\t\"”\])>]))\s?(?:({known})\s?[:：]|[\[【]({known})[\]】]\s?[:：]?)"
+            rf"|(?<=[\s，,])(?<!\b[Mm]y )(?<!\b[Tt]he )({known})[:：]",
+            re.IGNORECASE,
+        )
+
+    def role(self, speaker: str) -> str:
+        """The role of a name, which may have a number or a note after it: `Participant 12`, `Anna (patient)`."""
+        bare = re.sub(r"\([^()]*\)", "", speaker)
+        note = speaker.rpartition("(")[2] if speaker.endswith(")") else ""
+        spellings = plain(speaker), plain(bare), plain(bare).rstrip("0123456789"), plain(note)
+        return next((self._roles[name] for name in spellings if name in self._roles), UNKNOWN)
+
+    def turns(self, utterances: Sequence[Utterance], inner_tags: bool) -> list[Turn]:
+        """Takes the tags off. An utterance without a speaker goes on with the one before it.
+
+        With `inner_tags`, a known name with a colon starts a new turn even inside an utterance.
+        """
+        turns, speaker = [], ""
+        for utterance in self._with_leading_tags(utterances):
+            speaker = " ".join(utterance.speaker.split()) or speaker
+            for text, tag in self._cut_at_tags(utterance.text) if inner_tags else [(utterance.text, "")]:
+                speaker = tag or speaker
+                if text.strip() or not inner_tags:
+                    turns.append(Turn(text.strip(), self.role(speaker), speaker, utterance.start, utterance.end))
+        return turns
+
+    def _with_leading_tags(self, utterances: Sequence[Utterance]) -> Iterator[Utterance]:
+        """A tag is a speaker's if it is known, or if the transcript is a dialogue: most of its tags are known or recur.
+
+        That leaves the headings of a summary, which each come once, as they are.
+        """
+        tags = [None if utterance.speaker else self._tag(utterance.text) for utterance in utterances]
+        uses = Counter(plain(tag[0]) for tag in tags if tag)
+        sure = {plain(name) for name, _, certain in filter(None, tags) if certain}
+        settled = sure | {name for name, count in uses.items() if count > 1}
+        is_dialogue = 2 * sum(uses[name] for name in settled) >= uses.total()
+        # A tag that comes once may be words, as in "First: sleep". They stay unless it is the only doubtful line.
+        doubtful = sum(not utterance.speaker for utterance in utterances) - sum(uses[name] for name in settled)
+        for utterance, tag in zip(utterances, tags, strict=True):
+            if tag and (is_dialogue or plain(tag[0]) in sure):
+                name, words, _ = tag
+                takes_off = plain(name) in settled or doubtful == 1
+                utterance = utterance._replace(speaker=name, text=words if takes_off else utterance.text)
+            yield utterance
+
+    def _tag(self, text: str) -> tuple[str, str, bool] | None:
+        """What may be a speaker's name, the words after it, and whether it surely is one."""
+        found = _LEADING_TAG.match(text)
+        if not found:
+            return None
+        name = (found["voice"] or found["bracketed"] or found["numbered"] or found["name"]).strip()
+        words = text[found.end() :]
+        if found["voice"] or found["numbered"] or self.role(name) or _NUMBERED.fullmatch(plain(name)):
+            return name, words, True
+        is_noise = found["bracketed"] and not found["colon"]  # Such as [laughter].
+        return (name, words, False) if is_name(name) and not is_noise else None
+
+    def _cut_at_tags(self, text: str) -> Iterator[tuple[str, str]]:
+        start, speaker = 0, ""
+        for tag in self._inner_tag.finditer(text):
+            yield text[start : tag.start()], speaker
+            start, speaker = tag.end(), tag[tag.lastindex or 0]
+        yield text[start:], speaker
+
+
+def of_role(turns: Sequence[Turn], role: str, counts: Counter[str]) -> list[Turn]:
+    """The turns of the interviewer or of the participant. What has to be assumed for that is counted.
+
+    A transcript without speakers is the participant's, as is the one unknown speaker who talks with a known
+    interviewer; likewise the other way round. Any other unknown speaker's turns are left out.
+    """
+    unknown = {plain(turn.speaker) for turn in turns if turn.speaker and turn.role == UNKNOWN}
+    roles = {turn.role for turn in turns} - {UNKNOWN, OTHER}
+    is_the_other = len(unknown) == 1 and len(roles) == 1 and role not in roles
+    if is_the_other:
+        counts[f"Warning: interviews whose one unknown speaker is taken for the {role} (set data.{role}_names)"] += 1
+    elif unknown:
+        counts[f"Warning: unknown speakers left out (set {NAME_FIELDS})"] += len(unknown)
+
+    def is_wanted(turn: Turn) -> bool:
+        if not turn.speaker:
+            return role == PARTICIPANT
+        return turn.role == role or (turn.role == UNKNOWN and is_the_other)
+
+    kept = [turn for turn in turns if is_wanted(turn)]
+    counts["Warning: turns without a speaker taken for the participant's"] += sum(not turn.speaker for turn in kept)
+    if unknown and not is_the_other and role not in roles:
+        raise InputError(
+            f"data.speakers is {role}, but the role of {len(unknown)} unknown speaker(s) cannot be told. Name them in "
+            f"{NAME_FIELDS}, or give the table a column interviewer or participant with each interview's names."
+        )
+    return kept
