@@ -35,6 +35,7 @@ class ClipDataConfig(DataConfig):
     min_confidence: float = 0.7
     window_seconds: float = 24.0
     memory_gb: float = 1.0
+    pretrain_path: str = ""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -91,7 +91,7 @@ def _files(table: Table, column: str, unless: str | None = None) -> dict[int, Pa
     for number, row in enumerate(table.rows):
         if not is_empty(row[column]) and not row[unless]:
             with placed(row.place):
-                files[number] = beside(Path(table.name), row[column])
+                files[number] = beside(Path(table.name), row[column], column)
     return files
 
 
@@ -117,7 +117,7 @@ def _copy(table: Table, folder: Path, column: str, written: Mapping[int, str], m
     """Paths are relative to a manifest, so those of the copy start from its own folder."""
 
     def moved(name: str, cell: str) -> str:
-        is_text_file = name in ("text", "description") and cell.lower().endswith((".txt", ".npy"))
+        is_text_file = name in ("text", "description") and cell.lower().endswith((".txt", ".docx", ".npy"))
         if is_text_file or (name in ("face", "audio", "video") and not is_empty(cell)):
             return os.path.relpath(Path(table.name).parent.resolve() / cell.replace("\\", "/"), folder)
         return cell

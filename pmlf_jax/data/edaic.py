@@ -21,7 +21,12 @@ from psych_core.errors import placed
 
 CLASSES = ("not depressed", "depressed")
 _CUTOFF = 10
-_FACE, _AUDIO, _TEXT = _PATTERNS = ("*_openface*pose_gaze_aus.csv", "*_opensmile*_mfcc.csv", "*_transcript.csv")
+# The participant's number comes straight before the tool's name. The bags of words have BoVW or BoAW between them.
+_FACE, _AUDIO, _TEXT = _PATTERNS = (
+    "*[0-9]_openface*pose_gaze_aus.csv",
+    "*[0-9]_opensmile*_mfcc.csv",
+    "*_transcript.csv",
+)
 
 
 def read_edaic(folder: Path, config: ClipDataConfig) -> Index:

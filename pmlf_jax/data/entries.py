@@ -12,7 +12,7 @@ from pmlf_jax.data.features.frames import Frames, checked, read_array
 from psych_core.data import limits
 from psych_core.data.examples import Identity
 from psych_core.data.files import read_bytes
-from psych_core.data.sound import read_sound
+from psych_core.data.sound import sound_blocks
 
 
 class Clip(NamedTuple):
@@ -46,6 +46,7 @@ class Index:
     sources: list[Source]
     counts: Counter[str] = field(default_factory=Counter)
     problems: list[str] = field(default_factory=list)  # Reported together with those of the recordings.
+    notes: list[str] = field(default_factory=list)
 
 
 def face_from_csv(content: bytes, name: str | Path, config: ClipDataConfig, counts: Counter[str]) -> Frames:
@@ -65,6 +66,6 @@ def read_audio(path: Path, config: ClipDataConfig) -> Frames:
     """A sound file, an openSMILE file or an array."""
     if path.suffix.lower() == ".npy":
         return read_array(path)
-    if path.suffix.lower() == ".csv":
+    if path.suffix.lower() in (".csv", ".tsv", ".txt", ".arff", ".htk"):
         return audio.read_opensmile(read_bytes(path, limits.RECORDING_BYTES), path, config.encoding)
-    return checked(Frames(audio.mfcc(read_sound(path))), path)
+    return checked(Frames(audio.mfcc(sound_blocks(path))), path)

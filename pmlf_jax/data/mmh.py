@@ -1,8 +1,8 @@
 """The PMLF authors' release of MMH: one file for each modality and person, listed in text files."""
 
 import functools
+import glob
 import math
-import re
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
@@ -17,7 +17,7 @@ from pmlf_jax.data.features.frames import Frames, read_array
 from pmlf_jax.data.paradigm import MMH_SOURCE
 from psych_core.data.cells import id_key, split_name
 from psych_core.data.examples import Identity
-from psych_core.data.files import read_text
+from psych_core.data.files import existing, find, read_text
 from psych_core.errors import Problems, require
 
 MARK = "trainpath/trainvideopath.txt"
@@ -55,7 +55,7 @@ def read_mmh(root: Path, config: ClipDataConfig) -> Index:
 
     examples = {identity.id: example for example, identity in enumerate(index.identities)}
     lists = ["pretrainpath/trainvideo.txt", "pretrainpath/traintext.txt"]
-    for face, text in _side_by_side(root, lists, config) if (root / lists[0]).exists() else []:
+    for face, text in _stage_1_lines(root, lists, config):
         if face.person not in examples:
             index.counts["stage 1 clips of people in no split dropped"] += 1
             continue
@@ -68,6 +68,33 @@ def read_mmh(root: Path, config: ClipDataConfig) -> Index:
     return index
 
 
+def _stage_1_lines(root: Path, lists: list[str], config: ClipDataConfig) -> list[tuple[_Line, ...]]:
+    """The lists' paths start from `data.pretrain_path`, or else from the one folder in the corpus that has them."""
+    if not (root / lists[0]).exists():
+        return []
+    lines = list(_side_by_side(root, lists, config))
+    if not lines:
+        return []
+    first = lines[0][0].path.relative_to(root)
+    if config.pretrain_path:
+        own_root = existing(config.pretrain_path, "data.pretrain_path")
+    elif (root / first).exists():
+        own_root = root
+    else:
+        found = [
+            file
+            for file in find(root, glob.escape(first.name.lower()))
+            if file.parts[-len(first.parts) :] == first.parts
+        ]
+        require(
+            len(found) == 1,
+            f"{root / lists[0]}: {len(found)} folders in {root} hold its {first}. "
+            "Set data.pretrain_path to the one that its paths start from.",
+        )
+        own_root = found[0].parents[len(first.parts) - 1]
+    return [tuple(line._replace(path=own_root / line.path.relative_to(root)) for line in pair) for pair in lines]
+
+
 def _side_by_side(root: Path, lists: list[str], config: ClipDataConfig) -> Iterator[tuple[_Line, ...]]:
     columns = [list(_lines(root, root / name, config)) for name in lists]
     require(len(set(map(len, columns))) == 1, f"{root}: {', '.join(lists)} must have as many lines as each other.")
@@ -75,12 +102,15 @@ def _side_by_side(root: Path, lists: list[str], config: ClipDataConfig) -> Itera
 
 
 def _lines(root: Path, file: Path, config: ClipDataConfig) -> Iterator[_Line]:
-    """Paths start with a slash but are relative to the root."""
+    """Paths start with a slash but are relative to the root. A label may follow."""
     for number, line in enumerate(read_text(file, config.encoding).splitlines(), 1):
-        if found := re.fullmatch(r"[/\\]*(.+?)(?:\s+(\d+))?", line.strip()):
-            path, place = PurePosixPath(found[1].replace("\\", "/")), f"{file}, line {number}"
-            require(len(path.parts) > 2, f"{place}: the path must be like /class/person/file.")
-            yield _Line(place, root / path, path.parts[1], found[2] or "")
+        if not line.strip():
+            continue
+        *start, last = line.strip().rsplit(maxsplit=1)
+        name, label = (start[0], last) if start and last.isdigit() else (line.strip(), "")
+        path, place = PurePosixPath(name.replace("\\", "/").lstrip("/")), f"{file}, line {number}"
+        require(len(path.parts) > 2, f"{place}: the path must be like /class/person/file.")
+        yield _Line(place, root / path, path.parts[1], label)
 
 
 def _windows(files: tuple[Path, ...], config: ClipDataConfig, counts: Counter[str]) -> Iterator[Clip]:

@@ -82,6 +82,7 @@ def load_corpus(path: str, config: ClipDataConfig, field: str = "data.path") -> 
         labelled=[bool(stratum) for stratum in strata],
         strata=strata,
         counts=counts + index.counts,
+        notes=index.notes,
     )
     kind = "given" if any(clips.description) else "templates" if any(clips.template) else "none"
     return Corpus(

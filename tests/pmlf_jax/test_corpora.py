@@ -1,5 +1,7 @@
+import shutil
 import tarfile
 
+import docx
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +11,7 @@ from pmlf_jax.config import ClipDataConfig
 from pmlf_jax.data.sources import load_corpus
 from psych_core import InputError
 from psych_core.data import limits
-from tests.support import manifest, pmlf_config
+from tests.support import edaic_extras, manifest, pmlf_config
 
 
 def read(path, **options):
@@ -57,6 +59,30 @@ def test_an_example_with_too_many_clips_is_named_once(tmp_path, monkeypatch):
     assert str(error.value).count("more than 3 clips") == 1
 
 
+@pytest.mark.parametrize(
+    ("labels", "classes"),
+    [
+        (["Depression, severe", "well"], {"Depression, severe", "well"}),
+        (["HIV+", "HIV-"], {"HIV+", "HIV-"}),
+        (["a", "b", "a+b", "b, a", "a; b"], {"a", "b"}),
+    ],
+)
+def test_what_parts_the_classes_in_a_label(tmp_path, labels, classes):
+    pd.DataFrame({"id": range(len(labels)), "label": labels, "text": "Fine."}).to_csv(tmp_path / "m.csv", index=False)
+    assert set(read(tmp_path / "m.csv").classes) == classes
+
+
+def test_a_files_name_is_never_words(tmp_path):
+    document = docx.Document()
+    document.add_paragraph("From Word.")
+    document.save(tmp_path / "a.docx")
+    (tmp_path / "m.csv").write_text("id,label,text\n1,a,a.docx\n")
+    assert read(tmp_path / "m.csv").words == ["From Word."]
+    (tmp_path / "m.csv").write_text("id,label,text\n1,a,a.pdf\n")
+    with pytest.raises(InputError, match=r"names a \.pdf file"):
+        read(tmp_path / "m.csv")
+
+
 def test_a_class_too_small_to_split(tmp_path):
     table = pd.read_csv(manifest(tmp_path, 10)).drop(columns="split")
     table.loc[table.id == "p4", "label"] = "rare"
@@ -87,6 +113,18 @@ def test_the_mmh_release(tmp_path):
     with pytest.raises(InputError, match="which task a frame belongs to"):
         pmlf_jax.prepare(pmlf_config({"data.path": tmp_path, "variants": "no_task_reading"}))
 
+    (tmp_path / "stage 1/c/train1").mkdir(parents=True)
+    (tmp_path / "stage 1/c/train1/1.csv").write_text("AU01_r\n" + "2\n" * 20)
+    (tmp_path / "stage 1/c/train1/1.txt").write_text("A tense face.")
+    (tmp_path / "pretrainpath/trainvideo.txt").write_text("/c/train1/1.csv\n")
+    (tmp_path / "pretrainpath/traintext.txt").write_text("/c/train1/1.txt\n")
+    assert read(tmp_path).descriptions[-1] == "A tense face."
+    shutil.copytree(tmp_path / "stage 1", tmp_path / "copy")
+    (tmp_path / "copy/c/train1/1.txt").write_text("A still face.")
+    with pytest.raises(InputError, match=r"2 folders.*data\.pretrain_path"):
+        read(tmp_path)
+    assert read(tmp_path, pretrain_path=str(tmp_path / "copy")).descriptions[-1] == "A still face."
+
 
 def test_edaic_from_an_archive_whose_video_ends_early(tmp_path):
     files = {
@@ -95,7 +133,7 @@ def test_edaic_from_an_archive_whose_video_ends_early(tmp_path):
         "features/300_OpenSMILE2.3.0_mfcc.csv": "name;frameTime;pcm_fftMag_mfcc[0]\n'u';0;1\n'u';30;2\n",
     }
     with tarfile.open(tmp_path / "300_P.tar.gz", "w:gz") as archive:
-        for name, text in files.items():
+        for name, text in (edaic_extras(300) | files).items():
             (tmp_path / "member").write_text(text)
             archive.add(tmp_path / "member", f"300_P/{name}")
     (tmp_path / "train_split.csv").write_text("Participant_ID,Gender,PHQ_Binary,PHQ_Score\n300,male,0,10\n")
@@ -103,3 +141,12 @@ def test_edaic_from_an_archive_whose_video_ends_early(tmp_path):
     assert (corpus.classes, corpus.words) == (("depressed",), ["hello", "", "late"])
     assert [found.length.tolist() for found in corpus.recordings.moments.values()] == [[1, 0, 0], [1, 1, 0]]
     assert corpus.recordings.read(0)["face"].tolist() == [[3]]
+
+    with tarfile.open(tmp_path / "300_P.tar.gz") as archive:
+        archive.extractall(tmp_path / "disk", filter="data")
+    (tmp_path / "study").mkdir()
+    (tmp_path / "train_split.csv").rename(tmp_path / "study/train_split.csv")
+    (tmp_path / "study/data").symlink_to(tmp_path / "disk")
+    (tmp_path / "disk/loop").symlink_to(tmp_path / "disk")
+    linked = read(tmp_path / "study")
+    assert (linked.words, linked.recordings.read(0)["face"].tolist()) == (corpus.words, [[3]])

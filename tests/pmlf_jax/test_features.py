@@ -1,3 +1,4 @@
+import struct
 from collections import Counter
 
 import av
@@ -21,14 +22,14 @@ def read_face(text, counts=None):
     return openface.read_openface(text.encode(), "face.csv", USUAL, Counter() if counts is None else counts)
 
 
-@pytest.mark.parametrize("samples", [1000, 45_000])
+@pytest.mark.parametrize("samples", [1000, 45_000, 200_000])
 def test_mfccs_match_librosa(samples):
     sound = (np.sin(np.arange(samples) ** 1.3 / 90) + np.random.default_rng(0).normal(0, 0.02, samples)).astype(
         np.float32
     )
     sound[samples // 2 :] *= 1e-5
     expected = librosa.feature.mfcc(y=sound, sr=16_000, n_mfcc=13, n_fft=400, hop_length=160, n_mels=40).T
-    np.testing.assert_allclose(audio.mfcc(sound), expected, atol=5e-3)
+    np.testing.assert_allclose(audio.mfcc(np.array_split(sound, 7)), expected, atol=5e-3)
 
 
 @pytest.mark.parametrize(
@@ -51,6 +52,58 @@ def test_any_format_rate_and_channel_count(tmp_path, suffix, rate, channels):
     assert np.abs(np.fft.rfft(sound, 16_000)).argmax() == 440
 
 
+@pytest.mark.parametrize(
+    ("name", "form", "codec"),
+    [("a.wav", "webm", "libopus"), ("a.3gp", "3gp", "aac"), ("a.MTS", "mpegts", "aac"), ("a", "mpeg", "mp2")],
+)
+def test_sound_is_told_by_its_content(tmp_path, name, form, codec):
+    tone = np.sin(2 * np.pi * 440 * np.arange(48_000) / 48_000, dtype=np.float32) / 2
+    with av.open(tmp_path / name, "w", format=form) as container:
+        stream = container.add_stream(codec, 48_000, layout="mono")
+        frame = av.AudioFrame.from_ndarray(tone[None], "fltp", "mono")
+        frame.sample_rate = 48_000
+        container.mux([*stream.encode(frame), *stream.encode(None)])
+    assert np.abs(np.fft.rfft(read_sound(tmp_path / name), 16_000)).argmax() == 440
+
+
+def test_a_wav_whose_recorder_never_wrote_its_sizes(tmp_path):
+    samples = np.random.default_rng(0).integers(-9000, 9000, 4000).astype(np.int16)
+    soundfile.write(tmp_path / "a.wav", samples, 16_000)
+    content = (tmp_path / "a.wav").read_bytes()
+    (tmp_path / "a.wav").write_bytes(content[:4] + bytes(4) + content[8:40] + bytes(4) + content[44:])
+    np.testing.assert_allclose(read_sound(tmp_path / "a.wav"), samples / 2**15, atol=1e-6)
+
+
+def test_a_playlist_opens_no_other_file(tmp_path):
+    soundfile.write(tmp_path / "other.wav", np.zeros(4000), 16_000)
+    (tmp_path / "a.wav").write_text("ffconcat version 1.0\nfile other.wav\n")
+    with pytest.raises(InputError, match="not a sound file"):
+        read_sound(tmp_path / "a.wav")
+
+
+def test_openface_files_joined_end_to_end_keep_every_frame():
+    header = "frame,face_id,timestamp,success,AU01_r\n"
+    clips = ["".join(f"{frame + 1},0,{frame / 10},1,{clip}\n" for frame in range(4)) for clip in range(3)]
+    for between in ("", header):
+        frames = openface.at_rate(read_face(header + between.join(clips)), 10)
+        assert frames.values[:, 0].tolist() == [0] * 4 + [1] * 4 + [2] * 4
+
+
+def test_openface_on_images_and_with_a_misnamed_gaze():
+    frames = read_face("face,confidence,pose_Tz,AU01_r\n0,0.9,800,1\n1,0.9,300,2\n0,0.9,300,3\n")
+    assert frames.values[:, 0].tolist() == [2, 3]
+    assert read_face("frame,gaze_1_y,gaze_2_z\n1,2,3\n").names == ("gaze_1_y", "gaze_1_z")
+
+
+@pytest.mark.parametrize(
+    ("content", "form"),
+    [(b"@relation x\n@attribute a numeric\n@data\n1\n", "ARFF"), (struct.pack(">iihh2f", 2, 100, 4, 9, 1, 2), "HTK")],
+)
+def test_opensmiles_other_formats_are_named(content, form):
+    with pytest.raises(InputError, match=f"format {form}"):
+        audio.read_opensmile(content, "a.csv")
+
+
 def test_openface_defects():
     counts, header = Counter(), "frame, face_id, timestamp, confidence, success, pose_Tz, x_0, X_0, Z_0, AU12_r\n"
     rows = [
@@ -61,7 +114,7 @@ def test_openface_defects():
     frames = read_face(header + "\n".join(rows), counts)
     assert frames.names == ("au12_r", "pose_tz", "x_0")
     np.testing.assert_array_equal(frames.values, [[2, 500, 1], [4, 500, 3], *[[np.nan] * 3] * 4])
-    assert sorted(counts.values()) == [1, 4]
+    assert sorted((+counts).values()) == [1, 4]
     np.testing.assert_array_equal(openface.at_rate(frames, 10).values[:, 0], [3, np.nan, np.nan])
 
 
@@ -84,6 +137,7 @@ def test_openface_in_any_saved_form(rows, separator, decorated):
         ("success,AU01_r\n0,1\n", "no usable frame"),
         ("success,AU01_r,AU02_r\n1,0,5,1,5\n", "decimal commas"),
         ("timestamp,face_detection,gaze_yaw,action_units\n0,1,2,3\n", "OpenFace 3.0"),
+        ("FaceScore,x_0,AU12\n1,2,3\n", "Py-Feat"),
         ("AU01_r\n1\n(2)\n3\n", "au01_r has a cell that is not a number"),
         ("a,b\n1,2\n", "none of OpenFace's columns"),
     ],

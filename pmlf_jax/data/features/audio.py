@@ -1,5 +1,9 @@
 """13 MFCCs, 100 times a second, as librosa defines them; and openSMILE's ready features."""
 
+import itertools
+import math
+import struct
+from collections.abc import Iterable
 from pathlib import Path
 
 import jax
@@ -12,7 +16,6 @@ from pmlf_jax.data.features.frames import Frames, checked, read_numbers
 from psych_core.data.cells import plain
 from psych_core.data.sound import RATE
 from psych_core.errors import InputError, require
-from psych_core.packing import round_up
 
 COEFFICIENTS = 13
 FRAMES_PER_SECOND = 100
@@ -43,18 +46,32 @@ def _cepstrum(decibels: Float[Array, "frames bands"], floor: Float[Array, ""]) -
     return jnp.matmul(jnp.maximum(decibels, floor), cosines, precision="highest")
 
 
-def mfcc(samples: Float[np.ndarray, "samples"]) -> Float[np.ndarray, "frames coefficients"]:
-    """From 25 ms Hann windows, centred 10 ms apart, and 40 mel bands, of 16 kHz sound."""
-    count = 1 + len(samples) // _HOP
-    padded = np.pad(samples, (_WINDOW // 2, _WINDOW + _BLOCK * _HOP))
-    frames = np.lib.stride_tricks.sliding_window_view(padded, _WINDOW)[::_HOP][: round_up(count, _BLOCK)]
-    blocks = [_log_mel(block) for block in np.split(frames, len(frames) // _BLOCK)]
-    floor = np.concatenate(blocks)[:count].max() - np.float32(_RANGE_DB)
-    return np.concatenate([_cepstrum(block, floor) for block in blocks])[:count]
+def mfcc(blocks: Iterable[Float[np.ndarray, "_"]]) -> Float[np.ndarray, "frames coefficients"]:
+    """From 25 ms Hann windows, centred 10 ms apart, and 40 mel bands, of 16 kHz sound that comes in blocks."""
+    step = _BLOCK * _HOP
+    silence = np.zeros(step + _WINDOW, np.float32)
+    waiting = silence[: _WINDOW // 2]
+    samples = -len(silence)
+    bands = []
+    for block in itertools.chain(blocks, [silence]):
+        samples += len(block)
+        waiting = np.concatenate([waiting, block])
+        while len(waiting) >= step - _HOP + _WINDOW:
+            frames = np.lib.stride_tricks.sliding_window_view(waiting, _WINDOW)[:step:_HOP]
+            bands.append(np.array(_log_mel(frames)))
+            waiting = waiting[step:]
+    count = 1 + samples // _HOP
+    floor = max(own[: count - index * _BLOCK].max() for index, own in enumerate(bands[: math.ceil(count / _BLOCK)]))
+    return np.concatenate([_cepstrum(own, floor - np.float32(_RANGE_DB)) for own in bands])[:count]
 
 
 def read_opensmile(content: bytes, name: str | Path, encoding: str = "utf-8") -> Frames:
     """Every column but the name and the time, in the order of their names. A row without a time is masked."""
+    frames, _, size, _ = struct.unpack(">iihh", content[:12].ljust(12))
+    require(
+        12 + frames * size != len(content) or not size,
+        f"{name} is in the format HTK. Have openSMILE write a CSV, with -csvoutput or -lldcsvoutput.",
+    )
     table = read_numbers(content, name, encoding, lambda heading: plain(heading) in _NOT_FEATURES or "mfcc" in heading)
     if table is None:
         raise InputError(f"{name} is not openSMILE's: it has no column frameTime. Save other features as a .npy array.")

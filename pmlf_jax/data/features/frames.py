@@ -70,7 +70,7 @@ def read_numbers(
     else:
         return None
     check_size(name, 0, len(headings))
-    body = lines.read()
+    body = lines.read().replace(line, "")  # Files that were joined repeat their header.
     body = body if separator == "," else re.sub(r"(?<=\d),(?=\d)", ".", body)
     try:
         # One spare column takes a separator at the end of a row.

@@ -22,7 +22,9 @@ GROUPS = {
 }
 _FASTEST_CAMERA = 500  # Frames a second. OpenFace counts milliseconds where it cannot tell a video's rate.
 _VERSION_3 = ("action_units", "gaze_yaw", "face_detection")
-_HEADING = re.compile("|".join([*GROUPS.values(), *_VERSION_3, "success"]))
+_PY_FEAT = r"facescore|facerect\w+|au\d+"
+_HEADING = re.compile("|".join([*GROUPS.values(), *_VERSION_3, _PY_FEAT, "success"]))
+_NOT_FEATURES = r"frame|face|face_id|timestamp|confidence|success|eye_lmk_[xyz]_\d+_3d"
 
 
 def read_openface(
@@ -38,15 +40,26 @@ def read_openface(
     if table is None:
         raise InputError(f"{name} has none of OpenFace's columns. Save other features as a .npy array.")
     require(not table.columns.isin(_VERSION_3).any(), f"{name} is from OpenFace 3.0; only OpenFace 2's format is read.")
+    require(
+        not table.columns.str.fullmatch(_PY_FEAT).any(),
+        f"{name} has Py-Feat's columns; only OpenFace 2's format is read. Save other features as a .npy array.",
+    )
     table = table.set_axis(_with_3d_marked(table.columns), axis=1)
+    if "gaze_1_z" not in table:  # Some versions misname it.
+        table = table.rename(columns={"gaze_2_z": "gaze_1_z"})
+    if foreign := table.columns[~table.columns.str.fullmatch("|".join([*GROUPS.values(), _NOT_FEATURES]))].tolist():
+        counts[f"face files with columns that are not OpenFace's, left out ({', '.join(foreign[:3])[:60]})"] += 1
     names = sorted(column for column in table if any(re.fullmatch(GROUPS[group], column) for group in groups))
     require(names, f"{name} has no column of data.face_groups ({', '.join(groups)}).")
     require(table.columns.is_unique, f"{name}: two columns have the same name.")
 
     failed = table[names].isna().any(axis=1) | (table.get("success", 1) != 1)
     failed |= table.get("confidence", 1) < min_confidence
+    table = _with_continuing_times(table, counts)
     moment = table.filter(["frame", "timestamp"])  # Some files give every frame the number 0.
-    if "face_id" in table and moment.dropna().duplicated().any():
+    if "face" in table and moment.empty:  # For an image, there is a row for each face, numbered from 0.
+        moment = (table.face == 0).cumsum().to_frame("image")
+    if not table.filter(["face_id", "face"]).empty and moment.dropna().duplicated().any():
         kept = _nearest_faces(table, moment, failed)
         counts["rows of a second face in the frame dropped"] += len(table) - len(kept)
         table, failed = table.loc[kept], failed[kept]
@@ -62,6 +75,22 @@ def at_rate(frames: Frames, rate: float) -> Frames:
         return frames._replace(seconds=None)
     means = pd.DataFrame(frames.values).groupby(np.floor(frames.seconds * rate + 1e-6)).mean()
     return Frames(means.to_numpy(np.float32), frames.names, means.index.to_numpy() / rate)
+
+
+def _with_continuing_times(table: pd.DataFrame, counts: Counter[str]) -> pd.DataFrame:
+    """Where files were joined end to end, each one's frames and times go on from the one before."""
+    moment = table.filter(["frame", "timestamp"]).ffill()
+    if moment.empty:
+        return table
+    change = moment.diff()
+    same_face = table["face_id"].diff() == 0 if "face_id" in table else False
+    restarts = (change < 0).any(axis=1) | ((change == 0).all(axis=1) & same_face)
+    # Rows that are merely out of order go back at every other step, and seldom to the start.
+    restarts &= (moment <= moment.min() + 2 * change[change > 0].median().fillna(0)).all(axis=1)
+    counts["face files that were joined from several"] += bool(restarts.any())
+    steps = change[change > 0].median().fillna({"frame": 1, "timestamp": 0})
+    offsets = (steps - change).where(restarts, 0, axis=0).cumsum()
+    return table.assign(**{name: table[name] + offsets[name] for name in moment})
 
 
 def _with_3d_marked(headings: pd.Index) -> list[str]:
