@@ -183,3 +183,10 @@ def test_a_damaged_transcript_is_read_or_refused_without_being_quoted(tmp_path_f
         assert read(path).turns[0]
     except InputError as error:
         assert not any(words in str(error) for words in ("you wake", "most days", "sleep again"))
+
+
+@pytest.mark.parametrize(("words", "message"), [("]", "starts with ]"), ("(" * 80_000, "10,000 characters")], ids="ab")
+def test_chat_that_its_parser_cannot_bear_is_refused(words, message, capfd):
+    with pytest.raises(InputError, match=message):
+        cut(f"@Begin\n*PAR:\tYes .\n*INV:\t{words}\n@End")
+    assert not capfd.readouterr().err

@@ -15,6 +15,7 @@ from psych_core.errors import InputError, require
 _CUE_TIMES = re.compile(r"(?m)^ ?\d[\d:.,]{2,15} {0,3}--> {0,3}\d")
 _SRT_START = re.compile(r"\d{1,9}[ \t]*\n ?\d[\d:.,]{2,15} {0,3}-->")
 _CHAT_LINE = re.compile(r"(?m)^\*[\w+-]{1,12}:\t")
+_LONGEST_TIER = 10_000
 _MARKUP = re.compile(r"</?(?:[ibu]|c|font|lang|ruby|rt)(?:[. ][^<>]{0,80})?>|</v>|<\d[\d:.]{4,15}>|\{\\an\d\}")
 _NEW_VOICE = re.compile(r"(?=<v[ .])|\n(?=- |>> |\[?[^\W\d_][^:：\n]{0,40}[:：] ?\D)")
 _CHAT_ROLES = {"Investigator": INTERVIEWER, "INV": INTERVIEWER, "Subject": PARTICIPANT, "PAR": PARTICIPANT}
@@ -73,6 +74,10 @@ def _srt_cues(text: str) -> Iterator[Utterance]:
 def _chat(text: str) -> Iterator[Utterance]:
     """The words of each main tier. A speaker's code is followed by the role that the header gives it."""
     limits.check("the transcript", len(_CHAT_LINE.findall(text)), limits.TURNS, "turns")
+    for tier in re.split(r"\n(?=[*%@])", text):
+        # The parser takes the square of a tier's length for some, and crashes on one whose words start with "]".
+        limits.check("a line of the CHAT transcript", len(tier), _LONGEST_TIER, "characters")
+        require(not re.match(r"\*[^:]*:\s*\]", tier), "the CHAT transcript is damaged: an utterance starts with ].")
     try:
         chat = pylangacq.CHAT.from_strs([text + "\n"], parallel=False, strict=False, mor_tier=None, gra_tier=None)
     except ValueError:
