@@ -13,6 +13,7 @@ _EMPTY = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", 
 _ENTITY = re.compile(r"&(?:[a-zA-Z]{2,8}|#\d{1,6}|#x[0-9a-fA-F]{1,5});")
 _BREAK = re.compile(r"<br ?/?>|</(?:p|div|li)>|_x000[AD]_", re.IGNORECASE)
 _STYLED = re.compile(r"<(?:p|div|span)(?: [^<>]{0,400})?>|</?(?:span|b|i|u|em|strong)>", re.IGNORECASE)
+_CONTROL = re.compile(r"\x1b\[[\d;]{0,20}m|\x00")
 _SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"} | dict.fromkeys(
     ("dev", "development", "val", "valid", "validation"), "dev"
 )
@@ -41,8 +42,8 @@ def is_missing(cell: str, codes: Collection[str]) -> bool:
 
 
 def unescaped(text: str) -> str:
-    """Words without the HTML of a survey's text field, or Excel's escapes for a line break."""
-    text = _STYLED.sub("", _BREAK.sub("\n", text))
+    """Words without the HTML of a survey's text field, Excel's escapes for a line break, or a terminal's colours."""
+    text = _STYLED.sub("", _BREAK.sub("\n", _CONTROL.sub("", text)))
     return _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
 
 

@@ -135,8 +135,9 @@ def test_word_is_read_with_its_changes_accepted(tmp_path):
         ("Sleep: poor.\nMood: low.", ["Sleep: poor.", "Mood: low."]),
         ("<p>Patient: I can&#39;t&nbsp;eat.</p><p>No._x000D_</p>", ["I can't eat.", "No."]),
         ("Patient: a" + "\t" * 200_000 + "b", ["a b"]),
+        ("Doctor: Well?\n\x1b[38;5;34mPatient: No.\x1b[0m\x00", ["Well?", "No."]),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_segmentation(transcript, turns):
     assert [turn.text for turn in cut(transcript, max_turn_characters=40)] == turns
