@@ -5,12 +5,11 @@ import tempfile
 from collections.abc import Iterator
 from typing import Any
 
-import jax
 import numpy as np
 
 from benchmarks.worker import Worker, started
 from benchmarks.workload import SIDES, Settings
-from psych_core.runtime.devices import compute_dtype
+from psych_core.runtime.devices import compute_dtype, planned_for
 
 _TOLERANCE = 2e-3
 
@@ -45,7 +44,7 @@ def sweeps(sides: tuple[str, ...], settings: Settings, difference: float) -> Ite
     On a CPU the processes take turns, a run at a time, so that a change in the machine's speed reaches them all.
     On an accelerator each needs the memory for itself, and they go one after another.
     """
-    on_cpu = jax.default_backend() == "cpu"
+    on_cpu = settings.on_cpu
     timings = [(side, False) for side in sides]
     timings += [(side, True) for side in sides if side == "ours" or (side == "torch_best" and not on_cpu)]
     spent, memory = dict[tuple[str, bool], list[float]](), dict[tuple[str, bool], float]()
@@ -73,14 +72,16 @@ def row(
     """Times are medians, and a spread is the least and the most."""
     seconds = {f"{side}_s": float(np.median(times[side])) if side in times else None for side in SIDES}
     ratios = {f"over_{side}": np.median(times[side]) / np.median(times["ours"]) for side in times if side != "ours"}
+    with planned_for(settings.machine.backend):
+        precision = np.dtype(compute_dtype(settings.precision)).name
     return {"workload": workload} | seconds | ratios | {
         "spread_s": {side: [min(values), max(values)] for side, values in times.items()},
         "compile_s": compile_s,
         "peak_memory_gb": dict(memory),
         "largest_difference": difference,
-        "precision": np.dtype(compute_dtype(settings.precision)).name,
+        "precision": precision,
         "quick": settings.quick,
-        "device": jax.devices()[0].device_kind,
+        "device": settings.machine.device,
         "versions": {name: importlib.metadata.version(name) for name in ("jax", "flax", "torch", "transformers")},
     }  # fmt: skip
 

@@ -3,7 +3,6 @@
 import itertools
 from typing import Any
 
-import jax
 import numpy as np
 
 from benchmarks import inputs
@@ -48,13 +47,18 @@ def torch_clips(recordings: Recordings, standardisers: dict[str, Standardiser], 
     return batch
 
 
-def prepare(side: str, settings: Settings) -> Prepared:
+def sizes(settings: Settings) -> tuple[Config, Recordings]:
     """A batch is 2 people on a CPU, where PyTorch needs about 2 GB for each, and else 12."""
-    size, steps = 2 if jax.default_backend() == "cpu" else 12, settings.size(quick=1, cpu=2, accelerator=8)
-    config = Config(precision=settings.precision).replace(
-        {"model.width": 256, "train.batch_size": size, "data.memory_gb": 8}
-    )
-    recordings, rows = inputs.recordings(size * steps), np.arange(2)
+    size, steps = 2 if settings.on_cpu else 12, settings.size(quick=1, cpu=2, accelerator=8)
+    changes = {"model.width": 256, "train.batch_size": size, "data.memory_gb": 8}
+    return Config(precision=settings.precision).replace(changes), inputs.recordings(size * steps)
+
+
+def prepare(side: str, settings: Settings) -> Prepared:
+    """An epoch."""
+    config, recordings = sizes(settings)
+    size, rows = config.train.batch_size, np.arange(2)
+    steps = recordings.examples // size
     stage, run = stage_2(recordings, config)
     start = stage.method.init(run)
     if side == "ours":

@@ -27,10 +27,12 @@ _BEST = flags.DEFINE_bool("sweep_best", True, "Time the best PyTorch in the swee
 def main(_: list[str]) -> None:
     from benchmarks import scaling  # These import JAX, which `--help` should not wait for.
     from benchmarks.measure import measure
+    from benchmarks.worker import find_machine
     from benchmarks.workload import Settings
 
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    settings, rows = Settings(_QUICK.value, _PRECISION.value, _TOKENS.value, _SEEDS.value, _EPOCHS.value), []
+    settings = Settings(_QUICK.value, _PRECISION.value, _TOKENS.value, _SEEDS.value, _EPOCHS.value, find_machine())
+    rows = []
     plot = Path(_OUTPUT.value or "scaling").with_suffix(".svg")
     for found in (
         scaling.measure(settings, plot) if _SCALING.value else measure(settings, _WORKLOADS.value, _BEST.value)
@@ -40,7 +42,7 @@ def main(_: list[str]) -> None:
             Path(_OUTPUT.value).write_text(json.dumps(rows, indent=2))
     print(
         pd.DataFrame(rows)
-        .drop(columns=["spread_s", "peak_memory_gb", "versions"], errors="ignore")
+        .drop(columns=["spread_s", "peak_memory_gb", "versions", "machine"], errors="ignore")
         .to_string(index=False)
     )
 

@@ -40,9 +40,9 @@ def prepare(side: str, point: Point) -> Prepared:
 
 def measure(settings: Settings, plot: Path) -> list[dict[str, Any]]:
     """One axis at a time. A CPU counts as one device, since simulated ones share its cores."""
-    most = 1 if jax.default_backend() == "cpu" else jax.device_count()
+    most = 1 if settings.on_cpu else settings.machine.devices
     seeds, epochs = settings.size(quick=1, cpu=2, accelerator=32), settings.size(quick=1, cpu=2, accelerator=20)
-    base = Point(settings.quick, settings.precision, seeds=seeds, epochs=epochs, devices=most)
+    base = Point(settings.quick, settings.precision, seeds=seeds, epochs=epochs, machine=settings.machine, devices=most)
     axes = {
         "devices": [2**power for power in range(most.bit_length())],
         "width": [100, 200, 400],
@@ -60,7 +60,7 @@ def measure(settings: Settings, plot: Path) -> list[dict[str, Any]]:
                 "runs_per_minute": 60 * seeds * epochs / Config.train.epochs / seconds[point],
                 "examples_per_second": seeds * epochs * point.interviews / seconds[point],
             }
-            rows.append({"axis": axis, "device": jax.devices()[0].device_kind} | dataclasses.asdict(point) | rates)
+            rows.append({"axis": axis, "device": settings.machine.device} | dataclasses.asdict(point) | rates)
     with charts.style():
         figure, panels = charts.panels(2 * len(axes), columns=len(axes))
         pairs = [(rate, axis) for rate in ("runs_per_minute", "examples_per_second") for axis in axes]

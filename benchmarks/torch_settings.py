@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+torch.backends.cudnn.allow_tf32 = False  # Its convolutions would not be float32, as ours and its other layers are.
 
 
 def autocast(best: bool) -> contextlib.AbstractContextManager[Any]:

@@ -8,13 +8,13 @@ import resource
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from multiprocessing.connection import Connection
 from typing import Any
 
 import jax
 
-from benchmarks.workload import Settings
+from benchmarks.workload import Machine, Settings
 from psych_core.runtime.allocator import reuse_freed_memory
 from psych_core.runtime.cache import ENVIRONMENT_VARIABLE
 from psych_core.runtime.devices import keep_compiled_programs
@@ -26,6 +26,16 @@ _PREPARE = {
     "sweep": "mtsp.prepare_sweep",
     "scaling": "scaling.prepare",
 }
+
+
+def find_machine() -> Machine:
+    """Asks in a process that then ends. A TPU serves one process, and this one would lock its workers out."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(_machine).result()
+
+
+def _machine() -> Machine:
+    return Machine(jax.default_backend(), jax.devices()[0].device_kind, jax.device_count())
 
 
 class Worker:
@@ -68,6 +78,8 @@ def started(workload: str, sides: Sequence[str], settings: Settings, cache: str)
 
 def _serve(workload: str, side: str, settings: Settings, variables: dict[str, str], pipe: Connection) -> None:
     os.environ.update(variables)
+    if side != "ours":
+        jax.config.update("jax_platforms", "cpu")  # It uses JAX for starting values alone.
     if side != "torch_usual":
         reuse_freed_memory()
     keep_compiled_programs()
@@ -86,8 +98,7 @@ def _serve(workload: str, side: str, settings: Settings, variables: dict[str, st
             prepared.job()
             pipe.send(((time.perf_counter() - start) / prepared.units, compiling[0]))
         elif request == "check":
-            with jax.default_matmul_precision("highest"):
-                pipe.send(prepared.check())
+            pipe.send(prepared.check())
         else:
             pipe.send(_peak_gigabytes(side))
 

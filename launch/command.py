@@ -21,6 +21,7 @@ from absl import app, flags
 from psych_core.config_files import load_config
 from psych_core.errors import InputError, require, require_choice
 from psych_core.fields import dotted
+from psych_core.runtime import preemption
 from psych_core.runtime.allocator import reuse_freed_memory
 from psych_core.runtime.usage import asks_for_help, usage
 
@@ -80,7 +81,7 @@ def run(main: Callable[..., None], arguments: int = 0, every_problem: bool = Fal
         if not flags.FLAGS["verbosity"].present:
             _quieten_libraries()
         sys.unraisablehook = _unless_left_by_orbax
-        signal.signal(signal.SIGTERM, _stop)
+        signal.signal(signal.SIGTERM, _save_and_stop)
         signal.signal(signal.SIGINT, _stop)
         try:
             require(len(argv) - 1 <= arguments, f"unexpected argument {argv[-1]!r}. Flags are written --name=value.")
@@ -89,6 +90,8 @@ def run(main: Callable[..., None], arguments: int = 0, every_problem: bool = Fal
 
                 keep_compiled_programs()
             main(overrides, *argv[1:])
+        except preemption.Preempted:
+            _stop(signal.SIGTERM, None)
         except InputError as error:
             first, *others = str(error).splitlines()
             hint = f" ({len(others)} more; launch.prepare lists all of a corpus's)" if others else ""
@@ -126,6 +129,12 @@ def _quieten_libraries() -> None:
     logging.disable(logging.ERROR)
     if not sys.warnoptions:
         warnings.simplefilter("ignore")
+
+
+def _save_and_stop(number: int, frame: Any) -> None:
+    if not preemption.ask_to_stop():
+        _stop(number, frame)
+    os.write(2, b"\nStopping once this epoch is saved. A second signal stops at once.\n")
 
 
 def _stop(number: int, _: Any) -> NoReturn:

@@ -24,7 +24,7 @@ class BackboneSize(NamedTuple):
 
 @dataclass(frozen=True)
 class ClipDataConfig(DataConfig):
-    """How recordings become frames. A corpus whose frames take more than `memory_gb` streams from disk."""
+    """How recordings become frames. Past `memory_gb` they stream from disk; -1 is a quarter of a device's memory."""
 
     dev_fraction: float = 0.2
     test_fraction: float = 0.2
@@ -34,7 +34,7 @@ class ClipDataConfig(DataConfig):
     face_rate: float = 10.0
     min_confidence: float = 0.7
     window_seconds: float = 24.0
-    memory_gb: float = 1.0
+    memory_gb: float = -1.0
     pretrain_path: str = ""
 
     def __post_init__(self) -> None:
@@ -43,7 +43,7 @@ class ClipDataConfig(DataConfig):
         for group in self.face_groups:
             require_choice("data.face_groups", group, GROUPS)
         require_at_least(0.01, "data.", self, "face_rate", "window_seconds")
-        require_at_least(0, "data.", self, "memory_gb")
+        require_at_least(-1, "data.", self, "memory_gb")
         require_fraction("data.", self, "min_confidence")
 
 

@@ -12,6 +12,7 @@ from psych_core.fields import dotted, nested, updated
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 BERT_CHINESE = "google-bert/bert-base-chinese"
+RATES = ("learning_rate", "final_rate_fraction", "weight_decay", "clip_norm")  # They may differ within a cohort.
 # These change where or how fast an experiment runs. The corpus counts by its hash, and `auto` by what it stands for.
 _INCIDENTAL = ("data.path", "data.pretrain_path", "data.memory_gb", "lanes", "checkpoint_seconds", "precision")
 

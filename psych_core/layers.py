@@ -7,11 +7,24 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.ad_checkpoint import checkpoint_name
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, Int
 
 from psych_core import initializers
+from psych_core.attention import can_fuse, fused_attention
 from psych_core.dropout import Dropout, Key
+from psych_core.runtime.devices import backend
+
+
+def costly(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """Marks a value for `recomputed` to keep."""
+    return checkpoint_name(x, "costly")
+
+
+def recomputed(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For a loop's body: the backward pass computes it again, except for linear layers and what else is `costly`."""
+    return jax.checkpoint(function, prevent_cse=False, policy=jax.checkpoint_policies.save_only_these_names("costly"))
 
 
 class Standardiser(NamedTuple):
@@ -34,6 +47,18 @@ def gelu(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     return 0.5 * x * (1 + jax.lax.erf(x * 0.5**0.5))
 
 
+def product(x: Float[Array, "*batch inputs"], kernel: Float[Array, "inputs outputs"]) -> Float[Array, "*batch outputs"]:
+    """`x @ kernel`.
+
+    On a CPU, XLA uses bfloat16 instructions only for a product summed in float32, and it spares the kernel's
+    gradient a transposed copy only if the product is of two matrices.
+    """
+    if backend() != "cpu":
+        return jnp.dot(x, kernel)
+    flat = jnp.dot(x.reshape(-1, x.shape[-1]), kernel, preferred_element_type=jnp.float32)
+    return flat.astype(x.dtype).reshape(*x.shape[:-1], -1)
+
+
 def dense(
     features: int,
     name: str,
@@ -41,23 +66,14 @@ def dense(
     kernel: initializers.Initializer | None = None,
     bias: initializers.Initializer | None = initializers.zeros,
 ) -> nn.Dense:
-    """A linear layer in `dtype`. Its kernel starts as PyTorch's does, and with a `bias` of None it has none.
-
-    On a CPU, XLA uses bfloat16 instructions only for a product summed in float32, and it spares the kernel's
-    gradient a transposed copy only if the product is of two matrices.
-    """
-
-    def product(x: Array, kernel: Array, axes: Any, precision: Any) -> Array:
-        flat = jnp.dot(x.reshape(-1, x.shape[-1]), kernel, precision=precision, preferred_element_type=jnp.float32)
-        return flat.astype(dtype).reshape(*x.shape[:-1], features)
-
+    """A linear layer in `dtype`. Its kernel starts as PyTorch's does, and with a `bias` of None it has none."""
     return nn.Dense(
         features,
         use_bias=bias is not None,
         dtype=dtype,
         kernel_init=kernel or initializers.fan_in(),
         bias_init=bias or initializers.zeros,
-        dot_general=product if jax.default_backend() == "cpu" else None,
+        dot_general=lambda x, kernel, axes, precision: costly(product(x, kernel)),
         name=name,
     )
 
@@ -94,7 +110,11 @@ def segment_mean(
 
 
 class Attention(nn.Module):
-    """Multi-head attention from `x` to `context`."""
+    """Multi-head attention from `x` to `context`.
+
+    A `segment` says that steps attend within their own segments, as `mask` does, and allows a fused kernel. The
+    caller must then see to it that each device has whole rows, as `shard_map` does.
+    """
 
     heads: int
     dropout: float = 0.0
@@ -108,23 +128,31 @@ class Attention(nn.Module):
         context: Float[Array, "rows keys width"],
         mask: Bool[Array, "rows #queries keys"],
         key: Key = None,
+        segment: Int[Array, "rows keys"] | None = None,
     ) -> Float[Array, "rows queries width"]:
         width = x.shape[-1]
         kernel = initializers.xavier(width, 3 * width) if self.as_pytorch else None
 
-        def split_heads(name: str, source: Array) -> Float[Array, "rows heads steps depth"]:
-            projected = dense(width, name, self.dtype, kernel)(source)
-            return projected.reshape(*source.shape[:2], self.heads, -1).swapaxes(1, 2)
+        def split_heads(name: str, source: Array) -> Float[Array, "rows steps heads depth"]:
+            return dense(width, name, self.dtype, kernel)(source).reshape(*source.shape[:2], self.heads, -1)
 
-        query = split_heads("query", x) * (width // self.heads) ** -0.5
-        logits = jnp.einsum("rhqd,rhkd->rhqk", query, split_heads("key", context))
+        heads = split_heads("query", x), split_heads("key", context), split_heads("value", context)
+        if segment is not None and key is None and can_fuse(self.dtype, width // self.heads):
+            attended = fused_attention(*heads, segment)
+        else:
+            queries, keys, values = (part.swapaxes(1, 2) for part in heads)
+            attended = self._plain(queries, keys, values, mask, key).swapaxes(1, 2)
+        return dense(width, "output", self.dtype)(attended.reshape(x.shape))
+
+    @nn.nowrap
+    def _plain(self, queries: Array, keys: Array, values: Array, mask: Array, key: Key) -> Array:
+        logits = jnp.einsum("rhqd,rhkd->rhqk", queries * queries.shape[-1] ** -0.5, keys)
         # A finite floor keeps a query with no key at all, which is padding, free of NaN.
         logits = logits.astype(jnp.float32) + jnp.where(mask[:, None], 0, -1e30)
         # The softmax's division comes after the product, where the array is small, and so does its gradient.
         weights = jnp.exp(logits - jax.lax.stop_gradient(logits).max(-1, keepdims=True))
         kept = Dropout(self.dropout)(weights.astype(self.dtype), key)
-        attended = jnp.einsum("rhqk,rhkd->rhqd", kept, split_heads("value", context)) / weights.sum(-1, keepdims=True)
-        return dense(width, "output", self.dtype)(attended.swapaxes(1, 2).reshape(x.shape))
+        return jnp.einsum("rhqk,rhkd->rhqd", kept, values) / weights.sum(-1, keepdims=True)
 
 
 class TransformerLayer(nn.Module):
@@ -148,13 +176,14 @@ class TransformerLayer(nn.Module):
         context: Float[Array, "rows keys width"],
         mask: Bool[Array, "rows #queries keys"],
         key: Key = None,
+        segment: Int[Array, "rows keys"] | None = None,
     ) -> Float[Array, "rows queries width"]:
         def linear(features: int, name: str, x: Array) -> Array:
             bias = initializers.random_bias(x.shape[-1]) if self.as_pytorch else initializers.zeros
             return dense(features, name, self.dtype, bias=bias)(x)
 
         attention = Attention(self.heads, self.dropout, self.dtype, self.as_pytorch, name="attention")
-        attended = attention(x, context, mask, key)
+        attended = attention(x, context, mask, key, segment)
         x = layer_norm("attention_norm", self.dtype, self.epsilon)(x + Dropout(self.dropout)(attended, key))
         hidden = self.activation(linear(self.hidden, "expand", x))
         change = linear(x.shape[-1], "contract", Dropout(self.dropout)(hidden, key))

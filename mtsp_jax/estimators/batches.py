@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
@@ -11,8 +12,9 @@ from jaxtyping import Array, Float, Int
 from mtsp_jax.model.losses import Labels
 from mtsp_jax.model.network import PackedTurns
 from psych_core.data.splits import Rows
-from psych_core.packing import pack, round_up, unroll
-from psych_core.training.method import MicroBatch
+from psych_core.packing import Columns, pack_each, round_up, side_by_side
+from psych_core.runtime.devices import backend
+from psych_core.training.method import BatchPlan, MicroBatch
 
 _TURNS_AT_ONCE_ON_CPU = 768  # Few enough for activations to stay in the cache, and a last micro-batch to waste little.
 _LONG_ROW = 1024
@@ -37,10 +39,23 @@ class Tables(NamedTuple):
 
     vectors: Float[Any, "texts features"]
     labels: Labels
+    text: Int[Any, "turns"]  # Each turn's row of `vectors`, interview after interview.
+    first_turn: Int[Any, "interviews"]
+    length: Int[Any, "interviews"]
+
+
+@jax.tree_util.register_static
+@dataclass(frozen=True)
+class RowWidth:
+    """A micro-batch's layout. The device finds the rest from the interviews' lengths."""
+
+    turns: int
 
 
 class InterviewLoader:
     """Shapes depend on the corpus and the batch size alone. A very long interview is a micro-batch by itself."""
+
+    streams = False
 
     def __init__(
         self,
@@ -51,9 +66,10 @@ class InterviewLoader:
         whole_batches: bool = False,
     ) -> None:
         """`turns` has the row in `vectors` of each interview's turns. `whole_batches` pads, and never cuts a batch."""
-        self.tables = Tables(padded_table(vectors), jax.tree.map(padded_table, labels))
-        self._turns = turns
-        self._lengths = np.array([len(interview) for interview in turns])
+        self._lengths = np.array([len(interview) for interview in turns], np.int32)
+        first_turn = 1 + np.cumsum(self._lengths, dtype=np.int32) - self._lengths
+        text = np.concatenate(turns).astype(np.int32) + 1
+        self.tables = jax.tree.map(padded_table, Tables(vectors, labels, text, first_turn, self._lengths))
         lengths = self._lengths[self._lengths > 0]
         size = min(batch_size, len(lengths))
         if whole_batches:
@@ -64,37 +80,39 @@ class InterviewLoader:
         self._slots = min(size, math.ceil(1.5 * self._width / np.median(usual)))
         most_turns = (size * usual.mean() + 2 * size**0.5 * usual.std()) * 1.05
         rows = min(math.ceil(most_turns / self._width), size)
-        pieces = max(rows * self._width // _TURNS_AT_ONCE_ON_CPU, 1) if jax.default_backend() == "cpu" else 1
+        pieces = max(rows * self._width // _TURNS_AT_ONCE_ON_CPU, 1) if backend() == "cpu" else 1
         self._rows = math.ceil(rows / pieces)
 
-    def plan(self, rows: Rows) -> list[MicroBatch]:
-        """Lays out one batch."""
-        share = np.float32(1 / len(rows))
-        is_long = self._lengths[rows] > self._width
-        plan = self._packed(rows[~is_long], share, self._rows, self._width, self._slots)
-        for row in rows[is_long]:
-            length = self._lengths[row]
-            doubled = self._width * 2 ** math.ceil(math.log2(length / self._width))
-            plan += self._packed(row[None], share, 1, min(doubled, round_up(length, _LONG_ROW)), 1)
-        return plan
+    def plan(self, batches: Sequence[Rows]) -> BatchPlan:
+        """Gives each interview a micro-batch, a row and a slot."""
+        sizes = np.array([len(rows) for rows in batches])
+        share = (1 / sizes).astype(np.float32)
+        members = side_by_side(np.concatenate(batches), sizes)
+        lengths = np.where(members < 0, -1, self._lengths[members])
+        is_long = lengths > self._width
+        is_packed = (members >= 0) & ~is_long
+        row, slot = pack_each(np.where(is_packed, lengths, -1), self._width, self._slots)
+
+        counts = (row * is_packed).max(1) // self._rows + 1
+        row += (np.cumsum(counts) - counts)[:, None] * self._rows
+        example = np.zeros((counts.sum() * self._rows, self._slots), np.int32)
+        example[row[is_packed], slot[is_packed]] = members[is_packed] + 1
+        batch = np.repeat(np.arange(len(batches)), counts)
+        usual = MicroBatch(example.reshape(-1, self._rows, self._slots), share[batch], RowWidth(self._width))
+        long = [(own, self._alone(members[own, place], share[own])) for own, place in np.argwhere(is_long).tolist()]
+        return BatchPlan(usual, batch, long)
 
     def gather(self, tables: Tables, micro_batch: MicroBatch) -> Batch:
         """The model's batch."""
-        text, position, slot = micro_batch.layout
-        turns = PackedTurns(tables.vectors[text], position, slot - 1)
-        labels = Labels(*(column[micro_batch.example.ravel()] for column in tables.labels))
-        return Batch(turns, labels, micro_batch.example, micro_batch.share)
+        example = micro_batch.example
+        columns = Columns.of(tables.length[example], micro_batch.layout.turns)
+        text = tables.text[columns.take(tables.first_turn[example]) + columns.position]
+        turns = PackedTurns(tables.vectors[text], columns.position, columns.slot - 1)
+        labels = Labels(*(column[example.ravel()] for column in tables.labels))
+        return Batch(turns, labels, example, micro_batch.share)
 
-    def _packed(self, members: Rows, share: Any, rows: int, width: int, slots: int) -> list[MicroBatch]:
-        if not len(members):
-            return []
-        packing = pack(self._lengths[members], width, slots)
-        height = round_up(packing.rows, rows)
-        example = np.zeros((height, slots), np.int32)
-        example[packing.row, packing.slot] = members + 1
-        owner, position = unroll(self._lengths[members])
-        layout = np.zeros((3, height, width), np.int32)
-        texts = np.concatenate([self._turns[member] for member in members])
-        layout[:, packing.row[owner], packing.start[owner] + position] = (texts + 1, position, packing.slot[owner] + 1)
-        cuts = [slice(top, top + rows) for top in range(0, height, rows)]
-        return [MicroBatch(example[cut], share, tuple(layout[:, cut])) for cut in cuts]
+    def _alone(self, interview: int, share: Any) -> MicroBatch:
+        length = int(self._lengths[interview])
+        doubled = self._width * 2 ** math.ceil(math.log2(length / self._width))
+        width = RowWidth(min(doubled, round_up(length, _LONG_ROW)))
+        return MicroBatch(np.full((1, 1), interview + 1, np.int32), share, width)

@@ -15,14 +15,14 @@ from mtsp_jax.data.scale import Scale
 from mtsp_jax.estimators.attention_ridge import AttentionRidge, RidgeModel
 from mtsp_jax.estimators.batches import Batch, InterviewLoader, padded_table
 from mtsp_jax.estimators.diagnostics import Diagnostics
-from mtsp_jax.estimators.objective import Objective, Switches, Variant
+from mtsp_jax.estimators.objective import PER_RUN_FIELDS, Objective, Switches, Variant
 from mtsp_jax.model.evidence import Correction, rescaled
 from mtsp_jax.model.graph import task_edges
 from mtsp_jax.model.losses import as_labels, filled_fractions
 from mtsp_jax.model.network import PackedTurns, Scored
 from mtsp_jax.model.ordinal import OrdinalSteps, steps_of, towards_medians
 from psych_core import initializers
-from psych_core.config import EncoderConfig
+from psych_core.config import EncoderConfig, TrainConfig
 from psych_core.data.splits import Rows, Run
 from psych_core.dropout import Key
 from psych_core.encoders.text import TextEncoder
@@ -56,6 +56,8 @@ class EvidenceModel(NamedTuple):
 
 class Evidence:
     """Ridge regression on what each item attends to, which a small network then corrects."""
+
+    per_run_fields = (*PER_RUN_FIELDS, "evidence.learning_rate")
 
     def __init__(self, config: Config) -> None:
         self._config = config
@@ -130,15 +132,15 @@ class EvidenceNetwork:
         scale: Scale,
         config: Config,
     ) -> None:
-        own = self._config = config.evidence
+        own = config.evidence
+        self._config = config
         self._data = data
         self._queries = queries
         self._people = people
         self._span = scale.span
         self._labels = as_labels(data.scores, data.totals, scale)
         self._module = Correction(own, task_edges(scale))
-        epochs = min(config.train.epochs, own.epochs)
-        self.train_config = dataclasses.replace(config.train, epochs=epochs, learning_rate=own.learning_rate)
+        self.train_config = _train_config(config)
         objective = self._objective = Objective(self._forward, self._labels, scale, config.loss, self.train_config)
 
         vectors = normalize(data.vectors)
@@ -153,13 +155,15 @@ class EvidenceNetwork:
         return Predictor(self.method, self.loader, self.train_config.batch_size)
 
     def _init(self, run: Run) -> Start:
+        config = self._config.replace(run.changes)
+        objective = self._objective.under(config.loss)
         if run.name not in self.ridges:
-            self.ridges[run.name] = self._fit_ridge(run)
+            self.ridges[run.name] = self._fit_ridge(run, objective)
         params = initializers.draw(self._declarations, [run.fold.seed, run.fold.index])
-        return Start(params, self._objective.start(), self.ridges[run.name][1])
+        return Start(params, objective.start(), self.ridges[run.name][1], _train_config(config))
 
-    def _fit_ridge(self, run: Run) -> tuple[RidgeModel, Constants]:
-        own, fold = self._config, run.fold
+    def _fit_ridge(self, run: Run, objective: Objective) -> tuple[RidgeModel, Constants]:
+        own, fold = self._config.evidence, run.fold
         rows = fold.train_and_dev if own.fit_dev else fold.train
         targets = filled_fractions(self._labels, rows)
         ridge, left_out = self.ridge.fit(rows, targets, self._people[rows], self._span)
@@ -167,7 +171,7 @@ class EvidenceNetwork:
         start[rows] = left_out
         variant = Variant(graph=own.graph, prior=own.prior, self_paced=own.self_paced)
         return ridge, Constants(
-            switches=self._objective.switches(variant, self._data.scores[fold.train]),
+            switches=objective.switches(variant, self._data.scores[fold.train]),
             mean=targets.mean(0).astype(np.float32),
             steps=steps_of(targets, self._span),
             start=padded_table(start.astype(np.float32)),
@@ -190,6 +194,11 @@ class EvidenceNetwork:
     def _predict(self, params: Params, constants: Constants, batch: Batch) -> Scored:
         scored = self._forward(params, constants, batch, None)
         fraction = scored.fraction.reshape(-1, len(self._span)).clip(0, 1)
-        if self._config.ordinal:
+        if self._config.evidence.ordinal:
             fraction = towards_medians(fraction, constants.steps, self._span)
         return scored._replace(fraction=fraction.reshape(scored.fraction.shape), edge_weights=None)
+
+
+def _train_config(config: Config) -> TrainConfig:
+    epochs = min(config.train.epochs, config.evidence.epochs)
+    return dataclasses.replace(config.train, epochs=epochs, learning_rate=config.evidence.learning_rate)

@@ -1,5 +1,6 @@
 """What the trainer needs of an item-scoring network: the loss of Eq. 3, self-pacing, and the dev score."""
 
+import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -16,11 +17,13 @@ from mtsp_jax.model import losses
 from mtsp_jax.model.losses import Labels
 from mtsp_jax.model.network import Scored
 from mtsp_jax.model.self_pacing import Pacing, next_weights, running_loss
-from psych_core.config import TrainConfig
+from psych_core.config import RATES, TrainConfig
 from psych_core.data.splits import Run
 from psych_core.dropout import Key
 from psych_core.training.batches import in_batches
 from psych_core.training.method import Logs, Params
+
+PER_RUN_FIELDS = (*(f"train.{name}" for name in RATES), "loss.prior_weight", "loss.first_pace", "loss.last_pace")
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,10 @@ class Objective:
     scale: Scale
     config: LossConfig
     train: TrainConfig
+
+    def under(self, config: LossConfig) -> "Objective":
+        """With a run's own weight and pace, for its `switches` and its `start`."""
+        return dataclasses.replace(self, config=config)
 
     def switches(self, variant: Variant, scores: Float[np.ndarray, "train items"]) -> Switches:
         """The switches of a variant whose training rows have `scores`."""

@@ -12,7 +12,7 @@ from mtsp_jax.data.corpus import Corpus, Embedded
 from mtsp_jax.data.scale import Scale
 from mtsp_jax.estimators.batches import Batch, InterviewLoader
 from mtsp_jax.estimators.diagnostics import Diagnostics
-from mtsp_jax.estimators.objective import Objective, Switches, Variant
+from mtsp_jax.estimators.objective import PER_RUN_FIELDS, Objective, Switches, Variant
 from mtsp_jax.model.graph import task_edges
 from mtsp_jax.model.losses import as_labels, mean_fractions
 from mtsp_jax.model.network import Mtsp, PackedTurns, Scored
@@ -56,6 +56,8 @@ class PaperModel(NamedTuple):
 
 class Paper:
     """The estimator of every variant in `VARIANTS`. They train as one cohort."""
+
+    per_run_fields = PER_RUN_FIELDS
 
     def __init__(self, config: Config) -> None:
         self._config = config
@@ -103,23 +105,27 @@ class PaperNetwork:
 
     def __init__(self, data: Embedded, scale: Scale, config: Config) -> None:
         self._data = data
-        self._config = config.model
+        self._config = config
         self._labels = as_labels(data.scores, data.totals, scale)
         self._module = Mtsp(config.model, config.graph, task_edges(scale), compute_dtype(config.precision))
         objective = self._objective = Objective(self._forward, self._labels, scale, config.loss, config.train)
         whole_batches = config.loss.pace_update == "batch"
         self.loader = InterviewLoader(data.vectors, data.turns, self._labels, config.train.batch_size, whole_batches)
-        self.method = Method(self._init, objective.loss, self._predict, objective.total_mae, objective.end_epoch)
+        self.method = Method(
+            self._init, objective.loss, self._predict, objective.total_mae, objective.end_epoch, self._module.dtype
+        )
 
     def _init(self, run: Run) -> Start:
+        config = self._config.replace(run.changes)
         variant, train = VARIANTS[run.variant], run.fold.train
         params = initializers.draw(self._declarations, [run.fold.seed, run.fold.index])
-        if self._config.start == "mean":
+        if config.model.start == "mean":
             mean = mean_fractions(self._labels, train, by_item=variant.items).clip(0.01, 0.99)
-            bias = scipy.special.logit(mean) if self._config.output == "sigmoid" else mean
+            bias = scipy.special.logit(mean) if config.model.output == "sigmoid" else mean
             params["head_bias"] = bias.astype(np.float32)
-        constants = Constants(self._objective.switches(variant, self._data.scores[train]), self._standardiser(train))
-        return Start(params, self._objective.start(), constants)
+        objective = self._objective.under(config.loss)
+        constants = Constants(objective.switches(variant, self._data.scores[train]), self._standardiser(train))
+        return Start(params, objective.start(), constants, config.train)
 
     @functools.cached_property
     def _declarations(self) -> Params:
@@ -130,7 +136,7 @@ class PaperNetwork:
 
     def _standardiser(self, rows: Rows) -> Standardiser:
         vectors = self._data.vectors
-        if not self._config.standardise:
+        if not self._config.model.standardise:
             return Standardiser.of(np.zeros(vectors.shape[1]), np.ones(vectors.shape[1]))
         count = np.bincount(np.concatenate([self._data.turns[row] for row in rows]), minlength=len(vectors))
         share = (count / count.sum()).astype(np.float32)

@@ -3,16 +3,18 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from pmlf_jax.data.recordings import Recordings
-from pmlf_jax.estimators.layout import Layout
+from pmlf_jax.estimators.layout import Layout, Members
 from pmlf_jax.model.network import Clips
 from psych_core.data.splits import Rows
 from psych_core.layers import Standardiser
 from psych_core.packing import unroll
-from psych_core.training.method import MicroBatch
+from psych_core.runtime.devices import room_for_data
+from psych_core.training.method import BatchPlan, MicroBatch
 
 _SAMPLE_BATCHES = 48
 
@@ -46,6 +48,14 @@ class Tables(NamedTuple):
     frames: dict[str, Float[Any, "_ _"]]
 
 
+class _Placed(NamedTuple):
+    """A micro-batch's layout."""
+
+    clips: dict[str, Any]  # Each modality's `Pieces`, or its `PackedClips` if the corpus streams.
+    task: Int[Any, "*examples clips"]
+    description: Int[Any, "*examples clips"]
+
+
 class ClipLoader:
     """A batch is never cut into micro-batches, since the contrastive losses compare all of its examples."""
 
@@ -60,16 +70,14 @@ class ClipLoader:
     ) -> None:
         self._recordings = recordings
         self._size = min(batch_size, recordings.examples)
-        order = np.argsort(recordings.example, kind="stable")
-        self._clips = np.split(order, np.searchsorted(recordings.example[order], np.arange(recordings.examples)))[1:]
-        self._most_clips = max(map(len, self._clips))
+        self._by_example = np.argsort(recordings.example, kind="stable")
+        self._counts = np.bincount(recordings.example, minlength=recordings.examples)
+        self._most_clips = int(self._counts.max())
         self._description_of_clip = descriptions.of_clip if descriptions else np.zeros_like(recordings.task)
 
         random = np.random.default_rng(0)
-        samples = []
-        for _ in range(_SAMPLE_BATCHES):
-            rows = random.choice(recordings.examples, self._size, replace=False)
-            samples.append(np.concatenate([self._clips[row] for row in rows]))
+        drawn = [random.choice(recordings.examples, self._size, replace=False) for _ in range(_SAMPLE_BATCHES)]
+        samples = self._members(drawn)
         self._layouts = {}
         for name, moments in recordings.moments.items():
             # Only the face has an extractor for each task.
@@ -77,38 +85,60 @@ class ClipLoader:
             self._layouts[name] = Layout(moments.length, task, audio_stride if name == "audio" else 1, samples)
 
         size = sum(4 * moments.length.sum() * moments.mean.shape[1] for moments in recordings.moments.values())
-        self._streams = size > memory_gb * 1e9
-        frames, self._first_frames = ({}, {}) if self._streams else self._read(range(len(recordings.example)))
+        self.streams = bool(size > (room_for_data() if memory_gb < 0 else memory_gb * 1e9))
+        frames, self._first_frames = ({}, {}) if self.streams else self._read(range(len(recordings.example)))
         padded_labels = np.pad(labels, ((1, 0), (0, 0))).astype(np.float32)
         self.tables = Tables(padded_labels, descriptions.vectors if descriptions else None, frames)
 
-    def plan(self, rows: Rows) -> list[MicroBatch]:
-        """Lays out one batch. A streamed one carries its frames."""
-        clips = np.concatenate([self._clips[row] for row in rows])
-        example, place = unroll(np.array([len(self._clips[row]) for row in rows]))
-        tokens = example * self._most_clips + place
-        packed = {}
-        if self._streams:
-            frames, first = self._read(clips.tolist())
-            for name, layout in self._layouts.items():
-                indices = layout(clips, tokens, first[name])
-                packed[name] = indices._replace(frames=frames[name][indices.frames])
+    def plan(self, batches: Sequence[Rows]) -> BatchPlan:
+        """A batch that needs more than the usual chunks is an unusual micro-batch, beside one of padding."""
+        members = self._members(batches)
+        if self.streams:
+            frames, first = self._read(members.clip.tolist())
         else:
-            for name, layout in self._layouts.items():
-                packed[name] = layout(clips, tokens, self._first_frames[name][clips])
-        task, description = np.zeros((2, self._size, self._most_clips), np.int32)
-        task[example, place] = self._recordings.task[clips]
-        description[example, place] = self._description_of_clip[clips]
-        members = np.pad(rows + 1, (0, self._size - len(rows))).astype(np.int32)
-        return [MicroBatch(members, np.array(1 / len(rows), np.float32), (packed, task, description))]
+            first = {name: own[members.clip] for name, own in self._first_frames.items()}
+        clips: dict[str, Any] = {}
+        for name, layout in self._layouts.items():
+            pieces = layout(members, first[name], len(batches))
+            clips[name] = layout.filled(pieces, frames[name]) if self.streams else pieces
+
+        sizes = np.array([len(rows) for rows in batches])
+        example = np.zeros((len(batches), self._size), np.int32)
+        example[unroll(sizes)] = np.concatenate(batches) + 1
+        task, description = np.zeros((2, *example.shape, self._most_clips), np.int32)
+        place = members.batch, *np.divmod(members.token, self._most_clips)
+        task[place] = self._recordings.task[members.clip]
+        description[place] = self._description_of_clip[members.clip]
+        return self._split(MicroBatch(example, (1 / sizes).astype(np.float32), _Placed(clips, task, description)))
 
     def gather(self, tables: Tables, micro_batch: MicroBatch) -> Batch:
         """The model's batch."""
-        packed, task, description = micro_batch.layout
-        if not self._streams:
-            packed = {name: own._replace(frames=tables.frames[name][own.frames]) for name, own in packed.items()}
+        clips, task, description = micro_batch.layout
+        if not self.streams:
+            clips = {name: self._layouts[name].filled(pieces, tables.frames[name]) for name, pieces in clips.items()}
         vectors = None if tables.descriptions is None else tables.descriptions[description]
-        return Batch(Clips(packed, task, vectors), description, tables.labels[micro_batch.example])
+        return Batch(Clips(clips, task, vectors), description, tables.labels[micro_batch.example])
+
+    def _members(self, batches: Sequence[Rows]) -> Members:
+        rows = np.concatenate(batches)
+        batch, example = unroll(np.array([len(own) for own in batches]))
+        owner, place = unroll(self._counts[rows])
+        first = (np.cumsum(self._counts) - self._counts)[rows]
+        return Members(self._by_example[first[owner] + place], batch[owner], example[owner] * self._most_clips + place)
+
+    def _split(self, stacked: MicroBatch) -> BatchPlan:
+        is_large = np.zeros(len(stacked.example), bool)
+        usual_clips = {}
+        for name, clips in stacked.layout.clips.items():
+            chunks = self._layouts[name].chunks
+            is_large |= clips.task[:, chunks:].any(1)
+            usual_clips[name] = type(clips)(*(part[:, :chunks] for part in clips))
+        large = np.flatnonzero(is_large).tolist()
+        unusual = [(batch, jax.tree.map(lambda x, batch=batch: x[batch].copy(), stacked)) for batch in large]
+        usual = stacked._replace(layout=stacked.layout._replace(clips=usual_clips))
+        for array in jax.tree.leaves(usual):
+            array[is_large] = 0
+        return BatchPlan(usual, np.arange(len(is_large)), unusual)
 
     def _read(self, clips: Sequence[int]) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
         """Each modality's frames end to end, after a failed frame for padding to read; and where each clip starts."""

@@ -1,5 +1,6 @@
 """Stage 1: one face extractor, aligned with the clips' descriptions (PMLF, section 4.2)."""
 
+import dataclasses
 import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -65,7 +66,7 @@ class Pretraining:
             recordings.faces_alone(), no_labels, descriptions, config.pretrain.batch_size, 1, config.data.memory_gb
         )
         # Stage 1 has no dev rows, so nothing is predicted or scored.
-        self.method = Method(self._init, self._loss, predict=lambda *_: (), score=lambda *_: 0.0)
+        self.method = Method(self._init, self._loss, lambda *_: (), lambda *_: 0.0, dtype=self._module.extractor.dtype)
 
     def run(self, of_examples: Run, tasks: Bool[np.ndarray, "tasks"]) -> Run:
         """The run on the described clips of `tasks` that belong to a run's training examples."""
@@ -76,7 +77,7 @@ class Pretraining:
             "face": recordings.moments["face"].standardiser(recordings.of(fold.train) & of_tasks),
             "descriptions": self._descriptions.standardiser(clips),
         }
-        return Run(of_examples.variant, Fold(fold.seed, fold.index, np.flatnonzero(clips)), of_examples.arm)
+        return dataclasses.replace(of_examples, fold=Fold(fold.seed, fold.index, np.flatnonzero(clips)))
 
     def fit(self, store: ModelStore, runs: Sequence[Run]) -> Iterator[tuple[Run, Fitted]]:
         """Trains runs made by `run`. A model is the module's parameters."""
@@ -86,7 +87,7 @@ class Pretraining:
 
     def _init(self, run: Run) -> Start:
         params = initializers.draw(self._declarations, [run.fold.seed, run.fold.index])
-        return Start(params, (), self._standardisers[run.name])
+        return Start(params, (), self._standardisers[run.name], self._config.replace(run.changes).pretrain)
 
     @functools.cached_property
     def _declarations(self) -> Params:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from pmlf_jax.config import Config
+from pmlf_jax.config import Config, LossConfig
 from pmlf_jax.data.paradigm import MODALITIES
 from pmlf_jax.data.recordings import Recordings
 from pmlf_jax.estimators.batches import Batch, ClipLoader, Descriptions
@@ -78,7 +78,7 @@ class Classification:
         self._module = Pmlf(make_extractor(config), len(tasks), labels.shape[1], config.model.modality_dropout)
         sizes = config.train.batch_size, config.model.audio_stride, config.data.memory_gb
         self.loader = ClipLoader(recordings, labels, self._descriptions, *sizes)
-        self.method = Method(self._init, self._loss, self._predict, self._score)
+        self.method = Method(self._init, self._loss, self._predict, self._score, dtype=self._module.extractor.dtype)
 
     def _init(self, run: Run) -> Start:
         """Each task's face extractor starts as a copy of stage 1's."""
@@ -86,15 +86,16 @@ class Classification:
         for name, pretrained in (self._pretrained(run) or {}).items():
             if name in params:
                 params[name] = jax.tree.map(lambda own, p: np.broadcast_to(p, own.shape), params[name], pretrained)
-        return Start(params, (), self._constants(variant_of(run.variant, self._tasks), run))
+        config = self._config.replace(run.changes)
+        return Start(params, (), self._constants(variant_of(run.variant, self._tasks), run, config.loss), config.train)
 
     @functools.cached_property
     def _declarations(self) -> Params:
         sizes = self._recordings.widths, self._config.model.audio_stride, self._descriptions
         return initializers.declarations(lambda key: self._module.init(key, one_clip(*sizes)))
 
-    def _constants(self, variant: Variant, run: Run) -> Constants:
-        recordings, loss = self._recordings, self._config.loss
+    def _constants(self, variant: Variant, run: Run, loss: LossConfig) -> Constants:
+        recordings = self._recordings
         keeps = variant.keeps(self._tasks)
         clips = recordings.of(run.fold.train) & keeps[:, recordings.task].any(0)
         standardisers = {name: moments.standardiser(clips) for name, moments in recordings.moments.items()}

@@ -19,7 +19,7 @@ from pmlf_jax.estimators.stage_1 import Pretraining
 from pmlf_jax.estimators.stage_2 import Classification, Constants
 from pmlf_jax.estimators.variants import NO_TASK, VARIANTS, variant_of
 from pmlf_jax.model.backbones import BACKBONES
-from psych_core.config import EncoderConfig
+from psych_core.config import RATES, EncoderConfig
 from psych_core.data.splits import Rows, Run
 from psych_core.encoders.text import TextEncoder
 from psych_core.errors import require_choice
@@ -49,6 +49,11 @@ class Diagnostics(NamedTuple):
 
 class TwoStages:
     """The estimator of every variant in `VARIANTS`, and of those without a task. Each stage is one cohort."""
+
+    per_run_fields = (
+        *(f"{stage}.{name}" for stage in ("pretrain", "train") for name in RATES),
+        *("loss.contrastive_weight", "loss.class_weights"),
+    )
 
     def __init__(self, config: Config) -> None:
         require_choice("model.backbone", config.model.backbone, BACKBONES)

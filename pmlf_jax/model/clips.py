@@ -7,20 +7,23 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PyTree
 
-from pmlf_jax.model.backbones import Extractor
+from pmlf_jax.model.backbones import Extractor, stack_layers
+from pmlf_jax.model.in_turn import in_turn
 from pmlf_jax.model.steps import Steps
 from psych_core.dropout import Key, fold_in
 from psych_core.layers import Standardiser
+from psych_core.runtime.devices import backend
+from psych_core.training.mesh import summed_over_devices
 
 
 class PackedClips(NamedTuple):
     """Clips end to end in rows, and rows of one task in chunks. Zero is padding, so the indices count from 1."""
 
-    frames: Any  # (rows, chunks, steps, stride, features); until gathered, indices without the last axis.
-    position: Int[Any, "rows *chunks steps"]
-    slot: Int[Any, "rows *chunks steps"]
-    token: Int[Any, "rows *chunks slots"]
-    task: Int[Any, "rows *chunks"]
+    frames: Float[Any, "*chunks rows steps stride features"]
+    position: Int[Any, "*chunks rows steps"]
+    slot: Int[Any, "*chunks rows steps"]
+    token: Int[Any, "*chunks rows slots"]
+    task: Int[Any, "*chunks"]
 
     @classmethod
     def padded(
@@ -28,14 +31,23 @@ class PackedClips(NamedTuple):
     ) -> "PackedClips":
         """Each clip as a chunk by itself. A frame of NaN is padding, and `stride` frames make one step."""
         chunks, steps = task.size, frames.shape[2] // stride
-        position = jnp.broadcast_to(jnp.arange(steps), (1, chunks, steps))
+        position = jnp.broadcast_to(jnp.arange(steps), (chunks, 1, steps))
         return cls(
-            frames=jnp.reshape(frames, (1, chunks, steps, stride, -1)),
+            frames=jnp.reshape(frames, (chunks, 1, steps, stride, -1)),
             position=position,
             slot=jnp.ones_like(position),
-            token=jnp.arange(1, chunks + 1).reshape(1, chunks, 1),
-            task=jnp.reshape(task, (1, chunks)) + 1,
+            token=jnp.arange(1, chunks + 1).reshape(chunks, 1, 1),
+            task=jnp.ravel(task) + 1,
         )
+
+
+class _Chunk(NamedTuple):
+    """An extractor's input, and which steps each slot pools."""
+
+    patches: Float[Array, "*chunks rows steps features"]
+    steps: Steps
+    member: Bool[Array, "*chunks rows slots steps"]
+    key: Any
 
 
 def clip_tokens(
@@ -50,33 +62,43 @@ def clip_tokens(
 ) -> tuple[Float[Array, "tokens width"], Bool[Array, "tokens"]]:
     """Each clip's mean over its usable steps, and whether it has any. With `extractor_of_task`, `params` are stacked.
 
-    Chunks run one after another, and keep only their linear layers' outputs for the backward pass.
-    A chunk that is empty, or whose task is not `wanted`, is skipped.
+    An accelerator encodes all of its chunks at once. A CPU takes them in turn, which suits its cache, and skips
+    those whose task is not `wanted`.
     """
-    rows, chunks, slots = packed.token.shape
-    task = packed.task.max(0)
+    is_shared = extractor_of_task is None
 
-    def encode(params: PyTree, chunk: PackedClips, index: Array) -> tuple[Array, Array]:
-        usable = jnp.isfinite(chunk.frames[..., :1])
-        frames = chunk.frames if standardiser is None else standardiser(chunk.frames)
-        patches = jnp.where(usable, frames, 0).reshape(*chunk.slot.shape, -1)
-        steps = Steps(usable.any((2, 3)) & (chunk.slot > 0), chunk.slot, chunk.position)
-        x: Any = extractor.apply({"params": params}, patches, steps, None if key is None else fold_in(key, index))
-        member = (chunk.slot[:, None] == jnp.arange(1, slots + 1)[None, :, None]) & steps.mask[:, None]
-        return jnp.matmul(member.astype(x.dtype), x, preferred_element_type=jnp.float32), member.sum(-1)
+    def encode(params: PyTree, chunk: _Chunk) -> Float[Array, "rows slots width"]:
+        x: Any = extractor.apply({"params": params}, chunk.patches, chunk.steps, chunk.key)
+        return jnp.matmul(chunk.member.astype(x.dtype), x, preferred_element_type=jnp.float32)
 
-    def skip(*_: Any) -> tuple[Array, Array]:
-        return jnp.zeros((rows, slots, extractor.size.width)), jnp.zeros((rows, slots), int)
+    def summed(shared: PyTree, split: PyTree) -> tuple[Array, Array]:
+        (params, standardiser), (packed, keys, which, is_wanted) = shared, split
+        params = stack_layers(params, axis=0 if is_shared else 1)
+        chunks = _chunks(packed, standardiser, keys)
+        if backend() == "cpu":
+            stacked = jax.tree.map(lambda p: p[None], params) if is_shared else params
+            sums = in_turn(encode, stacked, which, chunks, is_wanted)
+        elif is_shared:
+            sums = jax.vmap(encode, (None, 0))(params, chunks)
+        else:
+            sums = jax.vmap(encode)(jax.tree.map(lambda p: p[which], params), chunks)
+        by_token = functools.partial(jax.ops.segment_sum, segment_ids=packed.token.ravel() - 1, num_segments=tokens)
+        return by_token(sums.reshape(-1, sums.shape[-1])), by_token(chunks.member.sum(-1).ravel())
 
-    def one(own: PyTree, chunk: PackedClips, index: Array, live: Array) -> tuple[Array, Array]:
-        return jax.lax.cond(live, encode, skip, params if own is None else own, chunk, index)
+    task = packed.task - 1
+    keys = None if key is None else fold_in(key[None], jnp.arange(len(task)))
+    which = jnp.zeros_like(task) if extractor_of_task is None else extractor_of_task[task]
+    total, count = summed_over_devices(
+        summed, (params, standardiser), (packed, keys, which, (task >= 0) & wanted[task])
+    )
+    return total / jnp.maximum(count, 1)[:, None], count > 0
 
-    recomputed = jax.checkpoint(one, prevent_cse=False, policy=jax.checkpoint_policies.dots_with_no_batch_dims_saveable)
-    own = None if extractor_of_task is None else jax.tree.map(lambda p: p[extractor_of_task[task - 1]], params)
-    by_chunk = jax.tree.map(lambda x: x.swapaxes(0, 1), packed)
-    inputs = own, by_chunk, jnp.arange(chunks), (task > 0) & wanted[task - 1]
-    sums, counts = jax.lax.map(lambda inputs: recomputed(*inputs), inputs)
 
-    by_token = functools.partial(jax.ops.segment_sum, segment_ids=by_chunk.token.ravel() - 1, num_segments=tokens)
-    count = by_token(counts.ravel())
-    return by_token(sums.reshape(-1, sums.shape[-1])) / jnp.maximum(count, 1)[:, None], count > 0
+def _chunks(packed: PackedClips, standardiser: Standardiser | None, keys: Any) -> _Chunk:
+    usable = jnp.isfinite(packed.frames[..., :1])
+    frames = packed.frames if standardiser is None else standardiser(packed.frames)
+    patches = jnp.where(usable, frames, 0).reshape(*packed.slot.shape, -1)
+    mask = usable.any((-2, -1)) & (packed.slot > 0)
+    slots = jnp.arange(1, packed.token.shape[-1] + 1).reshape(1, 1, -1, 1)
+    member = (packed.slot[:, :, None] == slots) & mask[:, :, None]
+    return _Chunk(patches, Steps(mask, packed.slot, packed.position), member, keys)

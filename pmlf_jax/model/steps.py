@@ -12,9 +12,9 @@ from jaxtyping import Array, Bool, Float, Int, Shaped
 class Steps(NamedTuple):
     """Several clips lie end to end in a row. `mask` is false for padding and for failed frames."""
 
-    mask: Bool[Array, "rows steps"]
-    segment: Int[Array, "rows steps"]
-    position: Int[Array, "rows steps"]
+    mask: Bool[Array, "*rows steps"]
+    segment: Int[Array, "*rows steps"]
+    position: Int[Array, "*rows steps"]
 
     def reversed(self) -> "Steps":
         """The rows read from right to left, which reverses each clip within its own length."""

@@ -1,7 +1,9 @@
 """Splits and cross-validation folds that keep each person on one side."""
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -48,11 +50,15 @@ class Fold:
 
 @dataclass(frozen=True)
 class Run:
-    """A variant on a fold. In a sweep, `arm` is what joins the variant's name, such as `[model.width=100]`."""
+    """A variant on a fold. In a sweep, `arm` is what joins the variant's name, such as `[model.width=100]`.
+
+    `changes` are the fields in which its config differs from its estimator's. Only a `JoinsArms` gets any.
+    """
 
     variant: str
     fold: Fold
     arm: str = ""
+    changes: Mapping[str, Any] = field(default_factory=dict, compare=False)
 
     @property
     def name(self) -> str:

@@ -71,9 +71,9 @@ class Bert(nn.Module):
         )
         same_text = packed.segment[:, :, None] == packed.segment[:, None, :]
         for layer in layers:
-            x = layer(x, x, same_text)
+            x = layer(x, x, same_text, segment=packed.segment)
         if self.pooling == "mean":
-            return segment_mean(last(x, x, same_text), packed.segment, slots)
+            return segment_mean(last(x, x, same_text, segment=packed.segment), packed.segment, slots)
         # Only [CLS] is read, so the last layer skips every other query.
         first = packed.first[:, :, None]
         queries, mask = jnp.take_along_axis(x, first, 1), jnp.take_along_axis(same_text, first, 1)

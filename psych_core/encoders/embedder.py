@@ -10,10 +10,36 @@ from jaxtyping import Float, Int
 
 from psych_core.encoders.bert import PackedTokens
 from psych_core.packing import Packing, pack, round_up, unroll
-from psych_core.runtime.devices import product_options
+from psych_core.runtime.devices import backend, device_memory, product_options, products_in
 
-_SHORT_ROW = 128  # Attention costs the square of a row, so only the texts that need it get a longer one.
+SHORT_ROW = 128  # Attention costs the square of a row, so only the texts that need it get a longer one.
 _TOKENS_PER_SLOT = 4
+_MOST_TOKENS = 32_768
+
+
+def bytes_per_token(model: Any) -> int:
+    """The activations that are alive at once: a layer's hidden ones, in float32 at worst, and a few of its width."""
+    return 4 * (model.shape.intermediate_size + model.shape.hidden_size)
+
+
+def tokens_per_device(model: Any) -> int:
+    """How many one call takes. On a CPU, few enough for the activations to stay in the cache."""
+    if backend() == "cpu":
+        return 1024
+    memory = device_memory()
+    return min(_MOST_TOKENS, memory // 4 // bytes_per_token(model)) if memory else _MOST_TOKENS
+
+
+def program(model: Any, mesh: Mesh) -> Any:
+    """From parameters and packed tokens to vectors. Each device encodes its own rows, and nothing crosses."""
+
+    def encode(params: dict[str, Any], packed: PackedTokens) -> jax.Array:
+        with products_in(model.dtype):
+            return model.apply({"params": params}, packed)
+
+    by_row = PartitionSpec("rows")
+    split = jax.shard_map(encode, mesh=mesh, in_specs=(PartitionSpec(), by_row), out_specs=by_row, check_vma=False)
+    return jax.jit(split, compiler_options=product_options(model.dtype))
 
 
 class Embedder:
@@ -23,13 +49,10 @@ class Embedder:
         mesh = Mesh(np.array(jax.local_devices()), ("rows",))
         self._width = model.shape.hidden_size
         self._devices = mesh.size
-        self._tokens_per_device = 1024 if jax.default_backend() == "cpu" else 32_768
+        self._tokens_per_device = tokens_per_device(model)
         self._by_row = NamedSharding(mesh, PartitionSpec("rows"))
         self._params = jax.device_put(params, NamedSharding(mesh, PartitionSpec()))
-        self._apply = jax.jit(
-            lambda params, packed: model.apply({"params": params}, packed),
-            compiler_options=product_options(model.dtype),
-        )
+        self._apply = program(model, mesh)
 
     @property
     def tokens_per_call(self) -> int:
@@ -42,10 +65,10 @@ class Embedder:
         """Embeds token ids, special tokens included. `advance` hears of each batch of tokens done."""
         lengths = np.array([len(text) for text in texts])
         vectors = np.empty((len(texts), self._width), np.float32)
-        for members in (np.flatnonzero(lengths <= _SHORT_ROW), np.flatnonzero(lengths > _SHORT_ROW)):
+        for members in (np.flatnonzero(lengths <= SHORT_ROW), np.flatnonzero(lengths > SHORT_ROW)):
             if not len(members):
                 continue
-            width = round_up(lengths[members].max(), _SHORT_ROW)
+            width = round_up(lengths[members].max(), SHORT_ROW)
             rows = max(self._tokens_per_device // width, 1) * self._devices
             packing = pack(lengths[members], width, width // _TOKENS_PER_SLOT)
             packed = lay_out(

@@ -79,6 +79,13 @@ class UsesEncoders(Protocol):
         """Fills their caches."""
 
 
+@runtime_checkable
+class JoinsArms(Protocol):
+    """An estimator that fits, in one call, the arms of a sweep over any of these fields. See `Run.changes`."""
+
+    per_run_fields: tuple[str, ...]
+
+
 @dataclass(frozen=True)
 class Registry:
     """A method's estimators.

@@ -16,8 +16,9 @@ from psych_core.encoders.checkpoint import Checkpoint
 from psych_core.errors import InputError, require
 from psych_core.evaluation.conformal import check_calibration_size
 from psych_core.evaluation.results import COLUMNS, Predictions
+from psych_core.fields import dotted
 from psych_core.runs import checksums
-from psych_core.runs.estimator import Corpus, Estimator, UsesEncoders
+from psych_core.runs.estimator import Corpus, Estimator, JoinsArms, UsesEncoders
 from psych_core.runs.fitted import Fitted
 from psych_core.runs.folder import RunFolder
 from psych_core.runs.identity import RunIdentity, locked
@@ -126,8 +127,20 @@ class Plan(Generic[F]):
             yield _Group(self._registry.estimator(variants[0], arm.config), corpus, runs)
 
     def _groups(self) -> Iterator[_Group]:
-        for _, _, groups in self._arms_with_runs():
-            yield from groups
+        """Arms that differ from the config only in what an estimator takes run by run make one group."""
+        shared = dotted(self._config)
+        joined: dict[str, _Group] = {}
+        for arm, corpus, groups in self._arms_with_runs():
+            changes = {name: value for name, value in dotted(arm.config).items() if value != shared[name]}
+            for group in groups:
+                if not isinstance(group.estimator, JoinsArms) or changes.keys() - group.estimator.per_run_fields:
+                    yield group
+                    continue
+                variant = group.runs[0].variant
+                if variant not in joined:
+                    joined[variant] = _Group(self._registry.estimator(variant, self._config), corpus, [])
+                joined[variant].runs.extend(dataclasses.replace(run, changes=changes) for run in group.runs)
+        yield from joined.values()
 
     def _fit(self, store: ModelStore) -> dict[str, pd.DataFrame | None]:
         """Each run's rows of `predictions.csv` by its name, or None if it failed, in the order of the file."""

@@ -24,6 +24,7 @@ from psych_core.runs.store import FORMAT_VERSION
 from psych_core.runtime import hosts
 from psych_core.runtime.cache import Fingerprint, digest
 from psych_core.runtime.devices import compute_dtype
+from psych_core.runtime.folders import is_local
 
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "jraph", "orbax-checkpoint", "transformers", "numpy", "scikit-learn")
 
@@ -114,7 +115,7 @@ class RunIdentity:
 def locked(path: epath.Path) -> Iterator[None]:
     """Keeps a second process out of a local folder. The lock ends with the process, however that ends."""
     with contextlib.ExitStack() as stack:
-        if hosts.is_writer() and "://" not in str(path):
+        if hosts.is_writer() and is_local(path):
             try:
                 stack.enter_context(filelock.FileLock(f"{path}/.lock", timeout=0))
             except filelock.Timeout:

@@ -23,6 +23,7 @@ from psych_core.runs import format_1
 from psych_core.runs.fitted import Fitted, as_tree
 from psych_core.runtime import hosts
 from psych_core.runtime.cache import digest
+from psych_core.runtime.folders import read_locally, written_locally
 from psych_core.runtime.progress import say
 from psych_core.training.method import Logs
 from psych_core.training.steps import TrainState
@@ -159,8 +160,9 @@ def _save(path: epath.Path, tree: PyTree, record: dict[str, Any]) -> None:
     record = record | {"format_version": FORMAT_VERSION}
     path.rmtree(missing_ok=True)
     path.mkdir(parents=True)
-    # Orbax refuses a tree without arrays, which is what a failed run has.
-    _checkpointer().save(path / "arrays", {"tree": jax.tree.map(np.asarray, tree), "saved": np.ones(1)})
+    with written_locally(path / "arrays") as arrays:
+        # Orbax refuses a tree without arrays, which is what a failed run has.
+        _checkpointer().save(arrays, {"tree": jax.tree.map(np.asarray, tree), "saved": np.ones(1)})
     (path / "record.json").write_text(json.dumps(record | {"checksum": _checksum(tree, record)}))
 
 
@@ -169,7 +171,8 @@ def _load(path: epath.Path) -> tuple[PyTree, dict[str, Any]] | None:
         return None
     try:
         record = json.loads((path / "record.json").read_text())
-        tree = _checkpointer().restore(path / "arrays")["tree"]
+        with read_locally(path / "arrays") as arrays:
+            tree = _checkpointer().restore(arrays)["tree"]
         if record.pop("checksum") == _checksum(tree, record):
             return tree, record
     except Exception:  # Orbax and TensorStore raise many kinds of error for a damaged file.

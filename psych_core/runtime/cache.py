@@ -16,6 +16,7 @@ KINDS = {
     "embeddings": "embeddings, from which text can be partly recovered",
     "answers": "language models' answers and transcripts",
     "programs": "compiled programs",
+    "compiler": "the GPU compiler that benchmarks.compile fetches",
     "hashes": "large files' hashes",
 }
 _LARGE = 64 * 2**20

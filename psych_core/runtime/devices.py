@@ -1,36 +1,84 @@
-"""Which number format the devices compute in, the compilation cache, and the profiler."""
+"""What the devices are and which number format they compute in, the compilation cache, and the profiler."""
 
 import contextlib
 import os
 import platform
-from typing import Any
+import tempfile
+from collections.abc import Iterator
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
+from etils import epath
 from jax.typing import DTypeLike
 
 from psych_core.runtime.cache import cache_folder
+from psych_core.runtime.folders import copy_folder
+
+_pretended: list[str] = []
+
+
+def backend() -> str:
+    """`cpu`, `gpu` or `tpu`: what shapes, kernels and compiler options are chosen for."""
+    return _pretended[-1] if _pretended else jax.default_backend()
+
+
+@contextlib.contextmanager
+def planned_for(name: str) -> Iterator[None]:
+    """Builds another backend's programs, to compile or to check them on a machine that lacks it."""
+    _pretended.append(name)
+    try:
+        yield
+    finally:
+        _pretended.pop()
+
+
+def fused_attention_kernel() -> Literal["cudnn", "pallas"] | None:
+    """cuDNN's needs an NVIDIA GPU of the Ampere generation or later, and needs it even for compiling."""
+    if backend() == "tpu":
+        return "pallas"
+    device = jax.local_devices()[0]
+    is_nvidia = device.platform == "gpu" and "cuda" in device.client.platform_version
+    return "cudnn" if backend() == "gpu" and is_nvidia and float(device.compute_capability) >= 8 else None
+
+
+def device_memory() -> int | None:
+    """The bytes that one accelerator offers; None for a CPU."""
+    return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
+
+
+def room_for_data() -> int:
+    """The bytes of a corpus that may stay on each device: a quarter of its memory, or of a CPU's machine's."""
+    return (
+        device_memory() or os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // jax.local_device_count()
+    ) // 4
+
+
+def products_in(dtype: DTypeLike) -> contextlib.AbstractContextManager[Any]:
+    """Within it, float32 means float32. Otherwise a GPU multiplies in TF32, and a TPU in bfloat16."""
+    return jax.default_matmul_precision("highest") if jnp.dtype(dtype) == jnp.float32 else contextlib.nullcontext()
 
 
 def compute_dtype(precision: str) -> DTypeLike:
     """The type of activations. Parameters, losses and the optimiser are always float32."""
     if precision == "auto":
-        precision = "float32" if jax.default_backend() == "cpu" else "bfloat16"
+        precision = "float32" if backend() == "cpu" else "bfloat16"
     return jnp.dtype(precision)
 
 
 def product_options(dtype: DTypeLike = jnp.float32) -> dict[str, Any]:
     """Gives an x86 CPU's float32 products to Eigen, which in jax 0.10 is faster at them than YNNPACK."""
-    measured = jax.default_backend() == "cpu" and platform.machine() == "x86_64" and jax.__version_info__ < (0, 11)
+    measured = backend() == "cpu" and platform.machine() == "x86_64" and jax.__version_info__ < (0, 11)
     only_reductions = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_REDUCE"}
     return only_reductions if measured and jnp.dtype(dtype) == jnp.float32 else {}
 
 
 def compiler_options() -> dict[str, Any]:
-    """Options for the training steps: the faster products, and shorter compilation at no cost in speed."""
-    if jax.default_backend() == "gpu":
-        return {"xla_gpu_enable_triton_gemm": False}
-    if jax.default_backend() != "cpu":
+    """Options for the training steps: the faster products, and shorter compilation."""
+    if backend() == "gpu":
+        # The search for tilings of LayerNorm would take three quarters of PMLF's compilation, and spare 11 kernels.
+        return {"xla_gpu_enable_triton_gemm": False, "xla_disable_hlo_passes": "triton-softmax-rewriter"}
+    if backend() != "cpu":
         return {}
     older_emitters = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
     fewer_passes = {"xla_backend_optimization_level": 1, "xla_llvm_disable_expensive_passes": True}
@@ -44,8 +92,12 @@ def keep_compiled_programs() -> None:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
 
 
-def profiled(folder: os.PathLike[str]) -> contextlib.AbstractContextManager[None]:
+@contextlib.contextmanager
+def profiled(folder: epath.Path) -> Iterator[None]:
     """Traces the devices' work for TensorBoard or Perfetto. Python's own calls would swamp it, and are left out."""
     options = jax.profiler.ProfileOptions()
     options.python_tracer_level = 0
-    return jax.profiler.trace(os.fspath(folder), profiler_options=options)
+    with tempfile.TemporaryDirectory() as local:
+        with jax.profiler.trace(local, profiler_options=options):
+            yield
+        copy_folder(epath.Path(local), folder)

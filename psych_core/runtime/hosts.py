@@ -9,6 +9,7 @@ from psych_core.errors import require
 
 def join(coordinator: str | None, processes: int | None, process_id: int | None) -> None:
     """Joins the other processes: at `coordinator`, which listens only there, or else as the cluster says."""
+    jax.config.update("jax_enable_preemption_service", False)  # It would take SIGTERM for itself.
     if coordinator is None:
         jax.distributed.initialize()
         return
@@ -23,9 +24,11 @@ def is_writer() -> bool:
     return jax.process_index() == 0
 
 
-def agree(decision: bool) -> bool:
-    """The writer's decision, for one that depends on a clock."""
-    return bool(multihost_utils.broadcast_one_to_all(np.int32(decision))) if jax.process_count() > 1 else decision
+def in_any(*conditions: bool) -> list[bool]:
+    """Whether each holds in any process. A clock or a signal may differ between them, and all must act alike."""
+    if jax.process_count() == 1:
+        return list(conditions)
+    return multihost_utils.process_allgather(np.array(conditions)).any(0).tolist()
 
 
 def wait_for_all() -> None:

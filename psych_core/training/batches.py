@@ -3,14 +3,15 @@
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import jax
 import numpy as np
-from jaxtyping import Int, PyTree
+from jaxtyping import Bool, Int, PyTree
 
 from psych_core.data.splits import Fold, Rows
-from psych_core.training.method import MicroBatch
+from psych_core.packing import unroll
+from psych_core.training.method import BatchLoader, MicroBatch
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -40,13 +41,61 @@ def prefetched(make: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
             yield current.result()
 
 
-def side_by_side(plans: Mapping[int, list[MicroBatch]]) -> list[dict[int, MicroBatch]]:
-    """Every lane's first micro-batch, then every lane's second, and so on."""
-    calls: list[dict[int, MicroBatch]] = [{} for _ in range(max(map(len, plans.values())))]
-    for lane, plan in plans.items():
-        for call, micro_batch in zip(calls, plan, strict=False):
-            call[lane] = micro_batch
-    return calls
+def spans(loader: BatchLoader, steps: int) -> list[range]:
+    """The steps that are planned together: all of them, unless the loader streams."""
+    return [range(step, step + 1) for step in range(steps)] if loader.streams else [range(steps)]
+
+
+class Unusual(NamedTuple):
+    """A micro-batch that its lane runs alone, just before the `turn` in which the rest of its batch starts."""
+
+    turn: int
+    lane: int
+    step: int
+    place: int  # Among its batch's micro-batches.
+    micro_batch: MicroBatch
+
+
+class Schedule(NamedTuple):
+    """When each lane runs which micro-batch. In each turn all lanes run their next one, whatever step it is of."""
+
+    usual: MicroBatch
+    turn: Int[np.ndarray, "usual"]
+    lane: Int[np.ndarray, "usual"]
+    step: Int[np.ndarray, "usual"]
+    place: Int[np.ndarray, "usual"]
+    ends_step: Bool[np.ndarray, "usual"]
+    unusual: list[Unusual]  # By turn.
+
+    @classmethod
+    def of(cls, loader: BatchLoader, batches: Mapping[int, Sequence[Rows]], steps: range) -> "Schedule":
+        """Plans some steps of each lane's batches."""
+        owners = [(lane, step) for lane in sorted(batches) for step in steps[: max(len(batches[lane]) - steps[0], 0)]]
+        plan = loader.plan([batches[lane][step] for lane, step in owners])
+        lane, step = np.array(owners)[plan.batch].T
+        sizes = np.bincount(plan.batch)
+        turn, place = unroll(np.bincount(lane))[1], unroll(sizes)[1]
+        ends_step = place == sizes[plan.batch] - 1
+        unusual = []
+        for batch, micro_batch in plan.unusual:
+            unusual.append(Unusual(int(turn[place == 0][batch]), *owners[batch], int(sizes[batch]), micro_batch))
+            sizes[batch] += 1
+        return cls(plan.usual, turn, lane, step, place, ends_step, sorted(unusual, key=lambda one: one.turn))
+
+    @property
+    def turns(self) -> int:
+        """How many the busiest lane has."""
+        return int(self.turn.max()) + 1
+
+    def by_lane_and_turn(self, tree: PyTree, lanes: int, turns: int) -> PyTree:
+        """Arrays with an entry for each usual micro-batch, as tables. Zeros fill the turns that a lane sits out."""
+
+        def table(values: np.ndarray) -> np.ndarray:
+            whole = np.zeros((lanes, turns, *values.shape[1:]), values.dtype)
+            whole[self.lane, self.turn] = values
+            return whole
+
+        return jax.tree.map(table, tree)
 
 
 def collect(found: Sequence[tuple[Int[np.ndarray, "..."], PyTree]], rows: Rows) -> PyTree:

@@ -11,8 +11,6 @@ from jaxtyping import PyTree
 
 from psych_core.packing import round_up
 
-_USABLE_MEMORY = 0.6
-
 
 class Placement:
     """A mesh for a cohort, and the number of lanes: the runs that train at once."""
@@ -24,7 +22,6 @@ class Placement:
         self.lanes = round_up(runs / waves, along_runs)
         self.everywhere = NamedSharding(self.mesh, PartitionSpec())
         self.by_lane = NamedSharding(self.mesh, PartitionSpec("run"))
-        self._by_lane_and_row = NamedSharding(self.mesh, PartitionSpec("run", "data"))
 
     def put(self, tree: PyTree, sharding: NamedSharding) -> PyTree:
         """Moves host arrays, of which every process has the same, to the devices."""
@@ -35,30 +32,30 @@ class Placement:
 
         return jax.tree.map(move, tree)
 
-    def stack(self, trees: Sequence[PyTree | None]) -> PyTree:
-        """A tree for each lane as one tree on the devices. Zeros pad the arrays and fill a lane that has none."""
-        lanes = [lane for lane, tree in enumerate(trees) if tree is not None]
+    def put_batch(self, tree: PyTree, *leading: str | None) -> PyTree:
+        """Like `put`, for arrays whose first axes lie along `leading`. The next is padded and split among devices."""
 
-        def stacked(*leaves: Any) -> Any:
-            arrays = [np.asarray(leaf) for leaf in leaves]
-            if self.mesh.size == self.lanes == 1:
-                return arrays[0][None]
-            shape = [max(sizes) for sizes in zip(*(array.shape for array in arrays), strict=True)]
-            shape[:1] = [round_up(rows, self.mesh.shape["data"]) for rows in shape[:1]]
-            whole = np.zeros((self.lanes, *shape), arrays[0].dtype)
-            for lane, array in zip(lanes, arrays, strict=True):
-                whole[lane, ...][tuple(map(slice, array.shape))] = array
-            return self.put(whole, self._by_lane_and_row if shape else self.by_lane)
+        def move(leaf: Any) -> Any:
+            array, axes = np.asarray(leaf), leading
+            if array.ndim > len(leading):
+                padding = [(0, 0)] * array.ndim
+                padding[len(leading)] = 0, -array.shape[len(leading)] % self.mesh.shape["data"]
+                array, axes = np.pad(array, padding) if np.any(padding) else array, (*leading, "data")
+            return self.put(array, NamedSharding(self.mesh, PartitionSpec(*axes)))
 
-        return jax.tree.map(stacked, *(trees[lane] for lane in lanes))
+        return jax.tree.map(move, tree)
 
 
-def device_memory() -> int | None:
-    """The bytes that one accelerator offers; None for a CPU."""
-    return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
+def summed_over_devices(function: Callable[[PyTree, PyTree], PyTree], shared: PyTree, split: PyTree) -> PyTree:
+    """`function(shared, split)`, for one whose result is a sum over the first axis of `split`.
 
+    In a cohort on several devices, each applies it to its own part. Only the sums and their gradients cross.
+    """
+    if jax.sharding.get_abstract_mesh().size <= 1:
+        return function(shared, split)
 
-def lanes_that_fit(bytes_per_run: Callable[[], int], devices: int) -> int:
-    """As many runs as memory holds. A CPU gains nothing from training several at once, so it takes one."""
-    memory = device_memory()
-    return devices * (max(int(_USABLE_MEMORY * memory / bytes_per_run()), 1) if memory else 1)
+    def summed(shared: PyTree, own: PyTree) -> PyTree:
+        return jax.lax.psum(function(shared, own), "data")
+
+    whole, by_row = PartitionSpec(), PartitionSpec("data")
+    return jax.shard_map(summed, in_specs=(whole, by_row), out_specs=whole, check_vma=False)(shared, split)

@@ -3,11 +3,15 @@
 The trainer treats a run's state, constants, batches and outputs as trees. Each network has its own records for them.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
+import jax
+import numpy as np
+from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Int, PyTree
 
+from psych_core.config import TrainConfig
 from psych_core.data.splits import Rows, Run
 from psych_core.dropout import Key
 
@@ -20,11 +24,13 @@ class Start(NamedTuple):
 
     `state` changes without gradients, as self-paced weights do. `constants` never change: the variant's switches,
     the weights of its losses and its fold's statistics. Since both are arrays, one program serves every run.
+    `rates` takes the place of the trainer's config for the fields in `RATES`.
     """
 
     params: Params
     state: PyTree
     constants: PyTree
+    rates: TrainConfig | None = None
 
 
 class Trained(NamedTuple):
@@ -50,19 +56,40 @@ class MicroBatch(NamedTuple):
     """
 
     example: Int[Any, "*places"]  # The row of the corpus in each place, plus 1.
-    share: Float[Any, ""]  # 1 over the size of the whole batch.
+    share: Float[Any, "*stacked"]  # 1 over the size of the whole batch.
     layout: PyTree
+
+
+class BatchPlan(NamedTuple):
+    """Many batches as micro-batches. Nearly all have the loader's usual shape, and those are stacked.
+
+    Every batch has at least one usual micro-batch, if only of padding. An unusual one is run by itself, so that
+    its size is no other's.
+    """
+
+    usual: MicroBatch
+    batch: Int[np.ndarray, "usual"]  # Whose each is, in rising order.
+    unusual: Sequence[tuple[int, MicroBatch]] = ()
+
+    def micro_batches(self) -> list[MicroBatch]:
+        """All that hold anything, one by one."""
+        usual = (jax.tree.map(lambda x, index=index: x[index], self.usual) for index in range(len(self.batch)))
+        return [one for one in usual if one.example.any()] + [one for _, one in self.unusual]
 
 
 class BatchLoader(Protocol):
     """Turns rows of a corpus into batches. The host plans; the device gathers from tables that stay there."""
 
     @property
+    def streams(self) -> bool:
+        """Whether plans carry the data itself, and so must be made a step at a time."""
+
+    @property
     def tables(self) -> PyTree:
         """The arrays that batches are gathered from."""
 
-    def plan(self, rows: Rows) -> list[MicroBatch]:
-        """Lays out one batch."""
+    def plan(self, batches: Sequence[Rows]) -> BatchPlan:
+        """Lays out many batches at once, such as an epoch of a whole cohort."""
 
     def gather(self, tables: Any, micro_batch: MicroBatch) -> Any:
         """The model's batch. This is traced."""
@@ -77,6 +104,7 @@ class Method(NamedTuple):
         predict: From (params, constants, batch) to arrays that begin with the axes of `MicroBatch.example`.
         score: From the dev rows' outputs to a number that is lower for a better model.
         end_epoch: From (state, constants, epoch) to the state for the next epoch.
+        dtype: The type of its activations.
     """
 
     init: Callable[[Run], Start]
@@ -84,3 +112,4 @@ class Method(NamedTuple):
     predict: Callable[[Params, Any, Any], Any]
     score: Callable[[Any, Run], float]
     end_epoch: Callable[[Any, Any, Int[Array, ""]], Any] = lambda state, constants, epoch: state
+    dtype: DTypeLike = np.float32

@@ -10,17 +10,18 @@ from jaxtyping import Array, Bool, Float, Int, PyTree
 
 from psych_core.config import TrainConfig
 from psych_core.dropout import Key
+from psych_core.runtime.devices import products_in
 from psych_core.training.method import BatchLoader, Logs, Method, MicroBatch, Params, Start
 
 
 class TrainState(NamedTuple):
     """All that one step hands to the next."""
 
-    params: Float[Any, "parameters"]
+    params: Float[Any, "*lanes parameters"]
     state: PyTree
     optimiser: optax.OptState
-    gradient: Float[Any, "parameters"]  # Summed over the batch's micro-batches so far.
-    best_params: Float[Any, "parameters"]
+    gradient: Float[Any, "*lanes parameters"]  # Summed over the batch's micro-batches so far.
+    best_params: Float[Any, "*lanes parameters"]
 
 
 def clipped_adamw(learning_rate: Any, weight_decay: Any, clip_norm: Any) -> optax.GradientTransformation:
@@ -54,15 +55,13 @@ class Steps:
     def __init__(self, method: Method, loader: BatchLoader, config: TrainConfig, params: Params) -> None:
         self._method = method
         self._gather = loader.gather
-        self._optimiser = optax.inject_hyperparams(clipped_adamw)(
-            config.learning_rate, config.weight_decay, config.clip_norm
-        )
+        self._config = config
         self.flattener = Flattener(params)
 
     def start(self, start: Start) -> TrainState:
         """The state before the first step, on the host."""
         params = self.flattener.flatten(start.params)
-        optimiser = jax.device_get(self._optimiser.init(params))
+        optimiser = jax.device_get(_optimiser(start.rates or self._config).init(params))
         return TrainState(params, start.state, optimiser, np.zeros_like(params), params)
 
     def loss(
@@ -76,7 +75,8 @@ class Steps:
     ) -> tuple[Float[Array, ""], tuple[PyTree, Logs]]:
         """The method's loss on a micro-batch."""
         batch = self._gather(tables, micro_batch)
-        return self._method.loss(self.flattener.unflatten(params), state, constants, batch, key)
+        with products_in(self._method.dtype):
+            return self._method.loss(self.flattener.unflatten(params), state, constants, batch, key)
 
     def accumulate(
         self, run: TrainState, constants: PyTree, tables: PyTree, micro_batch: MicroBatch, key: Key
@@ -89,7 +89,7 @@ class Steps:
     def update(self, run: TrainState, rate: Float[Array, ""], active: Bool[Array, ""]) -> TrainState:
         """Takes the batch's step. Adam moves even on a zero gradient, so a run with no batch keeps its state."""
         optimiser = optax.tree.set(run.optimiser, learning_rate=rate)
-        change, optimiser = self._optimiser.update(run.gradient, optimiser, run.params)
+        change, optimiser = _optimiser(self._config).update(run.gradient, optimiser, run.params)
         params = optax.apply_updates(run.params, change)
         return run._replace(
             params=jnp.where(active, params, run.params),
@@ -110,4 +110,9 @@ class Steps:
         self, params: Float[Array, "parameters"], constants: PyTree, tables: PyTree, micro_batch: MicroBatch
     ) -> PyTree:
         """The method's outputs for a micro-batch."""
-        return self._method.predict(self.flattener.unflatten(params), constants, self._gather(tables, micro_batch))
+        with products_in(self._method.dtype):
+            return self._method.predict(self.flattener.unflatten(params), constants, self._gather(tables, micro_batch))
+
+
+def _optimiser(config: TrainConfig) -> optax.GradientTransformation:
+    return optax.inject_hyperparams(clipped_adamw)(config.learning_rate, config.weight_decay, config.clip_norm)

@@ -14,14 +14,14 @@ from jaxtyping import PyTree
 from psych_core.config import TrainConfig
 from psych_core.data.splits import Rows, Run
 from psych_core.runs.store import ModelStore
-from psych_core.runtime import hosts
-from psych_core.runtime.devices import compiler_options
+from psych_core.runtime import devices, hosts, preemption
 from psych_core.runtime.progress import bar, say
 from psych_core.training.batches import collect, dropout_key, in_batches, prefetched, shuffled_batches
 from psych_core.training.cohort import Cohort
-from psych_core.training.mesh import Placement, lanes_that_fit
+from psych_core.training.memory import Footprint
+from psych_core.training.mesh import Placement
 from psych_core.training.method import BatchLoader, Logs, Method, MicroBatch, Params, Trained
-from psych_core.training.steps import Steps, TrainState
+from psych_core.training.steps import Steps
 
 
 def learning_rate(config: TrainConfig, epoch: int) -> float:
@@ -36,6 +36,7 @@ class _Progress:
 
     run: Run
     constants: PyTree
+    rates: TrainConfig
     history: list[Logs]
 
     @property
@@ -74,21 +75,29 @@ class Trainer:
     ) -> Iterator[tuple[Run, Trained]]:
         """Yields each run as it ends. Runs go on from their checkpoints in `store`, and leave new ones there."""
         if runs:
-            with bar(title + runs[0].arm, "epoch", total=len(runs) * self._config.epochs) as shown:
+            arm = runs[0].arm if runs[0].arm == runs[-1].arm else ""
+            with preemption.deferred(), bar(title + arm, "epoch", total=len(runs) * self._config.epochs) as shown:
                 yield from self._train(deque(runs), store, shown)
 
-    def compile(self, runs: Sequence[Run]) -> tuple[Steps, Cohort]:
+    def compile(self, runs: Sequence[Run], placement: type[Placement] = Placement) -> tuple[Steps, Cohort]:
         """The steps and a cohort for such runs, with the first in every lane. Later calls get the same ones."""
         if self._compiled is None:
             start = self._method.init(runs[0])
             steps = Steps(self._method, self._loader, self._config, start.params)
-            state = steps.start(start)
-            lanes = self._wanted_lanes or lanes_that_fit(
-                lambda: self._bytes_per_run(steps, state, start.constants, runs[0]), len(self._devices)
-            )
-            placement = Placement(len(runs), lanes, self._devices)
-            self._compiled = steps, Cohort(steps, self._loader, placement, state, start.constants)
+            lanes = self._wanted_lanes or len(self._devices)  # A CPU gains nothing from training several at once.
+            if not self._wanted_lanes and len(runs) > lanes and devices.device_memory():
+                lanes *= self.footprint(runs[0]).lanes_on_a_device(self._loader)
+            placed = placement(len(runs), lanes, self._devices)
+            self._compiled = steps, Cohort(steps, self._loader, placed, steps.start(start), start.constants)
         return self._compiled
+
+    def footprint(self, run: Run) -> Footprint:
+        """The memory that a run is expected to need."""
+        start = self._method.init(run)
+        steps = Steps(self._method, self._loader, self._config, start.params)
+        plan = self._loader.plan([run.fold.train[: self._config.batch_size]])
+        usual = jax.tree.map(lambda x: x[0], plan.usual)
+        return Footprint.of(steps, steps.start(start), start.constants, self._loader, usual)
 
     def _train(self, waiting: deque[Run], store: ModelStore | None, shown: Any) -> Iterator[tuple[Run, Trained]]:
         steps, cohort = self.compile(waiting)
@@ -108,29 +117,22 @@ class Trainer:
             for run, trained in self._finish(steps, cohort, stopped):
                 shown.update(self._config.epochs - len(trained.history))
                 yield run, trained
-            if store and hosts.agree(time.monotonic() - saved_at >= store.checkpoint_seconds):
+            is_due = store is not None and time.monotonic() - saved_at >= store.checkpoint_seconds
+            is_due, must_stop = hosts.in_any(is_due, preemption.is_asked())
+            if store and (is_due or must_stop):
                 for lane, progress in live.items():
                     store.save_checkpoint(progress.run.name, cohort.state(lane), progress.history)
                 saved_at = time.monotonic()
+            if must_stop:
+                hosts.wait_for_all()
+                raise preemption.Preempted
 
     def _load(self, steps: Steps, cohort: Cohort, lane: int, run: Run, store: ModelStore | None) -> _Progress:
         start = self._method.init(run)
         state = steps.start(start)
         state, history = store.resume(run.name, state) if store else (state, [])
         cohort.load(lane, state, start.constants)
-        return _Progress(run, start.constants, history)
-
-    def _bytes_per_run(self, steps: Steps, state: TrainState, constants: PyTree, run: Run) -> int:
-        """The state and what the backward pass keeps, found by tracing alone."""
-
-        def kept(params: jax.Array, *others: PyTree) -> PyTree:
-            _, backward = jax.vjp(lambda params: steps.loss(params, *others)[0], params)
-            return jax.tree.leaves(backward)
-
-        micro_batch = self._loader.plan(run.fold.train[: self._config.batch_size])[-1]
-        inputs = state.params, state.state, constants, self._loader.tables, micro_batch, np.uint32(0)
-        shapes = jax.eval_shape(kept, *inputs)
-        return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves((shapes, state)))
+        return _Progress(run, start.constants, start.rates or self._config, history)
 
     def _epoch(self, cohort: Cohort, live: dict[int, _Progress]) -> None:
         size = self._config.batch_size
@@ -138,7 +140,7 @@ class Trainer:
         folds = {lane: progress.run.fold for lane, progress in live.items()}
         logs = cohort.train(
             {lane: shuffled_batches(folds[lane], epochs[lane], size) for lane in live},
-            {lane: learning_rate(self._config, epochs[lane]) for lane in live},
+            {lane: learning_rate(live[lane].rates, epochs[lane]) for lane in live},
             lambda lane, step, index: dropout_key(folds[lane], epochs[lane], step, index),
         )
         dev = cohort.predict({lane: in_batches(folds[lane].dev, size) for lane in live}, best=False)
@@ -151,7 +153,7 @@ class Trainer:
     def _finish(self, steps: Steps, cohort: Cohort, stopped: dict[int, _Progress]) -> Iterator[tuple[Run, Trained]]:
         size = self._config.batch_size
         held_out = {lane: in_batches(progress.run.fold.held_out, size) for lane, progress in stopped.items()}
-        outputs = cohort.predict(held_out, best=True) if stopped else {}
+        outputs = cohort.predict(held_out, best=True)
         for lane, progress in stopped.items():
             run, history = progress.run, progress.history
             if progress.failed:
@@ -171,14 +173,15 @@ class Predictor:
         self._tables = jax.device_put(loader.tables)
 
         def predict(params: Params, constants: PyTree, tables: PyTree, micro_batch: MicroBatch) -> PyTree:
-            return method.predict(params, constants, loader.gather(tables, micro_batch))
+            with devices.products_in(method.dtype):
+                return method.predict(params, constants, loader.gather(tables, micro_batch))
 
-        self._predict = jax.jit(predict, compiler_options=compiler_options())
+        self._predict = jax.jit(predict, compiler_options=devices.compiler_options())
 
     def __call__(self, params: Params, constants: PyTree, rows: Rows) -> PyTree:
         model = jax.device_put((params, constants))
         found = []
-        for plan in prefetched(self._loader.plan, in_batches(rows, self._batch_size)):
-            for micro_batch in plan:
+        for plan in prefetched(lambda batch: self._loader.plan([batch]), in_batches(rows, self._batch_size)):
+            for micro_batch in plan.micro_batches():
                 found.append((micro_batch.example, jax.device_get(self._predict(*model, self._tables, micro_batch))))
         return collect(found, rows)
