@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Modules are compiled when first imported, so each later process needs that bytecode kept.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test quick lint pytest browser
+.PHONY: demo test quick gpu lint pytest browser
 
 demo: .venv/installed
 	$(BIN)/python -m launch.train --config=configs/phq8.py
@@ -12,8 +12,12 @@ test: lint pytest
 
 # For daily work: it leaves out the tests that start commands, servers or a browser, or train whole experiments.
 quick: lint
-	$(BIN)/pytest -n 2 --dist loadfile tests/psych_core tests/*/test_corpora.py tests/*/test_model.py \
+	$(BIN)/pytest -n 2 --dist loadfile tests/psych_core tests/*/test_corpora.py tests/mtsp_jax/test_score_tables.py tests/*/test_model.py \
 		tests/pmlf_jax/test_logistic.py tests/test_own_estimator.py -k "not real_checkpoints and not gigabyte"
+
+# It installs nothing, and uses the Python that has the accelerator's JAX. docs/scaling.md says what that needs.
+gpu:
+	$(PYTHON) -m benchmarks.accelerator --output=$(or $(OUTPUT),gpu.json) $(FLAGS)
 
 pytest: browser
 	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder --durations=10

@@ -35,7 +35,7 @@ def public_surface():
                 yield f"{package.__name__}.{full}" + f"({', '.join(arguments)})" * bool(arguments)
     for package in (mtsp_jax, pmlf_jax):
         yield from (f"{package.__name__} --config.{field}" for field in dotted(package.Config()))
-    for script in [*sorted(ROOT.glob("launch/*.py")), ROOT / "benchmarks/run.py"]:
+    for script in [*sorted(ROOT.glob("launch/*.py")), *sorted(ROOT.glob("benchmarks/*.py"))]:
         flags = re.findall(r'DEFINE_\w+\(\s*"(\w+)"', script.read_text())
         yield from (f"{script.parent.name}.{script.stem} --{flag}" for flag in flags)
 
@@ -117,7 +117,7 @@ def test_a_named_encoder_leaves_the_one_set_for_evidence(own, named):
     [
         *(f"launch.{script.stem}" for script in sorted(ROOT.glob("launch/*.py")) if "__main__" in script.read_text()),
         "launch.train --config=configs/mmh.py",
-        "benchmarks.run",
+        *("benchmarks.run", "benchmarks.compile", "benchmarks.accelerator"),
     ],
 )
 def test_help_succeeds_without_jax(command):

@@ -46,8 +46,8 @@ def test_the_loss_sums_items_under_weights_that_follow_each_batch():
         random.standard_normal((12, 6), np.float32), list(np.arange(12).reshape(4, 3)), scores, scores.sum(1)
     )
     network = PaperNetwork(data, HAMD13, config)
-    params, state, constants = network.method.init(Run("full", Fold(0, 0, rows)))
-    params, (micro_batch,) = jittered(params), network.loader.plan(rows)
+    params, state, constants, _ = network.method.init(Run("full", Fold(0, 0, rows)))
+    params, (micro_batch,) = jittered(params), network.loader.plan([rows]).micro_batches()
     batch = network.loader.gather(network.loader.tables, micro_batch)
     fraction = np.asarray(jax.jit(network.method.predict)(params, constants, batch).fraction)[:, 0]
     loss, _ = jax.jit(network.method.loss)(

@@ -36,11 +36,11 @@ def embedded(lengths):
 
 @pytest.mark.parametrize(("fusion", "variant"), [("gate", "full"), ("concat", "prior"), ("add", "total")])
 def test_pytorch_twin_has_the_same_outputs_loss_and_gradients(fusion, variant):
-    config = mtsp_config({"model.fusion": fusion, "graph.layers": 2, "loss.prior_weight": 0.5})
+    config = mtsp_config({"model.fusion": fusion, "graph.layers": 2, "loss.prior_weight": 0.5, "precision": "float32"})
     data, rows = embedded([3, 9, 5, 1, 7]), np.arange(5)
     network = PaperNetwork(data, PHQ8, config)
-    method, (micro_batch,) = network.method, network.loader.plan(rows)
-    params, state, constants = method.init(Run(variant, Fold(0, 0, rows)))
+    method, (micro_batch,) = network.method, network.loader.plan([rows]).micro_batches()
+    params, state, constants, _ = method.init(Run(variant, Fold(0, 0, rows)))
     params, state = jittered(params), state._replace(weights=np.linspace(0.2, 1, 8, dtype=np.float32))
 
     @jax.jit
@@ -121,12 +121,12 @@ def test_a_non_edge_gets_no_attention():
 
 def test_padding_and_neighbours_change_nothing():
     network, rows = PaperNetwork(embedded([3, 9, 5, 1, 7, 150]), PHQ8, mtsp_config()), np.arange(6)
-    params, _, constants = network.method.init(Run("full", Fold(0, 0, rows)))
+    params, _, constants, _ = network.method.init(Run("full", Fold(0, 0, rows)))
     together, alone = (
         Predictor(network.method, network.loader, size)(jittered(params), constants, rows).fraction for size in (6, 1)
     )
     np.testing.assert_allclose(together, alone, atol=1e-6)
-    assert [micro_batch.layout[0].shape[1] for micro_batch in network.loader.plan(rows)] == [64, 256]
+    assert [micro_batch.layout.turns for micro_batch in network.loader.plan([rows]).micro_batches()] == [64, 256]
 
 
 def test_the_module_works_without_the_trainer_and_starts_as_the_trainer_starts_it():

@@ -16,14 +16,15 @@ from pmlf_jax.estimators.stage_1 import Pretraining
 from pmlf_jax.model.backbones import Extractor
 from pmlf_jax.model.clips import PackedClips
 from pmlf_jax.model.losses import contrastive_loss
-from pmlf_jax.model.mamba import selective_scan
 from pmlf_jax.model.network import Clips, Pmlf, drop_modalities
+from pmlf_jax.model.selective_scan import selective_scan
 from pmlf_jax.report.metrics import ClassScorer
 from psych_core import initializers
 from psych_core.data.splits import Fold, Run
 from psych_core.evaluation.results import Predictions
+from psych_core.runtime import devices
 from psych_core.runtime.devices import compiler_options
-from psych_core.training.trainer import Predictor
+from psych_core.training.trainer import Predictor, Trainer
 from tests.support import assert_gradients_match, assert_same_distributions, in_twin_layout, jittered, pmlf_config
 
 ROWS = np.arange(3)
@@ -42,19 +43,22 @@ def recordings(change=lambda clip: clip):
     return as_recordings(list(map(change, clips)), ROWS.repeat(3), np.array(tasks))
 
 
-@pytest.mark.parametrize("backbone", ["resnet_transformer", "mamba"])
-def test_pytorch_twin_has_the_same_outputs_loss_and_gradients(backbone):
+@pytest.mark.parametrize(
+    ("backbone", "sizes"),
+    [("resnet_transformer", {"model.blocks": 2, "model.layers": 2}), ("resnet", {"model.width": 40}), ("mamba", {})],
+)
+def test_pytorch_twin_has_the_same_outputs_loss_and_gradients(backbone, sizes):
     """The twin pads where we pack, so this also shows that neither changes anything."""
-    config, data = pmlf_config({"model.backbone": backbone}), recordings()
+    config, data = pmlf_config({"model.backbone": backbone, "precision": "float32"} | sizes), recordings()
     stage, run = stage_2(data, config)
-    params, _, constants = stage.method.init(run)
+    params, _, constants, _ = stage.method.init(run)
     params = jittered(params)
 
     def ours(params, constants, batch):
         loss = jax.value_and_grad(lambda p: stage.method.loss(p, (), constants, batch, None)[0])(params)
         return *loss, stage.method.predict(params, constants, batch).logits[:, 0]
 
-    batch = stage.loader.gather(stage.loader.tables, stage.loader.plan(ROWS)[0])
+    batch = stage.loader.gather(stage.loader.tables, stage.loader.plan([ROWS]).micro_batches()[0])
     loss, gradients, logits = jax.jit(ours, compiler_options=compiler_options())(params, constants, batch)
     make = functools.partial(twins.Pmlf, config=config)
     twin = make(params).eval()
@@ -67,15 +71,15 @@ def test_pytorch_twin_has_the_same_outputs_loss_and_gradients(backbone):
 
 @pytest.mark.parametrize("backbone", ["resnet", "transformer"])
 def test_stage_1_matches_pytorch_and_sees_only_training_clips(backbone):
-    config, data = pmlf_config({"model.backbone": backbone}), recordings()
+    config, data = pmlf_config({"model.backbone": backbone, "precision": "float32"}), recordings()
     vectors = np.random.default_rng(1).standard_normal((10, 6), np.float32)
     stage = Pretraining(data, Descriptions(vectors, np.arange(1, 10)), data.example, config)
     run = stage.run(Run("stage1", Fold(0, 0, np.array([0, 2]), np.array([1]))), np.ones(2, bool))
     assert run.fold.train.tolist() == [0, 1, 2, 6, 7, 8]
     frames = [data.read(clip)["face"] for clip in run.fold.train]
-    params, _, constants = stage.method.init(run)
+    params, _, constants, _ = stage.method.init(run)
     params = jittered(params)
-    batch = stage.loader.gather(stage.loader.tables, stage.loader.plan(run.fold.train)[0])
+    batch = stage.loader.gather(stage.loader.tables, stage.loader.plan([run.fold.train]).micro_batches()[0])
     with_gradients = jax.value_and_grad(lambda p, b: stage.method.loss(p, (), constants, b, None)[0])
     loss, gradients = jax.jit(with_gradients)(params, batch)
 
@@ -91,19 +95,20 @@ def test_stage_1_matches_pytorch_and_sees_only_training_clips(backbone):
     )
 
 
-@pytest.mark.parametrize("parallel", [False, True])
-def test_the_selective_scan_is_the_recurrence(parallel):
+def test_the_selective_scan_is_the_recurrence_and_has_its_gradients():
     random = np.random.default_rng(0)
     (x, delta), (b, c), a = random.random((2, 2, 37, 3)), random.normal(size=(2, 2, 37, 4)), -random.random((4, 3))
-    restart, state, expected = random.random((2, 37)) < 0.1, np.zeros((2, 4, 3)), []
+    restart, state, outputs = random.random((2, 37)) < 0.1, torch.zeros(2, 4, 3), []
+    found, backward = jax.vjp(functools.partial(selective_scan, restart=restart), x, delta, a, b, c)
+    x, delta, a, b, c = inputs = [torch.tensor(array, requires_grad=True) for array in (x, delta, a, b, c)]
     for t in range(37):
-        state = (
-            np.exp(delta[:, t, None] * a) * state * ~restart[:, t, None, None]
-            + b[:, t, :, None] * (delta * x)[:, t, None]
-        )
-        expected.append(np.einsum("rn,rnd->rd", c[:, t], state))
-    found = jax.jit(selective_scan, static_argnums=6)(x, delta, a, b, c, restart, parallel)
-    np.testing.assert_allclose(found, np.stack(expected, 1), atol=1e-4)
+        state = torch.exp(delta[:, t, None] * a) * state * torch.tensor(~restart[:, t, None, None])
+        state = state + b[:, t, :, None] * (delta * x)[:, t, None]
+        outputs.append(torch.einsum("rn,rnd->rd", c[:, t], state))
+    expected = torch.stack(outputs, 1)
+    np.testing.assert_allclose(found, expected.detach(), atol=1e-4)
+    for ours, theirs in zip(backward(2 * found), torch.autograd.grad(expected.square().sum(), inputs), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-3, rtol=1e-4)
 
 
 def logits_of(data, config, constants=None):
@@ -146,9 +151,28 @@ def test_the_module_works_without_the_trainer_and_starts_as_the_trainer_starts_i
 
 def test_a_long_clip_is_laid_out_in_pieces_that_hold_every_frame_once():
     frames, clips = np.array([2 * layout.LONGEST_PIECE * 8 + 5, 0, 30]), np.arange(3)
-    packed = layout.Layout(frames, 0 * clips, 8, [clips[1:]])(clips, clips, 1 + np.cumsum(frames) - frames)
+    own = layout.Layout(frames, 0 * clips, 8, layout.Members(clips[1:], 0 * clips[1:], clips[1:]))
+    pieces = own(layout.Members(clips, 0 * clips, clips), 1 + np.cumsum(frames) - frames, 1)
+    packed = own.filled(pieces, np.arange(frames.sum() + 1.0)[:, None])
     assert sorted(packed.frames[packed.frames > 0]) == list(range(1, frames.sum() + 1))
     assert sorted(packed.token[packed.token > 0]) == [1, 1, 1, 3]
+
+
+def test_a_batch_larger_than_the_usual_shape_trains_as_if_it_fitted(monkeypatch):
+    config, found = pmlf_config({"train.batch_size": 3, "model.dropout": 0.0}), []
+    for spare in (1.0, 0.1):
+        monkeypatch.setattr(layout, "_ON_CPU", layout._Chunking(1024, spare))
+        stage, run = stage_2(recordings(), config)
+        ((_, trained),) = Trainer(stage.method, stage.loader, config.train).fit([run])
+        found.append([logs["loss"] for logs in trained.history])
+        assert len(stage.loader.plan([ROWS]).unusual) == (spare < 1)
+    np.testing.assert_allclose(*found, rtol=1e-4)
+
+
+def test_frames_stay_on_the_device_if_its_memory_has_room(monkeypatch):
+    assert not stage_2(recordings(), pmlf_config())[0].loader.streams
+    monkeypatch.setattr(devices, "device_memory", lambda: 4000)
+    assert stage_2(recordings(), pmlf_config())[0].loader.streams
 
 
 def test_eq_1_in_both_forms_and_without_pairs():

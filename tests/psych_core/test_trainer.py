@@ -14,9 +14,10 @@ from psych_core.config import TrainConfig
 from psych_core.data.splits import Fold, Run
 from psych_core.dropout import Dropout
 from psych_core.runs.store import ModelStore
-from psych_core.training import mesh
+from psych_core.runtime import devices, preemption
 from psych_core.training.batches import shuffled_batches
-from psych_core.training.method import Method, MicroBatch, Start
+from psych_core.training.method import BatchPlan, Method, MicroBatch, Start
+from psych_core.training.steps import Steps
 from psych_core.training.trainer import Trainer
 from tests.support import PHQ8, mtsp_config
 
@@ -26,11 +27,19 @@ CONFIG = TrainConfig(epochs=6, batch_size=8, learning_rate=0.1, weight_decay=0.0
 
 
 class LineLoader:
-    tables = (X, Y)
+    """Micro-batches of three rows. Row 5 is an unusual one, by itself."""
 
-    def plan(self, rows):
-        parts = np.pad(rows + 1, (0, -len(rows) % 3)).reshape(-1, 3).astype(np.int32)
-        return [MicroBatch(part, np.float32(1 / len(rows)), ()) for part in parts]
+    tables = (X, Y)
+    streams = False
+
+    def plan(self, batches):
+        usual, unusual = [], []
+        for batch, rows in enumerate(batches):
+            share, others = np.float32(1 / len(rows)), rows[rows != 5] + 1
+            usual += [(part, share, batch) for part in np.pad(others, (0, 3 - len(others) % 3)).reshape(-1, 3)]
+            unusual += [(batch, MicroBatch(np.array([6]), share, ()))] if 5 in rows else []
+        example, share, batch = map(np.array, zip(*usual, strict=True))
+        return BatchPlan(MicroBatch(example, share, ()), batch, unusual)
 
     def gather(self, tables, part):
         return tables[0][part.example], tables[1][part.example], (part.example > 0) * part.share
@@ -110,7 +119,7 @@ def test_resuming_gives_the_same_bits(tmp_path, damaged):
 
 def test_a_cohort_too_large_for_memory_runs_in_parts(monkeypatch):
     trainer, runs = Trainer(LINE, LineLoader(), CONFIG), [line_run(seed) for seed in range(40)]
-    monkeypatch.setattr(mesh, "device_memory", lambda: 2000)
+    monkeypatch.setattr(devices, "device_memory", lambda: 2000)
     assert 1 < trainer.compile(runs)[1].lanes < 40
     assert len(list(trainer.fit(runs))) == 40
 
@@ -146,3 +155,57 @@ def test_a_run_is_the_same_alone_and_in_a_cohort_and_compiles_once(network):
         np.testing.assert_allclose(alone.outputs.fraction, cohort[run.name].outputs.fraction, atol=2e-4)
     assert len(traces) == 2
     assert not np.allclose(cohort[runs[0].name].outputs.fraction, cohort[runs[2].name].outputs.fraction, atol=1e-3)
+
+
+def test_a_long_interview_sets_the_size_of_no_other_runs_batch():
+    lengths, scores = np.array([300, *[5] * 15]), RANDOM.integers(0, 4, (16, 8)) * 1.0
+    turns = np.split(np.arange(lengths.sum()), np.cumsum(lengths)[:-1])
+    data = Embedded(RANDOM.standard_normal((lengths.sum(), 6), np.float32), turns, scores, scores.sum(1))
+    network, shapes = PaperNetwork(data, PHQ8, mtsp_config()), []
+    runs = [
+        Run("full", Fold(0, 0, np.arange(12), np.arange(12, 16))),
+        Run("full", Fold(1, 0, np.arange(4, 16), np.arange(4))),
+    ]
+
+    def watched(*arguments):
+        embedding = arguments[3].turns.embedding
+        shapes.append((embedding.shape[:2], type(embedding).__name__ == "BatchTracer"))
+        return network.method.loss(*arguments)
+
+    trainer = Trainer(network.method._replace(loss=watched), network.loader, mtsp_config().train, lanes=2)
+    together = [trained for _, trained in trainer.fit(runs)]
+    assert sorted(shapes) == [((1, 64), True), ((1, 512), False)]
+    for (_, alone), joined in zip(
+        Trainer(network.method, network.loader, mtsp_config().train).fit(runs), together, strict=True
+    ):
+        np.testing.assert_allclose(alone.outputs.fraction, joined.outputs.fraction, atol=2e-4)
+
+
+def test_an_epoch_is_one_call_to_the_devices(network, monkeypatch):
+    trainer, run = Trainer(network.method, network.loader, mtsp_config().train), Run("full", Fold(0, 0, np.arange(30)))
+    programs, calls = trainer.compile([run])[1]._programs, []
+    train = programs.train
+    monkeypatch.setattr(programs, "train", lambda *arguments: calls.append(1) or train(*arguments))
+    ((_, trained),) = trainer.fit([run])
+    assert len(calls) == len(trained.history) == 3
+
+
+def test_a_request_to_stop_is_answered_with_a_checkpoint(tmp_path):
+    run, store = line_run(dev=10), ModelStore(epath.Path(tmp_path), checkpoint_seconds=1e9)
+    asking = LINE._replace(score=lambda *given: preemption.ask_to_stop() and LINE.score(*given))
+    assert not preemption.ask_to_stop()
+    with pytest.raises(preemption.Preempted):
+        fit([run], store=store, method=asking)
+    assert [path.name for path in tmp_path.glob("checkpoints/*/*/*")] == ["000001"]
+    assert fit([run], store=store)[run.name].history == fit([run])[run.name].history
+
+
+@pytest.mark.parametrize(("dtype", "is_pinned"), [(np.float32, True), ("bfloat16", False)])
+def test_float32_is_not_left_to_the_devices_shortcuts(dtype, is_pinned):
+    loader, start = LineLoader(), LINE.init(line_run())
+    steps = Steps(LINE._replace(dtype=dtype), loader, CONFIG, start.params)
+    inputs = steps.start(start), start.constants, loader.tables, loader.plan([np.arange(3)]).micro_batches()[0], None
+    products = [
+        line for line in jax.jit(steps.accumulate).lower(*inputs).as_text().splitlines() if "dot_general" in line
+    ]
+    assert ["HIGHEST" in line for line in products] == [is_pinned] * 2
