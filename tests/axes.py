@@ -31,7 +31,7 @@ def _fits(value, annotation):
         return _fits(value, arguments[0])
     if origin is tuple and isinstance(value, tuple) and len(value) == len(arguments):
         return all(map(_fits, value, arguments))
-    if hasattr(annotation, "_fields") and isinstance(value, annotation):
+    if hasattr(annotation, "_fields") and isinstance(value, origin or annotation):
         return _record_fits(value)
     return True
 

@@ -26,3 +26,13 @@ def cache(tmp_path_factory):
         patch.setenv("MTSP_PMLF_CACHE", str(folder))
         keep_compiled_programs()
         yield folder
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    """With a cache of its own, since ports are used again."""
+    from tests.servers import mock_server
+
+    monkeypatch.setenv("MTSP_PMLF_CACHE", str(tmp_path / "cache"))
+    with mock_server() as mock:
+        yield mock

@@ -20,7 +20,8 @@ from psych_core.data.tables import Table
 from psych_core.errors import placed, require
 from psych_core.evaluation.results import Predictions
 from psych_core.llm import speech
-from psych_core.llm.client import Answers, BadReply, Content, Endpoint, ask, json_object, prompt
+from psych_core.llm.client import Answers, ask, json_object, prompt
+from psych_core.llm.server import BadReply, Content, Endpoint
 from psych_core.llm.video import frame_parts
 
 _PROMPTS = Path(__file__).parent.parent / "prompts"

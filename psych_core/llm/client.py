@@ -2,46 +2,26 @@
 
 import contextlib
 import json
-import os
-import re
 import string
-from collections import Counter
+import threading
+from collections import Counter, deque
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
-from urllib.parse import urlsplit
 
 from etils import epath
 
 from psych_core.data.files import existing, read_text
-from psych_core.errors import InputError, import_extra, require
+from psych_core.errors import InputError
+from psych_core.llm.server import BadReply, Content, Endpoint, Server
 from psych_core.runs.outputs import write_whole
 from psych_core.runtime.cache import cache_folder, digest
 from psych_core.runtime.progress import bar, say
 
 T = TypeVar("T")
-Content = str | list[dict[str, Any]]
-
-
-class BadReply(Exception):
-    """A request that gave nothing usable. The message is a kind of failure, and never quotes the reply."""
-
-
-@dataclass(frozen=True)
-class Endpoint:
-    """There is no default server or model. `key_variable` names the environment variable that holds the key."""
-
-    url: str
-    model: str
-    key_variable: str = "MTSP_PMLF_API_KEY"
-    concurrency: int = 4
-    timeout: float = 120.0
-    retries: int = 3
-    max_tokens: int = 1024
-    extra_body: str = "{}"
-    prompts: str = ""  # A folder whose files replace the shipped prompts of the same name.
+_FAILURES_IN_A_ROW = 8  # Of one kind, after which nothing more is sent.
+_SAMPLING_TEMPERATURE = 0.7
 
 
 class Answers(NamedTuple, Generic[T]):
@@ -49,12 +29,14 @@ class Answers(NamedTuple, Generic[T]):
 
     values: dict[Any, T]
     failures: dict[Any, str]
+    tokens_sent: int = 0  # As the server counted them.
 
     def summary(self) -> str:
         """The counts, for the user."""
         kinds = ", ".join(f"{count} {kind}" for kind, count in Counter(self.failures.values()).most_common())
         counts = f"{len(self.values):,} answered, {len(self.failures):,} failed"
-        return f"{counts} ({kinds})." if kinds else f"{counts}."
+        tokens = f" {self.tokens_sent:,} tokens were sent." if self.tokens_sent else ""
+        return (f"{counts} ({kinds})." if kinds else f"{counts}.") + tokens
 
 
 def prompt(shipped: Path, endpoint: Endpoint, *names: str) -> Callable[..., str]:
@@ -72,59 +54,63 @@ def json_object(reply: str) -> dict[str, Any]:
         raise BadReply("unreadable") from None
 
 
-def ask(endpoint: Endpoint, requests: Mapping[Any, Callable[[], Content]], parse: Callable[[str], T]) -> Answers[T]:
+class Request(NamedTuple):
+    """A prompt with the JSON schema of its reply. Requests with another `sample`, from 1 on, get other replies."""
+
+    content: Content
+    schema: dict[str, Any] | None = None
+    sample: int = 0
+
+    def options(self) -> dict[str, Any]:
+        """Its part of the request's body."""
+        options: dict[str, Any] = {"temperature": _SAMPLING_TEMPERATURE if self.sample else 0}
+        if self.schema:
+            named = {"name": "reply", "strict": True, "schema": self.schema}
+            options["response_format"] = {"type": "json_schema", "json_schema": named}
+        return options
+
+
+def ask(
+    endpoint: Endpoint, requests: Mapping[Any, Callable[[], Request | Content]], parse: Callable[[str], T]
+) -> Answers[T]:
     """Each request is made when its turn comes, since one may hold video frames. `parse` raises `BadReply`."""
-    openai, address = import_extra("openai", "llm"), urlsplit(endpoint.url)
-    require(
-        address.scheme in ("http", "https") and address.hostname, "endpoint: give a URL such as http://HOST:PORT/v1."
-    )
-    require(endpoint.model, "model: name the model that the endpoint serves.")
+    server = Server(endpoint)
+    address = server.address
     try:
-        options = {"max_tokens": endpoint.max_tokens, "temperature": 0, "extra_body": json_object(endpoint.extra_body)}
+        shared = {"max_tokens": endpoint.max_tokens, "extra_body": json_object(endpoint.extra_body)}
     except BadReply:
         raise InputError("extra_body must be a JSON object.") from None
-    client = openai.OpenAI(
-        base_url=endpoint.url,
-        api_key=os.environ.get(endpoint.key_variable) or "none",
-        timeout=endpoint.timeout,
-        max_retries=endpoint.retries,
-        # Neither a redirect nor a proxy may take the data to a host that the user did not name.
-        http_client=openai.DefaultHttpxClient(follow_redirects=False, trust_env=False),
-    )
+    latest: deque[str] = deque(maxlen=_FAILURES_IN_A_ROW)  # How requests ended; empty for an answer.
+    hopeless = threading.Event()
 
-    def send(content: Content) -> str:
-        try:
-            messages = [{"role": "user", "content": content}]
-            choice = client.chat.completions.create(model=endpoint.model, messages=messages, **options).choices[0]
-            ending, text = choice.finish_reason, choice.message.content or ""
-        except openai.APIStatusError as error:
-            raise BadReply(f"HTTP {error.status_code}") from None
-        except openai.APIConnectionError as error:
-            raise BadReply("timed out" if isinstance(error, openai.APITimeoutError) else "no connection") from None
-        except (openai.OpenAIError, AttributeError, IndexError, TypeError, ValueError):
-            raise BadReply("unreadable") from None
-        text = re.sub(r"(?s)^.*</think>|<think>.*", "", str(text)).strip()
-        if ending in ("length", "content_filter") or not text:
-            raise BadReply({"length": "cut off", "content_filter": "blocked"}.get(ending, "empty"))
-        return text
-
-    def answer(make: Callable[[], Content]) -> T | BadReply:
-        content = make()
-        path = epath.Path(cache_folder("answers")) / digest(
-            [address.hostname, address.port, address.path, endpoint.model, options, content]
-        )
+    def answer(request: Request) -> T:
+        options = shared | request.options()
+        identity = [address.hostname, address.port, address.path, endpoint.model, options, request.content]
+        path = epath.Path(cache_folder("answers")) / digest([*identity, request.sample] if request.sample else identity)
         with contextlib.suppress(OSError, ValueError, BadReply):
             return parse(json.loads(path.read_bytes()))
-        try:
-            value = parse(reply := send(content))
-        except BadReply as failure:
-            return failure
+        if hopeless.is_set():
+            raise BadReply(f"not sent, after {_FAILURES_IN_A_ROW} in a row had failed alike")
+        value = parse(reply := server.reply(request.content, options))
         write_whole(path, json.dumps(reply).encode())
         return value
 
+    def outcome(make: Callable[[], Request | Content]) -> T | BadReply:
+        made = make()
+        try:
+            value = answer(made if isinstance(made, Request) else Request(made))
+        except BadReply as failure:
+            latest.append(str(failure))
+            if latest.count(str(failure)) == _FAILURES_IN_A_ROW:
+                hopeless.set()
+            return failure
+        latest.append("")
+        return value
+
     say(f"The data of {len(requests):,} requests goes to {address.hostname}, for the model {endpoint.model}.")
-    with client, ThreadPoolExecutor(max(endpoint.concurrency, 1)) as threads:
-        found = list(bar("Asking", "request", threads.map(answer, requests.values()), total=len(requests)))
+    with server.client, ThreadPoolExecutor(max(endpoint.concurrency, 1)) as threads:
+        found = list(bar("Asking", "request", threads.map(outcome, requests.values()), total=len(requests)))
     answers = dict(zip(requests, found, strict=True))
     failures = {name: str(value) for name, value in answers.items() if isinstance(value, BadReply)}
-    return Answers({name: value for name, value in answers.items() if name not in failures}, failures)
+    values = {name: value for name, value in answers.items() if not isinstance(value, BadReply)}
+    return Answers(values, failures, server.tokens_sent)
