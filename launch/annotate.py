@@ -15,7 +15,8 @@ from psych_core.data.files import existing, find
 from psych_core.data.sound import SUFFIXES
 from psych_core.errors import require, require_choice
 from psych_core.llm import speech
-from psych_core.llm.client import Answers, Endpoint
+from psych_core.llm.client import Answers
+from psych_core.llm.server import Endpoint
 from psych_core.runs.outputs import absolute, write_csv
 
 _CONFIG = flags.DEFINE_string("config", None, "A config file, as FILE.py or FILE.py:PRESET.", required=True)
@@ -31,6 +32,7 @@ _EXTRA_BODY = flags.DEFINE_string("extra_body", Endpoint.extra_body, "A JSON obj
 _PROMPTS = flags.DEFINE_string("prompts", "", "A folder of edited prompts; see launch.copy.")
 _FRAMES = flags.DEFINE_integer("frames", None, "Frames of each video: 8 for describe, 0 for diagnose.", lower_bound=0)
 _LANGUAGE = flags.DEFINE_string("language", "", "For transcribe: the language spoken. By default it is detected.")
+_WIDE = flags.DEFINE_bool("wide", False, "For score: a row for each interview, even if the corpus has labels.")
 _STAGES = {"mtsp": ("summarize", "score", "transcribe"), "pmlf": ("describe", "diagnose", "transcribe")}
 
 
@@ -55,8 +57,10 @@ def main(overrides: command.Overrides, stage: str = "") -> None:
             table, answers = clips.diagnose(config, endpoint, _FRAMES.value or 0)
         elif stage == "transcribe":
             table, answers = _transcribe_interviews(config.data.path)
+        elif stage == "score":
+            table, answers = interviews.score(config, endpoint, _WIDE.value)
         else:
-            table, answers = getattr(interviews, stage)(config, endpoint)
+            table, answers = interviews.summarize(config, endpoint)
         table["source"] = f"model-written by {_MODEL.value}"
 
     require(answers.values or not answers.failures, f"nothing was written: {answers.summary()}")

@@ -10,10 +10,12 @@ import pandas as pd
 from ml_collections import ConfigDict
 
 from mtsp_jax.config import SAME_ENCODER, Config
-from mtsp_jax.data.corpus import Facts
+from mtsp_jax.data.corpus import Corpus, Facts
 from mtsp_jax.data.prepared import load_inputs, read_corpus
+from mtsp_jax.data.ratings import with_ratings
 from mtsp_jax.data.scale import TOTAL, Scale
 from mtsp_jax.estimators.format_1 import upgrade, without_unlearned
+from mtsp_jax.estimators.rater import ReadsRatings
 from mtsp_jax.estimators.registry import ESTIMATORS, REGISTRY
 from mtsp_jax.model.losses import labelled_items
 from mtsp_jax.report.evidence import evidence_columns, evidence_page
@@ -21,6 +23,7 @@ from mtsp_jax.report.metrics import ItemScorer
 from mtsp_jax.report.sections import report_sections
 from mtsp_jax.report.uncertainty import half_widths, intervals
 from mtsp_jax.report.unlearned import why_unscored
+from psych_core.data.splits import make_folds
 from psych_core.report.page import Section
 from psych_core.runs import format_1
 from psych_core.runs.estimator import Explainer
@@ -58,8 +61,13 @@ class Experiment(RunFolder[Config]):
         config, facts = self._arm(variant, overrides)
         scale = facts.scale
         corpus = load_inputs(path, dataclasses.replace(config.data, speakers=facts.speakers), scale)
-        say(corpus.summary())
         estimator = self._estimator(variant, config, corpus)
+        if isinstance(estimator, ReadsRatings):
+            calibrated_for = self._arm(variant)[0].rater.model
+            if calibrated_for not in ("", config.rater.model):
+                say(f"Warning: {variant} was calibrated for {calibrated_for}, whose habits may be other ones.")
+            corpus = with_ratings(corpus, config)
+        say(corpus.summary())
 
         targets = [*scale.names, TOTAL]
         predicted = self._mean_prediction(variant, estimator, corpus)
@@ -76,8 +84,10 @@ class Experiment(RunFolder[Config]):
         if note := self._note(variant):
             say(note)
             table["note"] = note
+        if not corpus.usable.all():
+            table["note"] = np.where(corpus.usable, note, "The language model gave no rating.")
         if evidence and page:
-            content = evidence_page(table, corpus.turns, effects, scale.names, self.manifest["synthetic"])
+            content = evidence_page(table, corpus.turns, effects, scale.names, self.manifest["synthetic"], note)
             write_whole(self._outside(page), content.encode())
         return self._marked(table, variant)
 
@@ -120,17 +130,28 @@ class Experiment(RunFolder[Config]):
 
 
 def prepare(config: Config | ConfigDict | Mapping[str, Any], embed: bool = False) -> str:
-    """Reads and checks the corpus, and returns its summary. `embed` also fills the embedding cache."""
-    return Plan(Experiment, Config.of(config), read_corpus).prepare(embed)
+    """Reads and checks the corpus, and returns its summary. `embed` also fills the caches of embeddings and ratings."""
+    typed = Config.of(config)
+    return Plan(Experiment, typed, _read if embed or not typed.rater.endpoint else read_corpus).prepare(embed)
 
 
 def train(
     config: Config | ConfigDict | Mapping[str, Any], workdir: str | Path | None = None, profile: bool = False
 ) -> Experiment:
     """Trains, evaluates and reports into `workdir`, resuming what is there."""
-    return Plan(Experiment, Config.of(config), read_corpus).run(workdir, profile)
+    return Plan(Experiment, Config.of(config), _read).run(workdir, profile)
 
 
 def load(workdir: str | Path) -> Experiment:
     """Opens a run folder."""
     return Experiment(workdir)
+
+
+def _read(config: Config) -> Corpus:
+    corpus = read_corpus(config)
+    estimators = (REGISTRY.estimator(variant, config) for variant in config.variants)
+    if not config.rater.has_source and not any(isinstance(one, ReadsRatings) for one in estimators):
+        return corpus
+    corpus.check(config.folds)  # Before anything is sent.
+    make_folds(corpus.examples.for_splitting(), config)
+    return with_ratings(corpus, config)

@@ -15,7 +15,12 @@ from psych_core.config import (
     require_fraction,
 )
 from psych_core.errors import require, require_choice
+from psych_core.llm.server import Endpoint
 
+_WAYS_TO_RATINGS = tuple(
+    f"rater.{name}"
+    for name in ("ratings", "endpoint", "key_variable", "concurrency", "timeout", "retries", "max_tokens", "prompts")
+)
 SAME_ENCODER = "encoder.name"  # As `evidence.encoder`: whatever that field names, even bert-base-chinese.
 MULTILINGUAL_MINILM = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
@@ -144,6 +149,42 @@ class EvidenceConfig:
 
 
 @dataclass(frozen=True)
+class RaterConfig:
+    """Where a language model's ratings come from: the table `ratings`, or the server `endpoint`."""
+
+    ratings: str = ""
+    endpoint: str = ""
+    model: str = ""
+    samples: int = 1
+    blend: bool = True
+    key_variable: str = Endpoint.key_variable
+    concurrency: int = Endpoint.concurrency
+    timeout: float = Endpoint.timeout
+    retries: int = Endpoint.retries
+    max_tokens: int = Endpoint.max_tokens
+    extra_body: str = Endpoint.extra_body
+    prompts: str = ""
+
+    def __post_init__(self) -> None:
+        require(not (self.ratings and self.endpoint), "Set rater.ratings or rater.endpoint, and not both.")
+        require("@" not in self.endpoint, "rater.endpoint is stored, so give its key through rater.key_variable.")
+        require_at_least(1, "rater.", self, "samples", "concurrency", "max_tokens")
+        require_at_least(0.001, "rater.", self, "timeout")
+        require_at_least(0, "rater.", self, "retries")
+
+    @property
+    def has_source(self) -> bool:
+        """Whether there are ratings to be had."""
+        return bool(self.ratings or self.endpoint)
+
+    @property
+    def server(self) -> Endpoint:
+        """The server to ask."""
+        shared = (field.name for field in dataclasses.fields(Endpoint) if field.name != "url")
+        return Endpoint(self.endpoint, **{name: getattr(self, name) for name in shared})
+
+
+@dataclass(frozen=True)
 class Config(ExperimentConfig):
     """An MTSP experiment."""
 
@@ -154,6 +195,7 @@ class Config(ExperimentConfig):
     graph: GraphConfig = GraphConfig()
     loss: LossConfig = LossConfig()
     evidence: EvidenceConfig = EvidenceConfig()
+    rater: RaterConfig = RaterConfig()
 
     @property
     def evidence_encoder(self) -> EncoderConfig:
@@ -172,8 +214,14 @@ class Config(ExperimentConfig):
         return super().replace(changes)
 
     def essentials(self) -> dict[str, Any]:
-        """The encoder of `evidence` counts by its name, however that was arrived at."""
-        return super().essentials() | {"evidence.encoder": self.evidence_encoder.name}
+        """The encoder of `evidence` counts by its name, however that was arrived at, and ratings by their hash."""
+        fields = {name: value for name, value in super().essentials().items() if name not in _WAYS_TO_RATINGS}
+        return fields | {"evidence.encoder": self.evidence_encoder.name}
+
+    def for_new_people(self) -> Self:
+        """A stored server is never contacted, and a stored table's ids are other people's, so both are dropped."""
+        unnamed = {"rater.ratings": "", "rater.endpoint": "", "rater.key_variable": RaterConfig.key_variable}
+        return super().for_new_people().replace(unnamed)
 
     def from_format_1(self) -> Self:
         """There `encoder.name` was copied into `evidence.encoder`."""

@@ -145,6 +145,10 @@ class ExperimentConfig:
         """The fields that decide the result, by dotted name."""
         return {name: value for name, value in dotted(self).items() if name not in _INCIDENTAL}
 
+    def for_new_people(self) -> Self:
+        """What of a stored config serves for predicting."""
+        return self.replace({"data.subgroup_columns": (), "data.person_column": ""})
+
     def from_format_1(self) -> Self:
         """What this config meant in a run folder of format 1."""
         return self

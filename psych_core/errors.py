@@ -10,6 +10,10 @@ class InputError(ValueError):
     """A mistake in a file, flag or config field. The message names the place and the cause."""
 
 
+class NoLabels(InputError):
+    """A corpus has nothing to train on."""
+
+
 def require(holds: object, message: str) -> None:
     """Raises `InputError` unless `holds`."""
     if not holds:

@@ -21,6 +21,8 @@ from tests.test_own_estimator import ByLength, NearestFace
 
 INCIDENTAL = {
     "lanes": 2, "checkpoint_seconds": 1, "precision": "float32", "data.memory_gb": 0, "data.pretrain_path": ".",
+    "rater.key_variable": "KEY", "rater.concurrency": 1, "rater.timeout": 1, "rater.retries": 0, "rater.prompts": ".",
+    "rater.max_tokens": 9,
 }  # fmt: skip
 # Another value for each field that is not a number or a switch. A new field without one fails the test.
 OTHER = {
@@ -36,7 +38,7 @@ OTHER = {
     "evidence.encoder": "other", "evidence.following": 1, "classes": "ill,健康", "precision": "bfloat16",
     "data.min_confidence": 0.9, "data.max_turn_characters": 12, "data.other_names": "x",
     "data.interviewer_column": "code", "data.participant_column": "code", "data.total_column": "points",
-    "data.item_columns": ",".join(reversed(PHQ8.names)),
+    "rater.model": "other", "rater.extra_body": '{"seed": 1}', "data.item_columns": ",".join(reversed(PHQ8.names)),
 }  # fmt: skip
 
 
@@ -104,7 +106,8 @@ def test_each_field_and_each_input_changed_in_turn(package, study, tmp_path, mon
             capsys.readouterr()
             package.train(config.replace({field: INCIDENTAL[field]}), workdir)
             assert "finished already" in capsys.readouterr().err, field
-        if field in ("method", "data.path") or field in INCIDENTAL.keys() - OTHER.keys():
+        by_content = "data.path", "rater.ratings", "rater.endpoint"  # test_rater.py changes the ratings.
+        if field in ("method", *by_content) or field in INCIDENTAL.keys() - OTHER.keys():
             continue
         changed = config.replace({field: another(field, value)})
         with pytest.raises(InputError, match=rf"another experiment: {field} was|too few people"):

@@ -1,92 +1,102 @@
-"""MTSP's language-model stages: item-wise summaries (Appendix G) and the zero-shot baseline."""
+"""MTSP's language-model stages: item-wise summaries (Appendix G), and ratings that need no labels."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from mtsp_jax.config import Config
 from mtsp_jax.data.corpus import Corpus
-from mtsp_jax.data.prepared import read_corpus
-from mtsp_jax.data.scale import TOTAL, Scale
+from mtsp_jax.data.prepared import load_inputs, read_corpus
+from mtsp_jax.data.ratings import PROMPTS, ask_for_ratings, by_item
+from mtsp_jax.data.scale import TOTAL, Scale, load_scale
+from mtsp_jax.data.transcripts.turns import Turn
+from mtsp_jax.report.evidence import evidence_columns
 from mtsp_jax.report.metrics import as_predictions
-from psych_core.data.cells import plain
+from psych_core.data import tables
 from psych_core.data.examples import DEMO
-from psych_core.llm.client import Answers, BadReply, Endpoint, ask, json_object, prompt
-
-T = TypeVar("T")
-_PROMPTS = Path(__file__).parent.parent / "prompts"
+from psych_core.errors import InputError, NoLabels
+from psych_core.llm.client import Answers, ask, prompt
+from psych_core.llm.server import BadReply, Endpoint
+from psych_core.runtime.progress import say
 
 
 def summarize(config: Config, endpoint: Endpoint) -> tuple[pd.DataFrame, Answers]:
     """A table of interviews whose text is a line for each item, with the corpus's labels, people and split."""
-    corpus, scale, answers = _ask(config, endpoint, "summarize", _notes)
-    rows = [
-        {"id": one.id, "person": one.person, "split": one.split, **one.subgroups, "text": answers.values[row]}
-        | dict(zip(scale.names, corpus.scores[row], strict=True))
-        | {TOTAL: corpus.totals[row]}
-        for row, one in enumerate(corpus.examples.identities)
-        if row in answers.values
-    ]
-    return pd.DataFrame(rows).assign(**_synthetic(corpus)), answers
+    corpus = read_corpus(config)
+    scale, fill = corpus.scale, prompt(PROMPTS, endpoint, "summarize")
+    items = "\n".join(
+        f"- {item.name} ({item.min:g} to {item.max:g}): {' '.join(item.description[:1])}" for item in scale.items
+    )
+    requests = {
+        row: functools.partial(fill, scale=scale.name, items=items, transcript=_as_text(turns))
+        for row, turns in enumerate(corpus.turns)
+        if turns
+    }
+    answers = ask(endpoint, requests, functools.partial(_notes, scale))
+    texts = [answers.values.get(row) for row in range(len(corpus.turns))]
+    table = _as_corpus(corpus, texts, corpus.scores, corpus.totals)
+    return table[table.text.notna()], answers
 
 
-def score(config: Config, endpoint: Endpoint) -> tuple[pd.DataFrame, Answers]:
-    """Predictions for every interview, in the form that `--compare` reads."""
-    corpus, scale, answers = _ask(config, endpoint, "score", _scores)
-    rows, predicted = list(answers.values), np.reshape(list(answers.values.values()), (-1, len(scale.items)))
+def score(config: Config, endpoint: Endpoint, wide: bool = False) -> tuple[pd.DataFrame, Answers]:
+    """Ratings in the form that `--compare` reads or, if `wide` or without labels, a row for each interview.
+
+    That row has the transcript, so the table is a corpus, and the turns that each rating cites.
+    """
+    corpus = _with_or_without_labels(config)
+    say(corpus.summary())
+    ratings, answers = ask_for_ratings(corpus, endpoint, config.rater.samples)
+    if wide or not any(corpus.examples.labelled):
+        assert ratings.citations
+        texts = ["\n".join(map(_tagged, turns)) for turns in corpus.turns]
+        table = _as_corpus(corpus, texts, ratings.scores, ratings.scores.sum(1))
+        table = table.join(evidence_columns(corpus.turns, ratings.citations, corpus.scale.names))
+        return table[ratings.has].assign(model_labelled=True), answers
+    ids, rows = np.array(corpus.examples.ids), ratings.has
     predictions = as_predictions(
-        np.array(corpus.examples.ids)[rows], corpus.scores[rows], corpus.totals[rows], predicted, scale
+        ids[rows], corpus.scores[rows], corpus.totals[rows], ratings.scores[rows], corpus.scale
     )
     return predictions.long().assign(variant="zero_shot", **_synthetic(corpus)), answers
+
+
+def _with_or_without_labels(config: Config) -> Corpus:
+    path = Path(config.data.path)
+    try:
+        return read_corpus(config)
+    except InputError as error:
+        is_one_transcript = path.is_file() and path.suffix.lower() not in tables.SUFFIXES
+        if not (isinstance(error, NoLabels) or is_one_transcript):
+            raise
+    return load_inputs(path, config.data, load_scale(config.scale, config.data.encoding))
+
+
+def _as_corpus(corpus: Corpus, texts: Sequence[str | None], scores: np.ndarray, totals: np.ndarray) -> pd.DataFrame:
+    people: list[dict[str, Any]] = [
+        {"id": one.id, "person": one.person, "split": one.split, **one.subgroups} for one in corpus.examples.identities
+    ]
+    table = pd.DataFrame(people).assign(text=texts).join(pd.DataFrame(scores, columns=corpus.scale.names))
+    return table.assign(**{TOTAL: totals}, **_synthetic(corpus))
+
+
+def _as_text(turns: Sequence[Turn]) -> str:
+    return "\n".join(f"{turn.role}: {turn.text}".removeprefix(": ") for turn in turns)
+
+
+def _tagged(turn: Turn) -> str:
+    """A line that reads back as the same turn. A speaker without a role must not go on with the one before."""
+    return f"{turn.role or turn.speaker}: {turn.text}".removeprefix(": ")
 
 
 def _synthetic(corpus: Corpus) -> dict[str, bool]:
     return {"synthetic": True} if corpus.examples.source == DEMO else {}
 
 
-def _ask(
-    config: Config, endpoint: Endpoint, name: str, parse: Callable[[Scale, str], T]
-) -> tuple[Corpus, Scale, Answers[T]]:
-    corpus = read_corpus(config)
-    scale = corpus.scale
-    fill = prompt(_PROMPTS, endpoint, name)
-    items = "\n".join(
-        f"- {item.name} ({item.min:g} to {item.max:g}): {' '.join(item.description[:1])}" for item in scale.items
-    )
-    transcripts = (
-        "\n".join(f"{turn.role}: {turn.text}".removeprefix(": ") for turn in turns) for turns in corpus.turns
-    )
-    requests = {
-        row: functools.partial(fill, scale=scale.name, items=items, transcript=text)
-        for row, text in enumerate(transcripts)
-        if text
-    }
-    return corpus, scale, ask(endpoint, requests, functools.partial(parse, scale))
-
-
-def _by_item(scale: Scale, reply: str) -> list[Any]:
-    values = {plain(name): value for name, value in json_object(reply).items()}
-    if not all(plain(name) in values for name in scale.names):
-        raise BadReply("missing an item")
-    return [values[plain(name)] for name in scale.names]
-
-
 def _notes(scale: Scale, reply: str) -> str:
-    notes = _by_item(scale, reply)
+    notes = by_item(scale, reply)
     if not all(isinstance(note, str) and note.strip() for note in notes):
         raise BadReply("missing an item")
     return "\n".join(f"{name}: {' '.join(note.split())}" for name, note in zip(scale.names, notes, strict=True))
-
-
-def _scores(scale: Scale, reply: str) -> np.ndarray:
-    try:
-        scores = np.array([float(str(value)) for value in _by_item(scale, reply)])
-    except ValueError:
-        raise BadReply("unreadable") from None
-    if not ((scores >= scale.low) & (scores <= scale.low + scale.span)).all():
-        raise BadReply("out of range")
-    return scores

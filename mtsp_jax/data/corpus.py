@@ -15,9 +15,12 @@ from mtsp_jax.report.metrics import as_predictions
 from psych_core.data.examples import Examples
 from psych_core.data.splits import Rows
 from psych_core.encoders.featurizer import Featurizer
-from psych_core.errors import require
+from psych_core.errors import NoLabels, require
 from psych_core.evaluation.results import Predictions
 from psych_core.runs.fitted import Fitted, Labelled, as_record
+from psych_core.runtime.cache import digest
+
+WITHOUT_LABELS = "If there are no labels, `python -m launch.annotate score` has a language model rate the interviews."
 
 
 @dataclass(frozen=True)
@@ -26,11 +29,31 @@ class Facts:
 
     scale: Scale
     speakers: str
+    ratings: str = ""  # Their hash.
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "Facts":
         """From `manifest.json`."""
-        return cls(scale_from_json(content["scale"]), content["speakers"])
+        return cls(scale_from_json(content["scale"]), content["speakers"], content.get("ratings", ""))
+
+
+class Citations(NamedTuple):
+    """The turns behind a language model's ratings. A turn that is cited earlier or more often weighs more."""
+
+    weights: list[Float[np.ndarray, "_ items"]]
+    did_not_come_up: Bool[np.ndarray, "interviews items"]
+
+
+class Ratings(NamedTuple):
+    """A language model's scores; NaN for an interview that it did not rate. A table has no citations."""
+
+    scores: Float[np.ndarray, "interviews items"]
+    citations: Citations | None = None
+
+    @property
+    def has(self) -> Bool[np.ndarray, "interviews"]:
+        """The interviews that are rated."""
+        return np.isfinite(self.scores).all(1)
 
 
 class Embedded(NamedTuple):
@@ -52,11 +75,12 @@ class Corpus:
     scores: Float[np.ndarray, "interviews items"]
     totals: Float[np.ndarray, "interviews"]
     speakers: str
+    ratings: Ratings | None = None
 
     @property
     def usable(self) -> Bool[np.ndarray, "interviews"]:
-        """The interviews that have a turn."""
-        return np.array([bool(turns) for turns in self.turns])
+        """The interviews that have a turn, and a rating if there are any. All variants then meet the same ones."""
+        return np.array([bool(turns) for turns in self.turns]) & (self.ratings.has if self.ratings else True)
 
     @functools.cached_property
     def labels(self) -> Labels:
@@ -75,7 +99,9 @@ class Corpus:
         return Embedded(featurizer(self.texts), np.split(rows, ends[:-1]), self.scores, self.totals)
 
     def check(self, folds: int) -> None:
-        """Raises `InputError` if nothing is left of the speaker asked for."""
+        """Raises `InputError` if there is no label, or nothing is left of the speaker asked for."""
+        if not any(self.examples.labelled):
+            raise NoLabels(f"No interview has a score. {WITHOUT_LABELS}")
         require(
             self.usable.any(), f"data.speakers: no turn is the {self.speakers}'s. Check data.{self.speakers}_names."
         )
@@ -86,7 +112,7 @@ class Corpus:
 
     def facts(self) -> Facts:
         """What predicting and reporting need."""
-        return Facts(self.scale, self.speakers)
+        return Facts(self.scale, self.speakers, digest(self.ratings.scores.round(6).tolist()) if self.ratings else "")
 
     def truth(self) -> Predictions:
         """Every interview's scores."""

@@ -33,6 +33,8 @@ class Item:
     aliases: tuple[str, ...] = ()
     # Answers as words, each with its score. They act through the scores that are read, so no identity has them.
     labels: tuple[tuple[str, float], ...] = dataclasses.field(default=(), compare=False, repr=False)
+    # What each score means, a line each, for a language model. They likewise act through its ratings.
+    anchors: tuple[str, ...] = dataclasses.field(default=(), compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ class Band:
 
 @dataclass(frozen=True)
 class Scale:
-    """A total of `cutoff` or more screens positive."""
+    """A total of `cutoff` or more screens positive. `window` is the time that it asks about: "the past week"."""
 
     name: str
     items: tuple[Item, ...]
@@ -62,6 +64,7 @@ class Scale:
     edges: tuple[tuple[str, ...], ...] = ()
     bands: tuple[Band, ...] = ()
     cutoff: float | None = None
+    window: str = dataclasses.field(default="", compare=False, repr=False)
 
     @property
     def names(self) -> list[str]:
@@ -108,9 +111,8 @@ def load_scale(name: str, encoding: str = "utf-8") -> Scale:
 def scale_from_json(content: Any) -> Scale:
     """Checks the content of a scale file. Keys and item names may be in any letter case."""
     fields = _object(content, "the scale", Scale, "items")
-    items = tuple(
-        _item(entry, place, fields.get("labels", ())) for place, entry in enumerate(_list(fields, "items"), 1)
-    )
+    shared: dict[str, Any] = {key: fields[key] for key in ("labels", "anchors") if key in fields}
+    items = tuple(_item(entry, place, shared) for place, entry in enumerate(_list(fields, "items"), 1))
     require(items, "items is empty.")
     names = {plain(item.name): item.name for item in items}
     require(len(names) == len(items), "two items have the same name.")
@@ -132,25 +134,39 @@ def scale_from_json(content: Any) -> Scale:
     require(all(len(edge) == 2 for edge in edges), "each edge must join two different items.")
     bands = sorted(map(_band, _list(fields, "bands")), key=lambda band: band.min)
     cutoff = _number(fields["cutoff"], "cutoff") if "cutoff" in fields else None
-    return Scale(str(fields.get("name", "scale")), items, tuple(clusters), edges, tuple(bands), cutoff)
+    name, window = str(fields.get("name", "scale")), str(fields.get("window", ""))
+    return Scale(name, items, tuple(clusters), edges, tuple(bands), cutoff, window)
 
 
-def _item(entry: Any, place: int, shared_labels: Any) -> Item:
-    fields = _object(entry, f"item {place}", Item, "name", "max")
+def _item(entry: Any, place: int, shared: dict[str, Any]) -> Item:
+    fields = shared | _object(entry, f"item {place}", Item, "name", "max")
     name = str(fields["name"]).strip()
     low, high = _number(fields.get("min", 0), f"{name}'s min"), _number(fields["max"], f"{name}'s max")
     require(low < high, f"{name}'s max must be above its min.")
     description, aliases = (
         tuple(filter(None, map(str, np.atleast_1d(fields.get(key, []))))) for key in ("description", "aliases")
     )
-    labels = _labels(fields.get("labels", shared_labels), name, low, high)
+    labels = _labels(fields.get("labels", ()), name, low, high)
     on_the_form = int(_number(fields.get("number", place), f"{name}'s number"))
-    return Item(name, low, high, on_the_form, description, aliases, labels)
+    return Item(
+        name, low, high, on_the_form, description, aliases, labels, _anchors(fields.get("anchors", ()), low, high)
+    )
+
+
+def _anchors(given: Any, low: float, high: float) -> tuple[str, ...]:
+    """From an object of scores and their meanings, or a list with one for each score. Other text is taken as it is."""
+    if isinstance(given, Mapping):
+        return tuple(f"{score}: {meaning}" for score, meaning in given.items())
+    lines = tuple(map(str, given if isinstance(given, list | tuple) else [given]))
+    if len(lines) != high - low + 1 or re.match(r"-?[\d.]+:", lines[0]):
+        return lines
+    return tuple(f"{low + step:g}: {meaning}" for step, meaning in enumerate(lines))
 
 
 def _labels(given: Any, name: str, low: float, high: float) -> tuple[tuple[str, float], ...]:
     """From an object of words and their scores, from such pairs, or from a list with words for each score in turn."""
-    require(isinstance(given, Mapping | list | tuple), f"{name}'s labels must be a list or an object.")
+    if not isinstance(given, Mapping | list | tuple):  # A note.
+        return ()
     pairs = list(given.items() if isinstance(given, Mapping) else given)
     if pairs and all(isinstance(words, str) for words in pairs):
         require(len(pairs) == high - low + 1, f"{name} needs a label for each score from {low:g} to {high:g}.")
@@ -175,7 +191,8 @@ def _object(entry: Any, where: str, kind: Any, *needed: str) -> dict[str, Any]:
     """A JSON object's values by lower-case key. A misspelt key is refused; a note under another key is not."""
     require(isinstance(entry, Mapping), f"{where} must be a JSON object.")
     fields = {plain(key): value for key, value in entry.items() if value is not None}
-    known = [field.name for field in dataclasses.fields(kind)]
+    # Files of format 1 may have notes under keys that are near the later ones, such as `label`.
+    known = [field.name for field in dataclasses.fields(kind) if field.compare]
     for key in fields.keys() - known:
         near = difflib.get_close_matches(key, known, 1, 0.8)
         require(not near, f"{where} has the key {key}; did you mean {''.join(near)}?")

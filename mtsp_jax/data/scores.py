@@ -7,13 +7,14 @@ from collections import Counter
 from collections.abc import Collection
 
 from mtsp_jax.config import InterviewDataConfig
+from mtsp_jax.data.corpus import WITHOUT_LABELS
 from mtsp_jax.data.entries import Scores
 from mtsp_jax.data.item_columns import find_items
 from mtsp_jax.data.scale import TOTAL, Item, Scale
 from psych_core.data.cells import is_code, is_empty, number, plain
 from psych_core.data.files import parse_json
 from psych_core.data.tables import Row, Table
-from psych_core.errors import InputError, require
+from psych_core.errors import InputError, NoLabels, require
 
 _NUMBER_AND_WORDS = re.compile(r"(-?\d{1,3}) ?[-–=:,.)] ?(\D.*)|\((-?\d{1,3})\) ?(\D.*)")
 _WORDS_AND_NUMBER = re.compile(r"(\D.{0,200}?) ?\((-?\d{1,3})\)")
@@ -62,11 +63,13 @@ class ScoreColumns:
         has_items = any(self._items.columns)
         self._listed = None if has_items else table.find("scores", "subscales")
         self._total = table.column(config.total_column) if config.total_column else self._find_total(table)
-        require(
-            has_items or self._listed or self._total,
-            f"{table.name}: no column for the items of {scale.name} ({', '.join(scale.names)}) or for their total. "
-            "Check the config's scale, or set data.item_columns or data.total_column.",
-        )
+        if not (has_items or self._listed or self._total):
+            raise NoLabels(
+                f"{table.name}: no column for the items of {scale.name} ({', '.join(scale.names)}) or for their total. "
+                f"Check the config's scale, or set data.item_columns or data.total_column. {WITHOUT_LABELS}"
+            )
+        if any(plain(row["model_labelled"]) in ("true", "1") for row in table.rows):
+            self.notes.append("Warning: the scores are model-labelled, so errors measure agreement with that model")
         self._check_coding(table)
         items = str(self._items) or self._listed or "none found, so only the total is learned"
         self.notes.insert(0, f"items: {items}; total: {self._total or 'their sum'}")

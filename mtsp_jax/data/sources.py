@@ -5,6 +5,7 @@ from pathlib import Path
 
 from mtsp_jax.config import InterviewDataConfig
 from mtsp_jax.data import pdch
+from mtsp_jax.data.corpus import WITHOUT_LABELS
 from mtsp_jax.data.daic import TRANSCRIPT, read_daic
 from mtsp_jax.data.demo import demo_index
 from mtsp_jax.data.entries import Entry, Index, Scores
@@ -15,7 +16,7 @@ from mtsp_jax.data.transcripts.segments import has_turns
 from psych_core.data import daic, tables
 from psych_core.data.examples import Identity
 from psych_core.data.files import existing, find
-from psych_core.errors import InputError, require
+from psych_core.errors import NoLabels, require
 
 
 def index_corpus(config: InterviewDataConfig, scale: Scale) -> Index:
@@ -31,9 +32,9 @@ def index_corpus(config: InterviewDataConfig, scale: Scale) -> Index:
         return read_daic(path, config, scale)
     if find(path, SUMMARIES):
         return read_summaries(path, config, scale)
-    raise InputError(
+    raise NoLabels(
         f"data.path: the folder {path} holds no label file of E-DAIC, DAIC-WOZ or PDCH, and no summaries. "
-        "For your own interviews, name the table itself."
+        f"For your own interviews, name the table itself. {WITHOUT_LABELS}"
     )
 
 

@@ -1,4 +1,4 @@
-"""What a network leaves for the report."""
+"""What a model leaves for the report."""
 
 from typing import Any, NamedTuple
 
@@ -10,11 +10,14 @@ from mtsp_jax.model.network import Scored
 
 
 class Diagnostics(NamedTuple):
-    """The report shows whichever of these a model has. The arrays are of the fold's held-out rows."""
+    """The report shows whichever of these a model has. `rows` are the fold's held-out ones."""
 
     features: Float[np.ndarray, "rows features"] | None = None
     attention: Float[np.ndarray, "rows edges"] | None = None  # In the task graph.
     self_paced: Bool[Any, ""] = np.False_
+    bias: Float[np.ndarray, "targets"] | None = None  # Ratings less labels, for each item and the total.
+    error_by_people: Float[np.ndarray, "sizes 2"] | None = None
+    shares: Float[np.ndarray, "2"] | None = None  # The factors of the rating and of `evidence` in a score.
 
     @classmethod
     def of(cls, held_out: Scored, switches: Switches) -> "Diagnostics":

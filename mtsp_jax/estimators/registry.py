@@ -5,6 +5,7 @@ from collections.abc import Callable
 from mtsp_jax.config import Config
 from mtsp_jax.estimators.evidence import Evidence
 from mtsp_jax.estimators.paper import VARIANTS, Paper
+from mtsp_jax.estimators.rater import Rater, ZeroShot
 from mtsp_jax.estimators.references import Constant, Tfidf, median_fractions
 from mtsp_jax.model.losses import mean_fractions
 from psych_core.runs.estimator import Estimator, Registry
@@ -12,8 +13,15 @@ from psych_core.runs.estimator import Estimator, Registry
 ESTIMATORS: dict[str, Callable[[Config], Estimator]] = {
     **dict.fromkeys(VARIANTS, Paper),
     "evidence": Evidence,
+    "rater": Rater,
     "mean": lambda config: Constant(mean_fractions),
     "median": lambda config: Constant(median_fractions),
     "tfidf": Tfidf,
+    "zero_shot": ZeroShot,
 }
-REGISTRY = Registry(ESTIMATORS, references=("mean", "median", "tfidf"), reference_fields=("data.",))
+REGISTRY = Registry(
+    ESTIMATORS,
+    references=("mean", "median", "tfidf", "zero_shot"),
+    reference_fields=("data.", "rater."),
+    has_reference=lambda name, config: name != "zero_shot" or config.rater.has_source,
+)

@@ -6,12 +6,14 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
+from mtsp_jax.data.corpus import Citations
 from mtsp_jax.data.scale import TOTAL
 from mtsp_jax.data.transcripts.turns import INTERVIEWER, Turn
 from psych_core.report.page import render
 
 TOP_TURNS = 3
 _LEAST_EFFECT = 1e-6
+_ABSENT = "did not come up"
 Effects = Sequence[Float[np.ndarray, "_ items"]]  # In points of each item; NaN for one that was not learned.
 
 
@@ -21,7 +23,9 @@ def top_turns(effects: Float[np.ndarray, "turns items"]) -> list[list[int]]:
     return [top[np.abs(own[top]) > _LEAST_EFFECT].tolist() for top, own in zip(ranked, effects.T, strict=True)]
 
 
-def evidence_columns(interviews: Sequence[Sequence[Turn]], effects: Effects, names: Sequence[str]) -> pd.DataFrame:
+def evidence_columns(
+    interviews: Sequence[Sequence[Turn]], evidence: Effects | Citations, names: Sequence[str]
+) -> pd.DataFrame:
     """A column for each item, of turns such as `[12] question → answer` and `[13] answer ← question`."""
 
     def quoted(turns: Sequence[Turn], index: int) -> str:
@@ -30,30 +34,46 @@ def evidence_columns(interviews: Sequence[Sequence[Turn]], effects: Effects, nam
             return f"{text} → {turns[index + 1].text}" if index + 1 < len(turns) else text
         return f"{text} ← {turns[index - 1].text}" if index and turns[index - 1].role == INTERVIEWER else text
 
+    effects, is_absent = _taken_apart(evidence, names)
     rows = [
         [" | ".join(quoted(turns, index) for index in top) for top in top_turns(own)]
         for turns, own in zip(interviews, effects, strict=True)
     ]
-    return pd.DataFrame(rows, columns=[f"{name}_evidence" for name in names])
+    return pd.DataFrame(rows, columns=[f"{name}_evidence" for name in names]).mask(is_absent, _ABSENT)
 
 
 def evidence_page(
-    table: pd.DataFrame, interviews: Sequence[Sequence[Turn]], effects: Effects, names: Sequence[str], synthetic: bool
+    table: pd.DataFrame,
+    interviews: Sequence[Sequence[Turn]],
+    evidence: Effects | Citations,
+    names: Sequence[str],
+    synthetic: bool,
+    note: str = "",
 ) -> str:
-    """Each transcript with its top turns marked. `table` has the scores, and a `note` if some items have none."""
-    shown = []
-    for row, turns, own in zip(table.to_dict("records"), interviews, effects, strict=True):
+    """Each transcript with its top turns marked. `table` has the scores, and `note` says why some items have none."""
+    shown, cited = [], isinstance(evidence, Citations)
+    effects, is_absent = _taken_apart(evidence, names)
+    for row, turns, own, absent in zip(table.to_dict("records"), interviews, effects, is_absent, strict=True):
         tags: list[list[str]] = [[] for _ in turns]
         scores = []
         for item, (name, top) in enumerate(zip(names, top_turns(own), strict=True)):
             if np.isnan(row[name]):
                 continue
-            scores.append({"name": name, "score": row[name], "turns": [index + 1 for index in top]})
+            numbers = [index + 1 for index in top]
+            scores.append({"name": name, "score": row[name], "turns": numbers, "note": _ABSENT if absent[item] else ""})
             for index in top:
-                tags[index].append(f"{name} {own[index, item]:+.2f}".replace(" -", " −"))
+                tags[index].append(name if cited else f"{name} {own[index, item]:+.2f}".replace(" -", " −"))
         marked = [
             {"text": turn.text, "role": turn.role, "tags": found} for turn, found in zip(turns, tags, strict=True)
         ]
-        shown.append({"id": row["id"], "total": row[TOTAL], "scores": scores, "turns": marked})
-    note = table.note.iloc[0] if "note" in table else ""
-    return render("evidence.html", title="Evidence for each item", synthetic=synthetic, interviews=shown, note=note)
+        total = "not rated" if np.isnan(row[TOTAL]) else f"total {row[TOTAL]:.1f}"
+        shown.append({"id": row["id"], "total": total, "scores": scores, "turns": marked})
+    title = "Evidence for each item"
+    return render("evidence.html", title=title, synthetic=synthetic, interviews=shown, note=note, cited=cited)
+
+
+def _taken_apart(evidence: Effects | Citations, names: Sequence[str]) -> tuple[Effects, np.ndarray]:
+    """What ranks the turns, and which items did not come up."""
+    if isinstance(evidence, Citations):
+        return evidence
+    return evidence, np.zeros((len(evidence), len(names)), bool)

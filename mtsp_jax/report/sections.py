@@ -13,6 +13,7 @@ from mtsp_jax.data.scale import TOTAL, Scale
 from mtsp_jax.estimators.diagnostics import Diagnostics
 from mtsp_jax.estimators.paper import FIGURE_6
 from mtsp_jax.report import figures, tables
+from mtsp_jax.report.calibration import calibration
 from psych_core.report import charts, sections
 from psych_core.report.page import Element, Figure, Section
 from psych_core.runs.fitted import as_record
@@ -42,6 +43,7 @@ def report_sections(folder: RunFolder, scale: Scale, compare: Sequence[str | Pat
         "Totals", [totals, figures.predicted_against_true(predictions, variant), *tables.screening(results, scale)]
     )
     yield Section("Items", list(_items(folder, scale, found)))
+    yield Section("Calibrating the ratings", list(_calibration(folder, scale)))
     yield sections.subgroups(folder, _total_from_confounds, [TOTAL])
     yield Section("Inside the model", list(_inside(folder, scale, variant)))
     yield Section(
@@ -65,6 +67,17 @@ def _items(folder: RunFolder, scale: Scale, found: sections.Summaries) -> Iterat
     yield Figure("figure4", "MAE for each item.", bars, "Figure 4")
     if best in errors:
         yield figures.by_severity(results.pooled(best, results.split), scale, best)
+
+
+def _calibration(folder: RunFolder, scale: Scale) -> Iterator[Element]:
+    """Of the variant that the report describes or else of the first that calibrates, if the corpus was rated."""
+    if not any(facts.ratings for facts in folder._facts.values()):
+        return
+    for variant in dict.fromkeys([folder._results.best_on_dev, *folder.variants]):
+        runs = (as_record(Diagnostics, fitted.diagnostics) for fitted in folder._models(variant))
+        if (first := next(runs)).bias is not None:
+            yield from calibration([first, *runs], scale, variant)
+            return
 
 
 def _inside(folder: RunFolder, scale: Scale, variant: str) -> Iterator[Element]:

@@ -95,12 +95,14 @@ class Registry:
             with the same function are fitted in one call.
         references: The estimators that every experiment fits, for its models to beat.
         reference_fields: The config fields, by how they start, that change what a reference predicts.
+        has_reference: Whether a config has what one of `references` needs.
         variants: The names that a config's `variants` stand for in a corpus.
     """
 
     estimators: Mapping[str, Callable[[Any], Estimator]]
     references: tuple[str, ...]
     reference_fields: tuple[str, ...]
+    has_reference: Callable[[str, Any], bool] = lambda name, config: True
     variants: Callable[[Any, Any], tuple[str, ...]] = lambda config, corpus: config.variants
 
     def check(self, variant: str) -> None:

@@ -115,7 +115,10 @@ class Plan(Generic[F]):
             reference_suffix = arm.reference_suffix(self._registry.reference_fields)
             if reference_suffix not in with_references:
                 with_references.add(reference_suffix)
-                suffixes |= dict.fromkeys(self._registry.references, reference_suffix)
+                possible = (
+                    name for name in self._registry.references if self._registry.has_reference(name, arm.config)
+                )
+                suffixes |= dict.fromkeys(possible, reference_suffix)
             yield arm, corpus, self._groups_of(arm, corpus, suffixes)
 
     def _groups_of(self, arm: Arm, corpus: Corpus, suffixes: dict[str, str]) -> Iterator[_Group]:

@@ -20,6 +20,7 @@ from psych_core.encoders.checkpoint import Checkpoint
 from psych_core.errors import InputError, require, require_choice
 from psych_core.evaluation.comparison import headline
 from psych_core.evaluation.results import Results, Scorer, ratio
+from psych_core.fields import dotted
 from psych_core.report import charts
 from psych_core.report.page import Section, write_report
 from psych_core.runs import checksums, format_1
@@ -35,8 +36,9 @@ _OVERRIDABLE = (
     *("data.encoding", "data.id_column", "data.text_column", "data.interviewer_names", "data.participant_names"),
     *("data.other_names", "data.interviewer_column", "data.participant_column"),
     *("encoder.name", "evidence.encoder", "precision"),
+    *("rater.ratings", "rater.endpoint", "rater.model", "rater.key_variable", "rater.prompts"),
+    *("rater.concurrency", "rater.timeout", "rater.retries", "rater.max_tokens"),
 )
-_NOT_NEEDED = {"data.subgroup_columns": (), "data.person_column": ""}  # New people need neither.
 _TERMINAL_WIDTH = 100
 _REPORT_FILES = r"(tables|figures)/\w+\.\w+"
 _NUMBERS = {"seed": int, "fold": int, "truth": float, "prediction": float, "length": float}
@@ -209,11 +211,12 @@ class RunFolder(Generic[C]):
 
     def _arm(self, variant: str, overrides: Mapping[str, Any] | None = None) -> tuple[C, Any]:
         """The config that a variant was trained with, ready for new people, and its corpus's facts."""
+        fields = dotted(self.config)
         for field in overrides or {}:
-            require_choice("config field for predicting", field, _OVERRIDABLE)
-        suffix, fields = split_name(variant)[1], self._registry.reference_fields
-        arm = next(arm for arm in arms(self.config) if suffix in (arm.suffix, arm.reference_suffix(fields)))
-        return arm.config.replace({**_NOT_NEEDED, **(overrides or {})}), self._facts[arm.suffix]
+            require_choice("config field for predicting", field, [name for name in _OVERRIDABLE if name in fields])
+        suffix, prefixes = split_name(variant)[1], self._registry.reference_fields
+        arm = next(arm for arm in arms(self.config) if suffix in (arm.suffix, arm.reference_suffix(prefixes)))
+        return arm.config.for_new_people().replace(overrides or {}), self._facts[arm.suffix]
 
     def _estimator(self, variant: str, config: C, corpus: Corpus) -> Estimator:
         """A variant's estimator, if the encoders that it needs for `corpus` are those that it was trained with."""

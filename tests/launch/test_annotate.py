@@ -1,55 +1,26 @@
-import http.server
 import json
 import socket
 import subprocess
 import sys
-import threading
 import time
-from collections import Counter
 from pathlib import Path
 
 import av
 import numpy as np
 import pandas as pd
-import pytest
 import soundfile
+import torch
+import transformers
 
 import mtsp_jax
 from mtsp_jax.data import annotation as interview_stages
 from pmlf_jax.data import annotation as clip_stages
 from psych_core.llm import speech
-from psych_core.llm.client import Endpoint, ask
+from psych_core.llm.client import ask
+from psych_core.llm.server import Endpoint
 from tests.support import PHQ8, flags, interviews, launch, manifest, mtsp_config, pmlf_config
 
 GOOD = json.dumps(dict.fromkeys(PHQ8.names, 1))
-
-
-@pytest.fixture
-def server(tmp_path, monkeypatch):
-    """Answers with `server.reply(prompt, times asked)`: an HTTP status, or a text and a finish reason."""
-    monkeypatch.setenv("MTSP_PMLF_CACHE", str(tmp_path / "cache"))
-
-    class Handler(http.server.BaseHTTPRequestHandler):
-        def do_POST(self):
-            prompt = json.dumps(json.loads(self.rfile.read(int(self.headers["Content-Length"])))["messages"])
-            mock.asked[prompt] += 1
-            mock.key, reply = self.headers["Authorization"], mock.reply(prompt, mock.asked[prompt])
-            failed = isinstance(reply, int)
-            self.send_response(reply if failed else 200)
-            for header in (("Content-Type", "application/json"), ("Retry-After-Ms", "1"), ("Location", self.path)):
-                self.send_header(*header)
-            self.end_headers()
-            choices = [] if failed else [{"message": {"content": reply[0]}, "finish_reason": reply[1]}]
-            self.wfile.write(json.dumps({"choices": choices}).encode())
-
-        def log_message(self, *_):
-            pass
-
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as mock:
-        mock.asked, mock.endpoint = Counter(), Endpoint(f"http://127.0.0.1:{mock.server_port}/v1", "mock", retries=1)
-        threading.Thread(target=mock.serve_forever, daemon=True).start()
-        yield mock
-        mock.shutdown()
 
 
 def test_bad_replies_are_counted_and_only_they_are_asked_again(server, tmp_path, monkeypatch, capsys):
@@ -127,6 +98,23 @@ def test_whisper_is_not_asked_about_silence(tmp_path):
     assert speech.transcribe([tmp_path / "a.wav"], "openai/whisper-tiny").failures == {tmp_path / "a.wav": "empty"}
 
 
+def test_whisper_stored_in_float16_runs_in_float32_with_its_guards(tmp_path, monkeypatch):
+    whisper, calls = transformers.WhisperForConditionalGeneration, []
+    whisper.from_pretrained("openai/whisper-tiny").half().save_pretrained(tmp_path / "half")
+    transformers.WhisperProcessor.from_pretrained("openai/whisper-tiny").save_pretrained(tmp_path / "half")
+    generate = whisper.generate
+
+    def watched(model, **options):
+        calls.append((model.dtype, options["no_speech_threshold"], len(options["temperature"])))
+        return generate(model, **options, max_new_tokens=5)
+
+    monkeypatch.setattr(whisper, "generate", watched)
+    soundfile.write(tmp_path / "a.wav", np.random.default_rng(0).normal(0, 0.01, 16_000), 16_000)
+    answers = speech.transcribe([tmp_path / "a.wav"], str(tmp_path / "half"), "en")
+    assert calls == [(torch.float32, 0.6, 6)]
+    assert len(answers.values) + len(answers.failures) == 1
+
+
 def test_the_text_stages_against_a_real_server(tmp_path):
     """SmolLM2 does not follow a scoring prompt, so this tests the protocol and the failure path."""
     with socket.create_server(("127.0.0.1", 0)) as free:
@@ -152,7 +140,22 @@ def test_the_text_stages_against_a_real_server(tmp_path):
             clip_stages.diagnose(pmlf_config({"data.path": manifest(tmp_path, 1)}), short, 0),
         ]:
             assert table.empty
-            assert answers.failures[0] in ("cut off", "unreadable")
+            assert list(answers.failures.values()) in (["cut off"], ["unreadable"])
+
+        # Its real replies go through the whole of `rater`: a prompt that it can follow asks it to repeat a rating.
+        (tmp_path / "scale.json").write_text('{"items": [{"name": "sad", "max": 3}]}')
+        (tmp_path / "score.txt").write_text('Repeat this JSON exactly, and say nothing else: {"sad": 2}')
+        pd.DataFrame({"text": "I am low.", "sad": [1] * 6}).to_csv(tmp_path / "t.csv")
+        named = {
+            "rater.endpoint": endpoint.url,
+            "rater.model": model,
+            "rater.prompts": tmp_path,
+            "rater.concurrency": 1,
+        }
+        changes = {"variants": "rater", "scale": tmp_path / "scale.json", "rater.max_tokens": 40}
+        experiment = mtsp_jax.train(config.replace(named | changes), tmp_path / "run")
+        found = [experiment.predict(tmp_path / "t.csv", name, overrides=named).sad for name in ("zero_shot", "rater")]
+        np.testing.assert_allclose(found, [[2] * 6, [1] * 6], atol=1e-3)
     finally:
         process.kill()
         process.wait()

@@ -1,0 +1,167 @@
+"""A language model's item scores for a corpus, from a table or from a server."""
+
+import dataclasses
+import functools
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from mtsp_jax.config import Config
+from mtsp_jax.data.corpus import Citations, Corpus, Ratings
+from mtsp_jax.data.item_columns import find_items
+from mtsp_jax.data.scale import Item, Scale
+from mtsp_jax.data.scores import checked_score
+from mtsp_jax.data.transcripts.turns import Turn
+from psych_core.data.cells import id_key, plain
+from psych_core.data.files import existing
+from psych_core.data.tables import Table, read_table
+from psych_core.errors import Problems, require
+from psych_core.llm.client import Answers, Request, ask, json_object, prompt
+from psych_core.llm.server import BadReply, Endpoint
+from psych_core.runtime.progress import say
+
+PROMPTS = Path(__file__).parent.parent / "prompts"
+
+
+def with_ratings(corpus: Corpus, config: Config) -> Corpus:
+    """The corpus with the ratings that the config names. An interview without any is counted, and is not `usable`."""
+    rater = config.rater
+    require(
+        rater.has_source,
+        "Name the ratings: a table with --config.rater.ratings, or a server with --config.rater.endpoint and "
+        "--config.rater.model. Those that a run folder was trained with are never used again unasked.",
+    )
+    if rater.ratings:
+        ratings = read_ratings(existing(rater.ratings, "rater.ratings"), corpus, config)
+        require(ratings.has.any(), f"rater.ratings: {rater.ratings} rates every item for none of the corpus's ids.")
+    else:
+        require(rater.model, "rater.model: name the model that the endpoint serves.")
+        ratings, answers = ask_for_ratings(corpus, rater.server, rater.samples)
+        require(ratings.has.any(), f"rater.endpoint gave no rating: {answers.summary()}")
+        say(answers.summary())
+    unrated = Counter({"Warning: interviews without a rating, left out": int((corpus.usable & ~ratings.has).sum())})
+    examples = dataclasses.replace(corpus.examples, counts=corpus.examples.counts + unrated)
+    return dataclasses.replace(corpus, examples=examples, ratings=ratings)
+
+
+def read_ratings(path: Path, corpus: Corpus, config: Config) -> Ratings:
+    """A row for each interview, or for each interview and item. An interview that lacks an item has no rating."""
+    scale, ids = corpus.scale, ("id", config.data.id_column, "record_id")
+    table = read_table(path, (*ids, "target", "prediction", *scale.names), config.data.encoding)
+    id_column = table.column(*ids)
+    by_id: dict[str, dict[int, float]] = {}
+    problems = Problems()
+    cells = (
+        _long_cells(table, scale) if table.find("target") and table.find("prediction") else _wide_cells(table, scale)
+    )
+    for row, item, column in cells:
+        with problems.at(row.place):
+            own = by_id.setdefault(id_key(row[id_column]), {})
+            require(row[id_column] and item not in own, "its id is empty, or has been rated above.")
+            own[item] = checked_score(row[column], scale.items[item], column, config.data.unassessed)
+    problems.check()
+    for note in table.notes:
+        say(note)
+    found = (by_id.get(id_key(name), {}) for name in corpus.examples.ids)
+    scores = np.array([[own.get(item, np.nan) for item in range(len(scale.items))] for own in found])
+    return Ratings(np.where(np.isnan(scores).any(1, keepdims=True), np.nan, scores))
+
+
+def _wide_cells(table: Table, scale: Scale) -> list[tuple[Any, int, str]]:
+    columns = find_items(table, scale, (), table.notes).columns
+    require(all(columns), f"{table.name}: no column for the items of {scale.name} ({', '.join(scale.names)}).")
+    return [(row, item, str(column)) for row in table.rows for item, column in enumerate(columns)]
+
+
+def _long_cells(table: Table, scale: Scale) -> list[tuple[Any, int, str]]:
+    items = {plain(name): index for index, item in enumerate(scale.items) for name in (item.name, *item.aliases)}
+    return [(row, items[plain(row["target"])], "prediction") for row in table.rows if plain(row["target"]) in items]
+
+
+class _Reply(NamedTuple):
+    scores: Float[np.ndarray, "items"]
+    turns: list[list[Any] | None]  # As each item cites them; None if it does not say.
+
+
+def ask_for_ratings(corpus: Corpus, endpoint: Endpoint, samples: int = 1) -> tuple[Ratings, Answers[Any]]:
+    """Averages each interview's samples. A citation of a turn that the transcript lacks is dropped and counted."""
+    scale, fill = corpus.scale, prompt(PROMPTS, endpoint, "score")
+    window = scale.window or "the time of the interview"
+    fields = {"scale": scale.name, "window": window, "items": "\n".join(map(_explained, scale.items))}
+
+    def request(row: int, sample: int) -> Request:
+        return Request(fill(fields, transcript=_numbered(corpus.turns[row])), _schema(scale), sample)
+
+    rows, numbers = np.flatnonzero(corpus.usable).tolist(), range(1, samples + 1) if samples > 1 else [0]
+    requests = {(row, sample): functools.partial(request, row, sample) for row in rows for sample in numbers}
+    answers = ask(endpoint, requests, functools.partial(_parsed, scale))
+
+    scores = np.full(corpus.scores.shape, np.nan)
+    citations = Citations(
+        [np.zeros((len(turns), len(scale.items))) for turns in corpus.turns], np.zeros(scores.shape, bool)
+    )
+    invented = 0
+    for row in rows:
+        if replies := [answers.values[row, sample] for sample in numbers if (row, sample) in answers.values]:
+            scores[row] = np.mean([reply.scores for reply in replies], 0)
+            citations.did_not_come_up[row] = np.all([[own == [] for own in reply.turns] for reply in replies], 0)
+            invented += sum(_tally(reply, citations.weights[row]) for reply in replies)
+    if invented:
+        say(f"Warning: {invented:,} citations name no turn of their transcript, and are dropped.")
+    return Ratings(scores, citations), answers
+
+
+def by_item(scale: Scale, reply: str) -> list[Any]:
+    """The value that a reply's JSON object has for each item."""
+    values = {plain(name): value for name, value in json_object(reply).items()}
+    if not all(plain(name) in values for name in scale.names):
+        raise BadReply("missing an item")
+    return [values[plain(name)] for name in scale.names]
+
+
+def _explained(item: Item) -> str:
+    heading = f"- {item.name} ({item.min:g} to {item.max:g}): {' '.join(item.description[:1])}"
+    return "\n    ".join([heading, *item.anchors])
+
+
+def _numbered(turns: Sequence[Turn]) -> str:
+    """No turn can close the transcript's tag, or pass for another turn: it is one line, without a `<`."""
+    lines = (f"{turn.role}: {turn.text}".removeprefix(": ").replace("<", "‹") for turn in turns)
+    return "\n".join(f"[{number}] {line}" for number, line in enumerate(lines, 1))
+
+
+def _schema(scale: Scale) -> dict[str, Any]:
+    def closed(properties: dict[str, Any]) -> dict[str, Any]:
+        return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
+
+    rating = closed({"turns": {"type": "array", "items": {"type": "integer"}}, "score": {"type": "number"}})
+    return closed(dict.fromkeys(scale.names, rating))
+
+
+def _parsed(scale: Scale, reply: str) -> _Reply:
+    """An item may also be a bare number, as a prompt of the user's own may ask for."""
+    ratings = [value if isinstance(value, dict) else {"score": value} for value in by_item(scale, reply)]
+    try:
+        scores = np.array([float(str(rating.get("score"))) for rating in ratings])
+    except ValueError:
+        raise BadReply("unreadable") from None
+    if not ((scores >= scale.low) & (scores <= scale.low + scale.span)).all():
+        raise BadReply("out of range")
+    return _Reply(scores, [rating["turns"] if isinstance(rating.get("turns"), list) else None for rating in ratings])
+
+
+def _tally(reply: _Reply, weights: Float[np.ndarray, "turns items"]) -> int:
+    """Adds a reply's citations to `weights`, an earlier one counting more. Returns how many name no turn."""
+    invented = 0
+    for item, cited in enumerate(reply.turns):
+        for rank, turn in enumerate(cited or (), 1):
+            if re.fullmatch(r"[0-9]{1,9}", str(turn)) and 1 <= int(turn) <= len(weights):
+                weights[int(turn) - 1, item] += 1 / rank
+            else:
+                invented += 1
+    return invented

@@ -1,0 +1,118 @@
+"""A language model's ratings: as they are, and calibrated to the clinic."""
+
+import functools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, Protocol, runtime_checkable
+
+import numpy as np
+import pandas as pd
+
+from mtsp_jax.config import Config
+from mtsp_jax.data.corpus import Citations, Corpus, Ratings, learned_items
+from mtsp_jax.estimators.attention_ridge import RidgeModel
+from mtsp_jax.estimators.calibration import Calibration, Sample, calibrate, error_by_people
+from mtsp_jax.estimators.diagnostics import Diagnostics
+from mtsp_jax.estimators.evidence import Evidence
+from mtsp_jax.model.losses import filled_fractions
+from psych_core.config import EncoderConfig
+from psych_core.data.splits import Rows, Run
+from psych_core.errors import InputError
+from psych_core.evaluation.results import Predictions
+from psych_core.runs.fitted import Fitted, as_record
+from psych_core.runs.store import ModelStore
+
+
+@runtime_checkable
+class ReadsRatings(Protocol):
+    """An estimator whose corpus must have `ratings`."""
+
+    def ratings(self, corpus: Corpus) -> Ratings:
+        """Those of a corpus."""
+
+
+class ZeroShot:
+    """The ratings as they are."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+
+    def ratings(self, corpus: Corpus) -> Ratings:
+        """Those of a corpus."""
+        assert corpus.ratings
+        return corpus.ratings
+
+    def fit(self, corpus: Corpus, runs: Sequence[Run], store: ModelStore) -> Iterator[tuple[Run, Fitted]]:
+        """There is nothing to learn."""
+        for run in runs:
+            yield run, Fitted({"items": len(corpus.scale.items)})
+
+    def predict(self, fitted: Fitted, corpus: Corpus, rows: Rows) -> Predictions:
+        """An interview without a rating gets no score."""
+        return corpus.predictions(fitted, rows, self.ratings(corpus).scores[rows])
+
+    def explain(self, models: Iterable[Fitted], corpus: Corpus) -> Citations:
+        """The turns that the language model cited, for the items that have scores."""
+        citations = self.ratings(corpus).citations
+        if citations is None:
+            raise InputError("evidence: a table of ratings cites no turns. Name a server with --config.rater.endpoint.")
+        learned = np.any([learned_items(fitted) for fitted in models], 0)
+        return Citations([own * learned for own in citations.weights], citations.did_not_come_up & learned)
+
+
+class RaterModel(NamedTuple):
+    """What is stored of a run. It has no rating and no citation."""
+
+    calibration: Calibration
+    ridge: RidgeModel | None = None  # That of `evidence`.
+
+
+class Rater(ZeroShot):
+    """Calibrates the ratings on the training and the dev rows. See `calibration.py`."""
+
+    def __init__(self, config: Config) -> None:
+        super().__init__(config)
+        self._evidence = Evidence(config)
+        self._ridge = functools.lru_cache(maxsize=1)(lambda corpus: self._evidence.embed(corpus).ridge)
+
+    def fit(self, corpus: Corpus, runs: Sequence[Run], store: ModelStore) -> Iterator[tuple[Run, Fitted]]:
+        """A dev row's own score is made without its person."""
+        scale = corpus.scale
+        everybody = Sample(self.ratings(corpus).scores, corpus.scores, corpus.totals, corpus.examples.people)
+        for run in runs:
+            fold = run.fold
+            sample = everybody.rows(fold.train_and_dev)
+            ridge, other = None, None
+            if self._config.rater.blend:
+                targets = filled_fractions(corpus.labels, fold.train_and_dev)
+                ridge, fractions = self._ridge(corpus).fit(fold.train_and_dev, targets, sample.people, scale.span)
+                other = scale.scores(fractions.clip(0, 1))
+            calibration, left_out = calibrate(sample, scale, other)
+            model = RaterModel(calibration, ridge)
+            held_out = self._scores(model, corpus, fold.held_out)
+            held_out[: len(fold.dev)] = left_out[len(fold.train) :]
+            missed = np.c_[sample.ratings - sample.scores, np.nansum(sample.ratings - sample.targets(scale), 1)]
+            diagnostics = Diagnostics(
+                bias=pd.DataFrame(missed).mean().to_numpy(),
+                error_by_people=error_by_people(sample, scale, np.random.default_rng([fold.seed, fold.index])),
+                shares=np.array([calibration.slope, calibration.share]),
+            )
+            yield run, Fitted(model, held_out, diagnostics)
+
+    def predict(self, fitted: Fitted, corpus: Corpus, rows: Rows) -> Predictions:
+        """Applies one run's calibration."""
+        return corpus.predictions(fitted, rows, self._scores(as_record(RaterModel, fitted.model), corpus, rows))
+
+    def encoders(self, corpus: Corpus) -> list[EncoderConfig]:
+        """That of `evidence`, for a blend."""
+        return self._evidence.encoders(corpus) if self._config.rater.blend else []
+
+    def embed(self, corpus: Corpus) -> object:
+        """The turns, for a blend."""
+        return self._ridge(corpus) if self._config.rater.blend else None
+
+    def _scores(self, model: RaterModel, corpus: Corpus, rows: Rows) -> np.ndarray:
+        ratings = self.ratings(corpus).scores[rows]
+        if model.ridge is None:
+            return model.calibration(ratings, corpus.scale)
+        fractions = self._ridge(corpus).predict(model.ridge)[rows]
+        return model.calibration(ratings, corpus.scale, corpus.scale.scores(fractions.clip(0, 1)))
