@@ -11,7 +11,7 @@ import pandas as pd
 from mtsp_jax.config import Config
 from mtsp_jax.data.corpus import Corpus
 from mtsp_jax.data.prepared import load_inputs, read_corpus
-from mtsp_jax.data.ratings import PROMPTS, ask_for_ratings, by_item
+from mtsp_jax.data.ratings import PROMPTS, ask_for_ratings, by_item, item_line, turn_line
 from mtsp_jax.data.scale import TOTAL, Scale, load_scale
 from mtsp_jax.data.transcripts.turns import Turn
 from mtsp_jax.report.evidence import evidence_columns
@@ -28,11 +28,9 @@ def summarize(config: Config, endpoint: Endpoint) -> tuple[pd.DataFrame, Answers
     """A table of interviews whose text is a line for each item, with the corpus's labels, people and split."""
     corpus = read_corpus(config)
     scale, fill = corpus.scale, prompt(PROMPTS, endpoint, "summarize")
-    items = "\n".join(
-        f"- {item.name} ({item.min:g} to {item.max:g}): {' '.join(item.description[:1])}" for item in scale.items
-    )
+    items = "\n".join(map(item_line, scale.items))
     requests = {
-        row: functools.partial(fill, scale=scale.name, items=items, transcript=_as_text(turns))
+        row: functools.partial(fill, scale=scale.name, items=items, transcript="\n".join(map(turn_line, turns)))
         for row, turns in enumerate(corpus.turns)
         if turns
     }
@@ -80,10 +78,6 @@ def _as_corpus(corpus: Corpus, texts: Sequence[str | None], scores: np.ndarray, 
     ]
     table = pd.DataFrame(people).assign(text=texts).join(pd.DataFrame(scores, columns=corpus.scale.names))
     return table.assign(**{TOTAL: totals}, **_synthetic(corpus))
-
-
-def _as_text(turns: Sequence[Turn]) -> str:
-    return "\n".join(f"{turn.role}: {turn.text}".removeprefix(": ") for turn in turns)
 
 
 def _tagged(turn: Turn) -> str:

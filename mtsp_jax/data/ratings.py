@@ -124,14 +124,23 @@ def by_item(scale: Scale, reply: str) -> list[Any]:
     return [values[plain(name)] for name in scale.names]
 
 
+def item_line(item: Item) -> str:
+    """An item as a prompt lists it."""
+    return f"- {item.name} ({item.min:g} to {item.max:g}): {' '.join(item.description[:1])}"
+
+
+def turn_line(turn: Turn) -> str:
+    """A turn as a prompt has it: with its role, and without its speaker's name."""
+    return f"{turn.role}: {turn.text}".removeprefix(": ")
+
+
 def _explained(item: Item) -> str:
-    heading = f"- {item.name} ({item.min:g} to {item.max:g}): {' '.join(item.description[:1])}"
-    return "\n    ".join([heading, *item.anchors])
+    return "\n    ".join([item_line(item), *item.anchors])
 
 
 def _numbered(turns: Sequence[Turn]) -> str:
     """No turn can close the transcript's tag, or pass for another turn: it is one line, without a `<`."""
-    lines = (f"{turn.role}: {turn.text}".removeprefix(": ").replace("<", "‹") for turn in turns)
+    lines = (turn_line(turn).replace("<", "‹") for turn in turns)
     return "\n".join(f"[{number}] {line}" for number, line in enumerate(lines, 1))
 
 

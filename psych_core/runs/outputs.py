@@ -11,12 +11,14 @@ from typing import Any
 import pandas as pd
 from etils import epath
 
+from psych_core.runtime.folders import is_local
+
 _FORMULA = r"(?='*[=+\-@\t\r])"
 
 
 def absolute(path: str | Path | epath.Path) -> epath.Path:
     """A local path made absolute, as Orbax needs, or a URL such as `gs://...` as it is."""
-    return epath.Path(path if "://" in str(path) else Path(path).expanduser().resolve())
+    return epath.Path(Path(path).expanduser().resolve() if is_local(path) else path)
 
 
 def write_whole(path: epath.Path, content: bytes) -> None:

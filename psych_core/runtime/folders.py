@@ -1,13 +1,14 @@
 """Lets a library that knows only local folders work on one in a bucket, such as `gs://...`."""
 
 import contextlib
+import os
 import tempfile
 from collections.abc import Iterator
 
 from etils import epath
 
 
-def is_local(path: epath.Path) -> bool:
+def is_local(path: str | os.PathLike[str]) -> bool:
     """Whether a path is on this machine's file system."""
     return "://" not in str(path)
 
