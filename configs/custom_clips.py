@@ -12,15 +12,4 @@ from pmlf_jax import Config, presets
 
 
 def get_config(preset: str = "") -> ConfigDict:
-    config = Config().replace(
-        {
-            "model.width": 32,
-            "model.blocks": 2,
-            "model.layers": 1,
-            "model.linear_blend": True,
-            "pretrain.epochs": 10,
-            "train.epochs": 40,
-            "train.patience": 15,
-        }
-    )
-    return presets.finish(config, preset)
+    return presets.finish(Config().replace(presets.SMALL_CORPUS), preset)

@@ -13,7 +13,7 @@ from psych_core.config import BERT_CHINESE, EncoderConfig
 
 
 def get_config(preset: str = "") -> ConfigDict:
-    config = Config(scale="hamd13", encoder=EncoderConfig(BERT_CHINESE, pooling="mean")).replace(
+    config = Config(scale="hamd13", encoder=EncoderConfig(BERT_CHINESE)).replace(
         {
             "data.demo_language": "zh",
             "data.demo_size": 100,

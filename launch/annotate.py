@@ -1,27 +1,23 @@
-"""Runs a language-model stage. The data goes to the endpoint that you name, and nowhere else.
+"""Runs a model over a corpus and writes a table. The data goes to the endpoint that you name, and nowhere else.
 
 python -m launch.annotate summarize|score|describe|diagnose --config=FILE --endpoint=URL --model=NAME --output=FILE.csv
 python -m launch.annotate transcribe --config=FILE --model=openai/whisper-small --output=FILE.csv
+python -m launch.annotate face --config=FILE [--model=BUNDLE] --output=FILE.csv
 """
 
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 from absl import flags
 
 from launch import command
-from psych_core.data.files import existing, find
-from psych_core.data.sound import SUFFIXES
 from psych_core.errors import require, require_choice
-from psych_core.llm import speech
-from psych_core.llm.client import Answers
 from psych_core.llm.server import Endpoint
 from psych_core.runs.outputs import absolute, write_csv
 
 _CONFIG = flags.DEFINE_string("config", None, "A config file, as FILE.py or FILE.py:PRESET.", required=True)
 _OUTPUT = flags.DEFINE_string("output", None, "The CSV file to write.", required=True)
-_MODEL = flags.DEFINE_string("model", None, "The endpoint's model; for transcribe, a Whisper.", required=True)
+_MODEL = flags.DEFINE_string("model", "", "The endpoint's model; for transcribe a Whisper, and for face a bundle.")
 _ENDPOINT = flags.DEFINE_string("endpoint", "", "An OpenAI-compatible server, such as http://127.0.0.1:8000/v1.")
 _KEY = flags.DEFINE_string("key_variable", Endpoint.key_variable, "The environment variable that holds the key.")
 _CONCURRENCY = flags.DEFINE_integer("concurrency", Endpoint.concurrency, "Requests at once.", lower_bound=1)
@@ -33,7 +29,7 @@ _PROMPTS = flags.DEFINE_string("prompts", "", "A folder of edited prompts; see l
 _FRAMES = flags.DEFINE_integer("frames", None, "Frames of each video: 8 for describe, 0 for diagnose.", lower_bound=0)
 _LANGUAGE = flags.DEFINE_string("language", "", "For transcribe: the language spoken. By default it is detected.")
 _WIDE = flags.DEFINE_bool("wide", False, "For score: a row for each interview, even if the corpus has labels.")
-_STAGES = {"mtsp": ("summarize", "score", "transcribe"), "pmlf": ("describe", "diagnose", "transcribe")}
+_STAGES = {"mtsp": ("summarize", "score", "transcribe"), "pmlf": ("describe", "diagnose", "transcribe", "face")}
 
 
 def main(overrides: command.Overrides, stage: str = "") -> None:
@@ -45,18 +41,25 @@ def main(overrides: command.Overrides, stage: str = "") -> None:
     output = absolute(_OUTPUT.value)
     require(output.suffix.lower() == ".csv", f"output: {output} must end in .csv.")
     require(output != absolute(config.data.path), f"output: {output} is the corpus itself.")
+    if stage == "face":
+        table, counts = clips.faces(config, _MODEL.value or config.face_model, Path(output))
+        write_csv(output, table)
+        print(*(f"{what}: {count:,}" for what, count in counts.items()), f"Wrote {output}.", sep="\n")
+        return
+    require(_MODEL.value, f"model: {stage} needs --model.")
+    language = _LANGUAGE.value or config.data.language
     settings: tuple[Any, ...] = _KEY, _CONCURRENCY, _TIMEOUT, _RETRIES, _MAX_TOKENS, _EXTRA_BODY, _PROMPTS
     endpoint = Endpoint(_ENDPOINT.value, _MODEL.value, **{flag.name: flag.value for flag in settings})
 
     if stage == "describe":
         table, answers = clips.describe(config, endpoint, _FRAMES.value or 8, Path(output.parent))
     elif stage == "transcribe" and config.method == "pmlf":
-        table, answers = clips.transcribe(config, _MODEL.value, _LANGUAGE.value, Path(output.parent))
+        table, answers = clips.transcribe(config, _MODEL.value, language, Path(output.parent))
     else:
         if stage == "diagnose":
             table, answers = clips.diagnose(config, endpoint, _FRAMES.value or 0)
         elif stage == "transcribe":
-            table, answers = _transcribe_interviews(config.data.path)
+            table, answers = interviews.transcribe(config, _MODEL.value, language)
         elif stage == "score":
             table, answers = interviews.score(config, endpoint, _WIDE.value)
         else:
@@ -67,15 +70,6 @@ def main(overrides: command.Overrides, stage: str = "") -> None:
     write_csv(output, table)
     print(f"{answers.summary()} Wrote {output}.")
     require(not answers.failures, "some requests failed and are left out. The same command asks again for only those.")
-
-
-def _transcribe_interviews(path: str) -> tuple[pd.DataFrame, Answers]:
-    require(path, "data.path must name a sound file or a folder of them.")
-    root = existing(path, "data.path")
-    files = [file for file in find(root, "*") if file.suffix.lower() in SUFFIXES] if root.is_dir() else [root]
-    require(files, f"data.path: {root} holds no sound file.")
-    answers = speech.transcribe(files, _MODEL.value, _LANGUAGE.value)
-    return pd.DataFrame({"id": [file.stem for file in answers.values], "text": answers.values.values()}), answers
 
 
 if __name__ == "__main__":

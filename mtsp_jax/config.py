@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from psych_core.config import (
     BERT_CHINESE,
+    MULTILINGUAL_MINILM,
     DataConfig,
     EncoderConfig,
     ExperimentConfig,
@@ -22,13 +23,13 @@ _WAYS_TO_RATINGS = tuple(
     for name in ("ratings", "endpoint", "key_variable", "concurrency", "timeout", "retries", "max_tokens", "prompts")
 )
 SAME_ENCODER = "encoder.name"  # As `evidence.encoder`: whatever that field names, even bert-base-chinese.
-MULTILINGUAL_MINILM = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
 @dataclass(frozen=True)
 class InterviewDataConfig(DataConfig):
     """How transcripts are cut and filtered, and which columns hold their speakers and scores."""
 
+    transcriber: str = "openai/whisper-small"
     speakers: str = "auto"
     interviewer_names: tuple[str, ...] = (
         *("interviewer", "doctor", "clinician", "therapist", "ellie", "医生", "大夫"),
@@ -49,6 +50,11 @@ class InterviewDataConfig(DataConfig):
         require_choice("data.text_version", self.text_version, ("summary", "original"))
         require_fraction("data.", self, "min_confidence")
         require_at_least(10, "data.", self, "max_turn_characters")
+
+    @property
+    def role_names(self) -> tuple[str, ...]:
+        """Every name that has a role."""
+        return (*self.interviewer_names, *self.participant_names, *self.other_names)
 
 
 @dataclass(frozen=True)
@@ -205,7 +211,9 @@ class Config(ExperimentConfig):
             name = MULTILINGUAL_MINILM
         elif name in ("", SAME_ENCODER):
             name = self.encoder.name
-        return dataclasses.replace(self.encoder, name=name, pooling="mean")
+        return dataclasses.replace(
+            self.encoder, name=name, pooling="auto" if self.encoder.pooling == "auto" else "mean"
+        )
 
     def replace(self, changes: Mapping[str, Any]) -> Self:
         """As for any config, except that an encoder named here also serves `evidence`, if that has none."""

@@ -43,13 +43,13 @@ class Experiment(RunFolder[Config]):
         evidence: bool = False,
         overrides: Mapping[str, Any] | None = None,
     ) -> pd.DataFrame:
-        """Classifies a manifest's examples, averaging the probabilities of the variant's seeds and folds.
+        """Classifies a manifest's examples, a folder of recordings or one, averaging the variant's seeds and folds.
 
         `evidence` adds how far the likeliest class's probability falls without each modality and each task.
         """
         variant = self._variant(variant, evidence)
         config, facts = self._arm(variant, overrides)
-        corpus = load_corpus(str(path), config.data, "input")
+        corpus = load_corpus(str(path), config.data, config.face_model, facts.tasks)
         say(corpus.examples.summary("examples", "seconds recorded"))
         corpus = as_in_training(corpus, facts)
         estimator = self._estimator(variant, config, corpus)

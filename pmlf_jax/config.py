@@ -1,13 +1,22 @@
 """PMLF's config. The defaults are the paper's where it gives any."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pmlf_jax.data.features.openface import GROUPS
-from psych_core.config import DataConfig, ExperimentConfig, TrainConfig, require_at_least, require_fraction
+from psych_core.config import (
+    DataConfig,
+    EncoderConfig,
+    ExperimentConfig,
+    SpeechConfig,
+    TrainConfig,
+    require_at_least,
+    require_fraction,
+)
 from psych_core.errors import require, require_choice
 
 _PAPER_WIDTH, _DEMO_WIDTH = 256, 32
+_MFCCS = SpeechConfig()
 _STAGE_1 = TrainConfig(80, 32, learning_rate=1e-3, final_rate_fraction=1.0, weight_decay=0.01, patience=0)
 _STAGE_2 = TrainConfig(80, 12, learning_rate=1e-3, final_rate_fraction=1.0, weight_decay=0.01, patience=20)
 
@@ -61,6 +70,7 @@ class ModelConfig:
     modality_dropout: float = 0.0
     linear_blend: bool = False
     multi_label: bool = True
+    description_encoder: str = ""
 
     def __post_init__(self) -> None:
         require_at_least(0, "model.", self, "width")
@@ -91,6 +101,8 @@ class Config(ExperimentConfig):
     method: str = "pmlf"
     data: ClipDataConfig = ClipDataConfig()
     classes: tuple[str, ...] = ()
+    speech: SpeechConfig = _MFCCS
+    face_model: str = ""
     model: ModelConfig = ModelConfig()
     loss: LossConfig = LossConfig()
     train: TrainConfig = _STAGE_2
@@ -101,6 +113,25 @@ class Config(ExperimentConfig):
         self.pretrain.check("pretrain.")
         require(self.size.width % self.size.heads == 0, "model.width must be a multiple of model.heads.")
         require(len(set(self.classes)) != 1, "classes must name at least two.")
+
+    def essentials(self) -> dict[str, Any]:
+        """The face model counts by its hash, which is part of the corpus's."""
+        return {name: value for name, value in super().essentials().items() if name != "face_model"}
+
+    @property
+    def uses_speech(self) -> bool:
+        """Whether a speech encoder takes the place of MFCCs. The demo has no sound for one."""
+        return bool(self.speech.name and self.data.path)
+
+    @property
+    def audio_stride(self) -> int:
+        """The frames of voice that make one step. A speech encoder's are as far apart as eight MFCCs already."""
+        return 1 if self.uses_speech else self.model.audio_stride
+
+    @property
+    def description_encoder(self) -> EncoderConfig:
+        """What embeds stage 1's descriptions."""
+        return EncoderConfig(self.model.description_encoder) if self.model.description_encoder else self.encoder
 
     @property
     def size(self) -> BackboneSize:

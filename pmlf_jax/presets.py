@@ -7,11 +7,26 @@ from pmlf_jax.estimators.variants import EACH_TASK, VARIANTS
 from psych_core.config import BERT_CHINESE
 from psych_core.config_files import Preset, with_presets
 
+SMALL_CORPUS = {
+    "model.width": 32,
+    "model.blocks": 2,
+    "model.layers": 1,
+    "model.linear_blend": True,
+    "pretrain.epochs": 10,
+    "train.epochs": 40,
+    "train.patience": 15,
+}
 # The ablations study the network, so none of them blends it with the linear model.
 _ALONE = {"model.linear_blend": False}
+_PAPERS_ENCODERS = {
+    "encoder.name": BERT_CHINESE,
+    "encoder.pooling": "cls",
+    "model.description_encoder": "openai/clip-vit-base-patch32",
+    "speech.name": "",
+}
 _BACKBONES = "model.backbone=resnet,transformer,resnet_transformer,mamba"
 _PRESETS: dict[str, Preset] = {
-    "paper": _ALONE | {"encoder.name": BERT_CHINESE, "encoder.pooling": "cls", "train.patience": 0},
+    "paper": _ALONE | _PAPERS_ENCODERS | {"train.patience": 0},
     "table3": _ALONE | {"variants": ("full", "baseline"), "sweep": (_BACKBONES,)},
     "figure4": _ALONE | {"variants": ("full", *(name for name in VARIANTS if name.startswith("modalities_")))},
     "figure5": _ALONE | {"variants": ("full", *(name for name in VARIANTS if name.startswith("no_")))},

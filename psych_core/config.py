@@ -11,6 +11,7 @@ from psych_core.errors import InputError, require, require_choice
 from psych_core.fields import dotted, nested, updated
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+MULTILINGUAL_MINILM = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 BERT_CHINESE = "google-bert/bert-base-chinese"
 RATES = ("learning_rate", "final_rate_fraction", "weight_decay", "clip_norm")  # They may differ within a cohort.
 # These change where or how fast an experiment runs. The corpus counts by its hash, and `auto` by what it stands for.
@@ -46,6 +47,8 @@ class DataConfig:
     demo_size: int = 275
     demo_language: str = "en"
     unassessed: tuple[str, ...] = ()
+    transcriber: str = ""
+    language: str = ""
 
     def __post_init__(self) -> None:
         require_at_least(4, "data.", self, "demo_size")
@@ -60,15 +63,24 @@ class DataConfig:
 
 @dataclass(frozen=True)
 class EncoderConfig:
-    """The frozen text encoder: a Hugging Face name or a local folder."""
+    """The frozen text encoder: a Hugging Face name or a local folder. `auto` pools as the model's makers do."""
 
     name: str = MINILM
-    pooling: str = "mean"
+    pooling: str = "auto"
     max_tokens: int = 512
+    prefix: str = ""
 
     def __post_init__(self) -> None:
-        require_choice("encoder.pooling", self.pooling, ("cls", "mean"))
+        require_choice("encoder.pooling", self.pooling, ("auto", "cls", "mean", "last"))
         require_at_least(8, "encoder.", self, "max_tokens")
+
+
+@dataclass(frozen=True)
+class SpeechConfig:
+    """A frozen speech encoder, and the layers that are averaged: by default all. Layer 0 is the first one's input."""
+
+    name: str = ""
+    layers: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -142,8 +154,9 @@ class ExperimentConfig:
         return updated(self, nested(changes))
 
     def essentials(self) -> dict[str, Any]:
-        """The fields that decide the result, by dotted name."""
-        return {name: value for name, value in dotted(self).items() if name not in _INCIDENTAL}
+        """The fields that decide the result, by dotted name. Where `auto` is not `mean`, the encoder's hash says so."""
+        fields = {name: value for name, value in dotted(self).items() if name not in _INCIDENTAL}
+        return fields | {"encoder.pooling": self.encoder.pooling.replace("auto", "mean")}
 
     def for_new_people(self) -> Self:
         """What of a stored config serves for predicting."""

@@ -1,4 +1,4 @@
-"""Transformer parts that BERT and both methods share, with PyTorch's conventions."""
+"""Transformer parts that the encoders and both methods share, with PyTorch's conventions."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -15,6 +15,8 @@ from psych_core import initializers
 from psych_core.attention import can_fuse, fused_attention
 from psych_core.dropout import Dropout, Key
 from psych_core.runtime.devices import backend
+
+Bias = Float[Array, "#rows heads queries keys"] | None
 
 
 def costly(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
@@ -113,7 +115,7 @@ class Attention(nn.Module):
     """Multi-head attention from `x` to `context`.
 
     A `segment` says that steps attend within their own segments, as `mask` does, and allows a fused kernel. The
-    caller must then see to it that each device has whole rows, as `shard_map` does.
+    caller must then see to it that each device has whole rows, as `shard_map` does. `bias` is added to the logits.
     """
 
     heads: int
@@ -129,6 +131,7 @@ class Attention(nn.Module):
         mask: Bool[Array, "rows #queries keys"],
         key: Key = None,
         segment: Int[Array, "rows keys"] | None = None,
+        bias: Bias = None,
     ) -> Float[Array, "rows queries width"]:
         width = x.shape[-1]
         kernel = initializers.xavier(width, 3 * width) if self.as_pytorch else None
@@ -137,22 +140,32 @@ class Attention(nn.Module):
             return dense(width, name, self.dtype, kernel)(source).reshape(*source.shape[:2], self.heads, -1)
 
         heads = split_heads("query", x), split_heads("key", context), split_heads("value", context)
-        if segment is not None and key is None and can_fuse(self.dtype, width // self.heads):
+        if segment is not None and key is None and bias is None and can_fuse(self.dtype, width // self.heads):
             attended = fused_attention(*heads, segment)
         else:
-            queries, keys, values = (part.swapaxes(1, 2) for part in heads)
-            attended = self._plain(queries, keys, values, mask, key).swapaxes(1, 2)
+            attended = attend(*heads, mask, bias, lambda weights: Dropout(self.dropout)(weights, key))
         return dense(width, "output", self.dtype)(attended.reshape(x.shape))
 
-    @nn.nowrap
-    def _plain(self, queries: Array, keys: Array, values: Array, mask: Array, key: Key) -> Array:
-        logits = jnp.einsum("rhqd,rhkd->rhqk", queries * queries.shape[-1] ** -0.5, keys)
-        # A finite floor keeps a query with no key at all, which is padding, free of NaN.
-        logits = logits.astype(jnp.float32) + jnp.where(mask[:, None], 0, -1e30)
-        # The softmax's division comes after the product, where the array is small, and so does its gradient.
-        weights = jnp.exp(logits - jax.lax.stop_gradient(logits).max(-1, keepdims=True))
-        kept = Dropout(self.dropout)(weights.astype(self.dtype), key)
-        return jnp.einsum("rhqk,rhkd->rhqd", kept, values) / weights.sum(-1, keepdims=True)
+
+def attend(
+    query: Float[Array, "rows queries heads depth"],
+    key: Float[Array, "rows keys heads depth"],
+    value: Float[Array, "rows keys heads depth"],
+    mask: Bool[Array, "rows #queries keys"],
+    bias: Bias = None,
+    dropout: Callable[[Array], Array] = lambda weights: weights,
+) -> Float[Array, "rows queries heads depth"]:
+    """Scaled dot-product attention."""
+    queries, keys, values = (part.swapaxes(1, 2) for part in (query, key, value))
+    logits = jnp.einsum("rhqd,rhkd->rhqk", queries * queries.shape[-1] ** -0.5, keys).astype(jnp.float32)
+    if bias is not None:
+        logits += bias
+    # A finite floor keeps a query with no key at all, which is padding, free of NaN.
+    logits += jnp.where(mask[:, None], 0, -1e30)
+    # The softmax's division comes after the product, where the array is small, and so does its gradient.
+    weights = jnp.exp(logits - jax.lax.stop_gradient(logits).max(-1, keepdims=True))
+    attended = jnp.einsum("rhqk,rhkd->rhqd", dropout(weights.astype(value.dtype)), values)
+    return (attended / weights.sum(-1, keepdims=True)).swapaxes(1, 2)
 
 
 class TransformerLayer(nn.Module):
@@ -177,14 +190,38 @@ class TransformerLayer(nn.Module):
         mask: Bool[Array, "rows #queries keys"],
         key: Key = None,
         segment: Int[Array, "rows keys"] | None = None,
+        bias: Bias = None,
     ) -> Float[Array, "rows queries width"]:
         def linear(features: int, name: str, x: Array) -> Array:
-            bias = initializers.random_bias(x.shape[-1]) if self.as_pytorch else initializers.zeros
-            return dense(features, name, self.dtype, bias=bias)(x)
+            start = initializers.random_bias(x.shape[-1]) if self.as_pytorch else initializers.zeros
+            return dense(features, name, self.dtype, bias=start)(x)
 
         attention = Attention(self.heads, self.dropout, self.dtype, self.as_pytorch, name="attention")
-        attended = attention(x, context, mask, key, segment)
+        attended = attention(x, context, mask, key, segment, bias)
         x = layer_norm("attention_norm", self.dtype, self.epsilon)(x + Dropout(self.dropout)(attended, key))
         hidden = self.activation(linear(self.hidden, "expand", x))
         change = linear(x.shape[-1], "contract", Dropout(self.dropout)(hidden, key))
         return layer_norm("output_norm", self.dtype, self.epsilon)(x + Dropout(self.dropout)(change, key))
+
+
+class PreNormLayer(nn.Module):
+    """A self-attention layer that normalises each branch's input, for inference."""
+
+    heads: int
+    hidden: int
+    activation: Callable[[Array], Array] = gelu
+    epsilon: float = 1e-5
+    dtype: DTypeLike = jnp.float32
+
+    @nn.compact
+    def __call__(
+        self,
+        x: Float[Array, "rows steps width"],
+        mask: Bool[Array, "rows steps steps"],
+        segment: Int[Array, "rows steps"] | None = None,
+    ) -> Float[Array, "rows steps width"]:
+        normed = layer_norm("attention_norm", self.dtype, self.epsilon)(x)
+        x += Attention(self.heads, dtype=self.dtype, name="attention")(normed, normed, mask, segment=segment)
+        normed = layer_norm("output_norm", self.dtype, self.epsilon)(x)
+        hidden = self.activation(dense(self.hidden, "expand", self.dtype)(normed))
+        return x + dense(x.shape[-1], "contract", self.dtype)(hidden)

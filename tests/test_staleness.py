@@ -22,7 +22,7 @@ from tests.test_own_estimator import ByLength, NearestFace
 INCIDENTAL = {
     "lanes": 2, "checkpoint_seconds": 1, "precision": "float32", "data.memory_gb": 0, "data.pretrain_path": ".",
     "rater.key_variable": "KEY", "rater.concurrency": 1, "rater.timeout": 1, "rater.retries": 0, "rater.prompts": ".",
-    "rater.max_tokens": 9,
+    "rater.max_tokens": 9, "face_model": "unused.task",
 }  # fmt: skip
 # Another value for each field that is not a number or a switch. A new field without one fails the test.
 OTHER = {
@@ -38,6 +38,8 @@ OTHER = {
     "evidence.encoder": "other", "evidence.following": 1, "classes": "ill,健康", "precision": "bfloat16",
     "data.min_confidence": 0.9, "data.max_turn_characters": 12, "data.other_names": "x",
     "data.interviewer_column": "code", "data.participant_column": "code", "data.total_column": "points",
+    "data.transcriber": "other", "data.language": "de", "encoder.prefix": "query: ", "speech.name": "other",
+    "speech.layers": "1", "model.description_encoder": "other",
     "rater.model": "other", "rater.extra_body": '{"seed": 1}', "data.item_columns": ",".join(reversed(PHQ8.names)),
 }  # fmt: skip
 
@@ -181,3 +183,20 @@ def test_an_error_elsewhere_leaves_the_prepared_corpus(tmp_path, monkeypatch):
         sources.read_corpus(config)
     assert len(before) > 3
     assert before == {file: file.stat().st_mtime_ns for file in tmp_path.glob("cache/corpora/*/**/*")}
+
+
+def test_a_folder_from_before_auto_pooling_goes_on_with_the_mean(tmp_path, monkeypatch, capsys):
+    monkeypatch.setitem(mtsp_jax.ESTIMATORS, "own", type("Own", (WithEncoder, ByLength), {}))
+    encoder = shutil.copytree(TINY_BERT, tmp_path / "encoder")
+    (encoder / "modules.json").write_text('[{"type": "Transformer", "path": ""}, {"type": "Pooling", "path": "1"}]')
+    (encoder / "1").mkdir()
+    (encoder / "1/config.json").write_text('{"pooling_mode": "cls"}')
+    config = mtsp_config({"variants": "own", "encoder.name": encoder})
+    stored = mtsp_jax.train(config.replace({"encoder.pooling": "mean"}), tmp_path / "run").path / "config.json"
+    with pytest.raises(InputError, match="pooling changed"):
+        mtsp_jax.train(config, tmp_path / "run")
+    fields = json.loads(stored.read_text())
+    del fields["encoder"]["prefix"]
+    stored.write_text(json.dumps(fields))
+    mtsp_jax.train(config, tmp_path / "run")
+    assert "finished already" in capsys.readouterr().err

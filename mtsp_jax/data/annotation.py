@@ -10,15 +10,19 @@ import pandas as pd
 
 from mtsp_jax.config import Config
 from mtsp_jax.data.corpus import Corpus
+from mtsp_jax.data.loose_files import recordings_by_name
 from mtsp_jax.data.prepared import load_inputs, read_corpus
 from mtsp_jax.data.ratings import PROMPTS, ask_for_ratings, by_item, item_line, turn_line
 from mtsp_jax.data.scale import TOTAL, Scale, load_scale
+from mtsp_jax.data.transcripts.recordings import transcripts
 from mtsp_jax.data.transcripts.turns import Turn
 from mtsp_jax.report.evidence import evidence_columns
 from mtsp_jax.report.metrics import as_predictions
 from psych_core.data import tables
 from psych_core.data.examples import DEMO
-from psych_core.errors import InputError, NoLabels
+from psych_core.data.files import existing
+from psych_core.errors import InputError, NoLabels, require
+from psych_core.llm import speech
 from psych_core.llm.client import Answers, ask, prompt
 from psych_core.llm.server import BadReply, Endpoint
 from psych_core.runtime.progress import say
@@ -94,3 +98,17 @@ def _notes(scale: Scale, reply: str) -> str:
     if not all(isinstance(note, str) and note.strip() for note in notes):
         raise BadReply("missing an item")
     return "\n".join(f"{name}: {' '.join(note.split())}" for name, note in zip(scale.names, notes, strict=True))
+
+
+def transcribe(config: Config, model: str, language: str) -> tuple[pd.DataFrame, Answers]:
+    """A table with the transcript of a recording, or of each in a folder."""
+    require(config.data.path, "data.path must name a sound file or a folder of them.")
+    root = existing(config.data.path, "data.path")
+    files = recordings_by_name(root, config.data.role_names) if root.is_dir() else {root.stem: (root,)}
+    require(files, f"data.path: {root} holds no sound file.")
+    transcriber = speech.Transcriber(model, language)
+    answers = speech.transcribe(list(files), lambda name: "\n".join(transcripts(files[name], transcriber)))
+    ids = [name.rpartition("/")[2] for name in answers.values]
+    return pd.DataFrame(
+        {"id": ids if len(set(ids)) == len(ids) else answers.values.keys(), "text": answers.values.values()}
+    ), answers

@@ -9,13 +9,17 @@ from pathlib import Path
 
 from mtsp_jax.config import InterviewDataConfig
 from mtsp_jax.data.entries import Entry, Index, Scores
+from mtsp_jax.data.loose_files import files_of_ids
 from mtsp_jax.data.scale import TOTAL, Scale
 from mtsp_jax.data.scores import ScoreColumns
 from mtsp_jax.data.transcripts.reader import SUFFIXES
+from mtsp_jax.data.transcripts.recordings import is_recording
 from mtsp_jax.data.transcripts.segments import open_segments
+from psych_core.data import sound
 from psych_core.data.cells import id_key, is_missing, split_name
 from psych_core.data.examples import IdentityColumns
 from psych_core.data.files import beside, find, names_a_file, read_bytes
+from psych_core.data.loose_files import listed
 from psych_core.data.tables import Table
 from psych_core.errors import Problems, placed, require
 
@@ -35,11 +39,20 @@ def read_own_table(table: Table, config: InterviewDataConfig, scale: Scale, labe
     own_name = labels and config.text_column != InterviewDataConfig.text_column
     text = table.column(config.text_column) if own_name else table.find(config.text_column, "text", "transcript")
     file = table.find("file")
-    require(text or file, f"{table.name}: no column named text or file. Name the transcript's in data.text_column.")
+    notes: list[str] = []
+    ids = [row.code(identity_of.id) for row in table.rows]
+    loose = {} if text or file or not identity_of.id else files_of_ids(Path(table.name), ids, notes)
+    require(
+        text or file or loose,
+        f"{table.name}: no column named text or file, and no file beside it is named for an id. "
+        "Name the transcript's column in data.text_column.",
+    )
+    if without := [name for name in ids if loose and id_key(name) not in loose]:
+        notes.append(f"Warning: ids without a file, left out: {listed(without)}")
     speakers = [_speaker_column(table, config, role, labels) for role in ("interviewer", "participant")]
     scores_of = ScoreColumns(table, scale, config) if labels else None
     index = Index(
-        "own table", [], Counter(), [*identity_of.notes, *(scores_of.notes if scores_of else ()), *table.notes]
+        "own table", [], Counter(), [*identity_of.notes, *(scores_of.notes if scores_of else ()), *table.notes, *notes]
     )
     if any(speakers):
         index.notes.append(f"speakers' names: {', '.join(filter(None, speakers))}")
@@ -49,20 +62,33 @@ def read_own_table(table: Table, config: InterviewDataConfig, scale: Scale, labe
         with problems.at(row.place):
             words, name = ("" if is_missing(row[column], config.unassessed) else row[column] for column in (text, file))
             scores = scores_of(row) if scores_of else Scores.unknown(scale)
+            files = loose.get(id_key(row.code(identity_of.id)), ())
+            if loose and not files:
+                index.counts["rows without a file dropped"] += 1
+                continue
             # REDCap gives each event and repeated form a row, most of which have neither.
-            if not (words or name) and math.isnan(scores.total) and table.find(*_REDCAP_COLUMNS):
+            if not (words or name or files) and math.isnan(scores.total) and table.find(*_REDCAP_COLUMNS):
                 index.counts["rows without a transcript or scores dropped"] += 1
                 continue
-            require(words or name, "the transcript is empty.")
+            require(words or name or files, "the transcript is empty.")
             if _is_a_file(words):
                 words, name = "", words
-            files = () if words else (beside(Path(table.name), name, file or text or ""),)
+            if name and not words:
+                files = _files_in(name, Path(table.name), file or text or "")
             identity = identity_of(row if labels else dataclasses.replace(row, cells=row.cells | {"split": ""}), place)
             names = (tuple(filter(None, map(str.strip, row[column].split(";")))) for column in speakers)
             index.entries.append(Entry(identity, scores, _as_lines(words), files, *names))
     problems.check()
     index.counts.update(scores_of.counts if scores_of else {})
     return index
+
+
+def _files_in(cell: str, table: Path, column: str) -> tuple[Path, ...]:
+    """One file, or recordings with semicolons between them."""
+    names = [name.strip() for name in cell.split(";")]
+    return tuple(
+        beside(table, name, column) for name in (names if all(is_recording(Path(n)) for n in names) else [cell])
+    )
 
 
 def _speaker_column(table: Table, config: InterviewDataConfig, role: str, must_exist: bool) -> str | None:
@@ -72,9 +98,7 @@ def _speaker_column(table: Table, config: InterviewDataConfig, role: str, must_e
 
 def _is_a_file(cell: str) -> bool:
     """Whether a cell of text names a file instead. One in a format that is not read is refused later."""
-    return names_a_file(cell) and cell.lower().endswith(
-        (*SUFFIXES, ".doc", ".pdf", ".rtf", ".odt", ".wav", ".mp3", ".mp4")
-    )
+    return names_a_file(cell) and cell.lower().endswith((*SUFFIXES, ".doc", ".pdf", ".rtf", ".odt", *sound.SUFFIXES))
 
 
 def read_summaries(folder: Path, config: InterviewDataConfig, scale: Scale, labels: bool = True) -> Index:

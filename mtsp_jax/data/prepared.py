@@ -16,6 +16,7 @@ from mtsp_jax.data.entries import Entry, Index
 from mtsp_jax.data.scale import Scale, load_scale
 from mtsp_jax.data.sources import index_corpus, index_inputs
 from mtsp_jax.data.transcripts.reader import TurnReader
+from mtsp_jax.data.transcripts.recordings import is_recording
 from mtsp_jax.data.transcripts.speakers import NAME_FIELDS, of_role
 from mtsp_jax.data.transcripts.turns import PARTICIPANT, Turn
 from psych_core.data.archives import DamagedArchive
@@ -51,13 +52,15 @@ def load_corpus(config: InterviewDataConfig, scale: Scale) -> Corpus:
     """A corpus to train on, read through the cache."""
     index = index_corpus(config, scale)
     _check(index, config.path)
+    has_recordings = any(is_recording(file) for entry in index.entries for file in entry.files)
+    models = [TurnReader(config, Counter()).transcriber.key] if has_recordings else []
 
     def describe(stamp: Callable[[Path], str]) -> Any:
         entries = []
         for entry in index.entries:
             names = [entry.interviewers, entry.participants] if entry.interviewers or entry.participants else []
             entries.append([entry.identity, entry.scores, entry.text, list(map(stamp, entry.files)), *names])
-        return index.source, entries
+        return index.source, entries, *models
 
     def records(counts: Counter[str]) -> Iterator[Record]:
         for entry, turns in _read_turns(index, config, counts):

@@ -9,13 +9,14 @@ from mtsp_jax.data.corpus import WITHOUT_LABELS
 from mtsp_jax.data.daic import TRANSCRIPT, read_daic
 from mtsp_jax.data.demo import demo_index
 from mtsp_jax.data.entries import Entry, Index, Scores
+from mtsp_jax.data.loose_files import files_by_name
 from mtsp_jax.data.own_table import SUMMARIES, open_table, read_own_table, read_summaries
 from mtsp_jax.data.scale import TOTAL, Scale
-from mtsp_jax.data.transcripts.reader import SUFFIXES
 from mtsp_jax.data.transcripts.segments import has_turns
 from psych_core.data import daic, tables
 from psych_core.data.examples import Identity
 from psych_core.data.files import existing, find
+from psych_core.data.loose_files import labels_table
 from psych_core.errors import NoLabels, require
 
 
@@ -32,14 +33,16 @@ def index_corpus(config: InterviewDataConfig, scale: Scale) -> Index:
         return read_daic(path, config, scale)
     if find(path, SUMMARIES):
         return read_summaries(path, config, scale)
+    if table := labels_table(path):
+        return read_own_table(open_table(table, config, scale), config, scale)
     raise NoLabels(
         f"data.path: the folder {path} holds no label file of E-DAIC, DAIC-WOZ or PDCH, and no summaries. "
-        f"For your own interviews, name the table itself. {WITHOUT_LABELS}"
+        f"For your own interviews, add a table labels.csv, or name the table itself. {WITHOUT_LABELS}"
     )
 
 
 def index_inputs(path: Path, config: InterviewDataConfig, scale: Scale) -> Index:
-    """Interviews to score: one transcript, a folder of them, or a table. Any labels are ignored."""
+    """Interviews to score: one transcript or recording, a folder of them, or a table. Any labels are ignored."""
     if path.is_file() and path.suffix.lower() in tables.SUFFIXES:
         table = open_table(path, config, scale)
         if not has_turns(table) or table.find("file", TOTAL, *scale.names):
@@ -51,23 +54,10 @@ def index_inputs(path: Path, config: InterviewDataConfig, scale: Scale) -> Index
     counts = Counter[str]()
     files: dict[str, tuple[Path, ...]] = {path.stem: (path,)}
     if path.is_dir():
-        files = pdch.chunk_files(path) or _daic_files(path) or _loose_files(path, counts)
+        files = pdch.chunk_files(path) or _daic_files(path) or files_by_name(path, counts, config.role_names)
     identities = [Identity(name, name, place=str(parts[0])) for name, parts in files.items()]
     return Index("input", [Entry(one, Scores.unknown(scale), files=files[one.id]) for one in identities], counts)
 
 
 def _daic_files(folder: Path) -> dict[str, tuple[Path, ...]]:
     return {name: (file,) for name, file in daic.files_by_participant(folder, TRANSCRIPT, *daic.ARCHIVES).items()}
-
-
-def _loose_files(folder: Path, counts: Counter[str]) -> dict[str, tuple[Path, ...]]:
-    """Each file is an interview, named by its path in the folder."""
-    found: dict[str, tuple[Path, ...]] = {}
-    for file in find(folder, "*"):
-        if file.suffix.lower() not in SUFFIXES:
-            counts["files that are not transcripts skipped"] += 1
-            continue
-        name = file.relative_to(folder).with_suffix("").as_posix()
-        require(name not in found, f"{file}: another file is also named {name}.")
-        found[name] = (file,)
-    return found

@@ -1,21 +1,27 @@
-"""PMLF's language-model stages: descriptions for stage 1, transcripts, and the zero-shot baseline."""
+"""PMLF's stages of `launch.annotate`: descriptions for stage 1, transcripts, faces, and the zero-shot baseline."""
 
 import functools
+import io
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import scipy.io.wavfile
+from etils import epath
 
 from pmlf_jax.config import Config
+from pmlf_jax.data.clip_reader import Cells, ClipReader, has_sound_track, sound_of, video_of
 from pmlf_jax.data.features.descriptions import names_a_diagnosis
-from pmlf_jax.data.manifest import open_manifest
+from pmlf_jax.data.folder import FROM_FOLDER
+from pmlf_jax.data.manifest import cells_of, open_manifest
 from pmlf_jax.data.sources import load_corpus
 from psych_core.data.cells import id_key, is_empty, plain
 from psych_core.data.examples import DEMO
 from psych_core.data.files import beside, existing
+from psych_core.data.sound import RATE, read_sound
 from psych_core.data.tables import Table
 from psych_core.errors import placed, require
 from psych_core.evaluation.results import Predictions
@@ -23,6 +29,7 @@ from psych_core.llm import speech
 from psych_core.llm.client import Answers, ask, json_object, prompt
 from psych_core.llm.server import BadReply, Content, Endpoint
 from psych_core.llm.video import frame_parts
+from psych_core.runs.outputs import write_whole
 
 _PROMPTS = Path(__file__).parent.parent / "prompts"
 _MEANINGS = {"hc": "healthy", "md": "major depression", "anx": "an anxiety disorder", "sc": "schizophrenia"}
@@ -44,16 +51,60 @@ def describe(config: Config, endpoint: Endpoint, frames: int, folder: Path) -> t
 def transcribe(config: Config, model: str, language: str, folder: Path) -> tuple[pd.DataFrame, Answers]:
     """The manifest, for saving in `folder`, with the words of each sound file that has no text."""
     table = _manifest(config)
-    files = _files(table, "audio", unless="text")
-    sounds = {row: file for row, file in files.items() if file.suffix.lower() not in (".csv", ".npy")}
-    answers = speech.transcribe(list(dict.fromkeys(sounds.values())), model, language)
-    words = {row: answers.values[file] for row, file in sounds.items() if file in answers.values}
+    cells = _cells(table, config)
+    sounds = {row: sound_of(own) for row, own in enumerate(cells) if "text" not in own}
+    files = {row: file for row, file in sounds.items() if file and has_sound_track(file)}
+    answers = speech.transcribe(list(dict.fromkeys(files.values())), speech.Transcriber(model, language).words)
+    words = {row: answers.values[file] for row, file in files.items() if file in answers.values}
     return _copy(table, folder, "text", words, model), answers
+
+
+def faces(config: Config, model: str, output: Path) -> tuple[pd.DataFrame, Counter[str]]:
+    """The manifest for saving as `output`. Beside it, a CSV and a WAV take the place of each video."""
+    table = _manifest(config)
+    cells = _cells(table, config)
+    for number, video in _files(table, "video", unless="face").items() if table.find("video") else ():
+        cells[number] = {"face": video} | dict(cells[number])
+    reader, counts = ClipReader(cells, config.data, model), Counter[str]()
+    reader.prepare()
+    copy = _moved(table, output.parent)
+    face, audio = (table.find(name) or name for name in ("face", "audio"))
+
+    def saved(name: str, content: bytes) -> str:
+        write_whole(epath.Path(output.parent / f"{output.stem}_files" / name), content)
+        return f"{output.stem}_files/{name}"
+
+    for number, (row, own) in enumerate(zip(table.rows, cells, strict=True)):
+        if not (video := video_of(own)):
+            continue
+        with placed(row.place):
+            track = reader.track(video, counts)
+            counts["videos read"] += 1
+            copy.loc[number, face] = saved(f"{number + 1}_{video.stem}.csv", track.read_bytes()) if track else ""
+            if sound_of(own) == video:
+                copy.loc[number, audio] = (
+                    saved(f"{number + 1}_{video.stem}.wav", _wav(video)) if has_sound_track(video) else ""
+                )
+    require(counts, f"{table.name} names no video, in a column face or video.")
+    return copy.fillna(""), counts
+
+
+def _wav(video: Path) -> bytes:
+    scipy.io.wavfile.write(content := io.BytesIO(), RATE, read_sound(video, until_damage=True))
+    return content.getvalue()
+
+
+def _cells(table: Table, config: Config) -> list[Cells]:
+    cells = []
+    for row in table.rows:
+        with placed(row.place):
+            cells.append(cells_of(row, table, config.data))
+    return cells
 
 
 def diagnose(config: Config, endpoint: Endpoint, frames: int) -> tuple[pd.DataFrame, Answers]:
     """Predictions of 0 or 1 from each example's words and, with `frames`, that many frames of each of its videos."""
-    corpus = load_corpus(config.data.path, config.data)
+    corpus = load_corpus(config.data.path, config.data, config.face_model)
     fill = prompt(_PROMPTS, endpoint, "diagnose")
     classes, videos = corpus.classes, defaultdict(list)
     if frames:
@@ -81,9 +132,8 @@ def diagnose(config: Config, endpoint: Endpoint, frames: int) -> tuple[pd.DataFr
 
 
 def _manifest(config: Config) -> Table:
-    path = existing(config.data.path, "data.path")
-    require(path.is_file(), "data.path must name a manifest for this stage.")
-    return open_manifest(path, config.data)
+    require(config.data.path, "data.path must name a manifest or a folder of recordings for this stage.")
+    return open_manifest(existing(config.data.path, "data.path"), config.data)
 
 
 def _files(table: Table, column: str, unless: str | None = None) -> dict[int, Path]:
@@ -114,7 +164,7 @@ def _group(classes: Sequence[str], reply: str) -> int:
     return keys.index(answer)
 
 
-def _copy(table: Table, folder: Path, column: str, written: Mapping[int, str], model: str) -> pd.DataFrame:
+def _moved(table: Table, folder: Path) -> pd.DataFrame:
     """Paths are relative to a manifest, so those of the copy start from its own folder."""
 
     def moved(name: str, cell: str) -> str:
@@ -124,6 +174,17 @@ def _copy(table: Table, folder: Path, column: str, written: Mapping[int, str], m
         return cell
 
     copy = pd.DataFrame([{name: moved(plain(name), row[name]) for name in table.columns if name} for row in table.rows])
+    if FROM_FOLDER in table.notes:  # A manifest uses `video` only by itself.
+        copy["face"] = copy.video
+        copy["audio"] = [
+            own or (video if video and has_sound_track((folder / video).resolve()) else "")
+            for own, video in zip(copy.audio, copy.video, strict=True)
+        ]
+    return copy
+
+
+def _copy(table: Table, folder: Path, column: str, written: Mapping[int, str], model: str) -> pd.DataFrame:
+    copy = _moved(table, folder)
     name, source = table.find(column) or column, f"{column}_source"
     copy[name] = [written.get(number, old) for number, old in enumerate(copy.get(name, [""] * len(copy)))]
     copy[source] = [f"model-written by {model}" if n in written else row[source] for n, row in enumerate(table.rows)]

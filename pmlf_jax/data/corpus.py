@@ -4,6 +4,7 @@ import dataclasses
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,14 @@ from jaxtyping import Bool, Float, Int
 
 from pmlf_jax.config import Config
 from pmlf_jax.data.paradigm import MODALITIES
-from pmlf_jax.data.recordings import Moments, Recordings
+from pmlf_jax.data.recordings import Recordings
+from psych_core.config import EncoderConfig, SpeechConfig
 from psych_core.data.cells import plain
 from psych_core.data.examples import Examples
 from psych_core.data.sentences import sentences
 from psych_core.data.splits import Rows
 from psych_core.encoders.featurizer import Featurizer
+from psych_core.encoders.speech import SpeechEncoder
 from psych_core.encoders.text import TextEncoder
 from psych_core.errors import require
 from psych_core.evaluation.results import Predictions
@@ -26,7 +29,7 @@ from psych_core.runs.fitted import Fitted
 _FEWEST_PEOPLE = 3  # One each for training, dev and test.
 _STAGE_1 = {
     "given": "Stage 1 aligns faces with the corpus's descriptions.",
-    "templates": "Stage 1 aligns faces with templates from their action units, since the corpus has no descriptions.",
+    "templates": "Stage 1 aligns faces with templates from their movements, since the corpus has no descriptions.",
     "none": "Stage 1 is skipped: the corpus has neither descriptions of faces nor named action units.",
 }
 
@@ -43,6 +46,7 @@ class Facts:
     descriptions: str
     comorbid: bool
     multi_label: bool
+    voice_names: tuple[str, ...] | None = None
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "Facts":
@@ -53,7 +57,7 @@ class Facts:
 
 @dataclass(frozen=True, eq=False)
 class Corpus:
-    """`recordings` lacks the text that is still `words`; `features` adds it."""
+    """`recordings` lacks what needs a pretrained encoder; `features` adds it."""
 
     name: str  # For messages.
     examples: Examples
@@ -66,6 +70,8 @@ class Corpus:
     words: Sequence[str]
     descriptions: Sequence[str]
     description_kind: str  # given, templates or none.
+    voice_names: tuple[str, ...] = ()
+    sounds: Sequence[Path | None] = ()  # Each clip's recording, where its voice is not given as features.
     multi_label: bool = False  # Whether each class gets a probability of its own.
     whole: "Corpus | None" = None  # The corpus before the config's `classes` were chosen from it.
     _embedded: dict[Any, Recordings] = field(default_factory=dict, init=False, repr=False)
@@ -78,8 +84,9 @@ class Corpus:
 
     @property
     def usable(self) -> Bool[np.ndarray, "examples"]:
-        """The examples of the chosen classes, and those without a label."""
-        return np.asarray(self.labels.any(1) | ~(self.whole or self).labels.any(1))
+        """Of the examples that have a clip: those of the chosen classes, and those without a label."""
+        has_clip = np.isin(np.arange(len(self.labels)), self.owner)
+        return np.asarray(has_clip & (self.labels.any(1) | ~(self.whole or self).labels.any(1)))
 
     def of_classes(self, names: Sequence[str], multi_label: bool) -> "Corpus":
         """The corpus with only those classes, or all if none is named. `multi_label` applies if anyone has several."""
@@ -92,13 +99,22 @@ class Corpus:
         multi_label = multi_label and bool((labels.sum(1) > 1).any())
         return dataclasses.replace(self, classes=classes, labels=labels, multi_label=multi_label, whole=self)
 
+    def encoders(self, config: Config) -> list[EncoderConfig | SpeechConfig]:
+        """Those that `features` needs."""
+        text: list[EncoderConfig | SpeechConfig] = [config.encoder] if any(self.words) else []
+        return [*text, config.speech] if config.uses_speech and "audio" in self.modalities else text
+
     def features(self, config: Config) -> Recordings:
-        """The recordings, with each clip's words as a sequence of sentence embeddings by the config's encoder."""
-        if not any(self.words):
-            return self.recordings
-        key = config.encoder, config.precision
+        """The recordings, with an embedding for each sentence of a clip, and the config's speech encoder for MFCCs."""
+        encoders = self.encoders(config)
+        key = *encoders, config.precision
         if key not in self._embedded:
-            self._embedded[key] = self._with_words(TextEncoder(*key))
+            recordings = self.recordings
+            if config.speech in encoders:
+                recordings = self._with_speech(recordings, config)
+            if config.encoder in encoders:
+                recordings = self._with_words(recordings, TextEncoder(config.encoder, config.precision))
+            self._embedded[key] = recordings
         return self._embedded[key]
 
     def check(self, folds: int) -> None:
@@ -139,6 +155,7 @@ class Corpus:
             descriptions=self.description_kind,
             comorbid=bool((self.labels.sum(1) > 1).any()),
             multi_label=self.multi_label,
+            voice_names=self.voice_names,
         )
 
     def truth(self) -> Predictions:
@@ -154,20 +171,20 @@ class Corpus:
         """A model's probability of each class."""
         return Predictions(np.array(self.examples.ids)[rows], self.classes, _truth(self.labels[rows]), values)
 
-    def _with_words(self, featurizer: Featurizer) -> Recordings:
+    def _with_words(self, recordings: Recordings, featurizer: Featurizer) -> Recordings:
         by_clip = [sentences(words) for words in self.words]
         rows, texts = pd.factorize(np.array([sentence for clip in by_clip for sentence in clip], object))
         vectors = featurizer(texts.tolist())
         rows_of_clip = np.split(rows, np.cumsum([len(clip) for clip in by_clip])[:-1])
-        moments = Moments.zeros(len(by_clip), vectors.shape[1])
-        for clip, own in enumerate(rows_of_clip):
-            if len(own):
-                moments.record(clip, vectors[own])
+        return recordings.with_modality("text", lambda clip: vectors[rows_of_clip[clip]])
 
-        def read(clip: int) -> dict[str, np.ndarray]:
-            return self.recordings.read(clip) | {"text": vectors[rows_of_clip[clip]]}
-
-        return dataclasses.replace(self.recordings, moments=self.recordings.moments | {"text": moments}, read=read)
+    def _with_speech(self, recordings: Recordings, config: Config) -> Recordings:
+        files = {clip: self.sounds[clip] for clip in np.flatnonzero(recordings.moments["audio"].usable).tolist()}
+        require(all(files.values()), f"speech.name needs recordings, and {self.name} gives a voice as ready features.")
+        frames = SpeechEncoder(config.speech, config.precision)(list(filter(None, files.values())))
+        places = {clip: place for place, clip in enumerate(files)}
+        nothing = np.zeros((0, frames.width), np.float32)
+        return recordings.with_modality("audio", lambda clip: frames[places[clip]] if clip in places else nothing)
 
 
 def _truth(labels: Bool[np.ndarray, "examples classes"]) -> Float[np.ndarray, "examples classes"]:

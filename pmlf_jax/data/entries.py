@@ -34,6 +34,8 @@ class Source:
     read: Callable[[Counter[str]], Iterable[Clip]]
     files: tuple[Path, ...] = ()
     content: Any = None
+    sound: Path | None = None  # For a speech encoder: the recording of its one clip.
+    may_be_empty: bool = False  # A video may show no face, which is nobody's mistake.
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,7 @@ class Index:
     counts: Counter[str] = field(default_factory=Counter)
     problems: list[str] = field(default_factory=list)  # Reported together with those of the recordings.
     notes: list[str] = field(default_factory=list)
+    prepare: Callable[[], None] = lambda: None  # What is done for all sources at once, before any is read.
 
 
 def face_from_csv(content: bytes, name: str | Path, config: ClipDataConfig, counts: Counter[str]) -> Frames:
@@ -62,10 +65,15 @@ def read_face(path: Path, config: ClipDataConfig, counts: Counter[str]) -> Frame
     return face_from_csv(read_bytes(path, limits.RECORDING_BYTES), path, config, counts)
 
 
-def read_audio(path: Path, config: ClipDataConfig) -> Frames:
+def is_sound(path: Path) -> bool:
+    """Whether a voice's file is a recording, and not ready features."""
+    return path.suffix.lower() not in (".npy", ".csv", ".tsv", ".txt", ".arff", ".htk")
+
+
+def read_audio(path: Path, config: ClipDataConfig, until_damage: bool = False) -> Frames:
     """A sound file, an openSMILE file or an array."""
+    if is_sound(path):
+        return checked(Frames(audio.mfcc(sound_blocks(path, until_damage)), audio.NAMES), path)
     if path.suffix.lower() == ".npy":
         return read_array(path)
-    if path.suffix.lower() in (".csv", ".tsv", ".txt", ".arff", ".htk"):
-        return audio.read_opensmile(read_bytes(path, limits.RECORDING_BYTES), path, config.encoding)
-    return checked(Frames(audio.mfcc(sound_blocks(path))), path)
+    return audio.read_opensmile(read_bytes(path, limits.RECORDING_BYTES), path, config.encoding)

@@ -5,10 +5,11 @@ import dataclasses
 import numpy as np
 
 from pmlf_jax.data.corpus import Corpus, Facts
+from pmlf_jax.data.features import audio
 from pmlf_jax.data.paradigm import MODALITIES
 from pmlf_jax.data.recordings import Moments, Recordings
 from psych_core.data.cells import plain
-from psych_core.errors import require
+from psych_core.errors import InputError, require
 from psych_core.runtime.progress import say
 
 
@@ -23,10 +24,11 @@ def as_in_training(corpus: Corpus, facts: Facts) -> Corpus:
             say(f"The model was trained without {modality}, so the input's is not used.")
     words = corpus.words if "text" in facts.modalities else [""] * len(corpus.words)
     require(not any(words) or "text" not in facts.widths, f"{name}: the model takes text as ready embeddings.")
-    both_named = corpus.face_names and facts.face_names
-    require(
-        not both_named or corpus.face_names == facts.face_names, f"{name}: face has other columns than in training."
-    )
+    named = {"face": (corpus.face_names, facts.face_names), "audio": (corpus.voice_names, facts.voice_names)}
+    for modality, (found, trained) in named.items():
+        if found and trained and found != trained:
+            kinds = f"it is {_kind(found)}, and the model learned from {_kind(trained)}"
+            raise InputError(f"{name}: {modality} has other columns than in training: {kinds}.")
 
     moments = {modality: own for modality, own in recordings.moments.items() if modality in facts.modalities}
     has_content = np.array([bool(text) for text in words])
@@ -48,6 +50,12 @@ def as_in_training(corpus: Corpus, facts: Facts) -> Corpus:
         description_kind="none",
         multi_label=facts.multi_label,
     )
+
+
+def _kind(names: tuple[str, ...]) -> str:
+    if names == audio.NAMES:
+        return "a recording"
+    return f"{len(names)} features " + ("from video" if "jawopen" in names else f"such as {names[0]}")
 
 
 def with_widths(recordings: Recordings, widths: dict[str, int], name: str) -> Recordings:

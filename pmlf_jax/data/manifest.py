@@ -4,47 +4,73 @@ import dataclasses
 import functools
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 from pmlf_jax.config import ClipDataConfig
-from pmlf_jax.data.entries import Clip, Index, Source, read_audio, read_face
-from pmlf_jax.data.features.frames import read_array
+from pmlf_jax.data import folder
+from pmlf_jax.data.clip_reader import Cells, ClipReader, sound_of, video_of
+from pmlf_jax.data.entries import Index, Source
 from pmlf_jax.data.paradigm import MODALITIES
-from psych_core.data.cells import category, id_key, is_missing, plain, unescaped
-from psych_core.data.documents import document_text
+from psych_core.data import sound
+from psych_core.data.cells import category, id_key, is_missing, plain
 from psych_core.data.examples import Identity, IdentityColumns
-from psych_core.data.files import beside, names_a_file, read_text
-from psych_core.data.tables import Table, read_table
+from psych_core.data.files import beside, names_a_file
+from psych_core.data.loose_files import labels_table
+from psych_core.data.tables import Row, Table, read_table
 from psych_core.errors import Problems, require
 
 _BETWEEN_LABELS = re.compile(r"[;；]")
 _MAYBE_BETWEEN_LABELS = re.compile(r"[|+,，、]")
 _TEXT_FILES = (".txt", ".docx", ".npy")
 _OTHER_FILES = (".doc", ".pdf", ".rtf", ".odt", ".vtt", ".srt", ".cha", ".json", ".csv", ".tsv", ".wav", ".mp3", ".mp4")
-_ONLY_TASK = "recording"
 
 
-def open_manifest(path: Path, config: ClipDataConfig) -> Table:
-    """A manifest's rows."""
-    return read_table(path, [config.id_column, "label", "task", "clip", *MODALITIES], config.encoding)
+def open_manifest(path: Path, config: ClipDataConfig, tasks: Sequence[str] = ()) -> Table:
+    """The rows of a manifest, or of a folder of recordings. With a model's `tasks`, that needs no table of labels."""
+    file: Path | None = path
+    if path.is_dir():
+        file = path / "manifest.csv" if (path / "manifest.csv").exists() else labels_table(path)
+    if file is None or file.suffix.lower() in sound.SUFFIXES:
+        require(
+            tasks, f"{path} is neither MMH nor E-DAIC, and has no table of labels. Add labels.csv, or name a manifest."
+        )
+        return folder.without_labels(path, config, tasks)
+    table = read_table(file, [config.id_column, "label", "task", "clip", "video", *MODALITIES], config.encoding)
+    has_clips = table.find("face", "audio", "video") or _text_column(table, config)
+    return table if has_clips else folder.with_recordings(table, config, tasks)
 
 
-def read_manifest(path: Path, config: ClipDataConfig, training: bool = True) -> Index:
+def uses_video(table: Table) -> bool:
+    """Beside a column face or audio, a manifest's videos are only for the language-model stages."""
+    return bool(table.find("video")) and (folder.FROM_FOLDER in table.notes or not table.find("face", "audio"))
+
+
+def cells_of(row: Row, table: Table, config: ClipDataConfig, training: bool = True) -> Cells:
+    """The files and the words of a row's clip."""
+    columns = {"face": "face", "audio": "audio", "text": _text_column(table, config)}
+    columns |= {"description": "description" if training else None, "video": "video" if uses_video(table) else None}
+    cells = {
+        name: _cell(row[column], name, Path(table.name), config) for name, column in columns.items() if row[column]
+    }
+    return {name: cell for name, cell in cells.items() if cell}
+
+
+def _text_column(table: Table, config: ClipDataConfig) -> str | None:
+    return table.find("text") if config.text_column == "text" else table.column(config.text_column)
+
+
+def read_manifest(table: Table, config: ClipDataConfig, face_model: str = "", training: bool = True) -> Index:
     """Outside `training`, labels, splits and descriptions are not looked at."""
-    table = open_manifest(path, config)
     identity_of, _ = IdentityColumns(table, config), table.column(config.id_column)
     label = table.column("label") if training else None
-    text = table.find("text") if config.text_column == "text" else table.column(config.text_column)
-    require(table.find("face", "audio") or text, f"{path}: no column named face, audio or text.")
-    columns = {"face": "face", "audio": "audio", "text": text, "description": "description" if training else None}
     classes_in = _classes_by_cell([row[label] for row in table.rows], config.unassessed)
     task_names = _spellings(category(row["task"]) for row in table.rows)
 
     numbers: dict[str, int] = {}
     identities: list[Identity] = []
     labels: list[tuple[str, ...]] = []
-    sources: dict[tuple[int, str, int, str], Source] = {}
+    clips: dict[tuple[int, str, int, str], tuple[str, str, Cells]] = {}
     counts, problems = Counter[str](), Problems()
     for place, row in enumerate(table.rows):
         with problems.at(row.place):
@@ -65,22 +91,30 @@ def read_manifest(path: Path, config: ClipDataConfig, training: bool = True) -> 
             labels[example] = labels[example] or own
 
             require(row["task"] or not any(task_names), "task is empty, while other rows have one.")
-            task = task_names[category(row["task"]).casefold()] or _ONLY_TASK
+            task = task_names[category(row["task"]).casefold()] or folder.ONLY_TASK
             clip = id_key(row["clip"]) or f"row {place}"
             key = example, plain(task), len(clip), clip
-            require(key not in sources, f"clip {clip[:40]} of task {task[:40]} is repeated for this id.")
-            cells = {name: _cell(row[column], name, path, config) for name, column in columns.items() if row[column]}
-            cells = {name: cell for name, cell in cells.items() if cell}
-            if not cells.keys() & set(MODALITIES):
+            require(key not in clips, f"clip {clip[:40]} of task {task[:40]} is repeated for this id.")
+            cells = cells_of(row, table, config, training)
+            if cells.keys() - {"description"}:
+                clips[key] = row.place, task, cells
+            else:
                 counts["rows without face, audio or text dropped"] += 1
-                continue
-            files = tuple(cell for cell in cells.values() if isinstance(cell, Path))
-            content = task, {name: cell if isinstance(cell, str) else None for name, cell in cells.items()}
-            sources[key] = Source(example, row.place, functools.partial(_read, task, cells, config), files, content)
-    in_order = [sources[key] for key in sorted(sources)]
-    return Index(
-        "manifest", identities, labels, in_order, counts, problems.messages, [*identity_of.notes, *table.notes]
-    )
+
+    reader = ClipReader([cells for _, _, cells in clips.values()], config, face_model)
+    sources = [_source(key[0], *clips[key], reader) for key in sorted(clips)]
+    notes = [*identity_of.notes, *table.notes]
+    if table.find("video") and not table.find("face") and not uses_video(table):
+        notes.append("Warning: beside a column audio, the column video is not read. To use its faces, name it face")
+    return Index("manifest", identities, labels, sources, counts, problems.messages, notes, reader.prepare)
+
+
+def _source(example: int, place: str, task: str, cells: Cells, reader: ClipReader) -> Source:
+    files = tuple(cell for cell in cells.values() if isinstance(cell, Path))
+    words = {name: cell if isinstance(cell, str) else None for name, cell in cells.items()}
+    content = task, words, *reader.models(cells)
+    read = functools.partial(reader, task, cells)
+    return Source(example, place, read, files, content, sound_of(cells), may_be_empty=bool(video_of(cells)))
 
 
 def _is_blank(cell: str, codes: Collection[str]) -> bool:
@@ -126,31 +160,10 @@ def _merged(first: Identity, other: Identity) -> Identity:
 
 def _cell(cell: str, column: str, manifest: Path, config: ClipDataConfig) -> str | Path:
     """The file that a cell names, or its words."""
-    if column in ("face", "audio"):
+    if column in ("face", "audio", "video"):
         return "" if is_missing(cell, config.unassessed) else beside(manifest, cell, column)
     if cell.lower().endswith(_TEXT_FILES if column == "text" else _TEXT_FILES[:-1]):
         return beside(manifest, cell, column)
     is_other_file = names_a_file(cell) and cell.lower().endswith(_OTHER_FILES)
     require(not is_other_file, f"column {column} names a {Path(cell).suffix} file. Give the words, a .txt or a .docx.")
     return "" if _is_blank(cell, config.unassessed) else cell
-
-
-def _read(task: str, cells: dict[str, str | Path], config: ClipDataConfig, counts: Counter[str]) -> Iterator[Clip]:
-    frames, words = {}, {}
-    for name, cell in cells.items():
-        if isinstance(cell, str):
-            words[name] = unescaped(cell)
-        elif name == "face":
-            frames[name] = read_face(cell, config, counts)
-        elif name == "audio":
-            frames[name] = read_audio(cell, config)
-        elif cell.suffix.lower() == ".npy":
-            frames[name] = read_array(cell)
-        elif cell.suffix.lower() == ".docx":
-            words[name] = document_text(cell, counts).strip()
-        else:
-            words[name] = read_text(cell, config.encoding).strip()
-            require(
-                not re.search(r"\d --> \d", words[name]), f"{cell} has subtitles' times. Give the clip's words alone."
-            )
-    yield Clip(task, frames, words.get("text", ""), words.get("description", ""))

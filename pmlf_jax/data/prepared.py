@@ -29,10 +29,14 @@ class Clips(CorpusBuilder):
 
     FEATURES: ClassVar[dict[str, Any]] = {
         "example": np.int64,
+        "source": np.int64,
         "stage_1_only": np.int64,
         "widths": tfds.features.Tensor(shape=(len(MODALITIES),), dtype=np.int64),
         **dict.fromkeys(MODALITIES, _FLOATS),
-        **{name: tfds.features.Text() for name in ("task", "words", "description", "template", "face_names")},
+        **{
+            name: tfds.features.Text()
+            for name in ("task", "words", "description", "template", "face_names", "voice_names")
+        },
     }
 
 
@@ -64,7 +68,8 @@ def open_clips(index: Index, config: ClipDataConfig) -> tuple[Fingerprint, Any, 
 def _records(index: Index, problems: Problems, counts: Counter[str]) -> Iterator[Record]:
     forms: dict[str, dict[tuple[int, tuple[str, ...]], list[str]]] = {name: {} for name in MODALITIES}
     clips = Counter[int]()
-    for source in bar("Reading", "row", index.sources, delay=2):
+    index.prepare()
+    for number, source in enumerate(bar("Reading", "row", index.sources, delay=2)):
         if clips[source.example] > limits.CLIPS:  # Already refused.
             continue
         with problems.at(source.place):
@@ -76,16 +81,19 @@ def _records(index: Index, problems: Problems, counts: Counter[str]) -> Iterator
                 if clip.words:
                     forms["text"].setdefault((0, ()), []).append(source.place)
                 if usable or clip.words:
-                    yield _record(source.example, clip._replace(frames=usable), counts)
+                    yield _record(source.example, clip._replace(frames=usable), counts) | {"source": number}
                     clips[source.example] += 1
                     limits.check("the example", clips[source.example], limits.CLIPS, "clips")
                 else:
                     counts["clips with nothing usable dropped"] += 1
     for name, found in forms.items():
         _check_alike(name, found, problems)
+    excused = {source.example for source in index.sources if source.may_be_empty and clips.total()}
     for example, identity in enumerate(index.identities if not problems.messages else []):
         with problems.at(identity.place):
-            require(clips[example], f"the id {identity.id[:40]} has no face, audio or text in any row.")
+            has_any = clips[example] or example in excused
+            require(has_any, f"the id {identity.id[:40]} has no face, audio or text in any row.")
+            counts["examples with nothing usable left out"] += not clips[example]
     problems.check()
 
 
@@ -118,4 +126,5 @@ def _record(example: int, clip: Clip, counts: Counter[str]) -> Record:
         "description": "" if leaks or not face else clip.description,
         "template": template(face) if face else "",
         "face_names": ",".join(face.names) if face else "",
+        "voice_names": ",".join(clip.frames["audio"].names) if "audio" in clip.frames else "",
     }

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from pmlf_jax.data.paradigm import MODALITIES
 from psych_core.data.splits import Rows
 from psych_core.layers import Standardiser
 
@@ -58,6 +59,19 @@ class Recordings:
     def of(self, rows: Rows) -> Bool[np.ndarray, "clips"]:
         """The clips of some examples."""
         return np.isin(self.example, rows)
+
+    def with_modality(self, name: str, frames_of: Callable[[int], Float[np.ndarray, "_ features"]]) -> "Recordings":
+        """With one more modality, or with other features for one. A clip that lacks it has no frames."""
+        moments = Moments.zeros(len(self.task), frames_of(0).shape[1])
+        for clip in range(len(self.task)):
+            if len(frames := frames_of(clip)):
+                moments.record(clip, frames)
+        by_name = self.moments | {name: moments}
+        return dataclasses.replace(
+            self,
+            moments={modality: by_name[modality] for modality in MODALITIES if modality in by_name},
+            read=lambda clip: self.read(clip) | {name: frames_of(clip)},
+        )
 
     def faces_alone(self) -> "Recordings":
         """Stage 1's view: each face clip is an example, and all are of one task."""

@@ -1,6 +1,7 @@
 """Chooses the reader from what a path holds, and opens the prepared corpus."""
 
 import sys
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -11,43 +12,37 @@ from pmlf_jax.data.corpus import Corpus
 from pmlf_jax.data.demo import demo_index
 from pmlf_jax.data.entries import Index
 from pmlf_jax.data.features.audio import FRAMES_PER_SECOND
-from pmlf_jax.data.manifest import read_manifest
+from pmlf_jax.data.manifest import open_manifest, read_manifest
 from pmlf_jax.data.paradigm import MMH_CLASSES, MMH_TASKS, MODALITIES, in_order
 from pmlf_jax.data.prepared import frames_of, open_clips
 from pmlf_jax.data.recordings import Moments, Recordings
 from psych_core.data import daic
 from psych_core.data.examples import Examples
 from psych_core.data.files import existing
-from psych_core.errors import InputError, require
+from psych_core.errors import require
 
 
 def read_corpus(config: Config) -> Corpus:
     """The corpus that a config names, with its classes."""
-    return load_corpus(config.data.path, config.data).of_classes(config.classes, config.model.multi_label)
+    corpus = load_corpus(config.data.path, config.data, config.face_model)
+    return corpus.of_classes(config.classes, config.model.multi_label)
 
 
-def index_corpus(path_name: str, config: ClipDataConfig, field: str = "data.path") -> Index:
-    """Chooses the reader from what a path holds. Only `data.path` is read with its labels."""
-    training = field == "data.path"
-    if training and not path_name:
+def index_corpus(path_name: str, config: ClipDataConfig, face_model: str = "", tasks: Sequence[str] = ()) -> Index:
+    """Chooses the reader from what a path holds. With a model's `tasks` it is an input, whose labels are not read."""
+    if not tasks and not path_name:
         return demo_index(config)
-    path = existing(path_name, field)
-    if path.is_file():
-        return read_manifest(path, config, training)
+    path = existing(path_name, "input" if tasks else "data.path")
     if (path / mmh.MARK).exists():
         return mmh.read_mmh(path, config)
-    if (path / "manifest.csv").exists():
-        return read_manifest(path / "manifest.csv", config, training)
-    if daic.is_edaic(path):
+    if path.is_dir() and not (path / "manifest.csv").exists() and daic.is_edaic(path):
         return edaic.read_edaic(path, config)
-    raise InputError(
-        f"{field}: the folder {path} is neither MMH nor E-DAIC. For your own recordings, name the manifest."
-    )
+    return read_manifest(open_manifest(path, config, tasks), config, face_model, training=not tasks)
 
 
-def load_corpus(path: str, config: ClipDataConfig, field: str = "data.path") -> Corpus:
+def load_corpus(path: str, config: ClipDataConfig, face_model: str = "", tasks: Sequence[str] = ()) -> Corpus:
     """Prepares the corpus if need be, and reads it through once."""
-    index = index_corpus(path, config, field)
+    index = index_corpus(path, config, face_model, tasks)
     require(index.identities or index.problems, f"The {index.source} has no rows.")
     fingerprint, source, counts = open_clips(index, config)
     moments: dict[str, Moments] = {}
@@ -58,7 +53,7 @@ def load_corpus(path: str, config: ClipDataConfig, field: str = "data.path") -> 
                 moments[name] = Moments.zeros(len(source), frames.shape[1])
             moments[name].record(clip, frames)
         texts = {name: sys.intern(value.decode()) for name, value in record.items() if isinstance(value, bytes)}
-        rows.append(texts | {name: int(record[name]) for name in ("example", "stage_1_only")})
+        rows.append(texts | {name: int(record[name]) for name in ("example", "source", "stage_1_only")})
     clips = pd.DataFrame(rows, dtype=object)
 
     tasks = in_order(clips.task, [task.name for task in MMH_TASKS])
@@ -79,7 +74,7 @@ def load_corpus(path: str, config: ClipDataConfig, field: str = "data.path") -> 
         fingerprint=fingerprint,
         identities=index.identities,
         lengths=_seconds(recordings, config),
-        labelled=[bool(stratum) for stratum in strata],
+        labelled=(labels.any(1) & np.isin(np.arange(len(labels)), owner)).tolist(),
         strata=strata,
         counts=counts + index.counts,
         notes=index.notes,
@@ -92,6 +87,8 @@ def load_corpus(path: str, config: ClipDataConfig, field: str = "data.path") -> 
         labels=labels,
         tasks=tasks,
         face_names=tuple(filter(None, max(clips.face_names).split(","))),
+        voice_names=tuple(filter(None, max(clips.voice_names).split(","))),
+        sounds=[index.sources[source].sound for source in clips.source],
         recordings=recordings,
         owner=owner,
         words=clips.words.tolist(),

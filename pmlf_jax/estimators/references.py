@@ -17,7 +17,7 @@ from pmlf_jax.data.recordings import Recordings
 from pmlf_jax.estimators.clip_statistics import ClipStatistics
 from pmlf_jax.estimators.logistic import LinearModel
 from pmlf_jax.report.metrics import probabilities
-from psych_core.config import EncoderConfig
+from psych_core.config import EncoderConfig, SpeechConfig
 from psych_core.data.splits import Rows, Run
 from psych_core.evaluation.results import Predictions
 from psych_core.runs.fitted import Fitted, as_record
@@ -83,12 +83,12 @@ class Logistic:
         logits = statistics.logits(model.linear, rows, everything)[:, 0]
         return corpus.predictions(fitted, rows, probabilities(logits, corpus.multi_label))
 
-    def encoders(self, corpus: Corpus) -> list[EncoderConfig]:
-        """The text encoder, if there are words."""
-        return [self._config.encoder] if any(corpus.words) else []
+    def encoders(self, corpus: Corpus) -> list[EncoderConfig | SpeechConfig]:
+        """Those of the features."""
+        return corpus.encoders(self._config)
 
     def embed(self, corpus: Corpus) -> Recordings:
-        """Embeds the words."""
+        """Encodes the words and the voices."""
         return corpus.features(self._config)
 
     def _new_statistics(self, corpus: Corpus, widths: tuple[tuple[str, int], ...]) -> ClipStatistics:

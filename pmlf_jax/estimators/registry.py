@@ -38,6 +38,6 @@ def _variants(config: Config, corpus: Corpus) -> tuple[str, ...]:
 REGISTRY = Registry(
     ESTIMATORS,
     references=("majority", "logistic"),
-    reference_fields=("data.", "classes=", "encoder.", "model.multi_label=", "loss.class_weights="),
+    reference_fields=("data.", "classes=", "encoder.", "speech.", "model.multi_label=", "loss.class_weights="),
     variants=_variants,
 )

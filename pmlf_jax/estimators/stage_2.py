@@ -76,7 +76,7 @@ class Classification:
         self._pretrained = pretrained
         self._modalities = list(recordings.moments)
         self._module = Pmlf(make_extractor(config), len(tasks), labels.shape[1], config.model.modality_dropout)
-        sizes = config.train.batch_size, config.model.audio_stride, config.data.memory_gb
+        sizes = config.train.batch_size, config.audio_stride, config.data.memory_gb
         self.loader = ClipLoader(recordings, labels, self._descriptions, *sizes)
         self.method = Method(self._init, self._loss, self._predict, self._score, dtype=self._module.extractor.dtype)
 
@@ -91,7 +91,7 @@ class Classification:
 
     @functools.cached_property
     def _declarations(self) -> Params:
-        sizes = self._recordings.widths, self._config.model.audio_stride, self._descriptions
+        sizes = self._recordings.widths, self._config.audio_stride, self._descriptions
         return initializers.declarations(lambda key: self._module.init(key, one_clip(*sizes)))
 
     def _constants(self, variant: Variant, run: Run, loss: LossConfig) -> Constants:

@@ -19,7 +19,7 @@ from pmlf_jax.estimators.stage_1 import Pretraining
 from pmlf_jax.estimators.stage_2 import Classification, Constants
 from pmlf_jax.estimators.variants import NO_TASK, VARIANTS, variant_of
 from pmlf_jax.model.backbones import BACKBONES
-from psych_core.config import RATES, EncoderConfig
+from psych_core.config import RATES, EncoderConfig, SpeechConfig
 from psych_core.data.splits import Rows, Run
 from psych_core.encoders.text import TextEncoder
 from psych_core.errors import require_choice
@@ -107,17 +107,17 @@ class TwoStages:
         likeliest = views[rows, :, views[:, 0].argmax(1)]
         return likeliest[:, :1] - likeliest[:, 1:]
 
-    def encoders(self, corpus: Corpus) -> list[EncoderConfig]:
-        """The text encoder, if there is anything to embed."""
-        return [self._config.encoder] if any(corpus.words) or self._pretrains(corpus) else []
+    def encoders(self, corpus: Corpus) -> list[EncoderConfig | SpeechConfig]:
+        """Those of the features, and of stage 1's descriptions."""
+        return corpus.encoders(self._config) + ([self._config.description_encoder] if self._pretrains(corpus) else [])
 
     def embed(self, corpus: Corpus) -> Descriptions | None:
-        """Embeds the words, and the descriptions if any variant has a stage 1."""
+        """Encodes the words and the voices, and the descriptions if any variant has a stage 1."""
         corpus.features(self._config)
         if not self._pretrains(corpus):
             return None
         rows, texts = pd.factorize(np.array(["", *corpus.descriptions], object))
-        vectors = TextEncoder(self._config.encoder, self._config.precision)(texts[1:].tolist())
+        vectors = TextEncoder(self._config.description_encoder, self._config.precision)(texts[1:].tolist())
         return Descriptions(np.pad(vectors, ((1, 0), (0, 0))), rows[1:])
 
     def _pretrains(self, corpus: Corpus) -> bool:

@@ -16,7 +16,7 @@ from psych_core.config import DataConfig
 from psych_core.runtime.cache import cache_folder, digest, file_digest
 from psych_core.runtime.progress import say
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 # Every other field of `data`, and so any new one, counts as changing what is read from a file.
 _NOT_FOR_READING = ("path", "dev_fraction", "test_fraction", "subgroup_columns", "speakers", "memory_gb")
 Record = dict[str, Any]

@@ -3,19 +3,29 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import flax.linen as nn
-import numpy as np
-from jax.typing import DTypeLike
-
-from psych_core.encoders import bert
+from psych_core.encoders.models import bert, clip, decoder, wav2vec2, whisper
+from psych_core.encoders.models.sound import SpeechModel
+from psych_core.encoders.models.tokens import TextModel
+from psych_core.encoders.models.weights import Arrays
 
 
 class Architecture(NamedTuple):
     """A Flax module, and the map from a checkpoint's names to its own."""
 
     shape: Callable[[dict[str, Any]], Any]  # From `config.json` to sizes; None for a form that is not supported.
-    module: Callable[[Any, str, DTypeLike], nn.Module]  # From sizes, the pooling and the activations' type.
-    params: Callable[[Any, dict[str, np.ndarray]], dict[str, Any]]  # From sizes and the checkpoint's arrays.
+    module: type[TextModel] | type[SpeechModel]
+    params: Callable[[Any, Arrays], dict[str, Any]]  # From sizes and the checkpoint's arrays.
+    causal: bool = False
 
 
-ARCHITECTURES = {"bert": Architecture(bert.shape_of, bert.Bert, bert.params_of)}
+_ROBERTA = Architecture(bert.offset_shape_of, bert.Bert, bert.params_of)
+_CLIP = Architecture(clip.shape_of, clip.ClipText, clip.params_of, causal=True)
+_DECODER = Architecture(decoder.shape_of, decoder.Decoder, decoder.params_of, causal=True)
+ARCHITECTURES = {
+    "bert": Architecture(bert.shape_of, bert.Bert, bert.params_of),
+    **dict.fromkeys(("roberta", "xlm-roberta", "camembert", "mpnet"), _ROBERTA),
+    **dict.fromkeys(("clip", "clip_text_model"), _CLIP),
+    **dict.fromkeys(("llama", "mistral", "qwen2", "qwen3"), _DECODER),
+    "whisper": Architecture(whisper.shape_of, whisper.Whisper, whisper.params_of),
+    "wav2vec2": Architecture(wav2vec2.shape_of, wav2vec2.Wav2vec2, wav2vec2.params_of),
+}

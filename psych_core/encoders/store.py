@@ -1,4 +1,4 @@
-"""The embedding cache: one SQLite file an encoder, keyed by a hash of the text, which is not stored."""
+"""The embedding cache: one SQLite file an encoder, keyed by a hash of the input, which is not stored."""
 
 import contextlib
 import hashlib
@@ -16,7 +16,8 @@ from psych_core.runtime.progress import say
 class EmbeddingStore:
     """Vectors by text. Each write is a transaction, so a killed process leaves only whole vectors."""
 
-    def __init__(self, fingerprint: str) -> None:
+    def __init__(self, fingerprint: str, dtype: str = "<f4") -> None:
+        self._dtype = dtype
         self._path = cache_folder("embeddings") / f"{fingerprint[:32]}.sqlite"
 
     def read(self, texts: Iterable[str]) -> dict[str, Float[np.ndarray, "width"]]:
@@ -34,12 +35,12 @@ class EmbeddingStore:
         whole = (
             (text, row[0]) for text, row in rows if row and isinstance(row[0], bytes) and zlib.crc32(row[0]) == row[1]
         )
-        return {text: np.frombuffer(vector, "<f4") for text, vector in whole}
+        return {text: np.frombuffer(vector, self._dtype) for text, vector in whole}
 
-    def write(self, vectors: Mapping[str, Float[np.ndarray, "width"]]) -> None:
+    def write(self, vectors: Mapping[str, Float[np.ndarray, "..."]]) -> None:
         """Stores vectors by their text."""
         with self._connect() as database:
-            rows = ((_hash(text), vector.astype("<f4").tobytes()) for text, vector in vectors.items())
+            rows = ((_hash(text), vector.astype(self._dtype).tobytes()) for text, vector in vectors.items())
             database.executemany(
                 "REPLACE INTO checked_vectors VALUES (?, ?, ?)", ((*row, zlib.crc32(row[1])) for row in rows)
             )

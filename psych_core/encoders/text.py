@@ -11,6 +11,7 @@ from psych_core.config import EncoderConfig
 from psych_core.encoders.checkpoint import Checkpoint
 from psych_core.encoders.embedder import Embedder
 from psych_core.encoders.store import EmbeddingStore
+from psych_core.errors import require
 from psych_core.runtime.cache import digest
 from psych_core.runtime.devices import compute_dtype
 from psych_core.runtime.progress import bar, say
@@ -23,13 +24,13 @@ class TextEncoder:
     """The `Featurizer` of text. It has the model that `config` names. Weights are loaded only if a text is new."""
 
     def __init__(self, config: EncoderConfig, precision: str = "auto") -> None:
-        self._checkpoint = Checkpoint(config.name)
-        shape, dtype = self._checkpoint.shape, compute_dtype(precision)
-        self._model = self._checkpoint.architecture.module(shape, config.pooling, dtype)
-        self._max_tokens = min(config.max_tokens, shape.max_position_embeddings)
-        self.width = shape.hidden_size
-        revision = self._checkpoint.revision
-        self.key = digest((_FORMAT_VERSION, revision, config.pooling, self._max_tokens, np.dtype(dtype).name))
+        self._checkpoint = Checkpoint(config)
+        self._recipe = recipe = self._checkpoint.recipe
+        self._dtype = compute_dtype(precision)
+        limits = config.max_tokens, self._checkpoint.shape.max_position_embeddings, recipe.max_tokens
+        self._max_tokens = min(filter(None, limits))
+        settings = recipe.pooling, self._max_tokens, np.dtype(self._dtype).name, *filter(None, [recipe.prefix])
+        self.key = digest((_FORMAT_VERSION, self._checkpoint.revision, *settings))
         self._store = EmbeddingStore(self.key)
 
     def __call__(self, texts: Sequence[str]) -> Float[np.ndarray, "texts width"]:
@@ -40,19 +41,34 @@ class TextEncoder:
             say(f"Embedding {len(new):,} new texts; {len(vectors):,} come from the cache.")
         if new:
             vectors |= self._embed(new)
-        return np.array([vectors[text] for text in texts], np.float32).reshape(len(texts), self.width)
+        shape = self._checkpoint.shape
+        width = getattr(shape, "projection_dim", 0) or shape.hidden_size
+        pooled = np.array([vectors[text] for text in texts], np.float32).reshape(len(texts), width)
+        return self._recipe.finished(pooled)
 
     def tokenize(self, texts: Sequence[str]) -> list[list[list[int]]]:
         """Each text as pieces of token ids: one piece, or several of about equal length past the limit."""
-        tokenizer, room = self._tokenizer, self._max_tokens - 2
-        ids = tokenizer(list(texts), add_special_tokens=False, truncation=False, verbose=False)["input_ids"]
-        return [
-            [
-                [tokenizer.cls_token_id, *piece.tolist(), tokenizer.sep_token_id]
-                for piece in np.array_split(text, max(-(-len(text) // room), 1))
-            ]
-            for text in ids
-        ]
+        opening, closing = self._special_tokens
+        in_prefix = len(self._ids([self._recipe.prefix.rstrip()])[0])
+        room = self._max_tokens - len(opening) - in_prefix - len(closing)
+        require(room > 0, f"encoder.prefix leaves no room for a text in {self._max_tokens} tokens.")
+        pieces = []
+        for ids in self._ids([self._recipe.prefix + text for text in texts]):
+            prefix, words = ids[:in_prefix], np.array(ids[in_prefix:], int)
+            parts = np.array_split(words, max(-(-len(words) // room), 1))
+            pieces.append([[*opening, *prefix, *part.tolist(), *closing] or [0] for part in parts])
+        return pieces
+
+    def _ids(self, texts: list[str], special: bool = False) -> list[list[int]]:
+        texts = [text.lower() for text in texts] if self._recipe.lower_case else texts
+        return list(self._tokenizer(texts, add_special_tokens=special, truncation=False, verbose=False)["input_ids"])
+
+    @functools.cached_property
+    def _special_tokens(self) -> tuple[list[int], list[int]]:
+        """Those that the tokenizer puts before a text and after it."""
+        (word,), (whole,) = self._ids(["a"]), self._ids(["a"], special=True)
+        start = whole.index(word[0])
+        return whole[:start], whole[start + len(word) :]
 
     @functools.cached_property
     def _tokenizer(self) -> Any:
@@ -60,7 +76,12 @@ class TextEncoder:
 
     @functools.cached_property
     def _embedder(self) -> Embedder:
-        return Embedder(self._model, self._checkpoint.params())
+        checkpoint, recipe = self._checkpoint, self._recipe
+        skipped = 0
+        if recipe.prefix and not recipe.pools_prefix:
+            skipped = len(self._special_tokens[0]) + len(self._ids([recipe.prefix])[0])
+        module: Any = checkpoint.architecture.module
+        return Embedder(module(checkpoint.shape, recipe.pooling, self._dtype, skipped), checkpoint.params())
 
     def _embed(self, texts: list[str]) -> dict[str, Float[np.ndarray, "width"]]:
         """A text in several pieces gets their mean, weighted by length."""

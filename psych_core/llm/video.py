@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from psych_core.data.sound import open_media
+from psych_core.data.video import upright
 from psych_core.errors import require
 
 _LONGEST_SIDE = 512
@@ -21,8 +22,7 @@ def frame_parts(path: Path, count: int) -> list[dict[str, Any]]:
     wanted = set(((np.arange(count) + 0.5) * total / count).astype(int).tolist())
     with open_media(path, "video") as container:
         frames = (frame for index, frame in enumerate(container.decode(video=0)) if index in wanted)
-        # A phone stores portrait video on its side, with the angle to turn it by.
-        images = [frame.to_image().rotate(frame.rotation, expand=True) for frame in frames]
+        images = list(map(upright, frames))
     require(images, f"{path} has no frames.")
     parts = []
     for image in images:

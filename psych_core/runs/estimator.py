@@ -8,7 +8,7 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 from jaxtyping import Bool, Float
 
-from psych_core.config import EncoderConfig
+from psych_core.config import EncoderConfig, SpeechConfig
 from psych_core.data.examples import Examples
 from psych_core.data.splits import Rows, Run
 from psych_core.errors import require_choice
@@ -72,7 +72,7 @@ class Explainer(Protocol):
 class UsesEncoders(Protocol):
     """An estimator that reads frozen encoders. Their files become part of the run folder's identity."""
 
-    def encoders(self, corpus: Any) -> list[EncoderConfig]:
+    def encoders(self, corpus: Any) -> Sequence[EncoderConfig | SpeechConfig]:
         """The encoders that it needs for a corpus."""
 
     def embed(self, corpus: Any) -> object:

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from etils import epath
 
+from psych_core.config import EncoderConfig, SpeechConfig
 from psych_core.data.splits import SPLITS, Fold, Run, make_folds, run_name
 from psych_core.encoders.checkpoint import Checkpoint
 from psych_core.errors import InputError, require
@@ -21,7 +22,7 @@ from psych_core.runs import checksums
 from psych_core.runs.estimator import Corpus, Estimator, JoinsArms, UsesEncoders
 from psych_core.runs.fitted import Fitted
 from psych_core.runs.folder import RunFolder
-from psych_core.runs.identity import RunIdentity, locked
+from psych_core.runs.identity import RunIdentity, locked, predates_auto_pooling
 from psych_core.runs.outputs import absolute, write_csv, write_json
 from psych_core.runs.store import FORMAT_VERSION, ModelStore
 from psych_core.runs.sweeps import Arm, arms
@@ -60,16 +61,20 @@ class Plan(Generic[F]):
 
         self._facts: dict[str, Any] = {}
         self._fingerprints: dict[str, Fingerprint] = {}
-        self._encoders: set[str] = set()
+        self._encoders: set[EncoderConfig | SpeechConfig] = set()
         for arm, corpus, groups in self._arms_with_runs():
             self._facts[arm.suffix] = corpus.facts()
             self._fingerprints[arm.suffix] = corpus.examples.fingerprint
             for group in groups:
                 if isinstance(group.estimator, UsesEncoders):
-                    self._encoders |= {encoder.name for encoder in group.estimator.encoders(corpus)}
+                    self._encoders |= set(group.estimator.encoders(corpus))
 
     def prepare(self, embed: bool) -> str:
-        """The corpus's summary. `embed` also fills the embedding cache for every arm."""
+        """Fetches the encoders, and gives the corpus's summary. `embed` also fills the caches for every arm."""
+        try:
+            self._revisions()
+        except InputError as error:
+            say(f"Warning: {error}")
         if embed:
             for group in self._groups():
                 if isinstance(group.estimator, UsesEncoders):
@@ -79,9 +84,10 @@ class Plan(Generic[F]):
     def run(self, workdir: str | Path | None, profile: bool = False) -> F:
         """Fits what `workdir` lacks and writes the outputs. A finished folder is left untouched."""
         kind, config = self._kind, self._config
+        if workdir and config.encoder.pooling == "auto" and predates_auto_pooling(absolute(workdir)):
+            return Plan(kind, config.replace({"encoder.pooling": "mean"}), self._read).run(workdir, profile)
         say(self._corpus.summary())
-        revisions = {name: Checkpoint(name).revision for name in sorted(self._encoders)}
-        identity = RunIdentity(config, self._fingerprints, self._facts, revisions)
+        identity = RunIdentity(config, self._fingerprints, self._facts, self._revisions())
         path = absolute(workdir) if workdir else identity.default_workdir(kind)
         if identity.has_started(kind, path) and self._is_finished(kind(path)):
             say(f"{path} is finished already.")
@@ -102,6 +108,15 @@ class Plan(Generic[F]):
                 self._write(path, tables)
             hosts.wait_for_all()
         return kind(path)
+
+    def _revisions(self) -> dict[str, str]:
+        """Each encoder's hash by its name. One that is used in two ways may have two."""
+        revisions: dict[str, str] = {}
+        for encoder in sorted(self._encoders, key=repr):
+            revision = Checkpoint(encoder).revision
+            if revisions.setdefault(encoder.name, revision) != revision:
+                revisions[f"{encoder.name} ({revision[:8]})"] = revision
+        return revisions
 
     def _arms_with_runs(self) -> Iterator[tuple[Arm, Corpus, Iterator[_Group]]]:
         """One arm at a time, so that a long sweep needs the memory of two."""

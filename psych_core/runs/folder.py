@@ -35,7 +35,8 @@ from psych_core.runtime.progress import say
 _OVERRIDABLE = (
     *("data.encoding", "data.id_column", "data.text_column", "data.interviewer_names", "data.participant_names"),
     *("data.other_names", "data.interviewer_column", "data.participant_column"),
-    *("encoder.name", "evidence.encoder", "precision"),
+    *("encoder.name", "evidence.encoder", "speech.name", "face_model", "precision"),
+    *("data.transcriber", "data.language"),
     *("rater.ratings", "rater.endpoint", "rater.model", "rater.key_variable", "rater.prompts"),
     *("rater.concurrency", "rater.timeout", "rater.retries", "rater.max_tokens"),
 )
@@ -223,8 +224,8 @@ class RunFolder(Generic[C]):
         estimator = self._registry.estimator(split_name(variant)[0], config)
         for encoder in estimator.encoders(corpus) if isinstance(estimator, UsesEncoders) else ():
             require(
-                Checkpoint(encoder.name).revision in self.manifest["encoder_hashes"].values(),
-                f"encoder.name: the files of {encoder.name} are not those that {self.path} was trained with.",
+                Checkpoint(encoder).revision in self.manifest["encoder_hashes"].values(),
+                f"the files of {encoder.name} are not those that {self.path} was trained with.",
             )
         return estimator
 

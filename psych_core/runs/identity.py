@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import importlib.metadata
+import json
 import platform
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -85,9 +86,10 @@ class RunIdentity:
             if stored != (fingerprint.format_1 if manifest["format_version"] == 1 else fingerprint.content):
                 return [f"the corpus or its labels changed (hash {stored[:8]}, now {fingerprint.content[:8]})"]
         for arm, facts in self.facts.items():
-            if changed := [name for name, value in vars(facts).items() if value != getattr(folder._facts[arm], name)]:
+            before = vars(folder._facts[arm])  # None is a fact that an earlier release did not record.
+            if changed := [name for name, value in vars(facts).items() if before[name] not in (None, value)]:
                 return [f"the {name} changed" for name in changed]
-        return ["the encoder's files changed"] if manifest["encoder_hashes"] != self.encoders else []
+        return ["the encoder's files or pooling changed"] if manifest["encoder_hashes"] != self.encoders else []
 
     def start(self, path: epath.Path, examples: Examples) -> None:
         """Marks a folder as this experiment's, in the present format."""
@@ -109,6 +111,13 @@ class RunIdentity:
         }
         write_json(path / "manifest.json", manifest)
         write_json(path / "config.json", dataclasses.asdict(self.config))
+
+
+def predates_auto_pooling(path: epath.Path) -> bool:
+    """Whether a folder was started when `mean` was the default pooling. The same command then goes on with that."""
+    with contextlib.suppress(OSError, LookupError, TypeError, ValueError):
+        return "prefix" not in json.loads((path / "config.json").read_bytes())["encoder"]
+    return False
 
 
 @contextlib.contextmanager

@@ -13,7 +13,8 @@ import platformdirs
 ENVIRONMENT_VARIABLE = "MTSP_PMLF_CACHE"
 KINDS = {
     "corpora": "prepared corpora, with their text",
-    "embeddings": "embeddings, from which text can be partly recovered",
+    "embeddings": "embeddings, from which text and speech can be partly recovered",
+    "faces": "the face model, and each video's facial features",
     "answers": "language models' answers and transcripts",
     "programs": "compiled programs",
     "compiler": "the GPU compiler that benchmarks.compile fetches",

@@ -95,7 +95,8 @@ def test_describe_and_diagnose_send_frames_and_never_the_label(server, tmp_path)
 
 def test_whisper_is_not_asked_about_silence(tmp_path):
     soundfile.write(tmp_path / "a.wav", np.zeros(8000), 8000)
-    assert speech.transcribe([tmp_path / "a.wav"], "openai/whisper-tiny").failures == {tmp_path / "a.wav": "empty"}
+    words = speech.Transcriber("openai/whisper-tiny").words
+    assert speech.transcribe([tmp_path / "a.wav"], words).failures == {tmp_path / "a.wav": "empty"}
 
 
 def test_whisper_stored_in_float16_runs_in_float32_with_its_guards(tmp_path, monkeypatch):
@@ -110,7 +111,7 @@ def test_whisper_stored_in_float16_runs_in_float32_with_its_guards(tmp_path, mon
 
     monkeypatch.setattr(whisper, "generate", watched)
     soundfile.write(tmp_path / "a.wav", np.random.default_rng(0).normal(0, 0.01, 16_000), 16_000)
-    answers = speech.transcribe([tmp_path / "a.wav"], str(tmp_path / "half"), "en")
+    answers = speech.transcribe([tmp_path / "a.wav"], speech.Transcriber(str(tmp_path / "half"), "en").words)
     assert calls == [(torch.float32, 0.6, 6)]
     assert len(answers.values) + len(answers.failures) == 1
 

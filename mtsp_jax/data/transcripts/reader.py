@@ -11,6 +11,7 @@ from mtsp_jax.data import daic, pdch
 from mtsp_jax.data.entries import Entry
 from mtsp_jax.data.transcripts.cleaning import refine
 from mtsp_jax.data.transcripts.lines import read_lines
+from mtsp_jax.data.transcripts.recordings import is_recording, transcripts
 from mtsp_jax.data.transcripts.segments import open_segments, read_segments
 from mtsp_jax.data.transcripts.speakers import Speakers
 from mtsp_jax.data.transcripts.subtitles import read_subtitles
@@ -21,6 +22,7 @@ from psych_core.data.cells import plain, unescaped
 from psych_core.data.documents import document_text
 from psych_core.data.files import decode, read_bytes
 from psych_core.errors import placed, require
+from psych_core.llm.speech import Transcriber
 
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".gz", ".tgz")
 SUFFIXES = (".txt", ".docx", ".vtt", ".srt", ".lrc", ".cha", *tables.SUFFIXES, *ARCHIVE_SUFFIXES)
@@ -41,11 +43,21 @@ class TurnReader:
     def __call__(self, entry: Entry) -> list[Turn]:
         speakers = self._speakers(entry.interviewers, entry.participants)
         turns = self.from_text(entry.text, speakers)
-        for file in entry.files:
-            turns += self._from_file(file, speakers)
+        if entry.files and all(map(is_recording, entry.files)):
+            for text in transcripts(entry.files, self.transcriber):
+                turns += self.from_text(text, speakers)
+            self._counts["interviews transcribed by Whisper"] += 1
+        else:
+            for file in entry.files:
+                turns += self._from_file(file, speakers)
         require(turns, "the transcript is empty.")
         limits.check("the transcript", len(turns), limits.TURNS, "turns")
         return _with_the_other_role(turns, entry)
+
+    @functools.cached_property
+    def transcriber(self) -> Transcriber:
+        """For the interviews that are recordings."""
+        return Transcriber(self._config.transcriber, self._config.language, "data.transcriber")
 
     def from_text(self, text: str, speakers: Speakers | None = None) -> list[Turn]:
         """The turns of running text, or of subtitles."""

@@ -14,30 +14,21 @@ from jaxtyping import Array, Float
 
 from pmlf_jax.data.features.frames import Frames, checked, read_numbers
 from psych_core.data.cells import plain
-from psych_core.data.sound import RATE
+from psych_core.data.spectra import HOP, WINDOW, mel_filters
 from psych_core.errors import InputError, require
 
 COEFFICIENTS = 13
+NAMES = tuple(f"cepstrum_{index}" for index in range(COEFFICIENTS))
 FRAMES_PER_SECOND = 100
-_WINDOW, _HOP, _BANDS, _RANGE_DB = 400, RATE // FRAMES_PER_SECOND, 40, 80.0
+_BANDS, _RANGE_DB = 40, 80.0
 _BLOCK = 256  # Frames for one call, so that recordings of every length share one program.
 _NOT_FEATURES = ("name", "frameindex", "frametime")
 
 
-def _mel_filters() -> Float[np.ndarray, "frequencies bands"]:
-    """Triangles of equal area on Slaney's mel scale, which is linear up to 1 kHz and logarithmic above."""
-    step = np.log(6.4) / 27
-    mels = np.linspace(0, 15 + np.log(RATE / 2000) / step, _BANDS + 2)
-    edges = np.where(mels < 15, mels * 200 / 3, 1000 * np.exp(step * (mels - 15)))
-    hertz = np.fft.rfftfreq(_WINDOW, 1 / RATE)
-    corners = np.lib.stride_tricks.sliding_window_view(edges, 3)
-    return np.stack([np.interp(hertz, three, [0, 2 / (three[2] - three[0]), 0]) for three in corners], 1)
-
-
 @jax.jit
 def _log_mel(frames: Float[Array, "frames window"]) -> Float[Array, "frames bands"]:
-    power = jnp.abs(jnp.fft.rfft(frames * np.hanning(_WINDOW + 1)[None, :-1])) ** 2
-    return 10 * jnp.log10(jnp.maximum(jnp.matmul(power, _mel_filters(), precision="highest"), 1e-10))
+    power = jnp.abs(jnp.fft.rfft(frames * np.hanning(WINDOW + 1)[None, :-1])) ** 2
+    return 10 * jnp.log10(jnp.maximum(jnp.matmul(power, mel_filters(_BANDS), precision="highest"), 1e-10))
 
 
 @jax.jit
@@ -48,19 +39,19 @@ def _cepstrum(decibels: Float[Array, "frames bands"], floor: Float[Array, ""]) -
 
 def mfcc(blocks: Iterable[Float[np.ndarray, "_"]]) -> Float[np.ndarray, "frames coefficients"]:
     """From 25 ms Hann windows, centred 10 ms apart, and 40 mel bands, of 16 kHz sound that comes in blocks."""
-    step = _BLOCK * _HOP
-    silence = np.zeros(step + _WINDOW, np.float32)
-    waiting = silence[: _WINDOW // 2]
+    step = _BLOCK * HOP
+    silence = np.zeros(step + WINDOW, np.float32)
+    waiting = silence[: WINDOW // 2]
     samples = -len(silence)
     bands = []
     for block in itertools.chain(blocks, [silence]):
         samples += len(block)
         waiting = np.concatenate([waiting, block])
-        while len(waiting) >= step - _HOP + _WINDOW:
-            frames = np.lib.stride_tricks.sliding_window_view(waiting, _WINDOW)[:step:_HOP]
+        while len(waiting) >= step - HOP + WINDOW:
+            frames = np.lib.stride_tricks.sliding_window_view(waiting, WINDOW)[:step:HOP]
             bands.append(np.array(_log_mel(frames)))
             waiting = waiting[step:]
-    count = 1 + samples // _HOP
+    count = 1 + samples // HOP
     floor = max(own[: count - index * _BLOCK].max() for index, own in enumerate(bands[: math.ceil(count / _BLOCK)]))
     return np.concatenate([_cepstrum(own, floor - np.float32(_RANGE_DB)) for own in bands])[:count]
 

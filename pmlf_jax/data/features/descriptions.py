@@ -1,9 +1,11 @@
-"""Stage 1's targets where a corpus has none: a sentence from a clip's action units."""
+"""Stage 1's targets where a corpus has none: a sentence from a clip's action units or blendshapes."""
 
 import re
 
 import numpy as np
+from jaxtyping import Float
 
+from pmlf_jax.data.faces.blendshapes import ACTION_UNITS
 from pmlf_jax.data.features.frames import Frames
 
 _ACTIONS = {
@@ -21,17 +23,28 @@ _DIAGNOSES = re.compile(
 
 def template(face: Frames) -> str:
     """The two strongest actions, and how the one that changes most changes. Empty without named action units."""
-    units = {int(found[1]): k for k, name in enumerate(face.names) if (found := re.fullmatch(r"au(\d+)_r", name))}
+    units = _intensities(face)
     if not units:
         return ""
     names = [_ACTIONS.get(unit, f"action unit {unit}") for unit in units]
-    values = face.values[np.isfinite(face.values[:, 0])][:, list(units.values())]
+    values = np.stack(list(units.values()), 1)
     mean = values.mean(0)
     seen = [f"{'strong' if mean[k] >= _STRONG else 'slight'} {names[k]}" for k in sorted(np.argsort(-mean)[:2])]
     change = values[len(values) // 2 :].mean(0) - values[: max(len(values) // 2, 1)].mean(0)
     most = np.abs(change).argmax()
     trend = f"The {names[most]} {'grows' if change[most] > 0 else 'fades'}." if abs(change[most]) >= _TREND else ""
     return f"The face shows a {' and a '.join(seen)}. {trend}".strip()
+
+
+def _intensities(face: Frames) -> dict[int, Float[np.ndarray, "frames"]]:
+    """By action unit, in the usable frames. A blendshape's two sides are averaged, and stretched from 1 to 5."""
+    found: dict[int, list[np.ndarray]] = {}
+    for name, values in zip(face.names, face.values[np.isfinite(face.values[:, 0])].T, strict=False):
+        if unit := re.fullmatch(r"au(\d+)_r", name):
+            found[int(unit[1])] = [values]
+        elif number := ACTION_UNITS.get(name.removesuffix("left").removesuffix("right")):
+            found.setdefault(number, []).append(5 * values)
+    return {unit: np.mean(sides, 0) for unit, sides in found.items()}
 
 
 def names_a_diagnosis(description: str) -> bool:

@@ -1,4 +1,4 @@
-"""OpenFace 2's CSV files (Baltrusaitis et al., 2018)."""
+"""OpenFace 2's CSV files (Baltrusaitis et al., 2018), and ours, which have blendshapes for its action units."""
 
 import re
 from collections import Counter
@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from pmlf_jax.data.faces.blendshapes import BLENDSHAPES
 from pmlf_jax.data.features.frames import Frames, checked, read_numbers
 from psych_core.errors import InputError, require
 
@@ -15,7 +16,7 @@ GROUPS = {
     "landmarks": r"[xy]_\d+",
     "pose": r"pose_[tr][xyz]",
     "gaze": r"gaze_(?:[01]_[xyz]|angle_[xy])",
-    "action_units": r"au\d+_[rc]",
+    "action_units": "|".join([r"au\d+_[rc]", *map(str.lower, BLENDSHAPES)]),
     "eye_landmarks": r"eye_lmk_[xy]_\d+",
     "landmarks_3d": r"[xyz]_\d+_3d",
     "shape": r"p_\w+",

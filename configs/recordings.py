@@ -1,0 +1,16 @@
+"""Raw recordings: a folder of videos or sound files with a table of labels, or a manifest of them.
+
+    python -m launch.train --config=configs/recordings.py --config.data.path=FOLDER [--config.folds=5]
+
+`custom_clips.py`'s model, with Whisper's encoder for the voice. Videos need the extra `face`. To use the words too,
+add `--config.data.transcriber=openai/whisper-small`. Without a path it trains on a synthetic demo, which has no
+sound, in about a minute on two cores. docs/videos.md is the guide.
+"""
+
+from ml_collections import ConfigDict
+
+from pmlf_jax import Config, presets
+
+
+def get_config(preset: str = "") -> ConfigDict:
+    return presets.finish(Config().replace(presets.SMALL_CORPUS | {"speech.name": "openai/whisper-base"}), preset)

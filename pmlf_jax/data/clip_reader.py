@@ -1,0 +1,111 @@
+"""Reads the files that a manifest's row names into a clip."""
+
+import functools
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pmlf_jax.config import ClipDataConfig
+from pmlf_jax.data.entries import Clip, is_sound, read_audio, read_face
+from pmlf_jax.data.faces.tracks import FaceTracks, Track
+from pmlf_jax.data.features.frames import Frames, read_array
+from psych_core.data import sound
+from psych_core.data.cells import unescaped
+from psych_core.data.documents import document_text
+from psych_core.data.files import read_text
+from psych_core.data.video import lacks_its_index
+from psych_core.errors import InputError, require
+from psych_core.llm.speech import Transcriber
+
+Cells = Mapping[
+    str, str | Path
+]  # By column: a file, or words. `video` serves the face and the voice that are not given.
+
+
+def video_of(cells: Cells) -> Path | None:
+    """The video from which a row's face is to be found."""
+    file = cells.get("face", cells.get("video"))
+    is_video = isinstance(file, Path) and ("face" not in cells or file.suffix.lower() in sound.VIDEO_SUFFIXES)
+    return Path(file or "") if is_video else None
+
+
+def sound_of(cells: Cells) -> Path | None:
+    """The recording that has a row's voice, unless that is given as features."""
+    file = cells.get("audio", cells.get("video"))
+    return file if isinstance(file, Path) and is_sound(file) else None
+
+
+def has_sound_track(video: Path) -> bool:
+    """Whether there is a voice to be had from a video."""
+    return not lacks_its_index(video) and sound.channel_count(video) > 0
+
+
+class ClipReader:
+    """Faces are found in all the videos of `rows` at once, when the first is needed."""
+
+    def __init__(self, rows: Sequence[Cells], config: ClipDataConfig, face_model: str) -> None:
+        self._videos = list(dict.fromkeys(filter(None, map(video_of, rows))))
+        self._config = config
+        self._face_model = face_model
+
+    def models(self, cells: Cells) -> list[Any]:
+        """The hashes of the models that reading a row takes."""
+        faces = [self._faces.key] if video_of(cells) else []
+        return faces + ([self._transcriber.key] if self._transcribes(cells) else [])
+
+    def prepare(self) -> None:
+        """Finds the faces. A fault of the face model is raised here, and a video's own when its row is read."""
+        _ = self._tracks
+
+    def track(self, video: Path, counts: Counter[str]) -> Path | None:
+        """A video's CSV of facial features, if it shows a face."""
+        track = self._tracks[video]
+        if isinstance(track, InputError):
+            raise track
+        track.count_faults(video, counts)
+        return track.file if track.faces else None
+
+    def __call__(self, task: str, cells: Cells, counts: Counter[str]) -> Iterator[Clip]:
+        config, frames = self._config, dict[str, Frames]()
+        face = self.track(video, counts) if (video := video_of(cells)) else cells.get("face")
+        if isinstance(face, Path):
+            frames["face"] = read_face(face, config, counts)
+        voice = cells.get("audio", cells.get("video"))
+        if "audio" not in cells and isinstance(voice, Path) and not has_sound_track(voice):
+            counts["videos without sound"] += 1
+        elif isinstance(voice, Path):
+            frames["audio"] = read_audio(voice, config, until_damage=voice == video)
+        text = cells.get("text", "")
+        if isinstance(text, Path) and text.suffix.lower() == ".npy":
+            frames["text"], text = read_array(text), ""
+        words = self._words(text, counts)
+        if self._transcribes(cells) and "audio" in frames:
+            words = self._transcriber.words(Path(voice or ""))
+            counts["clips transcribed" if words else "clips in which Whisper heard no words"] += 1
+        yield Clip(task, frames, words, self._words(cells.get("description", ""), counts))
+
+    def _transcribes(self, cells: Cells) -> bool:
+        return bool(self._config.transcriber and sound_of(cells)) and "text" not in cells
+
+    def _words(self, cell: str | Path, counts: Counter[str]) -> str:
+        if isinstance(cell, str):
+            return unescaped(cell)
+        if cell.suffix.lower() == ".docx":
+            return document_text(cell, counts).strip()
+        words = read_text(cell, self._config.encoding).strip()
+        require(not re.search(r"\d --> \d", words), f"{cell} has subtitles' times. Give the clip's words alone.")
+        return words
+
+    @functools.cached_property
+    def _faces(self) -> FaceTracks:
+        return FaceTracks(self._face_model, self._config.face_rate)
+
+    @functools.cached_property
+    def _tracks(self) -> dict[Path, Track | InputError]:
+        return dict(zip(self._videos, self._faces(self._videos), strict=True)) if self._videos else {}
+
+    @functools.cached_property
+    def _transcriber(self) -> Transcriber:
+        return Transcriber(self._config.transcriber, self._config.language, "data.transcriber")

@@ -1,0 +1,109 @@
+"""Each video's facial features as a CSV in the cache, with a row for each sampled frame."""
+
+import json
+import os
+import threading
+from collections import Counter
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple, TextIO
+
+from etils import epath
+
+from pmlf_jax.data.faces import geometry
+from pmlf_jax.data.faces.blendshapes import BLENDSHAPES, LANDMARKS
+from pmlf_jax.data.faces.bundle import Bundle, bundle_hash
+from pmlf_jax.data.faces.tracker import Tracker
+from psych_core.data.video import SampledVideo
+from psych_core.errors import InputError
+from psych_core.runs.outputs import write_json
+from psych_core.runtime.cache import cache_folder, digest, file_digest
+from psych_core.runtime.progress import bar
+
+_FORMAT_VERSION = 1
+_FEATURES = (*geometry.NAMES, *BLENDSHAPES)
+
+
+class Track(NamedTuple):
+    """A video's CSV, how many of its frames have a face, and whether the video ends early."""
+
+    file: Path
+    faces: int
+    is_cut_off: bool
+
+    def count_faults(self, video: Path, counts: Counter[str]) -> None:
+        """Names a video that has no face or is cut off."""
+        if self.is_cut_off or not self.faces:
+            fault = "cut off" if self.is_cut_off else "without a face"
+            counts[f"videos {fault}"] += 1
+            counts[f"Warning: {fault}, {video.parent.name}/{video.name}"] += 1
+
+
+class FaceTracks:
+    """The `Featurizer` of video, at `rate` frames a second. `model` is a bundle's path, or empty for Google's."""
+
+    def __init__(self, model: str, rate: float) -> None:
+        self._model = model
+        self._rate = rate
+        self.key = digest([_FORMAT_VERSION, bundle_hash(model), rate])
+        self._local = threading.local()
+
+    def __call__(self, videos: Iterable[Path]) -> list[Track | InputError]:
+        """Each video's track, or why it cannot be read. The videos share the cores."""
+        videos = list(videos)
+        files = [cache_folder("faces") / f"{digest([self.key, file_digest(video)])[:32]}.csv" for video in videos]
+        new = {file: video for file, video in zip(files, videos, strict=True) if not _cached(file)}
+        errors = self._extract_all(new) if new else {}
+        return [_cached(file) or errors[file] for file in files]
+
+    def _extract_all(self, videos: dict[Path, Path]) -> dict[Path, InputError]:
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        workers = min(cores, len(videos))
+        Bundle(self._model)  # A fault of the model is not blamed on each video.
+        errors = {}
+
+        def extract(file: Path) -> None:
+            if not hasattr(self._local, "bundle"):
+                self._local.bundle = Bundle(self._model, cores // workers)
+            try:
+                self._extract(videos[file], file, self._local.bundle)
+            except InputError as error:
+                errors[file] = error
+
+        with ThreadPoolExecutor(workers) as pool:
+            list(bar("Faces", "video", pool.map(extract, videos), total=len(videos)))
+        return errors
+
+    def _extract(self, video: Path, file: Path, bundle: Bundle) -> None:
+        frames, partial = SampledVideo(video, self._rate), file.with_suffix(f".{threading.get_native_id()}.partial")
+        try:
+            with partial.open("w") as rows:
+                faces = _write_rows(frames, bundle, rows)
+            partial.replace(file)
+        finally:
+            partial.unlink(missing_ok=True)
+        write_json(epath.Path(file.with_suffix(".json")), [file_digest(file), faces, frames.is_cut_off])
+
+
+def _cached(file: Path) -> Track | None:
+    try:
+        checksum, faces, is_cut_off = json.loads(file.with_suffix(".json").read_bytes())
+        return Track(file, faces, is_cut_off) if checksum == file_digest(file) else None
+    except (OSError, TypeError, ValueError):
+        return None
+
+
+def _write_rows(frames: SampledVideo, bundle: Bundle, rows: TextIO) -> int:
+    """Returns how many frames have a face. As in OpenFace, the others have zeros."""
+    tracker, faces = Tracker(bundle), 0
+    print("timestamp", "success", *_FEATURES, sep=",", file=rows)
+    for seconds, image in frames:
+        values = [0.0] * len(_FEATURES)
+        landmarks = tracker(seconds, image)
+        if landmarks is not None:
+            faces += 1
+            (scores,) = bundle.blendshapes(landmarks[LANDMARKS, :2])
+            values = [*geometry.pose_and_gaze(landmarks, image.size, bundle.average_face), *scores[1:]]
+        print(f"{seconds:.3f}", int(landmarks is not None), *(f"{value:.4f}" for value in values), sep=",", file=rows)
+    return faces

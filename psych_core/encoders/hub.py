@@ -1,0 +1,96 @@
+"""Finds a model's files in a folder or in the Hugging Face cache, and fetches those that are missing."""
+
+import contextlib
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub
+import numpy as np
+import safetensors.numpy
+from huggingface_hub.errors import EntryNotFoundError, GatedRepoError, HfHubHTTPError
+
+from psych_core.errors import InputError, import_extra
+from psych_core.runtime.progress import say
+
+WEIGHTS = ("model.safetensors", "pytorch_model.bin")
+_SMALL_FILES = ["*.json", "*.txt", "*.model", "[0-9]_*/*"]  # The last are sentence-transformers' modules.
+_INPUT_FILES = ("tokenizer.json", "vocab.txt", "vocab.json", "*.model", "preprocessor_config.json")
+_NO_ANSWER = (OSError, ValueError, EntryNotFoundError, HfHubHTTPError)
+
+
+def read_json(path: Path) -> Any:
+    """One of a model's files; empty if it has none."""
+    try:
+        return json.loads(path.read_bytes()) if path.is_file() else {}
+    except ValueError:
+        raise InputError(f"{path} is damaged.") from None
+
+
+def weight_files(folder: Path) -> list[Path]:
+    """A model's one file of weights, or all of its shards; none if any is missing."""
+    for name in WEIGHTS:
+        if (folder / name).is_file():
+            return [folder / name]
+        names = read_json(folder / f"{name}.index.json").get("weight_map", {}).values()
+        shards = sorted({folder / name for name in names})
+        if shards and all(shard.is_file() for shard in shards):
+            return shards
+    return []
+
+
+def read_weights(files: list[Path]) -> dict[str, np.ndarray]:
+    """Every array of `weight_files`."""
+    arrays = {}
+    for file in files:
+        if file.suffix == ".safetensors":
+            arrays |= safetensors.numpy.load_file(file)
+        else:
+            tensors = import_extra("torch", "torch").load(file, map_location="cpu", weights_only=True)
+            arrays |= {name: tensor.float().numpy() for name, tensor in tensors.items()}
+    return arrays
+
+
+def model_folder(name: str, check: Callable[[Path], object], also: str = "") -> Path:
+    """The folder `name`, or the model's in the cache. The hub is asked only for what is not there yet.
+
+    `check` sees the folder once it has `config.json`, and may refuse the model before its weights are fetched.
+    `also` is a file that the model may or may not have. Another program's download could have left it out.
+    """
+    if name and Path(name).expanduser().is_dir():
+        return Path(name).expanduser()
+    try:
+        cached = huggingface_hub.try_to_load_from_cache(name, "config.json")
+        folder = Path(
+            cached if isinstance(cached, str) else huggingface_hub.hf_hub_download(name, "config.json")
+        ).parent
+        check(folder)
+        if not weight_files(folder) or not any(any(folder.glob(pattern)) for pattern in _INPUT_FILES):
+            _fetch(name, folder)
+        if also and huggingface_hub.try_to_load_from_cache(name, also) is None:
+            with contextlib.suppress(*_NO_ANSWER):  # The cache remembers a file that the model does not have.
+                huggingface_hub.snapshot_download(name, revision=folder.name, allow_patterns=_SMALL_FILES)
+                huggingface_hub.hf_hub_download(name, also, revision=folder.name)
+        return folder
+    except InputError:
+        raise
+    except GatedRepoError:
+        raise InputError(
+            f"{name} is gated. Accept its terms at https://huggingface.co/{name} and run `hf auth login`, "
+            "or choose an open model."
+        ) from None
+    except _NO_ANSWER as error:
+        raise InputError(
+            f"{name!r} is not a folder and could not be downloaded ({type(error).__name__}). "
+            "Check the name and the network; for a gated or private model run `hf auth login`."
+        ) from None
+
+
+def _fetch(name: str, folder: Path) -> None:
+    """The weights come last, so that their presence means a whole download."""
+    say(f"Downloading the model {name}, once.")
+    for patterns in (_SMALL_FILES, ["model.safetensors", "model-*.safetensors"], ["pytorch_model*.bin"]):
+        huggingface_hub.snapshot_download(name, revision=folder.name, allow_patterns=patterns)
+        if weight_files(folder):
+            break

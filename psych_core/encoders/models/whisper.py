@@ -1,0 +1,90 @@
+"""Whisper's encoder (Radford et al., 2023), which here takes a window at its own length and not padded to 30 s."""
+
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax.numpy as jnp
+import numpy as np
+import scipy.fft
+from jaxtyping import Array, Float
+
+from psych_core.data.spectra import HOP, WINDOW, mel_filters
+from psych_core.encoders.models.sound import PackedSound, SpeechModel, as_linear, convolve
+from psych_core.encoders.models.weights import Arrays, in_each_layer, tree, without_prefix
+from psych_core.layers import PreNormLayer, gelu, layer_norm
+
+_LAYER = {
+    **{f"attention/{name}": f"self_attn.{name[0]}_proj" for name in ("query", "key", "value")},
+    "attention/output": "self_attn.out_proj",
+    "attention_norm": "self_attn_layer_norm",
+    "expand": "fc1",
+    "contract": "fc2",
+    "output_norm": "final_layer_norm",
+}
+_RANGE = 8.0  # Powers of ten under the loudest band.
+_HANN = np.hanning(WINDOW + 1)[None, :-1].astype(np.float32)
+
+
+class WhisperShape(NamedTuple):
+    """A checkpoint's sizes. A step takes `stride` mel frames of `channels` bands."""
+
+    hidden_size: int
+    num_hidden_layers: int
+    num_attention_heads: int
+    intermediate_size: int
+    most_steps: int
+    channels: int
+    stride: int = 2
+
+
+class Whisper(SpeechModel):
+    """Two convolutions and pre-norm layers. As in Hugging Face's `hidden_states`, the last output is normalised."""
+
+    @nn.compact
+    def __call__(self, packed: PackedSound) -> Float[Array, "rows steps width"]:
+        shape, width = self.shape, self.shape.hidden_size
+        mels = packed.inputs.reshape(len(packed.inputs), -1, shape.channels)
+        x = gelu(convolve(mels, width, 3, 1, 1, "first", self.dtype))
+        x = jnp.where(packed.among_first(packed.length, 2)[..., None], x, 0)
+        x = gelu(convolve(x, width, 3, 2, 1, "second", self.dtype))
+        position = jnp.minimum(packed.position, shape.most_steps - 1)
+        outputs = [x + nn.Embed(shape.most_steps, width, dtype=self.dtype, name="positions")(position)]
+
+        segment = jnp.where(packed.position < self.steps(packed.length), packed.slot, -1)
+        mask = segment[:, :, None] == segment[:, None, :]
+        for index in range(shape.num_hidden_layers):
+            sizes = shape.num_attention_heads, shape.intermediate_size
+            outputs.append(PreNormLayer(*sizes, dtype=self.dtype, name=f"layer_{index}")(outputs[-1], mask, segment))
+        outputs[-1] = layer_norm("final_norm", self.dtype)(outputs[-1])
+        return self.averaged(outputs)
+
+    @nn.nowrap
+    def inputs(self, samples: Float[np.ndarray, "samples"]) -> Float[np.ndarray, "inputs channels"]:
+        """Whisper's log-mel spectrogram."""
+        padded = np.pad(samples, WINDOW // 2, mode="reflect")
+        frames = np.lib.stride_tricks.sliding_window_view(padded, WINDOW)[::HOP][:-1]
+        power = np.abs(scipy.fft.rfft(frames * _HANN)) ** 2
+        level = np.log10(np.maximum(power @ mel_filters(self.shape.channels), 1e-10))
+        return (np.maximum(level, level.max() - _RANGE) + 4) / 4
+
+    @nn.nowrap
+    def steps(self, inputs: Any) -> Any:
+        """One for every two frames."""
+        return (inputs + 1) // 2
+
+
+def shape_of(config: dict[str, Any]) -> WhisperShape | None:
+    """The encoder's sizes."""
+    names = "d_model", "encoder_layers", "encoder_attention_heads", "encoder_ffn_dim", "max_source_positions"
+    shape = WhisperShape(*(config[name] for name in (*names, "num_mel_bins")))
+    return shape if config.get("activation_function", "gelu") == "gelu" else None
+
+
+def params_of(shape: WhisperShape, arrays: Arrays) -> dict[str, Any]:
+    """The parameter tree of `Whisper`. Its keys have no bias."""
+    stored = without_prefix(arrays, "model.")
+    modules = in_each_layer(_LAYER, "encoder.layers", shape.num_hidden_layers)
+    modules |= {"first": "encoder.conv1", "second": "encoder.conv2", "final_norm": "encoder.layer_norm"}
+    others = {f"{name}/bias": np.zeros(shape.hidden_size) for name in modules if name.endswith("/key")}
+    params = tree(stored, modules, others | {"positions/embedding": stored["encoder.embed_positions.weight"]})
+    return params | {name: as_linear(params[name]) for name in ("first", "second")}

@@ -1,0 +1,73 @@
+"""Runs an encoder over packed rows on all local devices."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jaxtyping import PyTree
+
+from psych_core.runtime.devices import backend, device_memory, product_options, products_in
+
+_MOST_TOKENS = 32_768
+
+
+def bytes_per_token(model: Any) -> int:
+    """The activations that are alive at once: a layer's hidden ones, in float32 at worst, and a few of its width.
+
+    wav2vec 2.0's first convolution has far more.
+    """
+    shape = model.shape
+    convolved = 2 * shape.conv_dim[0] * shape.stride // shape.conv_stride[0] if hasattr(shape, "conv_dim") else 0
+    return 4 * max(shape.intermediate_size + shape.hidden_size, convolved)
+
+
+def tokens_per_device(model: Any) -> int:
+    """How many tokens or steps one call takes. On a CPU, few enough for the activations to stay in the cache."""
+    if backend() == "cpu":
+        return 1024
+    memory = device_memory()
+    return min(_MOST_TOKENS, memory // 4 // bytes_per_token(model)) if memory else _MOST_TOKENS
+
+
+def program(model: Any, mesh: Mesh) -> Any:
+    """From parameters and packed rows to the model's output. Each device encodes its own rows, and nothing crosses."""
+
+    def encode(params: dict[str, Any], packed: PyTree) -> jax.Array:
+        with products_in(model.dtype):
+            return model.apply({"params": params}, packed)
+
+    by_row = PartitionSpec("rows")
+    split = jax.shard_map(encode, mesh=mesh, in_specs=(PartitionSpec(), by_row), out_specs=by_row, check_vma=False)
+    return jax.jit(split, compiler_options=product_options(model.dtype))
+
+
+class OnDevices:
+    """An encoder's weights on the devices. It compiles one program for each length of row."""
+
+    def __init__(self, model: Any, params: dict[str, Any]) -> None:
+        mesh = Mesh(np.array(jax.local_devices()), ("rows",))
+        self._devices = mesh.size
+        self._tokens_per_device = tokens_per_device(model)
+        self._by_row = NamedSharding(mesh, PartitionSpec("rows"))
+        self._params = jax.device_put(params, NamedSharding(mesh, PartitionSpec()))
+        self._apply = program(model, mesh)
+
+    @property
+    def tokens_per_call(self) -> int:
+        """How many tokens one call to the devices takes."""
+        return self._tokens_per_device * self._devices
+
+    def rows_per_call(self, width: int) -> int:
+        """How many rows of that length one call takes."""
+        return max(self._tokens_per_device // width, 1) * self._devices
+
+    def outputs(self, batches: Iterable[PyTree]) -> Iterator[np.ndarray]:
+        """Runs one batch ahead, so that the devices work while the host copies."""
+        running = []
+        for batch in batches:
+            running.append(self._apply(self._params, jax.device_put(batch, self._by_row)))
+            if len(running) > 1:
+                yield np.asarray(running.pop(0))
+        yield from map(np.asarray, running)

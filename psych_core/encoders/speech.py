@@ -1,0 +1,112 @@
+"""The frozen speech encoder: each recording is encoded once and then read from the cache."""
+
+import functools
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from psych_core.config import SpeechConfig
+from psych_core.data.sound import RATE, read_sound
+from psych_core.encoders.checkpoint import Checkpoint
+from psych_core.encoders.listener import Listener
+from psych_core.encoders.models.sound import STEPS_PER_SECOND
+from psych_core.encoders.store import EmbeddingStore
+from psych_core.errors import require
+from psych_core.packing import round_up
+from psych_core.runtime.cache import digest, file_digest
+from psych_core.runtime.devices import compute_dtype
+from psych_core.runtime.progress import bar, say
+
+_FORMAT_VERSION = 1
+_STEPS_PER_FRAME = 4  # With float16, 100 hours of a model of width 512 then take 4.6 GB and not 37.
+_SAMPLES_PER_STEP = RATE // STEPS_PER_SECOND
+_SHORTEST = 2 * _SAMPLES_PER_STEP
+_CALLS_PER_WRITE = 16
+_MOST_SAMPLES_PER_WRITE = 3600 * RATE
+
+Sound = Float[np.ndarray, "_"]
+
+
+class SpeechEncoder:
+    """The `Featurizer` of speech: 12.5 frames a second, each a mean over `config.layers` and over four steps."""
+
+    def __init__(self, config: SpeechConfig, precision: str = "auto") -> None:
+        self._checkpoint = Checkpoint(config)
+        shape, dtype = self._checkpoint.shape, compute_dtype(precision)
+        depth = shape.num_hidden_layers
+        layers = tuple(sorted(config.layers or range(1, depth + 1)))
+        require(layers[0] >= 0 and layers[-1] <= depth, f"speech.layers: {config.name} has the layers 0 to {depth}.")
+        module: Any = self._checkpoint.architecture.module
+        self._model = module(shape, layers, dtype)
+        self.key = digest((_FORMAT_VERSION, self._checkpoint.revision, layers, np.dtype(dtype).name))
+        self._store = EmbeddingStore(self.key, "<f2")
+
+    def __call__(self, files: Sequence[Path]) -> "CachedFrames":
+        names = [file_digest(file) for file in files]
+        distinct = dict(zip(names, files, strict=True))
+        new = {name: file for name, file in distinct.items() if not self._store.read([name])}
+        say(f"Encoding {len(new):,} new recordings; {len(distinct) - len(new):,} come from the cache.")
+        if new:
+            self._encode(new)
+        return CachedFrames(self._store, names, self._model.shape.hidden_size)
+
+    def steps(self, sounds: Sequence[Sound]) -> list[Float[np.ndarray, "_ width"]]:
+        """The model's output for each sound, at 50 steps a second. A long sound goes in windows of one length."""
+        windows = [self._windows(sound) for sound in sounds]
+        encoded = iter(self._listener([window for own in windows for window in own]))
+        return [np.concatenate([next(encoded) for _ in own]) for own in windows]
+
+    def _windows(self, sound: Sound) -> list[Sound]:
+        if len(sound) < _SHORTEST:
+            return [np.pad(sound, (0, _SHORTEST - len(sound)))]
+        count = -(-len(sound) // (self._model.shape.most_steps * _SAMPLES_PER_STEP))
+        length = round_up(len(sound) / count, _SAMPLES_PER_STEP)
+        windows = [sound[start : start + length] for start in range(0, len(sound), length)]
+        return [np.pad(window, (0, max(_SHORTEST - len(window), 0))) for window in windows]
+
+    @functools.cached_property
+    def _listener(self) -> Listener:
+        return Listener(self._model, self._checkpoint.params())
+
+    def _encode(self, files: dict[str, Path]) -> None:
+        sounds = ((name, read_sound(file, until_damage=True)) for name, file in files.items())
+        size = min(_CALLS_PER_WRITE * self._listener.tokens_per_call * _SAMPLES_PER_STEP, _MOST_SAMPLES_PER_WRITE)
+        with bar("Encoding speech", "file", total=len(files)) as progress:
+            for share in _shares(sounds, size):
+                self._store.write(dict(zip(share, map(_frames, self.steps(list(share.values()))), strict=True)))
+                progress.update(len(share))
+
+
+class CachedFrames:
+    """Each recording's frames, read when asked for, since a corpus's may not fit in memory."""
+
+    def __init__(self, store: EmbeddingStore, names: list[str], width: int) -> None:
+        self._store = store
+        self._names = names
+        self.width = width
+
+    def __getitem__(self, index: int) -> Float[np.ndarray, "frames width"]:
+        found = self._store.read([self._names[index]])
+        require(found, "The cache of embeddings was cleared or damaged while in use. Run the command again.")
+        return found[self._names[index]].reshape(-1, self.width).astype(np.float32)
+
+
+def _shares(sounds: Iterable[tuple[str, Sound]], size: int) -> Iterator[dict[str, Sound]]:
+    """Sounds with about `size` samples in all, which bounds the memory and the work that an interruption loses."""
+    share: dict[str, Sound] = {}
+    for name, sound in sounds:
+        share[name] = sound
+        if sum(map(len, share.values())) >= size:
+            yield share
+            share = {}
+    if share:
+        yield share
+
+
+def _frames(steps: Float[np.ndarray, "steps width"]) -> Float[np.ndarray, "frames width"]:
+    starts = np.arange(0, len(steps), _STEPS_PER_FRAME)
+    means = np.add.reduceat(steps, starts) / np.diff(starts, append=len(steps))[:, None]
+    return means.clip(np.finfo(np.float16).min, np.finfo(np.float16).max)

@@ -1,0 +1,98 @@
+import numpy as np
+import pandas as pd
+import pytest
+import soundfile
+
+import pmlf_jax
+from pmlf_jax.config import ClipDataConfig
+from pmlf_jax.data.manifest import open_manifest
+from pmlf_jax.data.sources import read_corpus
+from psych_core import InputError
+from psych_core.llm.speech import Transcriber
+from tests.media import tone
+from tests.support import pmlf_config
+
+
+def clips(folder, names, ids=("p1", "p10"), tasks=()):
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).touch()
+    if ids:
+        (folder / "Labels.CSV").write_text("Study\n\nID;Label\n" + "".join(f"{name};a\n" for name in ids))
+    table = open_manifest(folder, ClipDataConfig(), tasks)
+    return sorted((row["id"], row["task"], row["video"] or row["audio"]) for row in table.rows), table.notes
+
+
+@pytest.mark.parametrize("layout", ["{id}_{task}.mp4", "{id}/{task}.MOV", "{task}/{id}.wav", "{id}/{id}-{task} 2.mkv"])
+def test_every_usual_layout_gives_the_same_clips_with_labels_or_without(layout, tmp_path):
+    expected = [(id, task, layout.format(id=id, task=task)) for id in ("p1", "p10") for task in ("read", "talk")]
+    names = [name for *_, name in expected]
+    assert clips(tmp_path / "labelled", [*names, "._p1_read.mp4"])[0] == expected
+    if layout.count("{id}") == 1:
+        assert clips(tmp_path / "new", names, ids=(), tasks=("read", "talk"))[0] == expected
+
+
+def test_a_cameras_names_are_no_tasks_and_what_does_not_match_is_named(tmp_path):
+    found, notes = clips(tmp_path, ["007/IMG_1.mov", "007/IMG_2.mov", "8/monday.mp4", "9.mp4"], ids=("7", "8", "10"))
+    assert [one[:2] for one in found] == [("7", "recording"), ("7", "recording"), ("8", "recording")]
+    assert notes[-2:] == [
+        "Warning: ids without a recording, left out: 10",
+        "Warning: recordings of no id in the table, left out: 9.mp4",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("names", "options", "cause"),
+    [
+        (["p1.mp4", "p1.mov"], {}, "seem to be the same clip"),
+        (["x.mp4"], {}, "no recording beside it is named for an id"),
+        (["p1.mp4"], {"ids": ()}, "no table of labels"),
+        (["p1.mp4"], {"ids": ("p1", "P1")}, "is also at"),
+        (["p1.mp4"], {"ids": (), "tasks": ("read", "talk")}, "one of the model's tasks"),
+        (["p1.mp4", "a.csv", "b.xlsx"], {"ids": ()}, "several tables"),
+    ],
+)
+def test_an_ambiguous_folder_names_the_cause(names, options, cause, tmp_path):
+    with pytest.raises(InputError, match=cause):
+        clips(tmp_path, names, **options)
+
+
+@pytest.fixture(scope="module")
+def voices(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("voices")
+    for person in range(12):
+        soundfile.write(folder / f"p{person}.wav", tone(200 + 900 * (person % 2), 0.5 + person / 20, person), 16_000)
+    pd.DataFrame({"id": [f"p{n}" for n in range(12)], "label": ["low", "high"] * 6}).to_csv(folder / "labels.csv")
+    return folder
+
+
+def test_a_speech_encoder_serves_the_network_and_the_reference_and_refuses_other_features(voices, tmp_path):
+    config = pmlf_config({"data.path": voices, "speech.name": "openai/whisper-tiny", "speech.layers": "1"})
+    experiment = pmlf_jax.train(config, tmp_path / "run")
+    assert experiment._model("full", (0, 0)).model["params"]["audio"]["stem"]["kernel"].shape == (384, 8)
+    soundfile.write(tmp_path / "new.flac", tone(1100, seed=99), 16_000)
+    assert experiment.predict(tmp_path / "new.flac", "logistic").label.tolist() == ["high"]
+    np.save(tmp_path / "ready.npy", np.ones((5, 384)))
+    (tmp_path / "m.csv").write_text("id,audio\nx,ready.npy\n")
+    with pytest.raises(InputError, match=r"speech\.name needs recordings"):
+        experiment.predict(tmp_path / "m.csv")
+    with pytest.raises(InputError, match=r"speech\.layers was"):
+        pmlf_jax.train(config.replace({"speech.layers": "2"}), tmp_path / "run")
+
+
+def test_a_model_of_mfccs_refuses_as_many_of_opensmiles_features(voices, tmp_path, monkeypatch):
+    monkeypatch.setitem(pmlf_jax.ESTIMATORS, "own", pmlf_jax.ESTIMATORS["majority"])
+    experiment = pmlf_jax.train(pmlf_config({"data.path": voices, "variants": "own"}), tmp_path / "run")
+    pd.DataFrame(np.ones((3, 13))).add_prefix("mfcc_").assign(frameTime=0).to_csv(tmp_path / "s.csv", index=False)
+    (tmp_path / "m.csv").write_text("id,audio\nx,s.csv\n")
+    with pytest.raises(InputError, match="the model learned from a recording"):
+        experiment.predict(tmp_path / "m.csv")
+
+
+def test_preparing_transcribes_the_clips_without_words(voices, tmp_path, monkeypatch):
+    monkeypatch.setenv("MTSP_PMLF_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(Transcriber, "_heard", lambda self, samples: f"{len(samples)} samples.")
+    (tmp_path / "m.csv").write_text(f"id,label,audio,text\na,x,{voices}/p0.wav,\nb,y,{voices}/p1.wav,Given.\n")
+    config = pmlf_config({"data.path": tmp_path / "m.csv"})
+    assert read_corpus(config).words == ["", "Given."]
+    assert read_corpus(config.replace({"data.transcriber": "openai/whisper-tiny"})).words == ["8000 samples.", "Given."]
