@@ -16,7 +16,8 @@ from absl import app, flags
 from psych_core.runtime.cache import cache_folder
 from psych_core.runtime.usage import asks_for_help, usage
 
-_ALL = ["encode", "mtsp_step", "mtsp_cohort", "pmlf_step"]
+_ENCODERS = ["encode", "encode_roberta", "encode_mpnet", "encode_clip", "encode_decoder"]
+_ALL = [*_ENCODERS, "encode_speech", "encode_wav2vec2", "mtsp_step", "mtsp_cohort", "pmlf_step"]
 _OUTPUT = flags.DEFINE_string("output", None, "A JSON file for the rows.")
 _WORKLOADS = flags.DEFINE_list("workloads", _ALL, "What to compile.")
 _DEVICES = flags.DEFINE_list("devices", ["1", "8"], "For how many GPUs.")

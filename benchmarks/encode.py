@@ -12,9 +12,10 @@ import transformers
 
 from benchmarks import inputs, torch_settings
 from benchmarks.workload import Prepared, Settings
-from psych_core.encoders.bert import Bert
+from psych_core.config import EncoderConfig
 from psych_core.encoders.checkpoint import Checkpoint
 from psych_core.encoders.embedder import Embedder
+from psych_core.encoders.models.bert import Bert
 from psych_core.runtime.devices import compute_dtype
 
 _USUAL_BATCH = 32
@@ -30,7 +31,7 @@ def prepare(side: str, settings: Settings) -> Prepared:
     if side == "ours":
         with tempfile.TemporaryDirectory() as folder:
             model.save_pretrained(folder)
-            checkpoint = Checkpoint(folder)
+            checkpoint = Checkpoint(EncoderConfig(folder))
             params = checkpoint.params()
         embedder = Embedder(Bert(checkpoint.shape, "cls", compute_dtype(settings.precision)), params)
         return Prepared(lambda: embedder(turns), lambda: Embedder(Bert(checkpoint.shape, "cls"), params)(turns[:8]))

@@ -20,8 +20,13 @@ from mtsp_jax.data.scale import load_scale
 from mtsp_jax.estimators.paper import PaperNetwork
 from psych_core.config import TrainConfig
 from psych_core.data.splits import Fold, Run
-from psych_core.encoders import embedder
-from psych_core.encoders.bert import Bert, BertShape
+from psych_core.encoders import embedder, listener, on_devices
+from psych_core.encoders.models.bert import Bert, BertShape
+from psych_core.encoders.models.clip import ClipShape, ClipText
+from psych_core.encoders.models.decoder import Decoder, DecoderShape
+from psych_core.encoders.models.sound import SpeechModel
+from psych_core.encoders.models.wav2vec2 import Wav2vec2, Wav2vec2Shape
+from psych_core.encoders.models.whisper import Whisper, WhisperShape
 from psych_core.packing import pack, round_up
 from psych_core.runtime.devices import planned_for
 from psych_core.training.mesh import Placement
@@ -47,7 +52,18 @@ _H100 = {
     "block_dim_limit_y": 2**16 - 1,
     "block_dim_limit_z": 2**16 - 1,
 }
-_BERT_BASE = BertShape(30_522, 768, 12, 12, 3072, 512)
+_ROTATIONS = tuple(1e6 ** (-pair / 64) for pair in range(64))
+_QWEN3_SMALL = DecoderShape(151_669, 1024, 28, 16, 3072, 32_768, 8, _ROTATIONS, head_norms=True)  # 0.6B.
+_ENCODERS = {
+    "encode": Bert(BertShape(30_522, 768, 12, 12, 3072, 512), "cls"),
+    "encode_roberta": Bert(BertShape(50_265, 768, 12, 12, 3072, 512, 1e-5), "mean"),
+    "encode_mpnet": Bert(BertShape(30_527, 768, 12, 12, 3072, 512, 1e-5, 32), "mean"),
+    "encode_clip": ClipText(ClipShape(), "last"),
+    "encode_decoder": Decoder(_QWEN3_SMALL, "last"),
+    "encode_speech": Whisper(WhisperShape(512, 6, 8, 2048, 1500, 80), tuple(range(1, 7))),
+    "encode_wav2vec2": Wav2vec2(Wav2vec2Shape(768, 12, 12, 3072), tuple(range(1, 13))),
+}
+_SOUND_ROW = 384
 _TIMED_EPOCHS = 20
 
 
@@ -83,8 +99,8 @@ def h100s(count: int) -> Sequence[Any]:
 def program(workload: str, devices: Sequence[Any]) -> Program:
     """In bfloat16, with the shapes that a GPU gets."""
     with planned_for("gpu"):
-        if workload == "encode":
-            return _encoding(devices)
+        if workload in _ENCODERS:
+            return _encoding(_ENCODERS[workload].clone(dtype=jnp.bfloat16), devices)
         if workload == "pmlf_step":
             config, recordings = pmlf.sizes(Settings(machine=Machine("gpu")))
             stage, run = pmlf.stage_2(recordings, config)
@@ -130,12 +146,18 @@ def _training(network: Any, config: TrainConfig, runs: list[Run], devices: Seque
     return Program(cohort.lower(turns), estimate, round(host_ms, 3))
 
 
-def _encoding(devices: Sequence[Any]) -> Program:
-    """One call on short texts."""
-    mesh, model = Mesh(np.array(devices), ("rows",)), Bert(_BERT_BASE, "cls", jnp.bfloat16)
-    rows = embedder.tokens_per_device(model) // embedder.SHORT_ROW * len(devices)
-    packed = embedder.lay_out([[1]], pack([1], embedder.SHORT_ROW, 1), rows, embedder.SHORT_ROW)
+def _encoding(model: Any, devices: Sequence[Any]) -> Program:
+    """One call on short texts, or on short clips."""
+    mesh, tokens = Mesh(np.array(devices), ("rows",)), on_devices.tokens_per_device(model)
+    width = _SOUND_ROW if isinstance(model, SpeechModel) else embedder.SHORT_ROW
+    rows, packing = tokens // width * len(devices), pack([1], width, 1)
+    packed: PyTree
+    if isinstance(model, SpeechModel):
+        window = np.zeros((1, model.shape.channels), np.float32)
+        packed = listener.lay_out([window], packing, np.arange(1), rows, width, model.shape.stride)
+    else:
+        packed = embedder.lay_out([[1]], packing, rows, width)
     params = jax.eval_shape(model.init, jax.random.key(0), packed)["params"]
     whole, by_row = NamedSharding(mesh, PartitionSpec()), NamedSharding(mesh, PartitionSpec("rows"))
-    lowered = embedder.program(model, mesh).lower(_shapes(params, whole), _shapes(packed, by_row))
-    return Program(lowered, embedder.tokens_per_device(model) * embedder.bytes_per_token(model))
+    lowered = on_devices.program(model, mesh).lower(_shapes(params, whole), _shapes(packed, by_row))
+    return Program(lowered, tokens * on_devices.bytes_per_token(model))

@@ -1,10 +1,11 @@
-"""Seeded inputs. Their lengths are assumed, not measured on a corpus."""
+"""Seeded inputs. Except for the sounds', their lengths are assumed and not measured on a corpus."""
 
 import numpy as np
 
 from mtsp_jax.data.corpus import Embedded
 from pmlf_jax.data.paradigm import MMH_TASKS
 from pmlf_jax.data.recordings import Moments, Recordings
+from psych_core.data.sound import RATE
 
 _FACE_FEATURES, _MFCCS, _BERT_WIDTH = 185, 13, 768
 
@@ -21,6 +22,13 @@ def token_ids(interviews: int) -> list[list[list[int]]]:
         random.lognormal(2.45, 0.8, turns).clip(3, 128).astype(int) for turns in map(int, turn_counts(interviews))
     )
     return [[random.integers(1000, 20_000, (length,)).tolist() for length in turns] for turns in lengths]
+
+
+def sounds(clips: int) -> list[np.ndarray]:
+    """Noise, with a log-normal fit to the lengths of 768 clips of RAVDESS: 3.7 s on average."""
+    random = np.random.default_rng(4)
+    seconds = random.lognormal(1.303, 0.083, clips).clip(3.07, 5.11)
+    return [0.1 * random.standard_normal(int(length * RATE), np.float32) for length in seconds]
 
 
 def embedded(interviews: int) -> Embedded:

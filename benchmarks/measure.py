@@ -20,7 +20,7 @@ def steady(workload: str, sides: tuple[str, ...], settings: Settings) -> Row:
     """After a warm-up, the sides take turns. In a quick run, the check is warm-up enough for PyTorch's encoder."""
     with tempfile.TemporaryDirectory() as cache, started(workload, sides, settings, cache) as workers:
         difference = check(workload, workers)
-        cold = workers[:1] if settings.quick and workload == "encode" else workers
+        cold = workers[:1] if settings.quick and workload.startswith("encode") else workers
         (_, compile_s), *_ = [worker("time") for worker in cold]
         rounds = [[worker("time")[0] for worker in workers] for _ in range(2 if settings.quick else 3)]
         memory = {side: worker("memory") for side, worker in zip(sides, workers, strict=True)}

@@ -15,7 +15,9 @@ from psych_core.runtime.usage import asks_for_help, usage
 
 _QUICK = flags.DEFINE_bool("quick", False, "Less data, and no best PyTorch.")
 _OUTPUT = flags.DEFINE_string("output", None, "A JSON file for the rows.")
-_WORKLOADS = flags.DEFINE_list("workloads", ["encode", "mtsp_step", "pmlf_step", "sweep"], "What to time.")
+_WORKLOADS = flags.DEFINE_list(
+    "workloads", ["encode", "encode_speech", "mtsp_step", "pmlf_step", "sweep"], "What to time."
+)
 _PRECISION = flags.DEFINE_enum("precision", "auto", ["auto", "float32", "bfloat16"], "Ours.")
 _SCALING = flags.DEFINE_bool("scaling", False, "Measure throughput over devices, width and corpus size instead.")
 _TOKENS = flags.DEFINE_string("tokens", "", "For encode: a JSON list of interviews, each a list of turns' token ids.")

@@ -21,6 +21,7 @@ from psych_core.runtime.devices import keep_compiled_programs
 
 _PREPARE = {
     "encode": "encode.prepare",
+    "encode_speech": "encode_speech.prepare",
     "mtsp_step": "mtsp.prepare_step",
     "pmlf_step": "pmlf.prepare",
     "sweep": "mtsp.prepare_sweep",

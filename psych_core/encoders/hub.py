@@ -42,7 +42,7 @@ def weight_files(folder: Path) -> list[Path]:
 
 def read_weights(files: list[Path]) -> dict[str, np.ndarray]:
     """Every array of `weight_files`."""
-    arrays = {}
+    arrays: dict[str, np.ndarray] = {}
     for file in files:
         if file.suffix == ".safetensors":
             arrays |= safetensors.numpy.load_file(file)

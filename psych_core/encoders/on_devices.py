@@ -8,6 +8,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import PyTree
 
+from psych_core.encoders.models.wav2vec2 import Wav2vec2
 from psych_core.runtime.devices import backend, device_memory, product_options, products_in
 
 _MOST_TOKENS = 32_768
@@ -19,7 +20,7 @@ def bytes_per_token(model: Any) -> int:
     wav2vec 2.0's first convolution has far more.
     """
     shape = model.shape
-    convolved = 2 * shape.conv_dim[0] * shape.stride // shape.conv_stride[0] if hasattr(shape, "conv_dim") else 0
+    convolved = 2 * shape.conv_dim[0] * shape.stride // shape.conv_stride[0] if isinstance(model, Wav2vec2) else 0
     return 4 * max(shape.intermediate_size + shape.hidden_size, convolved)
 
 
@@ -40,7 +41,11 @@ def program(model: Any, mesh: Mesh) -> Any:
 
     by_row = PartitionSpec("rows")
     split = jax.shard_map(encode, mesh=mesh, in_specs=(PartitionSpec(), by_row), out_specs=by_row, check_vma=False)
-    return jax.jit(split, compiler_options=product_options(model.dtype))
+    options = product_options(model.dtype)
+    if backend() == "gpu" and isinstance(model, Wav2vec2):
+        # The search for tilings of its norms would take most of the compilation.
+        options |= {"xla_disable_hlo_passes": "triton-softmax-rewriter"}
+    return jax.jit(split, compiler_options=options)
 
 
 class OnDevices:

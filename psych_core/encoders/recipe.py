@@ -1,5 +1,6 @@
 """How a text becomes one vector: as the config says, or as a sentence-transformers folder does."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,13 +12,13 @@ from psych_core.errors import require
 
 MODULES = "modules.json"
 _POOLINGS = {"cls": "cls", "cls_token": "cls", "mean": "mean", "mean_tokens": "mean", "lasttoken": "last"}
-_ACTIVATIONS = {"Identity": lambda x: x, "Tanh": np.tanh}
+_ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {"Identity": lambda x: x, "Tanh": np.tanh}
 _INSTEAD = "Set encoder.pooling to use the bare model."
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """`after` holds the modules that follow the pooling, as their kinds and folders. `files` are all that it is from."""
+    """`after` holds the modules that follow the pooling, as their kinds and folders. `files` are its sources."""
 
     pooling: str
     prefix: str = ""

@@ -21,10 +21,11 @@ from mtsp_jax.estimators.paper import PaperNetwork
 from pmlf_jax.estimators.batches import Descriptions
 from pmlf_jax.estimators.stage_1 import Pretraining
 from pmlf_jax.model.backbones import BACKBONES
+from psych_core.config import EncoderConfig
 from psych_core.data.splits import Fold, Run
-from psych_core.encoders.bert import Bert, BertShape
 from psych_core.encoders.checkpoint import Checkpoint
 from psych_core.encoders.embedder import lay_out
+from psych_core.encoders.models.bert import Bert, BertShape
 from psych_core.packing import pack
 from psych_core.runtime.devices import planned_for
 from psych_core.training.steps import Steps
@@ -150,7 +151,7 @@ def test_every_train_step_lowers_for_tpu_and_cuda_without_a_conditional(name):
 
 
 def test_the_encoder_lowers_for_tpu_and_cuda():
-    checkpoint, packed = Checkpoint(TINY_BERT), lay_out([[2, 5, 3]], pack([3], 16, 4), 1, 16)
+    checkpoint, packed = Checkpoint(EncoderConfig(TINY_BERT)), lay_out([[2, 5, 3]], pack([3], 16, 4), 1, 16)
     exported = jax.export.export(jax.jit(Bert(checkpoint.shape, "cls", "bfloat16").apply), platforms=["tpu", "cuda"])
     assert "bf16" in exported({"params": checkpoint.params()}, packed).mlir_module()
 

@@ -7,9 +7,8 @@ import safetensors.torch
 import torch
 import transformers
 
-from mtsp_jax.config import MULTILINGUAL_MINILM
 from psych_core import InputError
-from psych_core.config import BERT_CHINESE, MINILM, EncoderConfig
+from psych_core.config import BERT_CHINESE, MINILM, MULTILINGUAL_MINILM, EncoderConfig
 from psych_core.encoders.checkpoint import Checkpoint
 from psych_core.encoders.text import TextEncoder
 from tests.support import TINY_BERT
@@ -18,7 +17,7 @@ TEXTS = ["I have not slept well.", "No.", "最近睡得不好，总是醒。", "
 
 
 def hugging_face(name, texts, pooling):
-    folder = Checkpoint(name).folder
+    folder = Checkpoint(EncoderConfig(name)).folder
     inputs = transformers.AutoTokenizer.from_pretrained(folder)(texts, padding=True, return_tensors="pt")
     with torch.no_grad():
         states = transformers.AutoModel.from_pretrained(folder).eval()(**inputs).last_hidden_state
@@ -64,6 +63,6 @@ def test_pytorch_weights_load_and_other_models_are_refused(tmp_path):
     (folder / "model.safetensors").rename(tmp_path / "moved")
     ours = TextEncoder(EncoderConfig(str(folder)))(TEXTS[:2])
     np.testing.assert_allclose(ours, hugging_face(TINY_BERT, TEXTS[:2], "mean"), atol=1e-4)
-    (folder / "config.json").write_text(json.dumps({"model_type": "roberta"}))
-    with pytest.raises(InputError, match=r"roberta.*Choose a BERT"):
+    (folder / "config.json").write_text(json.dumps({"model_type": "t5"}))
+    with pytest.raises(InputError, match=r"t5 model. Choose one of the type bert"):
         TextEncoder(EncoderConfig(str(folder)))

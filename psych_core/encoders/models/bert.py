@@ -72,7 +72,7 @@ class Bert(TextModel):
         if self.pooling != "cls" or bias is not None:
             return self.pooled(last(x, x, same_text, segment=packed.segment, bias=bias), packed)
         # Only [CLS] is read, so the last layer skips every other query.
-        first = packed.first[:, :, None]
+        first = packed.first[:, :, None] + self.skipped
         queries, mask = jnp.take_along_axis(x, first, 1), jnp.take_along_axis(same_text, first, 1)
         return last(queries, x, mask).astype(jnp.float32)
 

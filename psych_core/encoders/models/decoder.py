@@ -120,7 +120,7 @@ def _frequencies(config: dict[str, Any], depth: int) -> Float[np.ndarray, "pairs
     """Llama 3 slows the long waves down, leaves the short ones, and blends the two in between."""
     rope = config.get("rope_parameters") or config.get("rope_scaling") or {}
     base = rope.get("rope_theta", config.get("rope_theta", 10_000))
-    frequencies = 1 / np.float32(base) ** (np.arange(0, depth, 2, np.float32) / depth)
+    frequencies = 1 / np.float32(base) ** (np.arange(0, depth, 2, dtype=np.float32) / depth)
     kind = rope.get("rope_type", rope.get("type", "default"))
     if kind == "llama3":
         turns = frequencies * rope["original_max_position_embeddings"] / (2 * np.pi)

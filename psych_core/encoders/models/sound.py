@@ -53,7 +53,8 @@ class SpeechModel(nn.Module):
     @nn.nowrap
     def averaged(self, outputs: Sequence[Float[Array, "rows steps width"]]) -> Float[Array, "rows steps width"]:
         """The chosen layers' mean. The compiler drops the layers after the last of them."""
-        return sum(outputs[layer].astype(jnp.float32) for layer in self.layers) / np.float32(len(self.layers))
+        first, *others = (outputs[layer].astype(jnp.float32) for layer in self.layers)
+        return sum(others, first) / len(self.layers)
 
 
 def convolve(

@@ -28,7 +28,7 @@ class PackedTokens(NamedTuple):
 
 
 class TextModel(nn.Module):
-    """From `PackedTokens` to a vector for each slot of each row. A mean leaves out a text's first `skipped` tokens."""
+    """From `PackedTokens` to a vector for each slot of each row. Pooling ignores a text's first `skipped` tokens."""
 
     shape: Any
     pooling: str
@@ -41,8 +41,8 @@ class TextModel(nn.Module):
         slots = packed.first.shape[1]
         if self.pooling == "mean":
             return segment_mean(x, jnp.where(packed.position >= self.skipped, packed.segment, -1), slots)
-        chosen = packed.first
+        chosen = packed.first + self.skipped
         if self.pooling == "last":
             lengths = (packed.segment[:, None, :] == jnp.arange(slots)[None, :, None]).sum(-1)
-            chosen = chosen + jnp.maximum(lengths - 1, 0)
+            chosen = packed.first + jnp.maximum(lengths - 1, 0)
         return jnp.take_along_axis(x, chosen[:, :, None], 1).astype(jnp.float32)

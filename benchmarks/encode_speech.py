@@ -1,0 +1,69 @@
+"""`encode_speech`: whisper-base's encoder, from samples to its layers' mean. Each side has the same random weights."""
+
+import tempfile
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+
+from benchmarks import inputs, torch_settings
+from benchmarks.twins.whisper import at_own_length
+from benchmarks.workload import Prepared, Settings
+from psych_core.config import SpeechConfig
+from psych_core.data.sound import RATE
+from psych_core.data.spectra import HOP
+from psych_core.encoders.checkpoint import Checkpoint
+from psych_core.encoders.listener import Listener
+from psych_core.encoders.models.whisper import Whisper
+from psych_core.runtime.devices import compute_dtype
+
+_LAYERS = (1, 2, 3, 4, 5, 6)
+_USUAL_BATCH = 8
+
+
+def prepare(side: str, settings: Settings) -> Prepared:
+    """Usual PyTorch pads every clip to 30 s. The best sorts the clips, and pads a batch to its longest.
+
+    Padding changes Whisper's output, so the check is on one clip of 30 s, which no side pads.
+    """
+    clips = inputs.sounds(settings.size(quick=8, cpu=32, accelerator=768))
+    whole = [np.resize(np.concatenate(clips), 30 * RATE)]
+    torch.manual_seed(0)
+    encoder = {"d_model": 512, "encoder_layers": 6, "encoder_attention_heads": 8, "encoder_ffn_dim": 2048}
+    model = transformers.WhisperModel(
+        transformers.WhisperConfig(**encoder, decoder_layers=0, decoder_attention_heads=8)
+    ).eval()
+    if side == "ours":
+        with tempfile.TemporaryDirectory() as folder:
+            model.save_pretrained(folder)
+            checkpoint = Checkpoint(SpeechConfig(folder))
+            params = checkpoint.params()
+        listener = Listener(Whisper(checkpoint.shape, _LAYERS, compute_dtype(settings.precision)), params)
+        return Prepared(lambda: listener(clips), lambda: Listener(Whisper(checkpoint.shape, _LAYERS), params)(whole)[0])
+
+    best, device = side == "torch_best", torch_settings.DEVICE
+    extractor = transformers.WhisperFeatureExtractor()
+    network = model.encoder.to(device)
+    size = 128 if best and device == "cuda" else _USUAL_BATCH
+
+    @torch.inference_mode()
+    def encode(clips: list[np.ndarray], rounded: bool) -> Any:
+        ordered = sorted(clips, key=len) if best else clips
+        padding = "longest" if best else "max_length"
+        found = []
+        for start in range(0, len(ordered), size):
+            batch = ordered[start : start + size]
+            mels = extractor(batch, sampling_rate=RATE, padding=padding, return_tensors="pt", device=device)
+            features = mels.input_features.to(device)
+            with torch_settings.autocast(rounded):
+                if best:
+                    states = at_own_length(network, features)
+                else:
+                    states = network(features, output_hidden_states=True).hidden_states
+            total: Any = sum(states[layer].float() for layer in _LAYERS)
+            mean = np.asarray((total / len(_LAYERS)).cpu())
+            found += [own[: (len(clip) // HOP + 1) // 2] for own, clip in zip(mean, batch, strict=True)]
+        return found
+
+    return Prepared(lambda: encode(clips, best), lambda: encode(whole, False)[0])
