@@ -55,7 +55,7 @@ def configured(name: str, overrides: Overrides) -> tuple[ModuleType, Any]:
 
 def opened(workdir: str) -> Any:
     """A run folder of either method."""
-    from psych_core.runs.folder import read_manifest
+    from psych_core.runs.manifest import read_manifest
 
     return package(read_manifest(workdir).get("method")).load(workdir)
 

@@ -10,8 +10,8 @@ from psych_core.errors import require
 from psych_core.runs.checksums import OUTPUTS
 from psych_core.runs.outputs import absolute, write_csv
 
-_WORKDIR = flags.DEFINE_string("workdir", None, "A finished run folder.", required=True)
-_INPUT = flags.DEFINE_string("input", None, "A transcript, a folder of them, a table or a manifest.", required=True)
+_WORKDIR = flags.DEFINE_string("workdir", None, "A finished run folder, or an exported model.", required=True)
+_INPUT = flags.DEFINE_string("input", None, "A transcript or recording, a folder of them, or a table.", required=True)
 _OUTPUT = flags.DEFINE_string("output", None, "The CSV file to write.", required=True)
 _VARIANT = flags.DEFINE_string("variant", None, "The variant or reference to use. By default, the first variant.")
 _EVIDENCE = flags.DEFINE_bool("evidence", False, "Add what drove each prediction. MTSP also writes FILE.html.")

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from mtsp_jax.config import Config
 
 if TYPE_CHECKING:
-    from mtsp_jax.api import ESTIMATORS, Experiment, load, prepare, train
+    from mtsp_jax.api import ESTIMATORS, Experiment, from_flax, from_sklearn, load, prepare, train
 
-__all__ = ["ESTIMATORS", "Config", "Experiment", "load", "prepare", "train"]
+__all__ = ["ESTIMATORS", "Config", "Experiment", "from_flax", "from_sklearn", "load", "prepare", "train"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,43 +1,52 @@
-"""Training, loading and predicting from Python."""
+"""Training, predicting, evaluating and exporting from Python."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+import functools
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import flax.linen as nn
 import numpy as np
 import pandas as pd
+from etils import epath
 from ml_collections import ConfigDict
 
 from mtsp_jax.config import SAME_ENCODER, Config
 from mtsp_jax.data.corpus import Corpus, Facts
-from mtsp_jax.data.prepared import load_inputs, read_corpus
+from mtsp_jax.data.prepared import load_corpus, load_inputs, read_corpus
 from mtsp_jax.data.ratings import with_ratings
-from mtsp_jax.data.scale import TOTAL, Scale
+from mtsp_jax.data.scale import Scale
 from mtsp_jax.estimators.format_1 import upgrade, without_unlearned
 from mtsp_jax.estimators.rater import ReadsRatings
 from mtsp_jax.estimators.registry import ESTIMATORS, REGISTRY
+from mtsp_jax.estimators.tabular import MeanEmbeddings
 from mtsp_jax.model.losses import labelled_items
 from mtsp_jax.report.evidence import evidence_columns, evidence_page
-from mtsp_jax.report.metrics import ItemScorer
+from mtsp_jax.report.outcome import ScaleOutcome
 from mtsp_jax.report.sections import report_sections
-from mtsp_jax.report.uncertainty import half_widths, intervals
 from mtsp_jax.report.unlearned import why_unscored
+from psych_core.data.files import existing
 from psych_core.data.splits import make_folds
+from psych_core.data.tables import FRAME
 from psych_core.report.page import Section
-from psych_core.runs import format_1
-from psych_core.runs.estimator import Explainer
+from psych_core.runs import export, format_1, validation
+from psych_core.runs.estimator import Estimator
 from psych_core.runs.experiment import Plan
 from psych_core.runs.fitted import Fitted, Labelled
-from psych_core.runs.folder import RunFolder
 from psych_core.runs.outputs import write_whole
+from psych_core.runs.serving import ServingFolder
+from psych_core.runs.sweeps import split_name
 from psych_core.runtime.progress import say
+from psych_core.training.own_models import FromFlax, FromSklearn
 
-__all__ = ["ESTIMATORS", "Experiment", "load", "prepare", "train"]
+__all__ = ["ESTIMATORS", "Experiment", "from_flax", "from_sklearn", "load", "prepare", "train"]
 
 
-class Experiment(RunFolder[Config]):
-    """A finished MTSP run folder."""
+class Experiment(ServingFolder[Config]):
+    """A finished MTSP run folder, or an exported model."""
 
     _config_type = Config
     _facts_type = Facts
@@ -45,43 +54,34 @@ class Experiment(RunFolder[Config]):
 
     def predict(
         self,
-        path: str | Path,
+        path: str | Path | pd.DataFrame | Sequence[str],
         variant: str | None = None,
         *,
         evidence: bool = False,
         page: str | Path | None = None,
         overrides: Mapping[str, Any] | None = None,
     ) -> pd.DataFrame:
-        """Scores a transcript, a folder of them or a table, averaging the variant's seeds and folds.
+        """Scores a transcript, a folder of them, a table, a DataFrame or a list of texts.
 
         `evidence` adds the turns that drove each item; `page` names an HTML file that then marks them up. An item
         that the variant did not learn stays empty, and a column `note` says why.
         """
         variant = self._variant(variant, evidence)
-        config, facts = self._arm(variant, overrides)
+        config, facts = self._arm(variant, overrides), self._facts_of(variant)
         scale = facts.scale
+        if not isinstance(path, str | os.PathLike | pd.DataFrame):
+            path = pd.DataFrame({"text": list(path)})
+            config = config.replace({"data.id_column": "id", "data.text_column": "text"})
         corpus = load_inputs(path, dataclasses.replace(config.data, speakers=facts.speakers), scale)
-        estimator = self._estimator(variant, config, corpus)
-        if isinstance(estimator, ReadsRatings):
-            calibrated_for = self._arm(variant)[0].rater.model
-            if calibrated_for not in ("", config.rater.model):
-                say(f"Warning: {variant} was calibrated for {calibrated_for}, whose habits may be other ones.")
-            corpus = with_ratings(corpus, config)
+        if self._reads_ratings(variant):
+            corpus = self._rated(variant, config, corpus)
         say(corpus.summary())
 
-        targets = [*scale.names, TOTAL]
-        predicted = self._mean_prediction(variant, estimator, corpus)
-        table = pd.DataFrame({"id": corpus.examples.ids}).join(pd.DataFrame(predicted, columns=targets))
-        if level := config.uncertainty.level:
-            half = half_widths((rows for _, rows in self._results.runs(variant, "calibration")), level)
-            low, high = intervals(predicted, half, scale)
-            table = table.join(pd.DataFrame(low, columns=targets).add_suffix("_low"))
-            table = table.join(pd.DataFrame(high, columns=targets).add_suffix("_high"))
+        table, note = self._table_of_predictions(variant, config, corpus), self._served(variant).note
         if evidence:
-            assert isinstance(estimator, Explainer)
-            effects = estimator.explain(self._models(variant), corpus)
+            effects = self._explained(variant, config, corpus)
             table = table.join(evidence_columns(corpus.turns, effects, scale.names))
-        if note := self._note(variant):
+        if note:
             say(note)
             table["note"] = note
         if not corpus.usable.all():
@@ -90,6 +90,41 @@ class Experiment(RunFolder[Config]):
             content = evidence_page(table, corpus.turns, effects, scale.names, self.manifest["synthetic"], note)
             write_whole(self._outside(page), content.encode())
         return self._marked(table, variant)
+
+    def evaluate(
+        self,
+        path: str | Path | pd.DataFrame,
+        output: str | Path | None = None,
+        variant: str | None = None,
+        *,
+        overrides: Mapping[str, Any] | None = None,
+    ) -> validation.Evaluation:
+        """Applies the frozen variant and its references to a labelled corpus. `output` is a folder for the report."""
+        validation.check_output(output)
+        variant = self._variant(variant)
+        config, facts = self._arm(variant, overrides, labelled=True), self._facts_of(variant)
+        frame = path if isinstance(path, pd.DataFrame) else None
+        name = str(existing(path, "input")) if frame is None else FRAME
+        corpus = load_corpus(dataclasses.replace(config.data, path=name, speakers=facts.speakers), facts.scale, frame)
+        variants = self._with_references(variant)
+        if self._reads_ratings(variant) or config.rater.has_source:
+            corpus = self._rated(variant, config, corpus)
+        else:
+            variants = [name for name in variants if not self._reads_ratings(name)]
+        return validation.evaluate(self, variants, config, corpus, output)
+
+    def export(self, output: str | Path, variant: str | None = None) -> epath.Path:
+        """Writes a folder to hand over, which `load` opens. It has nothing of any one person."""
+        return export.export(self, output, self._variant(variant))
+
+    def _reads_ratings(self, variant: str) -> bool:
+        return isinstance(self._registry.estimator(split_name(variant)[0], self.config), ReadsRatings)
+
+    def _rated(self, variant: str, config: Config, corpus: Corpus) -> Corpus:
+        calibrated_for = self._arm(variant).rater.model
+        if calibrated_for not in ("", config.rater.model):
+            say(f"Warning: {variant} was calibrated for {calibrated_for}, whose habits may be other ones.")
+        return with_ratings(corpus, config)
 
     @property
     def _scale(self) -> Scale:
@@ -106,24 +141,27 @@ class Experiment(RunFolder[Config]):
         labelled = self._labelled(*self._results.by_variant[variant])
         return why_unscored(variant, np.isfinite(predicted).any(0), labelled, self._scale)
 
-    def _model(self, variant: str, run: tuple[int, int]) -> Fitted:
-        fitted = super()._model(variant, run)
-        return fitted if fitted.labelled else dataclasses.replace(fitted, labelled=self._labelled(run))  # Format 1.
+    def _stored_model(self, name: str) -> Fitted:
+        fitted = super()._stored_model(name)
+        if fitted.labelled:
+            return fitted
+        seed, fold = map(int, re.findall(r"\d+", name.rpartition("/")[2]))
+        return dataclasses.replace(fitted, labelled=self._labelled((seed, fold)))  # Format 1.
 
     def _upgrade_predictions(self, predictions: pd.DataFrame) -> pd.DataFrame:
         return without_unlearned(predictions, self._labelled, self._scale)
 
-    def _arm(self, variant: str, overrides: Mapping[str, Any] | None = None) -> tuple[Config, Facts]:
-        config, facts = super()._arm(variant, overrides)
+    def _arm(self, variant: str, overrides: Mapping[str, Any] | None = None, labelled: bool = False) -> Config:
+        config = super()._arm(variant, overrides, labelled)
         if self.manifest["format_version"] == 1 and "[encoder.name=" in variant:  # There it served `evidence` too.
             config = config.replace({"evidence.encoder": SAME_ENCODER})
-        return config, facts
+        return config
 
     def _sections(self, compare: Sequence[str | Path]) -> Iterator[Section]:
         return report_sections(self, self._scale, compare)
 
-    def _scorer(self) -> ItemScorer:
-        return ItemScorer()
+    def _outcome(self, variant: str = "") -> ScaleOutcome:
+        return ScaleOutcome(self._scale)
 
     def _upgrade(self, model: format_1.Model) -> Fitted:
         return upgrade(model, self._scale)
@@ -136,19 +174,34 @@ def prepare(config: Config | ConfigDict | Mapping[str, Any], embed: bool = False
 
 
 def train(
-    config: Config | ConfigDict | Mapping[str, Any], workdir: str | Path | None = None, profile: bool = False
+    config: Config | ConfigDict | Mapping[str, Any],
+    workdir: str | Path | None = None,
+    profile: bool = False,
+    *,
+    data: pd.DataFrame | None = None,
 ) -> Experiment:
-    """Trains, evaluates and reports into `workdir`, resuming what is there."""
-    return Plan(Experiment, Config.of(config), _read).run(workdir, profile)
+    """Trains, evaluates and reports into `workdir`, resuming what is there. `data` takes the place of `data.path`."""
+    typed = Config.of(config).replace({} if data is None else {"data.path": FRAME})
+    return Plan(Experiment, typed, functools.partial(_read, frame=data)).run(workdir, profile)
 
 
 def load(workdir: str | Path) -> Experiment:
-    """Opens a run folder."""
+    """Opens a run folder or an exported model."""
     return Experiment(workdir)
 
 
-def _read(config: Config) -> Corpus:
-    corpus = read_corpus(config)
+def from_sklearn(estimator: Any) -> Callable[[Config], Estimator]:
+    """A regressor as an entry for `ESTIMATORS`. A copy learns each item from an interview's mean turn embedding."""
+    return lambda config: FromSklearn(estimator, MeanEmbeddings(config))
+
+
+def from_flax(module: nn.Module) -> Callable[[Config], Estimator]:
+    """The same for a module from (interviews, features) to (interviews, items), the logits of each item's range."""
+    return lambda config: FromFlax(module, MeanEmbeddings(config), config)
+
+
+def _read(config: Config, frame: pd.DataFrame | None = None) -> Corpus:
+    corpus = read_corpus(config, frame)
     estimators = (REGISTRY.estimator(variant, config) for variant in config.variants)
     if not config.rater.has_source and not any(isinstance(one, ReadsRatings) for one in estimators):
         return corpus

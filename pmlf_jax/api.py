@@ -1,35 +1,42 @@
-"""Training, loading and predicting from Python."""
+"""Training, predicting, evaluating and exporting from Python."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import functools
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+import flax.linen as nn
 import pandas as pd
+from etils import epath
 from ml_collections import ConfigDict
 
 from pmlf_jax.config import Config
-from pmlf_jax.data.corpus import Facts
+from pmlf_jax.data.corpus import Corpus, Facts
 from pmlf_jax.data.inputs import as_in_training
 from pmlf_jax.data.sources import load_corpus, read_corpus
 from pmlf_jax.estimators.format_1 import upgrade
 from pmlf_jax.estimators.registry import ESTIMATORS, REGISTRY
-from pmlf_jax.report.metrics import ClassScorer, best_thresholds, decide
+from pmlf_jax.estimators.tabular import StatisticsTable
+from pmlf_jax.report.outcome import ClassOutcome
 from pmlf_jax.report.sections import blend_note, report_sections
-from pmlf_jax.report.uncertainty import least_probabilities
+from psych_core.data.tables import FRAME
+from psych_core.errors import require
 from psych_core.report.page import Section
-from psych_core.runs import format_1
-from psych_core.runs.estimator import Explainer
+from psych_core.runs import export, format_1, validation
+from psych_core.runs.estimator import Estimator
 from psych_core.runs.experiment import Plan
 from psych_core.runs.fitted import Fitted
-from psych_core.runs.folder import RunFolder
+from psych_core.runs.outcome import Outcome
+from psych_core.runs.serving import ServingFolder
 from psych_core.runtime.progress import say
+from psych_core.training.own_models import FromFlax, FromSklearn
 
-__all__ = ["ESTIMATORS", "Experiment", "load", "prepare", "train"]
+__all__ = ["ESTIMATORS", "Experiment", "from_flax", "from_sklearn", "load", "prepare", "train"]
 
 
-class Experiment(RunFolder[Config]):
-    """A finished PMLF run folder."""
+class Experiment(ServingFolder[Config]):
+    """A finished PMLF run folder, or an exported model."""
 
     _config_type = Config
     _facts_type = Facts
@@ -37,39 +44,48 @@ class Experiment(RunFolder[Config]):
 
     def predict(
         self,
-        path: str | Path,
+        path: str | Path | pd.DataFrame | Sequence[str],
         variant: str | None = None,
         *,
         evidence: bool = False,
         overrides: Mapping[str, Any] | None = None,
     ) -> pd.DataFrame:
-        """Classifies a manifest's examples, a folder of recordings or one, averaging the variant's seeds and folds.
+        """Classifies a manifest's or a DataFrame's examples, a folder of recordings, one recording, or a list of texts.
 
         `evidence` adds how far the likeliest class's probability falls without each modality and each task.
         """
         variant = self._variant(variant, evidence)
-        config, facts = self._arm(variant, overrides)
-        corpus = load_corpus(str(path), config.data, config.face_model, facts.tasks)
+        config, facts = self._arm(variant, overrides), self._facts_of(variant)
+        if not isinstance(path, str | os.PathLike | pd.DataFrame):
+            require(len(facts.tasks) == 1, "The model has several tasks, so give a DataFrame with a column task.")
+            columns = {config.data.id_column: range(1, len(path) + 1), config.data.text_column: list(path)}
+            path = pd.DataFrame(columns).assign(task=facts.tasks[0])
+        corpus = _new_corpus(path, config, facts, labelled=False)
         say(corpus.examples.summary("examples", "seconds recorded"))
-        corpus = as_in_training(corpus, facts)
-        estimator = self._estimator(variant, config, corpus)
-
-        predicted = self._mean_prediction(variant, estimator, corpus)
-        table = pd.DataFrame({"id": corpus.examples.ids, **dict(zip(facts.classes, predicted.T, strict=True))})
-        thresholds = None
-        if facts.multi_label:
-            thresholds = np.mean([best_thresholds(dev) for _, dev in self._results.runs(variant, "dev")], 0)
-        table["label"] = _named(decide(predicted, thresholds), facts.classes)
-        if level := config.uncertainty.level:
-            least = least_probabilities((rows for _, rows in self._results.runs(variant, "calibration")), level)
-            table["label_set"] = _named(predicted >= least, facts.classes)
-            for name in np.array(facts.classes)[least == 0]:
-                say(f"Too few people have {name} for {level:.0%} coverage, so it is in every set.")
+        table = self._table_of_predictions(variant, config, corpus)
         if evidence:
-            assert isinstance(estimator, Explainer)
             hidden = [*facts.modalities, *(f"task_{task}" for task in facts.tasks)]
-            table[[f"effect_{name}" for name in hidden]] = estimator.explain(self._models(variant), corpus)
+            table[[f"effect_{name}" for name in hidden]] = self._explained(variant, config, corpus)
         return self._marked(table, variant)
+
+    def evaluate(
+        self,
+        path: str | Path | pd.DataFrame,
+        output: str | Path | None = None,
+        variant: str | None = None,
+        *,
+        overrides: Mapping[str, Any] | None = None,
+    ) -> validation.Evaluation:
+        """Applies the frozen variant and its references to a labelled corpus. `output` is a folder for the report."""
+        validation.check_output(output)
+        variant = self._variant(variant)
+        config = self._arm(variant, overrides, labelled=True)
+        corpus = _new_corpus(path, config, self._facts_of(variant), labelled=True)
+        return validation.evaluate(self, self._with_references(variant), config, corpus, output)
+
+    def export(self, output: str | Path, variant: str | None = None) -> epath.Path:
+        """Writes a folder to hand over, which `load` opens. It has nothing of any one person."""
+        return export.export(self, output, self._variant(variant))
 
     def _sections(self, compare: Sequence[str | Path]) -> Iterator[Section]:
         return report_sections(self, compare)
@@ -77,15 +93,16 @@ class Experiment(RunFolder[Config]):
     def _note(self, variant: str) -> str:
         return blend_note(variant, self._models(variant))
 
-    def _scorer(self) -> ClassScorer:
-        return ClassScorer(any(facts.comorbid for facts in self._facts.values()))
+    def _outcome(self, variant: str = "") -> Outcome:
+        return ClassOutcome(self._facts_of(variant), any(facts.comorbid for facts in self._facts.values()))
 
     def _upgrade(self, model: format_1.Model) -> Fitted:
         return upgrade(model)
 
 
-def _named(chosen: np.ndarray, classes: Sequence[str]) -> list[str]:
-    return [";".join(np.array(classes)[row]) for row in chosen]
+def _new_corpus(path: str | Path | pd.DataFrame, config: Config, facts: Facts, labelled: bool) -> Corpus:
+    given = path if isinstance(path, pd.DataFrame) else str(path)
+    return as_in_training(load_corpus(given, config.data, config.face_model, facts.tasks, labelled), facts, labelled)
 
 
 def prepare(config: Config | ConfigDict | Mapping[str, Any], embed: bool = False) -> str:
@@ -94,12 +111,27 @@ def prepare(config: Config | ConfigDict | Mapping[str, Any], embed: bool = False
 
 
 def train(
-    config: Config | ConfigDict | Mapping[str, Any], workdir: str | Path | None = None, profile: bool = False
+    config: Config | ConfigDict | Mapping[str, Any],
+    workdir: str | Path | None = None,
+    profile: bool = False,
+    *,
+    data: pd.DataFrame | None = None,
 ) -> Experiment:
-    """Runs both stages, evaluates and reports into `workdir`, resuming what is there."""
-    return Plan(Experiment, Config.of(config), read_corpus).run(workdir, profile)
+    """Trains, evaluates and reports into `workdir`, resuming what is there. `data` takes the place of `data.path`."""
+    typed = Config.of(config).replace({} if data is None else {"data.path": FRAME})
+    return Plan(Experiment, typed, functools.partial(read_corpus, frame=data)).run(workdir, profile)
 
 
 def load(workdir: str | Path) -> Experiment:
-    """Opens a run folder."""
+    """Opens a run folder or an exported model."""
     return Experiment(workdir)
+
+
+def from_sklearn(estimator: Any) -> Callable[[Config], Estimator]:
+    """A classifier as an entry for `ESTIMATORS`. It learns from the clip statistics that `logistic` has."""
+    return lambda config: FromSklearn(estimator, StatisticsTable(config))
+
+
+def from_flax(module: nn.Module) -> Callable[[Config], Estimator]:
+    """The same for a module from (examples, features) to (examples, classes) logits."""
+    return lambda config: FromFlax(module, StatisticsTable(config), config)

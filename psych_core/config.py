@@ -49,6 +49,7 @@ class DataConfig:
     unassessed: tuple[str, ...] = ()
     transcriber: str = ""
     language: str = ""
+    visit_column: str = ""
 
     def __post_init__(self) -> None:
         require_at_least(4, "data.", self, "demo_size")
@@ -127,6 +128,8 @@ class ExperimentConfig:
     seeds: tuple[int, ...] = (0,)
     folds: int = 0
     sweep: tuple[str, ...] = ()
+    tune: tuple[str, ...] = ()
+    final: bool = False
     precision: str = "auto"
     lanes: int = 0
     checkpoint_seconds: float = 60.0
@@ -160,7 +163,7 @@ class ExperimentConfig:
 
     def for_new_people(self) -> Self:
         """What of a stored config serves for predicting."""
-        return self.replace({"data.subgroup_columns": (), "data.person_column": ""})
+        return self.replace({"data.subgroup_columns": (), "data.person_column": "", "data.visit_column": ""})
 
     def from_format_1(self) -> Self:
         """What this config meant in a run folder of format 1."""

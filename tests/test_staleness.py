@@ -39,7 +39,8 @@ OTHER = {
     "data.min_confidence": 0.9, "data.max_turn_characters": 12, "data.other_names": "x",
     "data.interviewer_column": "code", "data.participant_column": "code", "data.total_column": "points",
     "data.transcriber": "other", "data.language": "de", "encoder.prefix": "query: ", "speech.name": "other",
-    "speech.layers": "1", "model.description_encoder": "other",
+    "speech.layers": "1", "tune": "train.epochs=1,2", "data.visit_column": "code",
+    "model.description_encoder": "other",
     "rater.model": "other", "rater.extra_body": '{"seed": 1}', "data.item_columns": ",".join(reversed(PHQ8.names)),
 }  # fmt: skip
 
@@ -82,7 +83,7 @@ def mtsp_study(folder):
 
 def pmlf_study(folder):
     table = pd.read_csv(path := manifest(folder, 10))
-    table.assign(code="c" + table.id, words=table.text.str[:6]).to_csv(path, index=False)
+    table.assign(code=table.id.str[1:], words=table.text.str[:6]).to_csv(path, index=False)
     edits = {"manifest.csv": ("Answer a", "Answer d"), "3_watch.csv": ("\n1.", "\n2.")}
     return pmlf_config({"data.path": path}), NearestFace, edits
 

@@ -118,6 +118,10 @@ class Corpus:
         """Every interview's scores."""
         return as_predictions(np.array(self.examples.ids), self.scores, self.totals, self.scores, self.scale)
 
+    def content_hashes(self) -> list[str]:
+        """Of each interview's words, however they are cut into turns."""
+        return [digest("".join(word for turn in turns for word in turn.text.split()))[:16] for turns in self.turns]
+
     def labelled(self, rows: Rows) -> Labelled:
         """The items that some training rows have."""
         return labelled_items(self.scores[rows])

@@ -20,7 +20,7 @@ from psych_core.data.cells import id_key, is_missing, split_name
 from psych_core.data.examples import IdentityColumns
 from psych_core.data.files import beside, find, names_a_file, read_bytes
 from psych_core.data.loose_files import listed
-from psych_core.data.tables import Table
+from psych_core.data.tables import FRAME, Table
 from psych_core.errors import Problems, placed, require
 
 SUMMARIES = "*summary_*.json"
@@ -41,7 +41,8 @@ def read_own_table(table: Table, config: InterviewDataConfig, scale: Scale, labe
     file = table.find("file")
     notes: list[str] = []
     ids = [row.code(identity_of.id) for row in table.rows]
-    loose = {} if text or file or not identity_of.id else files_of_ids(Path(table.name), ids, notes)
+    has_loose_files = identity_of.id and not (text or file) and table.name != FRAME
+    loose = files_of_ids(Path(table.name), ids, notes) if has_loose_files else {}
     require(
         text or file or loose,
         f"{table.name}: no column named text or file, and no file beside it is named for an id. "

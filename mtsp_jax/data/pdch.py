@@ -13,6 +13,7 @@ from psych_core.data.cells import id_key
 from psych_core.data.examples import Identity
 from psych_core.data.files import find
 from psych_core.data.tables import read_table
+from psych_core.data.visits import VISIT
 from psych_core.errors import Problems, require
 
 LABELS = "hamd_annotation*.*"
@@ -57,8 +58,10 @@ def read_pdch(folder: Path, config: InterviewDataConfig, scale: Scale) -> Index:
                 for item, column in zip(scale.items, columns, strict=True)
             ]
             counts["item scores not assessed"] += sum(map(math.isnan, scores))
-            identity = Identity(names[key], key.rstrip("ab"), place=row.place)
+            visit = {VISIT: key.lstrip("0123456789") or "a"} if config.visit_column else {}
+            identity = Identity(names[key], key.rstrip("ab"), subgroups=visit, place=row.place)
             entries.append(Entry(identity, Scores.of(scores), files=chunks[names[key]]))
     problems.check()
     counts["transcripts without scores dropped"] = len(chunks.keys() - {entry.identity.id for entry in entries})
-    return Index("PDCH", entries, counts)
+    notes = ["visits: interviews A and B of a number are assumed to be one person's, in that order"]
+    return Index("PDCH", entries, counts, notes if config.visit_column else [])

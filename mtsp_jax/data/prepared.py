@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 import tensorflow_datasets as tfds
 
 from mtsp_jax.config import Config, InterviewDataConfig
 from mtsp_jax.data.corpus import Corpus
 from mtsp_jax.data.daic import WOZ
 from mtsp_jax.data.entries import Entry, Index
+from mtsp_jax.data.own_table import read_own_table
 from mtsp_jax.data.scale import Scale, load_scale
 from mtsp_jax.data.sources import index_corpus, index_inputs
 from mtsp_jax.data.transcripts.reader import TurnReader
@@ -24,6 +26,7 @@ from psych_core.data.cells import plain
 from psych_core.data.examples import Examples, check_identities
 from psych_core.data.files import existing
 from psych_core.data.prepared import CorpusBuilder, Record, cache_key, open_prepared
+from psych_core.data.tables import FRAME, from_frame
 from psych_core.errors import Problems, require
 from psych_core.runtime.cache import Fingerprint
 from psych_core.runtime.progress import bar, say
@@ -43,14 +46,14 @@ class Interviews(CorpusBuilder):
     }
 
 
-def read_corpus(config: Config) -> Corpus:
-    """The corpus that a config names."""
-    return load_corpus(config.data, load_scale(config.scale, config.data.encoding))
+def read_corpus(config: Config, frame: pd.DataFrame | None = None) -> Corpus:
+    """The corpus that a config names, or that `frame` holds."""
+    return load_corpus(config.data, load_scale(config.scale, config.data.encoding), frame)
 
 
-def load_corpus(config: InterviewDataConfig, scale: Scale) -> Corpus:
-    """A corpus to train on, read through the cache."""
-    index = index_corpus(config, scale)
+def load_corpus(config: InterviewDataConfig, scale: Scale, frame: pd.DataFrame | None = None) -> Corpus:
+    """A labelled corpus, read through the cache."""
+    index = index_corpus(config, scale) if frame is None else read_own_table(from_frame(frame), config, scale)
     _check(index, config.path)
     has_recordings = any(is_recording(file) for entry in index.entries for file in entry.files)
     models = [TurnReader(config, Counter()).transcriber.key] if has_recordings else []
@@ -81,10 +84,13 @@ def load_corpus(config: InterviewDataConfig, scale: Scale) -> Corpus:
     return _corpus(index, scale, turns, counts, config, fingerprint)
 
 
-def load_inputs(path: str | Path, config: InterviewDataConfig, scale: Scale) -> Corpus:
+def load_inputs(path: str | Path | pd.DataFrame, config: InterviewDataConfig, scale: Scale) -> Corpus:
     """Interviews to score. Their text is not cached."""
-    index = index_inputs(existing(path, "input"), config, scale)
-    _check(index, str(path))
+    if isinstance(path, pd.DataFrame):
+        index = read_own_table(from_frame(path), config, scale, labels=False)
+    else:
+        index = index_inputs(existing(path, "input"), config, scale)
+    _check(index, FRAME if isinstance(path, pd.DataFrame) else str(path))
     counts = Counter[str]()
     turns = {entry.identity.id: turns for entry, turns in _read_turns(index, config, counts)}
     corpus = _corpus(index, scale, turns, counts, config, Fingerprint())

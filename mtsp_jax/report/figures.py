@@ -11,7 +11,7 @@ from sklearn.decomposition import PCA
 from mtsp_jax.data.scale import Scale
 from mtsp_jax.model.graph import task_edges
 from psych_core.evaluation.results import Predictions
-from psych_core.report import charts
+from psych_core.report import charts, curves
 from psych_core.report.page import Figure
 from psych_core.runs.fitted import Fitted
 
@@ -21,14 +21,7 @@ _MOST_VIOLINS = 16
 def predicted_against_true(predictions: Predictions, variant: str) -> Figure:
     """Totals."""
     figure, (axes,) = charts.panels(1, height=3.8)
-    truth, predicted = (
-        predictions.truth[: 4 * charts.MOST_POINTS, -1],
-        predictions.prediction[: 4 * charts.MOST_POINTS, -1],
-    )
-    axes.scatter(truth, predicted, 14, alpha=0.5, linewidths=0)
-    ends = [np.nanmin([truth, predicted]), np.nanmax([truth, predicted])]
-    axes.plot(ends, ends, color="grey", linewidth=1)
-    axes.set(xlabel="true total", ylabel="predicted total")
+    curves.against_truth(axes, predictions.truth[:, -1], predictions.prediction[:, -1], "total")
     return Figure("totals", f"Predicted against true totals for {variant}. The line is a perfect prediction.", figure)
 
 

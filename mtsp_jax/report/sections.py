@@ -14,7 +14,7 @@ from mtsp_jax.estimators.diagnostics import Diagnostics
 from mtsp_jax.estimators.paper import FIGURE_6
 from mtsp_jax.report import figures, tables
 from mtsp_jax.report.calibration import calibration
-from psych_core.report import charts, sections
+from psych_core.report import charts, sections, study
 from psych_core.report.page import Element, Figure, Section
 from psych_core.runs.fitted import as_record
 from psych_core.runs.folder import RunFolder
@@ -32,6 +32,7 @@ def report_sections(folder: RunFolder, scale: Scale, compare: Sequence[str | Pat
     yield sections.comparisons(folder, compare, TOTAL)
     yield sections.differences(folder)
     yield sections.sweep(folder, "Table 5")
+    yield study.tuning(folder)
     yield Section("Published figures", tables.published(folder.manifest["source"], scale))
     if level := folder.config.uncertainty.level:
         yield Section("Uncertainty", [tables.coverage(results, scale, level)])
@@ -39,9 +40,8 @@ def report_sections(folder: RunFolder, scale: Scale, compare: Sequence[str | Pat
     variant = results.best_on_dev
     predictions = results.pooled(variant, results.split)
     totals = tables.dev_and_test(sections.summaries(folder, "dev"), sections.summaries(folder, "test"))
-    yield Section(
-        "Totals", [totals, figures.predicted_against_true(predictions, variant), *tables.screening(results, scale)]
-    )
+    yield Section("Totals", [totals, figures.predicted_against_true(predictions, variant)])
+    yield from folder._outcome(variant).sections(results, variant)
     yield Section("Items", list(_items(folder, scale, found)))
     yield Section("Calibrating the ratings", list(_calibration(folder, scale)))
     yield sections.subgroups(folder, _total_from_confounds, [TOTAL])
@@ -50,6 +50,7 @@ def report_sections(folder: RunFolder, scale: Scale, compare: Sequence[str | Pat
         "The corpus",
         [tables.corpus(folder.examples, folder._truth, scale), *figures.equal_totals(folder._truth, scale)],
     )
+    yield study.methods(folder)
     yield sections.provenance(folder)
 
 

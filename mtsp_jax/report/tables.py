@@ -4,14 +4,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import roc_auc_score
 
 from mtsp_jax.data.scale import Scale
 from mtsp_jax.report.uncertainty import half_widths, intervals
 from psych_core.evaluation.results import Results
 from psych_core.report.page import Table
 from psych_core.report.sections import Summaries
-from psych_core.runs.folder import mean_and_sd
+from psych_core.runs.summary import mean_and_sd
 
 # Test MAE and RMSE of the total in the paper's Table 2.
 _TABLE_2 = {
@@ -73,34 +72,6 @@ def published(source: str, scale: Scale) -> list[Table]:
     )
     caption = f"Cited from the MTSP paper, not measured here: errors of the total on its test split of {name}."
     return [Table("published", caption, frame)]
-
-
-def screening(results: Results, scale: Scale) -> list[Table]:
-    """Predictions are rounded before they meet the cut-off, as true totals are whole."""
-    if scale.cutoff is None:
-        return []
-    rows = []
-    for variant in results.by_variant:
-        for (seed, _), predictions in results.runs(variant, results.split):
-            known = np.isfinite(predictions.truth[:, -1])
-            totals = pd.DataFrame({"truth": predictions.truth[known, -1], "score": predictions.prediction[known, -1]})
-            rows.append(totals.assign(variant=variant, seed=seed))
-
-    def figures(totals: pd.DataFrame) -> pd.Series:
-        ill, flagged = totals.truth >= scale.cutoff, np.floor(totals.score + 0.5) >= scale.cutoff
-        return pd.Series(
-            {
-                "sensitivity": flagged[ill].mean(),
-                "specificity": (~flagged[~ill]).mean(),
-                "PPV": ill[flagged].mean(),
-                "NPV": (~ill[~flagged]).mean(),
-                "AUC": roc_auc_score(ill, totals.score) if ill.nunique() == 2 else np.nan,
-            }
-        )
-
-    by_seed = pd.concat(rows).groupby(["variant", "seed"], sort=False).apply(figures)
-    frame = by_seed.groupby("variant", sort=False).mean().reset_index()
-    return [Table("screening", f"Screening for a total of {scale.cutoff:g} or more, averaged over seeds.", frame)]
 
 
 def coverage(results: Results, scale: Scale, level: float) -> Table:

@@ -25,6 +25,7 @@ from psych_core.encoders.text import TextEncoder
 from psych_core.errors import require
 from psych_core.evaluation.results import Predictions
 from psych_core.runs.fitted import Fitted
+from psych_core.runtime.cache import digest
 
 _FEWEST_PEOPLE = 3  # One each for training, dev and test.
 _STAGE_1 = {
@@ -163,6 +164,15 @@ class Corpus:
         whole = self.whole or self
         truth = _truth(whole.labels)
         return Predictions(np.array(self.examples.ids), whole.classes, truth, truth)
+
+    def content_hashes(self) -> list[str]:
+        """Of each clip's mean features, or else its words, whatever its clips' order and tasks."""
+        by_example: list[list[str]] = [[] for _ in self.examples.ids]
+        for clip, example in enumerate(self.recordings.example.tolist()):
+            means = [own.mean[clip].round(3).tolist() for own in self.recordings.moments.values() if own.usable[clip]]
+            if example >= 0:
+                by_example[example].append(digest(means or self.words[clip]))
+        return [digest(sorted(clips))[:16] for clips in by_example]
 
     def labelled(self, rows: Rows) -> None:
         """Classes are not a scale's items."""

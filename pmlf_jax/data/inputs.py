@@ -3,6 +3,7 @@
 import dataclasses
 
 import numpy as np
+from jaxtyping import Bool
 
 from pmlf_jax.data.corpus import Corpus, Facts
 from pmlf_jax.data.features import audio
@@ -13,8 +14,11 @@ from psych_core.errors import InputError, require
 from psych_core.runtime.progress import say
 
 
-def as_in_training(corpus: Corpus, facts: Facts) -> Corpus:
-    """The corpus with the model's classes and tasks, and without labels or anything that the model does not use."""
+def as_in_training(corpus: Corpus, facts: Facts, labelled: bool = False) -> Corpus:
+    """The corpus with the model's classes and tasks, and without anything that the model does not use.
+
+    A `labelled` one keeps its labels, and an example of another class or without content is then only not `usable`.
+    """
     name, recordings = corpus.name, corpus.recordings
     places = {plain(task): place for place, task in enumerate(facts.tasks)}
     for task in corpus.tasks:
@@ -34,22 +38,35 @@ def as_in_training(corpus: Corpus, facts: Facts) -> Corpus:
     has_content = np.array([bool(text) for text in words])
     for own in moments.values():
         has_content |= own.usable > 0
+    owner = np.where(has_content, corpus.owner, -1)
     for example, identity in enumerate(corpus.examples.identities):
         require(
-            example in recordings.example[has_content],
+            labelled or example in owner,
             f"{identity.place}: the id {identity.id[:40]} has no {' or '.join(facts.modalities)}.",
         )
     task_of_clip = np.array([places[plain(task)] for task in corpus.tasks])[recordings.task]
     return dataclasses.replace(
         corpus,
         classes=facts.classes,
-        labels=np.zeros((recordings.examples, len(facts.classes)), bool),
+        labels=_labels(corpus, facts) if labelled else np.zeros((recordings.examples, len(facts.classes)), bool),
+        whole=corpus if labelled else None,
+        owner=owner,
         tasks=facts.tasks,
         recordings=dataclasses.replace(recordings, tasks=len(places), task=task_of_clip, moments=moments),
         words=words,
         description_kind="none",
         multi_label=facts.multi_label,
     )
+
+
+def _labels(corpus: Corpus, facts: Facts) -> Bool[np.ndarray, "examples classes"]:
+    by_name = dict(zip(map(plain, corpus.classes), corpus.labels.T, strict=True))
+    if others := [name for name in corpus.classes if plain(name) not in map(plain, facts.classes)]:
+        say(
+            f"Warning: the model knows {', '.join(facts.classes)}. Examples that have only {', '.join(others)} "
+            "are left out."
+        )
+    return np.stack([by_name.get(plain(name), np.zeros(len(corpus.labels), bool)) for name in facts.classes], 1)
 
 
 def _kind(names: tuple[str, ...]) -> str:

@@ -17,7 +17,7 @@ from psych_core.data.cells import category, id_key, is_missing, plain
 from psych_core.data.examples import Identity, IdentityColumns
 from psych_core.data.files import beside, names_a_file
 from psych_core.data.loose_files import labels_table
-from psych_core.data.tables import Row, Table, read_table
+from psych_core.data.tables import FRAME, Row, Table, read_table
 from psych_core.errors import Problems, require
 
 _BETWEEN_LABELS = re.compile(r"[;；]")
@@ -37,8 +37,15 @@ def open_manifest(path: Path, config: ClipDataConfig, tasks: Sequence[str] = ())
         )
         return folder.without_labels(path, config, tasks)
     table = read_table(file, [config.id_column, "label", "task", "clip", "video", *MODALITIES], config.encoding)
-    has_clips = table.find("face", "audio", "video") or _text_column(table, config)
-    return table if has_clips else folder.with_recordings(table, config, tasks)
+    return with_clips(table, config, tasks)
+
+
+def with_clips(table: Table, config: ClipDataConfig, tasks: Sequence[str] = ()) -> Table:
+    """A manifest as it is, or a table of labels with the recordings that lie beside it."""
+    if table.find("face", "audio", "video") or _text_column(table, config):
+        return table
+    require(table.name != FRAME, f"{FRAME}: no column named face, audio, video or text.")
+    return folder.with_recordings(table, config, tasks)
 
 
 def uses_video(table: Table) -> bool:

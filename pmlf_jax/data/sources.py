@@ -12,37 +12,44 @@ from pmlf_jax.data.corpus import Corpus
 from pmlf_jax.data.demo import demo_index
 from pmlf_jax.data.entries import Index
 from pmlf_jax.data.features.audio import FRAMES_PER_SECOND
-from pmlf_jax.data.manifest import open_manifest, read_manifest
+from pmlf_jax.data.manifest import open_manifest, read_manifest, with_clips
 from pmlf_jax.data.paradigm import MMH_CLASSES, MMH_TASKS, MODALITIES, in_order
 from pmlf_jax.data.prepared import frames_of, open_clips
 from pmlf_jax.data.recordings import Moments, Recordings
 from psych_core.data import daic
 from psych_core.data.examples import Examples
 from psych_core.data.files import existing
+from psych_core.data.tables import FRAME, from_frame
 from psych_core.errors import require
 
+Given = str | pd.DataFrame  # A path, or a manifest that is no file.
 
-def read_corpus(config: Config) -> Corpus:
-    """The corpus that a config names, with its classes."""
-    corpus = load_corpus(config.data.path, config.data, config.face_model)
+
+def read_corpus(config: Config, frame: pd.DataFrame | None = None) -> Corpus:
+    """The corpus that a config names or that `frame` holds, with its classes."""
+    corpus = load_corpus(config.data.path if frame is None else frame, config.data, config.face_model)
     return corpus.of_classes(config.classes, config.model.multi_label)
 
 
-def index_corpus(path_name: str, config: ClipDataConfig, face_model: str = "", tasks: Sequence[str] = ()) -> Index:
-    """Chooses the reader from what a path holds. With a model's `tasks` it is an input, whose labels are not read."""
-    if not tasks and not path_name:
+def index_corpus(given: Given, config: ClipDataConfig, face_model: str, tasks: Sequence[str], labelled: bool) -> Index:
+    """Chooses the reader from what a path holds. An input for a model comes with that model's `tasks`."""
+    if isinstance(given, pd.DataFrame):
+        return read_manifest(with_clips(from_frame(given), config), config, face_model, labelled)
+    if not tasks and not given:
         return demo_index(config)
-    path = existing(path_name, "input" if tasks else "data.path")
+    path = existing(given, "input" if tasks else "data.path")
     if (path / mmh.MARK).exists():
         return mmh.read_mmh(path, config)
     if path.is_dir() and not (path / "manifest.csv").exists() and daic.is_edaic(path):
         return edaic.read_edaic(path, config)
-    return read_manifest(open_manifest(path, config, tasks), config, face_model, training=not tasks)
+    return read_manifest(open_manifest(path, config, tasks), config, face_model, labelled)
 
 
-def load_corpus(path: str, config: ClipDataConfig, face_model: str = "", tasks: Sequence[str] = ()) -> Corpus:
+def load_corpus(
+    given: Given, config: ClipDataConfig, face_model: str = "", tasks: Sequence[str] = (), labelled: bool = True
+) -> Corpus:
     """Prepares the corpus if need be, and reads it through once."""
-    index = index_corpus(path, config, face_model, tasks)
+    index = index_corpus(given, config, face_model, tasks, labelled)
     require(index.identities or index.problems, f"The {index.source} has no rows.")
     fingerprint, source, counts = open_clips(index, config)
     moments: dict[str, Moments] = {}
@@ -81,7 +88,7 @@ def load_corpus(path: str, config: ClipDataConfig, face_model: str = "", tasks: 
     )
     kind = "given" if any(clips.description) else "templates" if any(clips.template) else "none"
     return Corpus(
-        name=path,
+        name=given if isinstance(given, str) else FRAME,
         examples=examples,
         classes=classes,
         labels=labels,

@@ -25,7 +25,7 @@ class ClipStatistics:
                 columns.append(total / np.where(count, count, np.nan)[:, None])
                 modalities += [modality] * total.shape[1]
                 tasks += [task] * total.shape[1]
-        self._features = np.hstack(columns)
+        self.features = np.hstack(columns)
         self._modality = np.array(modalities)
         self._task = np.array(tasks)
 
@@ -36,7 +36,7 @@ class ClipStatistics:
 
         The dev rows' logits come from the training rows alone. `balanced` weights classes by their rarity.
         """
-        problem = Problem(self._features, corpus.labels, corpus.multi_label, balanced)
+        problem = Problem(self.features, corpus.labels, corpus.multi_label, balanced)
         rows = fold.train_and_dev
         kept = keeps[self._modality, self._task]
         setting = problem.search(rows, corpus.examples.people[rows], self._modality, kept, [fold.seed, fold.index])
@@ -47,6 +47,6 @@ class ClipStatistics:
 
     def logits(self, model: LinearModel, rows: Rows, views: Views) -> Float[np.ndarray, "rows views classes"]:
         """What is missing, or hidden from a view, counts as the training mean."""
-        centred = np.nan_to_num(self._features[rows] - model.mean)
+        centred = np.nan_to_num(self.features[rows] - model.mean)
         by_view = [centred @ (model.kernel * view[self._modality, self._task, None]) for view in views]
         return np.stack(by_view, 1) + model.bias

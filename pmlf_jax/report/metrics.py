@@ -1,5 +1,7 @@
 """Table 3's seven metrics, recall for each class, and the confusion matrix."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import scipy.special
 from jaxtyping import Bool, Float
@@ -65,7 +67,8 @@ class ClassScorer:
 
     higher_is_better = True
 
-    def __init__(self, multi_label: bool = False) -> None:
+    def __init__(self, multi_label: bool = False, thresholds: Sequence[float] = ()) -> None:
+        self._thresholds = thresholds
         self._multi_label = multi_label
         self.headline = {
             "macro_f1": "macro-F1",
@@ -78,7 +81,8 @@ class ClassScorer:
     def decisions(self, predictions: Predictions, dev: Predictions | None) -> Bool[np.ndarray, "examples classes"]:
         """Probabilities that sum to 1 come from a single-label model, whatever the corpus."""
         single = not self._multi_label or np.allclose(predictions.prediction.sum(1), 1, atol=1e-4)
-        return decide(predictions.prediction, None if single else best_thresholds(dev))
+        thresholds = np.array(self._thresholds) if self._thresholds else best_thresholds(dev)
+        return decide(predictions.prediction, None if single else thresholds)
 
     def statistics(self, predictions: Predictions, dev: Predictions | None) -> Float[np.ndarray, "examples statistics"]:
         """Each example's counts."""

@@ -11,7 +11,7 @@ from pmlf_jax.estimators.two_stages import Diagnostics
 from pmlf_jax.estimators.variants import FIGURE_6, ablation
 from pmlf_jax.report import figures, tables
 from pmlf_jax.report.metrics import SEVEN, probabilities
-from psych_core.report import sections
+from psych_core.report import sections, study
 from psych_core.report.page import Element, Section, Table
 from psych_core.runs.fitted import Fitted, as_record
 from psych_core.runs.folder import RunFolder
@@ -35,9 +35,11 @@ def report_sections(folder: RunFolder, compare: Sequence[str | Path]) -> Iterato
         "Classes",
         [seven, figures.confusion(results.targets(variant), found[variant], variant), *tables.comorbid(results)],
     )
+    yield from folder._outcome(variant).sections(results, variant)
     yield Section("Ablations", list(_ablations(found)))
     by_classes = any(entry.startswith("classes") for entry in folder.config.sweep)
     yield sections.sweep(folder, in_paper="Table 5" if by_classes else "")
+    yield study.tuning(folder)
     if folder.manifest["source"] == MMH_SOURCE:
         yield Section("Published figures", [tables.published()])
     if level := folder.config.uncertainty.level:
@@ -47,6 +49,7 @@ def report_sections(folder: RunFolder, compare: Sequence[str | Path]) -> Iterato
     yield sections.subgroups(folder, _class_from_confounds, results.targets(variant))
     yield Section("Inside the model", list(_inside(folder, variant)))
     yield Section("The corpus", [tables.corpus(results.examples, folder._truth)])
+    yield study.methods(folder)
     yield sections.provenance(folder)
 
 

@@ -66,7 +66,7 @@ def coverage(results: Results, level: float) -> Iterator[Element]:
 def missing(folder: RunFolder, variant: str, views_by_run: Sequence[Float[np.ndarray, "_ views classes"]]) -> Table:
     """The stored views of each run, scored as if each were a variant. Thresholds stay those of the whole dev rows."""
     results = folder._results
-    _, facts = folder._arm(variant)
+    facts = folder._facts_of(variant)
     names = ["nothing", *facts.modalities, *(f"task {task}" for task in facts.tasks)]
     tables = []
     for ((seed, fold), splits), views in zip(results.by_variant[variant].items(), views_by_run, strict=True):

@@ -11,6 +11,7 @@ import pandas as pd
 from psych_core.config import DataConfig
 from psych_core.data.cells import category, id_key, identifier, is_code, is_empty, is_missing, plain, split_name
 from psych_core.data.tables import Row, Table
+from psych_core.data.visits import VISIT, visit_order
 from psych_core.errors import Problems, require
 from psych_core.runtime.cache import Fingerprint
 
@@ -29,7 +30,7 @@ _FEWEST_PEOPLE, _MOST_VISITS = 3, 12
 
 @dataclass(frozen=True)
 class Identity:
-    """An example's id and person, its place in the corpus's own split, and its subgroup columns."""
+    """An example's id and person, its place in the corpus's own split, and its subgroup columns and visit."""
 
     id: str
     person: str
@@ -58,6 +59,7 @@ class IdentityColumns:
             self.id = None if repeats and plain(other) in _PERSON_KEYS else other
         self.person = column(config.person_column, defaults.person_column)
         self._split = table.find("split")
+        self._visit = column(config.visit_column, "")
         self._subgroups = [
             name
             for name in config.subgroup_columns
@@ -83,6 +85,8 @@ class IdentityColumns:
         if is_empty(person) or (is_code(person, self._codes) and not id_key(person).isdigit()):
             person = name
         subgroups = {column: subgroup_value(row[column], self._codes) for column in self._subgroups}
+        if self._visit:
+            subgroups[VISIT] = "" if is_missing(row[self._visit], self._codes) else row.code(self._visit)
         split = "" if is_missing(row[self._split], self._codes) else split_name(row[self._split])
         return Identity(name, id_key(person), split, subgroups, row.place)
 
@@ -157,11 +161,15 @@ class Examples:
         """The run folder's `examples.csv`."""
         table = pd.DataFrame({"id": self.ids, "person": self.people, "length": self.lengths})
         subgroups = pd.DataFrame([identity.subgroups for identity in self.identities]).fillna("")
+        if VISIT in subgroups:
+            subgroups[VISIT] = visit_order(
+                subgroups[VISIT], self.people.tolist(), [one.place for one in self.identities]
+            )
         return table.join(subgroups.drop(columns=table.columns, errors="ignore"))
 
     def summary(self, unit: str, length_unit: str) -> str:
         """What was kept, and what was dropped and why."""
-        table, lengths = self.for_splitting(), pd.Series(self.lengths)
+        table, lengths = self.for_splitting(), self.table().length
         lines = [
             f"Read {len(table):,} {unit} of {table.person.nunique():,} people ({self.source}).",
             f"{length_unit}: median {lengths.median():,.0f}, from {lengths.min():,.0f} to {lengths.max():,.0f}",

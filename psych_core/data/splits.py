@@ -15,6 +15,7 @@ from psych_core.errors import require
 
 Rows = Int[np.ndarray, "_"]
 SPLITS = ("train", "dev", "test", "calibration")
+FINAL = 2**16  # The index of the fold that has everybody.
 
 
 def _no_rows() -> Rows:
@@ -68,7 +69,7 @@ class Run:
 
 def run_name(variant: str, seed: int, fold: int) -> str:
     """What a run is called in messages and in the run folder."""
-    return f"{variant}/seed{seed}-fold{fold}"
+    return f"{variant}/final" if fold == FINAL else f"{variant}/seed{seed}-fold{fold}"
 
 
 def make_folds(examples: pd.DataFrame, config: ExperimentConfig) -> list[Fold]:
@@ -76,7 +77,7 @@ def make_folds(examples: pd.DataFrame, config: ExperimentConfig) -> list[Fold]:
 
     A corpus's own split is taken as it is, and only a missing dev set is drawn from its training people.
     """
-    people = examples[examples.labelled].groupby("person").stratum.agg(lambda s: s.mode()[0])
+    people = _strata(examples)
     needed = max(config.folds + 1, 4)
     require(len(people) >= needed, f"Splitting needs at least {needed} people with labels; there are {len(people)}.")
     folds = []
@@ -94,6 +95,19 @@ def make_folds(examples: pd.DataFrame, config: ExperimentConfig) -> list[Fold]:
             require((split == "train").sum() >= 2, "Fewer than two labelled rows are left for training.")
             folds.append(Fold(seed, index, *(np.flatnonzero(split == name) for name in SPLITS)))
     return folds
+
+
+def final_fold(examples: pd.DataFrame, config: ExperimentConfig) -> Fold:
+    """Every labelled row. As in any fold some people are dev rows, on which a network stops."""
+    seed = config.seeds[0]
+    dev = _draw(_strata(examples), {"dev": config.data.dev_fraction}, np.random.default_rng([seed, FINAL]))
+    is_dev = examples.person.isin(dev)
+    return Fold(seed, FINAL, np.flatnonzero(examples.labelled & ~is_dev), np.flatnonzero(examples.labelled & is_dev))
+
+
+def _strata(examples: pd.DataFrame) -> pd.Series:
+    """Each labelled person's commonest stratum."""
+    return examples[examples.labelled].groupby("person").stratum.agg(lambda s: s.mode()[0])
 
 
 def _with_test_rows(examples: pd.DataFrame, people: pd.Series, config: ExperimentConfig, seed: int) -> list[pd.Series]:

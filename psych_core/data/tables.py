@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import openpyxl
+import pandas as pd
 
 from psych_core.data import limits, statistics_files
 from psych_core.data.archives import check_expansion
@@ -21,6 +22,7 @@ from psych_core.data.files import decode, parse_json, read_bytes, refuse_other_f
 from psych_core.errors import InputError, require
 
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".json", ".jsonl", *statistics_files.SUFFIXES)
+FRAME = "the DataFrame"  # What messages, and a config's `data.path`, call a table that is no file.
 _SEPARATORS = ",\t;|"
 _TITLE_ROWS = 30  # How far down the header is looked for.
 _FULL_EXCEL_CELL = 32_767
@@ -111,6 +113,17 @@ def parse_table(
     del text
     _, header, body = _find_header(name, [_delimited(closed, separator) for separator in _SEPARATORS], expected)
     return _from_grid(name, header, body, most_rows, is_delimited=True)
+
+
+def from_frame(frame: pd.DataFrame) -> Table:
+    """A DataFrame's rows. A named index counts as a column, and paths in it start from the working folder."""
+    frame = frame.reset_index(drop=not any(frame.index.names) or frame.index.name in frame.columns)
+    keys = [plain(str(name)) for name in frame.columns]
+    require(len(set(keys)) == len(keys), f"{FRAME}: two columns have the same name.")
+    cells = frame.astype(object).where(frame.notna(), None).rename(columns=str)
+    return from_records(
+        FRAME, cells.map(lambda cell: list(cell) if isinstance(cell, tuple) else cell).to_dict("records")
+    )
 
 
 def from_records(name: str, records: Any, most_rows: int = limits.ROWS, numbers: Sequence[int] = ()) -> Table:

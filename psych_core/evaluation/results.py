@@ -1,7 +1,7 @@
 """`predictions.csv` as arrays, and metrics as functions of sums over people."""
 
 import functools
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -22,6 +22,16 @@ class Predictions(NamedTuple):
     targets: tuple[str, ...]
     truth: Float[np.ndarray, "examples targets"]
     prediction: Float[np.ndarray, "examples targets"]
+
+    @classmethod
+    def joined(cls, parts: Iterable["Predictions"]) -> "Predictions":
+        """Several with the same targets, end to end."""
+        ids, targets, truth, prediction = zip(*parts, strict=True)
+        return cls(np.concatenate(ids), targets[0], np.concatenate(truth), np.concatenate(prediction))
+
+    def rows(self, chosen: np.ndarray) -> "Predictions":
+        """Some of the examples."""
+        return Predictions(self.ids[chosen], self.targets, self.truth[chosen], self.prediction[chosen])
 
     def long(self) -> pd.DataFrame:
         """A row for each example and target."""
@@ -116,7 +126,8 @@ class Results:
     @functools.cached_property
     def best_on_dev(self) -> str:
         """The model that a report describes. One with other targets than the first, such as fewer classes, is not."""
-        return self._best([name for name in self.models if self.comparable(name, self.models[0])], "dev")
+        rivals = [name for name in self.models if self.comparable(name, self.models[0])]
+        return self._best(rivals, "dev") if len(rivals) > 1 else rivals[0]
 
     def best_reference(self, variant: str) -> str:
         """The hardest reference to beat on the reported split, among those of the variant's own arm of a sweep."""
@@ -150,10 +161,7 @@ class Results:
 
     def pooled(self, variant: str, split: str) -> Predictions:
         """All of a variant's predictions for a split, end to end."""
-        ids, targets, truth, prediction = zip(
-            *(predictions for _, predictions in self.runs(variant, split)), strict=True
-        )
-        return Predictions(np.concatenate(ids), targets[0], np.concatenate(truth), np.concatenate(prediction))
+        return Predictions.joined(predictions for _, predictions in self.runs(variant, split))
 
     def tally(self, variant: str, split: str, ids: Collection[str] | None = None) -> Tally:
         """A variant's sums for a split, over `ids` if given."""
@@ -175,6 +183,13 @@ class Results:
             }
             for variant in self.by_variant
         }
+
+
+def loss(scorer: Scorer, predictions: Predictions) -> float:
+    """The main metric of some dev predictions, with its sign set so that less is better."""
+    metrics = scorer.metrics(scorer.statistics(predictions, predictions).sum(0), predictions.targets)
+    value = float(metrics[next(iter(scorer.headline))])
+    return -value if scorer.higher_is_better else value
 
 
 def ratio(numerator: np.ndarray, denominator: np.ndarray, empty: float = np.nan) -> np.ndarray:

@@ -1,10 +1,11 @@
 """Subgroups, and how well they and a recording's length predict the label by themselves."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 import numpy as np
 import pandas as pd
 
+from psych_core.data.visits import VISIT
 from psych_core.evaluation.results import Predictions, Results
 
 _MOST_GROUPS = 8
@@ -24,7 +25,16 @@ def groups_of(column: pd.Series) -> pd.Series:
 
 def subgroup_columns(examples: pd.DataFrame) -> list[str]:
     """The columns of `examples.csv` that describe people."""
-    return [name for name in examples.columns if name not in ("id", "person", "length")]
+    return [name for name in examples.columns if name not in ("id", "person", "length", VISIT)]
+
+
+def subgroups(examples: pd.DataFrame, ids: Collection[str]) -> dict[str, pd.Index]:
+    """Each subgroup's ids among `ids`, by a label that counts its people. `examples` has a row for each id."""
+    found, chosen = {}, examples.loc[sorted(ids)]
+    for column in subgroup_columns(examples):
+        for group, members in chosen.groupby(groups_of(examples[column])):
+            found[f"{column}: {group} ({members.person.nunique()} people)"] = members.index
+    return found
 
 
 def confound_predictions(

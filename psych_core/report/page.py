@@ -5,7 +5,7 @@ import io
 import re
 import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ import matplotlib.figure
 import pandas as pd
 from etils import epath
 
+from psych_core.evaluation.estimates import NOT_DEFINED, Estimate
 from psych_core.runs.outputs import as_csv, write_whole
 
 _SYNTHETIC = "Synthetic demo data."
@@ -26,7 +27,10 @@ _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
 
 @dataclass(frozen=True)
 class Table:
-    """`name` is the stem of its files, and `in_paper` its number there. Values are shown to three decimals."""
+    """`name` is the stem of its files, and `in_paper` its number there. Values are shown to three decimals.
+
+    A column of `Estimate`s becomes three columns of numbers in the CSV file.
+    """
 
     name: str
     caption: str
@@ -53,6 +57,12 @@ class Section:
 
     title: str
     elements: Sequence[Element] = field(default_factory=list)
+
+
+def estimates_table(name: str, caption: str, label: str, rows: Mapping[str, Mapping[str, Any]]) -> Table:
+    """A row for each of `rows`, named in a first column `label`."""
+    frame = pd.DataFrame([{label: row, **values} for row, values in rows.items()], dtype=object)
+    return Table(name, f"{caption} In brackets, 95% intervals from a bootstrap over people.", frame)
 
 
 def render(template: str, **values: Any) -> str:
@@ -93,10 +103,20 @@ def _caption(element: Table | Figure, synthetic: bool) -> str:
 
 
 def _table(table: Table, caption: str, synthetic: bool, files: dict[str, bytes]) -> dict[str, Any]:
-    cells = table.frame.map(_cell)
-    files[f"tables/{table.name}.csv"] = as_csv(table.frame.assign(synthetic=True) if synthetic else table.frame)
+    cells, numbers = table.frame.map(_cell), _as_numbers(table.frame)
+    files[f"tables/{table.name}.csv"] = as_csv(numbers.assign(synthetic=True) if synthetic else numbers)
     files[f"tables/{table.name}.tex"] = _latex(cells, caption).encode()
     return {"kind": "table", "columns": list(cells.columns), "rows": cells.to_numpy().tolist()}
+
+
+def _as_numbers(frame: pd.DataFrame) -> pd.DataFrame:
+    numbers = frame.copy()
+    for name, column in frame.items():
+        if len(column) and all(isinstance(cell, Estimate) for cell in column):
+            value, low, high = zip(*column, strict=True)
+            numbers[name] = [NOT_DEFINED if pd.isna(one) else round(one, 6) for one in value]
+            numbers[f"{name} low"], numbers[f"{name} high"] = low, high
+    return numbers
 
 
 def _figure(figure: Figure, synthetic: bool, files: dict[str, bytes]) -> dict[str, Any]:
@@ -107,6 +127,8 @@ def _figure(figure: Figure, synthetic: bool, files: dict[str, bytes]) -> dict[st
 
 
 def _cell(value: Any) -> str:
+    if isinstance(value, Estimate):
+        return str(value)
     return "–" if pd.isna(value) else f"{value:.3f}" if isinstance(value, float) else str(value)
 
 

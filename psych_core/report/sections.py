@@ -10,11 +10,13 @@ import pandas as pd
 from psych_core.errors import require
 from psych_core.evaluation.comparison import paired_difference, read_foreign, span
 from psych_core.evaluation.results import Results
-from psych_core.evaluation.subgroups import Fitter, confound_predictions, groups_of, subgroup_columns
+from psych_core.evaluation.subgroups import Fitter, confound_predictions
+from psych_core.evaluation.subgroups import subgroups as subgroups_of
 from psych_core.fields import dotted
 from psych_core.report import charts
 from psych_core.report.page import Element, Figure, Section, Table
-from psych_core.runs.folder import RunFolder, mean_and_sd
+from psych_core.runs.folder import RunFolder
+from psych_core.runs.summary import mean_and_sd
 from psych_core.runs.sweeps import split_name
 from psych_core.runtime.progress import say
 
@@ -126,20 +128,20 @@ def comparisons(folder: RunFolder, sources: Sequence[str | Path], total: str | N
     return Section("Other models", elements)
 
 
+def by_subgroup(results: Results, variant: str) -> list[Element]:
+    """The main metric in each subgroup, if there are any."""
+    groups = subgroups_of(results.examples, results.ids(variant, results.split))
+    found = {label: results.tally(variant, results.split, ids).summary() for label, ids in groups.items()}
+    titles = dict([next(iter(results.scorer.headline.items()))])
+    return [Table("subgroups", f"{variant} by subgroup.", metric_table(found, titles, "subgroup"))] if found else []
+
+
 def subgroups(folder: RunFolder, fit: Fitter, targets: Sequence[str]) -> Section:
     """The result of the best model on dev in each subgroup, and the confound check for `targets`."""
     results = folder._results
     variant = results.best_on_dev
     titles = dict([next(iter(results.scorer.headline.items()))])
-    found = {}
-    examples = results.examples.loc[sorted(results.ids(variant, results.split))]
-    for column in subgroup_columns(examples):
-        for group, members in examples.groupby(groups_of(results.examples[column])):
-            label = f"{column}: {group} ({members.person.nunique()} people)"
-            found[label] = results.tally(variant, results.split, members.index).summary()
-    elements: list[Element] = []
-    if found:
-        elements.append(Table("subgroups", f"{variant} by subgroup.", metric_table(found, titles, "subgroup")))
+    elements = by_subgroup(results, variant)
 
     truth = folder._truth[list(targets)]
     truth = truth[truth.sum(axis=1) > 0] if len(targets) > 1 else truth  # Only the variant's own classes.

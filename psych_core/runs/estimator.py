@@ -40,6 +40,9 @@ class Corpus(Protocol):
     def truth(self) -> Predictions:
         """Every example's labels, in place of the predictions too."""
 
+    def content_hashes(self) -> list[str]:
+        """A short hash of what each example says or shows, whatever its id."""
+
     def labelled(self, rows: Rows) -> Labelled | None:
         """Which of a scale's items some rows have; None without a scale."""
 
@@ -84,6 +87,13 @@ class JoinsArms(Protocol):
     """An estimator that fits, in one call, the arms of a sweep over any of these fields. See `Run.changes`."""
 
     per_run_fields: tuple[str, ...]
+
+
+@runtime_checkable
+class MayHoldRows(Protocol):
+    """An estimator whose models may contain their training rows, as nearest neighbours do. It is never exported."""
+
+    may_hold_rows: bool
 
 
 @dataclass(frozen=True)

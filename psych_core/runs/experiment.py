@@ -1,45 +1,35 @@
 """From a config to a finished run folder, for either method."""
 
 import contextlib
-import dataclasses
-import functools
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import pandas as pd
 from etils import epath
 
 from psych_core.config import EncoderConfig, SpeechConfig
-from psych_core.data.splits import SPLITS, Fold, Run, make_folds, run_name
+from psych_core.data.splits import FINAL, SPLITS, Fold, Run, final_fold, make_folds, run_name
 from psych_core.encoders.checkpoint import Checkpoint
 from psych_core.errors import InputError, require
 from psych_core.evaluation.conformal import check_calibration_size
 from psych_core.evaluation.results import COLUMNS, Predictions
-from psych_core.fields import dotted
 from psych_core.runs import checksums
-from psych_core.runs.estimator import Corpus, Estimator, JoinsArms, UsesEncoders
-from psych_core.runs.fitted import Fitted
+from psych_core.runs.estimator import Corpus, UsesEncoders
+from psych_core.runs.fitting import Fitter, Job, settings_for
 from psych_core.runs.folder import RunFolder
 from psych_core.runs.identity import RunIdentity, locked, predates_auto_pooling
 from psych_core.runs.outputs import absolute, write_csv, write_json
 from psych_core.runs.store import FORMAT_VERSION, ModelStore
 from psych_core.runs.sweeps import Arm, arms
+from psych_core.runs.validation import CONTENTS
 from psych_core.runtime import hosts
 from psych_core.runtime.cache import Fingerprint
 from psych_core.runtime.devices import profiled
 from psych_core.runtime.progress import say
 
 F = TypeVar("F", bound=RunFolder)
-
-
-class _Group(NamedTuple):
-    """The runs that one estimator fits together."""
-
-    estimator: Estimator
-    corpus: Corpus
-    runs: list[Run]
 
 
 class Plan(Generic[F]):
@@ -58,16 +48,16 @@ class Plan(Generic[F]):
         self._corpus.check(config.folds)
         self._folds = make_folds(self._corpus.examples.for_splitting(), config)
         check_calibration_size(self._folds, config.uncertainty.level)
+        self._final = [final_fold(self._corpus.examples.for_splitting(), config)] if config.final else []
 
         self._facts: dict[str, Any] = {}
         self._fingerprints: dict[str, Fingerprint] = {}
         self._encoders: set[EncoderConfig | SpeechConfig] = set()
-        for arm, corpus, groups in self._arms_with_runs():
+        for arm, corpus, jobs in self._arms_with_runs():
             self._facts[arm.suffix] = corpus.facts()
             self._fingerprints[arm.suffix] = corpus.examples.fingerprint
-            for group in groups:
-                if isinstance(group.estimator, UsesEncoders):
-                    self._encoders |= set(group.estimator.encoders(corpus))
+            for estimator in self._with_encoders(jobs):
+                self._encoders |= set(estimator.encoders(corpus))
 
     def prepare(self, embed: bool) -> str:
         """Fetches the encoders, and gives the corpus's summary. `embed` also fills the caches for every arm."""
@@ -75,10 +65,9 @@ class Plan(Generic[F]):
             self._revisions()
         except InputError as error:
             say(f"Warning: {error}")
-        if embed:
-            for group in self._groups():
-                if isinstance(group.estimator, UsesEncoders):
-                    group.estimator.embed(group.corpus)
+        for _, corpus, jobs in self._arms_with_runs() if embed else ():
+            for estimator in self._with_encoders(jobs):
+                estimator.embed(corpus)
         return self._corpus.summary()
 
     def run(self, workdir: str | Path | None, profile: bool = False) -> F:
@@ -102,10 +91,11 @@ class Plan(Generic[F]):
                 identity.start(path, self._corpus.examples)
             hosts.wait_for_all()
             store = ModelStore(path, config.checkpoint_seconds, kind(path)._upgrade)
+            fitter = Fitter(self._registry, config, store, kind(path)._scorer())
             with profiled(path / "profile") if profile else contextlib.nullcontext():
-                tables = self._fit(store)
+                fitted = list(fitter(job for _, _, jobs in self._arms_with_runs() for job in jobs))
             if hosts.is_writer():
-                self._write(path, tables)
+                self._write(path, sorted(fitted, key=lambda pair: self._place(pair[0])), fitter.tuned)
             hosts.wait_for_all()
         return kind(path)
 
@@ -118,7 +108,7 @@ class Plan(Generic[F]):
                 revisions[f"{encoder.name} ({revision[:8]})"] = revision
         return revisions
 
-    def _arms_with_runs(self) -> Iterator[tuple[Arm, Corpus, Iterator[_Group]]]:
+    def _arms_with_runs(self) -> Iterator[tuple[Arm, Corpus, list[Job]]]:
         """One arm at a time, so that a long sweep needs the memory of two."""
         with_references = set()
         for arm in self._arms:
@@ -134,47 +124,33 @@ class Plan(Generic[F]):
                     name for name in self._registry.references if self._registry.has_reference(name, arm.config)
                 )
                 suffixes |= dict.fromkeys(possible, reference_suffix)
-            yield arm, corpus, self._groups_of(arm, corpus, suffixes)
+            yield arm, corpus, list(self._jobs(arm, corpus, suffixes))
 
-    def _groups_of(self, arm: Arm, corpus: Corpus, suffixes: dict[str, str]) -> Iterator[_Group]:
-        folds = [fold.restricted(corpus.usable) for fold in self._folds]
+    def _jobs(self, arm: Arm, corpus: Corpus, suffixes: dict[str, str]) -> Iterator[Job]:
+        folds = [fold.restricted(corpus.usable) for fold in (*self._folds, *self._final)]
         enough = all(len(fold.train) >= 2 and len(fold.dev) for fold in folds)
         require(enough, f"sweep: {arm.suffix} leaves a fold without training or dev examples.")
         for variants in self._registry.groups(list(suffixes)):
-            runs = [Run(variant, fold, suffixes[variant]) for fold in folds for variant in variants]
-            yield _Group(self._registry.estimator(variants[0], arm.config), corpus, runs)
+            yield Job(
+                arm.config, corpus, [Run(variant, fold, suffixes[variant]) for fold in folds for variant in variants]
+            )
 
-    def _groups(self) -> Iterator[_Group]:
-        """Arms that differ from the config only in what an estimator takes run by run make one group."""
-        shared = dotted(self._config)
-        joined: dict[str, _Group] = {}
-        for arm, corpus, groups in self._arms_with_runs():
-            changes = {name: value for name, value in dotted(arm.config).items() if value != shared[name]}
-            for group in groups:
-                if not isinstance(group.estimator, JoinsArms) or changes.keys() - group.estimator.per_run_fields:
-                    yield group
-                    continue
-                variant = group.runs[0].variant
-                if variant not in joined:
-                    joined[variant] = _Group(self._registry.estimator(variant, self._config), corpus, [])
-                joined[variant].runs.extend(dataclasses.replace(run, changes=changes) for run in group.runs)
-        yield from joined.values()
+    def _with_encoders(self, jobs: list[Job]) -> Iterator[UsesEncoders]:
+        """Of the estimators of every setting that `tune` may choose, one for each set of encoders."""
+        for job in jobs:
+            seen = set()
+            for setting in settings_for(job, self._registry):
+                estimator = self._registry.estimator(job.runs[0].variant, job.config.replace(setting))
+                if isinstance(estimator, UsesEncoders) and (own := tuple(estimator.encoders(job.corpus))) not in seen:
+                    seen.add(own)
+                    yield estimator
 
-    def _fit(self, store: ModelStore) -> dict[str, pd.DataFrame | None]:
-        """Each run's rows of `predictions.csv` by its name, or None if it failed, in the order of the file."""
-        planned: list[Run] = []
-        tables = {}
-        for group in self._groups():
-            planned += group.runs
-            for run, fitted in store.fitted(group.runs, functools.partial(_fit_group, group, store)):
-                tables[run.name] = None if fitted.failed else _rows(run, _held_out(group, run, fitted))
-        return {run.name: tables[run.name] for run in sorted(planned, key=self._place)}
-
-    def _place(self, run: Run) -> tuple[bool, int, int]:
+    def _place(self, run: Run) -> tuple[bool, int, int, int, int]:
         """Models come before references, and each in the order of the sweep and of the config."""
         suffixes = ["", *(arm.suffix for arm in self._arms)]
         variants = [*self._variants, *self._registry.references]
-        return run.variant in self._registry.references, suffixes.index(run.arm), variants.index(run.variant)
+        fold = self._config.seeds.index(run.fold.seed), run.fold.index
+        return run.variant in self._registry.references, suffixes.index(run.arm), variants.index(run.variant), *fold
 
     def _corpus_tables(self) -> dict[str, pd.DataFrame]:
         examples = self._corpus.examples
@@ -184,10 +160,19 @@ class Plan(Generic[F]):
             "labels.csv": self._corpus.truth().long().drop(columns="prediction"),
         }
 
-    def _write(self, path: epath.Path, by_run: dict[str, pd.DataFrame | None]) -> None:
-        failed = [name for name, table in by_run.items() if table is None]
-        write_json(path / "manifest.json", self._kind(path).manifest | {"failed": failed})
-        tables = self._corpus_tables() | {"predictions.csv": pd.concat(by_run.values(), ignore_index=True)}
+    def _write(self, path: epath.Path, fitted: list[tuple[Run, Predictions | None]], tuned: dict[str, Any]) -> None:
+        corpus = self._corpus
+        found = {
+            "failed": [run.name for run, predictions in fitted if predictions is None],
+            "tuned": {run.name: tuned[run.name] for run, _ in fitted if run.name in tuned},
+            "analysed": int((corpus.usable & np.array(corpus.examples.labelled)).sum()),
+        }
+        write_json(path / "manifest.json", self._kind(path).manifest | found)
+        rows = [_rows(run, predictions) for run, predictions in fitted if predictions and run.fold.index != FINAL]
+        tables = self._corpus_tables() | {
+            "predictions.csv": pd.concat(rows, ignore_index=True),
+            CONTENTS: pd.DataFrame({"id": corpus.examples.ids, "hash": corpus.content_hashes()}),
+        }
         for name, table in tables.items():
             write_csv(path / name, table)
         folder = self._kind(path)
@@ -202,7 +187,8 @@ class Plan(Generic[F]):
         if not (self._looks_whole(folder) if is_format_1 else checksums.all_whole(folder.path)):
             return False
         by_variant = folder._results.by_variant
-        runs = (run_name(variant, *run) for variant in folder._stored_variants for run in by_variant[variant])
+        final = [(0, FINAL)] if self._final else []
+        runs = (run_name(name, *run) for name in folder._stored_variants for run in (*by_variant[name], *final))
         return all(folder._store.find_model(name) for name in runs)
 
     def _looks_whole(self, folder: RunFolder) -> bool:
@@ -219,22 +205,6 @@ class Plan(Generic[F]):
         run = self._folds[-1].seed, self._folds[-1].index
         has_report = (folder.path / "report.html").read_bytes().rstrip().endswith(b"</html>")
         return has_report and same_rows and sizes.get((last, *run), 0) == sizes.get((last_but_one, *run))
-
-
-def _fit_group(group: _Group, store: ModelStore, runs: Sequence[Run]) -> Iterator[tuple[Run, Fitted]]:
-    for run, fitted in group.estimator.fit(group.corpus, runs, store):
-        yield run, _with_labelled(group, run, fitted)
-
-
-def _with_labelled(group: _Group, run: Run, fitted: Fitted) -> Fitted:
-    return dataclasses.replace(fitted, labelled=fitted.labelled or group.corpus.labelled(run.fold.train))
-
-
-def _held_out(group: _Group, run: Run, fitted: Fitted) -> Predictions:
-    fitted = _with_labelled(group, run, fitted)  # A model of format 1 lacks it.
-    if fitted.held_out is None:
-        return group.estimator.predict(fitted, group.corpus, run.fold.held_out)
-    return group.corpus.predictions(fitted, run.fold.held_out, fitted.held_out)
 
 
 def _rows(run: Run, predictions: Predictions) -> pd.DataFrame:

@@ -1,75 +1,34 @@
-"""A run folder, opened for reading."""
+"""A run folder or an exported model, opened for reading. `serving.py` applies its models."""
 
 import contextlib
 import functools
 import json
-import math
 import re
-import textwrap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Generic
 
-import numpy as np
 import pandas as pd
 from etils import epath
-from jaxtyping import Float
 
 from psych_core.data.splits import run_name
-from psych_core.encoders.checkpoint import Checkpoint
-from psych_core.errors import InputError, require, require_choice
+from psych_core.errors import InputError, require
 from psych_core.evaluation.comparison import headline
-from psych_core.evaluation.results import Results, Scorer, ratio
-from psych_core.fields import dotted
+from psych_core.evaluation.results import Results, Scorer
 from psych_core.report import charts
 from psych_core.report.page import Section, write_report
 from psych_core.runs import checksums, format_1
-from psych_core.runs.estimator import Corpus, Estimator, Explainer, Registry, UsesEncoders
+from psych_core.runs.estimator import Registry
 from psych_core.runs.fitted import Fitted
+from psych_core.runs.manifest import read_json, read_manifest, with_nan
+from psych_core.runs.outcome import Outcome
 from psych_core.runs.outputs import absolute, read_csv
-from psych_core.runs.store import FORMAT_VERSION, ModelStore
-from psych_core.runs.sweeps import C, arms, split_name
-from psych_core.runtime.progress import say
+from psych_core.runs.store import ModelStore
+from psych_core.runs.summary import Summary
+from psych_core.runs.sweeps import Arm, C, arms, split_name
 
-# What may differ between training and predicting: how the input is saved, and where the encoder now is.
-_OVERRIDABLE = (
-    *("data.encoding", "data.id_column", "data.text_column", "data.interviewer_names", "data.participant_names"),
-    *("data.other_names", "data.interviewer_column", "data.participant_column"),
-    *("encoder.name", "evidence.encoder", "speech.name", "face_model", "precision"),
-    *("data.transcriber", "data.language"),
-    *("rater.ratings", "rater.endpoint", "rater.model", "rater.key_variable", "rater.prompts"),
-    *("rater.concurrency", "rater.timeout", "rater.retries", "rater.max_tokens"),
-)
-_TERMINAL_WIDTH = 100
 _REPORT_FILES = r"(tables|figures)/\w+\.\w+"
 _NUMBERS = {"seed": int, "fold": int, "truth": float, "prediction": float, "length": float}
-
-
-def read_manifest(workdir: str | Path | epath.Path) -> dict[str, Any]:
-    """A run folder's manifest, if this release can read the folder."""
-    path = absolute(workdir) / "manifest.json"
-    require(path.exists(), f"workdir: {workdir} is not a run folder; it has no manifest.json.")
-    manifest = _read_json(path)
-    version: Any = manifest.get("format_version")
-    require(isinstance(version, int), f"workdir: {workdir} is not a run folder; its manifest.json is another's.")
-    require(
-        version <= FORMAT_VERSION,
-        f"{workdir} has format version {version}, newer than the {FORMAT_VERSION} read here. Upgrade mtsp-pmlf-jax.",
-    )
-    return manifest
-
-
-def _read_json(path: epath.Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads(path.read_bytes()))
-    except (OSError, TypeError, ValueError):
-        raise InputError(f"{path} is missing or damaged.") from None
-
-
-def _with_nan(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _with_nan(part) for key, part in value.items()}
-    return list(map(_with_nan, value)) if isinstance(value, list) else math.nan if value is None else value
 
 
 class RunFolder(Generic[C]):
@@ -82,7 +41,7 @@ class RunFolder(Generic[C]):
     def __init__(self, workdir: str | Path | epath.Path) -> None:
         self.path = absolute(workdir)
         self.manifest = read_manifest(workdir)
-        self.config: C = self._config_type.of(_read_json(self.path / "config.json"))
+        self.config: C = self._config_type.of(read_json(self.path / "config.json"))
         if self.manifest["format_version"] == 1:
             self.config = self.config.from_format_1()
         self._store = ModelStore(self.path, upgrade=self._upgrade)
@@ -107,7 +66,7 @@ class RunFolder(Generic[C]):
     def metrics(self) -> dict[str, Any]:
         """By variant, split and metric: `mean`, `sd`, `interval` and `seeds`. No value is NaN."""
         with self._output("metrics.json") as content:
-            stored = _with_nan(json.loads(content)["variants"])
+            stored = with_nan(json.loads(content)["variants"])
         # Format 1 also scored the items that a model did not learn.
         is_outdated = self.manifest["format_version"] == 1 and self.predictions.prediction.isna().any()
         return stored | self._results.metrics() if is_outdated else stored
@@ -115,20 +74,27 @@ class RunFolder(Generic[C]):
     @property
     def variants(self) -> list[str]:
         """The variants that have a trained model."""
-        return self._results.models
+        return [self.manifest["variant"]] if self._is_export else self._results.models
 
     def summary(self) -> str:
         """The main metrics beside the references', as a table for a terminal."""
-        split, scorer = self._results.split, self._results.scorer
-        rows = {
-            variant: {title: mean_and_sd(splits[split][name]) for name, title in scorer.headline.items()}
-            for variant, splits in self.metrics.items()
-        }
-        label = "SYNTHETIC DEMO DATA. " if self.manifest["synthetic"] else ""
+        return self._summary().text()
+
+    def _repr_html_(self) -> str:
+        return self._summary().html()
+
+    def _summary(self) -> Summary:
+        """A sweep's dev results come first, since a setting is to be chosen by them."""
+        split = self.manifest["split"] if self._is_export else self._results.split
         folds = f", {self.config.folds} folds" if self.config.folds else ""
-        lines = [f"{label}Results on the {split} split: mean ± SD over {len(self.config.seeds)} seed(s){folds}."]
-        lines.append(pd.DataFrame(rows).T.to_string())
-        return "\n".join([*lines, *(textwrap.fill(remark, _TERMINAL_WIDTH) for remark in self._remarks())])
+        headings = {"dev": "Results on the dev split. Choose a setting by these."} if self.config.sweep else {}
+        headings[split] = f"Results on the {split} split: mean ± SD over {len(self.config.seeds)} seed(s){folds}."
+        remarks = [] if self._is_export else self._remarks()
+        return Summary(self.metrics, self._scorer().headline, headings, remarks, self.manifest["synthetic"])
+
+    @property
+    def _is_export(self) -> bool:
+        return "export_version" in self.manifest
 
     def report(self, compare: Sequence[str | Path] = ()) -> epath.Path:
         """Writes `report.html`, with each run folder or `predictions.csv` in `compare` paired by id."""
@@ -153,13 +119,27 @@ class RunFolder(Generic[C]):
         remarks = [f"Failed, and left out: {name}." for name in self.manifest["failed"]]
         if self.variants:
             remarks.append(headline(self._results))
+        if self.variants and self.config.final:
+            remarks.append("A final model was fitted on everybody. It has no test of its own: expect these errors.")
         return remarks + [note for note in map(self._note, self.variants) if note]
 
     def _upgrade_predictions(self, predictions: pd.DataFrame) -> pd.DataFrame:
         return predictions
 
-    def _scorer(self) -> Scorer:
+    def _outcome(self, variant: str = "") -> Outcome:
         raise NotImplementedError
+
+    def _scorer(self) -> Scorer:
+        return self._outcome().scorer()
+
+    def _arm_of(self, variant: str) -> Arm[C]:
+        """A variant's or a reference's arm; the first for an empty name."""
+        suffix, prefixes = split_name(variant)[1], self._registry.reference_fields
+        every = arms(self.config)
+        return next((arm for arm in every if suffix in (arm.suffix, arm.reference_suffix(prefixes))), every[0])
+
+    def _facts_of(self, variant: str) -> Any:
+        return self._facts[self._arm_of(variant).suffix]
 
     def _upgrade(self, model: format_1.Model) -> Fitted:
         raise NotImplementedError
@@ -180,6 +160,7 @@ class RunFolder(Generic[C]):
         return labels.pivot(index="id", columns="target", values="truth")[labels.target.unique()]
 
     def _table(self, name: str) -> pd.DataFrame:
+        require(not self._is_export, f"{self.path} is an exported model, which has no tables. Use its run folder.")
         with self._output(name) as content:
             return read_csv(content, _NUMBERS)
 
@@ -192,78 +173,19 @@ class RunFolder(Generic[C]):
                 f"{self.path / name} is missing, damaged or edited. Run the training command again to write it anew."
             ) from None
 
-    def _variant(self, variant: str | None, evidence: bool = False) -> str:
-        """The variant asked for, or else the first; with `evidence`, the first that can explain itself."""
-        require(self.variants, f"Every run in {self.path} failed, so it has no model.")
-        variant = variant or next(filter(self._explains, self.variants if evidence else ()), self.variants[0])
-        require_choice("variant", variant, self._stored_variants)
-        if evidence and not self._explains(variant):
-            able = next(filter(self._explains, self._registry.estimators))
-            raise InputError(f"evidence: {variant} has none. Train with --config.variants={able}.")
-        return variant
-
     @property
     def _stored_variants(self) -> list[str]:
         """Format 1 kept the references' predictions, and not their models."""
+        if self._is_export:
+            return list(self.manifest["served"])
         return self.variants if self.manifest["format_version"] == 1 else list(self._results.by_variant)
 
-    def _explains(self, variant: str) -> bool:
-        return isinstance(self._registry.estimator(split_name(variant)[0], self.config), Explainer)
-
-    def _arm(self, variant: str, overrides: Mapping[str, Any] | None = None) -> tuple[C, Any]:
-        """The config that a variant was trained with, ready for new people, and its corpus's facts."""
-        fields = dotted(self.config)
-        for field in overrides or {}:
-            require_choice("config field for predicting", field, [name for name in _OVERRIDABLE if name in fields])
-        suffix, prefixes = split_name(variant)[1], self._registry.reference_fields
-        arm = next(arm for arm in arms(self.config) if suffix in (arm.suffix, arm.reference_suffix(prefixes)))
-        return arm.config.for_new_people().replace(overrides or {}), self._facts[arm.suffix]
-
-    def _estimator(self, variant: str, config: C, corpus: Corpus) -> Estimator:
-        """A variant's estimator, if the encoders that it needs for `corpus` are those that it was trained with."""
-        estimator = self._registry.estimator(split_name(variant)[0], config)
-        for encoder in estimator.encoders(corpus) if isinstance(estimator, UsesEncoders) else ():
-            require(
-                Checkpoint(encoder).revision in self.manifest["encoder_hashes"].values(),
-                f"the files of {encoder.name} are not those that {self.path} was trained with.",
-            )
-        return estimator
-
-    def _mean_prediction(self, variant: str, estimator: Estimator, corpus: Corpus) -> Float[np.ndarray, "rows targets"]:
-        """Every row's prediction, averaged over those of the variant's seeds and folds that give one."""
-        chosen = f"Predicting with the variant {variant}, from {len(self._results.by_variant[variant])} model(s)."
-        best = self._results.best_on_dev
-        say(chosen if variant == best else f"{chosen} The report describes {best}, which did best on the dev rows.")
-        rows = np.arange(len(corpus.examples.ids))
-        found = np.array([estimator.predict(fitted, corpus, rows).prediction for fitted in self._models(variant)])
-        return ratio(np.nansum(found, 0), np.isfinite(found).sum(0))
-
-    def _outside(self, output: str | Path) -> epath.Path:
-        """A path for something that holds transcript text, which a run folder never does."""
-        require(
-            self.path not in absolute(output).parents,
-            f"output: evidence holds transcript text, so it cannot go in {self.path}.",
-        )
-        return absolute(output)
-
-    def _marked(self, predictions: pd.DataFrame, variant: str) -> pd.DataFrame:
-        """Names the variant in `attrs`, and marks the predictions of a model that has seen only the demo."""
-        if self.manifest["synthetic"]:
-            say("Warning: this model was trained on SYNTHETIC demo data; its predictions mean nothing for real people.")
-            predictions = predictions.assign(synthetic=True)
-        predictions.attrs["variant"] = variant
-        return predictions
-
     def _model(self, variant: str, run: tuple[int, int]) -> Fitted:
-        return self._store.model(run_name(variant, *run))
+        return self._stored_model(run_name(variant, *run))
+
+    def _stored_model(self, name: str) -> Fitted:
+        return self._store.model(name)
 
     def _models(self, variant: str) -> Iterator[Fitted]:
         """A variant's model for each seed and fold, read one at a time."""
         return (self._model(variant, run) for run in self._results.by_variant[variant])
-
-
-def mean_and_sd(metric: dict[str, Any]) -> str:
-    """`3.48 ± 0.12`, or the mean alone after one seed."""
-    if pd.isna(metric["mean"]):
-        return "–"
-    return f"{metric['mean']:.3f}" + ("" if pd.isna(metric["sd"]) else f" ± {metric['sd']:.3f}")

@@ -19,7 +19,8 @@ from psych_core.config import ExperimentConfig
 from psych_core.data.examples import DEMO, Examples
 from psych_core.errors import InputError, require
 from psych_core.runs.checksums import OUTPUTS
-from psych_core.runs.folder import RunFolder, read_manifest
+from psych_core.runs.folder import RunFolder
+from psych_core.runs.manifest import read_manifest
 from psych_core.runs.outputs import absolute, write_json
 from psych_core.runs.store import FORMAT_VERSION
 from psych_core.runtime import hosts
@@ -63,7 +64,9 @@ class RunIdentity:
             taken = [name for name in ("config.json", "models", *OUTPUTS) if (path / name).exists()]
             require(not taken, f"workdir: {path} is not a run folder but has {', '.join(taken)}. Choose another.")
             return False
-        method = read_manifest(path)["method"]
+        manifest = read_manifest(path)
+        method = manifest["method"]
+        require("export_version" not in manifest, f"workdir: {path} holds an exported model. Choose another.")
         if not (path / "config.json").exists() and not (path / "models").exists():
             return False
         require(method == self.config.method, f"workdir: {path} holds a run of {method}. Choose another.")

@@ -163,6 +163,7 @@ def _save(path: epath.Path, tree: PyTree, record: dict[str, Any]) -> None:
     with written_locally(path / "arrays") as arrays:
         # Orbax refuses a tree without arrays, which is what a failed run has.
         _checkpointer().save(arrays, {"tree": jax.tree.map(np.asarray, tree), "saved": np.ones(1)})
+        (arrays / "commit_success.txt").write_text("")  # Orbax writes the folder's path into it.
     (path / "record.json").write_text(json.dumps(record | {"checksum": _checksum(tree, record)}))
 
 

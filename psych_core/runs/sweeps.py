@@ -1,5 +1,7 @@
-"""A sweep changes one field at a time. Each value is an arm, which trains every variant."""
+"""A sweep changes one field at a time, and each value is an arm. A grid, for `tune`, has every combination."""
 
+import itertools
+import math
 from typing import Generic, NamedTuple, TypeVar
 
 from psych_core.config import ExperimentConfig
@@ -10,10 +12,37 @@ C = TypeVar("C", bound=ExperimentConfig)
 
 # These decide which examples there are and how they are split, which all arms of a run folder share.
 _SHARED = (
-    *("method", "variants", "seeds", "folds", "sweep", "scale", "uncertainty.", "data.path", "data.demo_"),
-    *("data.item_columns", "data.total_column"),
+    *(
+        "method",
+        "variants",
+        "seeds",
+        "folds",
+        "sweep",
+        "tune",
+        "final",
+        "scale",
+        "uncertainty.",
+        "data.path",
+        "data.demo_",
+    ),
+    *("data.item_columns", "data.total_column", "data.visit_column"),
     *("data.id_column", "data.person_column", "data.subgroup_columns", "data.dev_fraction", "data.test_fraction"),
 )
+
+
+# A fold cannot have a corpus of its own.
+_NOT_TUNED = (
+    *_SHARED,
+    "data.",
+    "rater.",
+    "classes",
+    "face_model",
+    "model.multi_label",
+    "precision",
+    "lanes",
+    "checkpoint_",
+)
+_MOST_SETTINGS = 1_000
 
 
 class Arm(NamedTuple, Generic[C]):
@@ -31,14 +60,35 @@ def arms(config: C) -> list[Arm[C]]:
     """The arms of `config.sweep`. When several fields are swept, the setting that they share has no suffix."""
     found = {} if config.sweep else {"": config}
     for entry in config.sweep:
-        field, _, text = (part.strip() for part in entry.partition("="))
-        require(text, f"sweep: {entry!r} must be like model.width=100,200.")
+        field, values = _values(config, entry, "sweep")
         require(not field.startswith(_SHARED), f"sweep: {field} cannot vary within one run folder.")
-        separator = "|" if "|" in text or isinstance(dotted(config).get(field), tuple) else ","
-        for value in map(str.strip, text.split(separator)):
+        for value in values:
             changed = config.replace({field: value})
             found["" if changed == config and len(config.sweep) > 1 else f"[{field}={value}]"] = changed
     return [Arm(*arm) for arm in sorted(found.items(), key=lambda arm: bool(arm[0]))]
+
+
+def grid(config: ExperimentConfig, only: tuple[str, ...] = ("",)) -> list[dict[str, str]]:
+    """The settings of `config.tune`, in its fields that start like any of `only`. Without any, one empty setting."""
+    axes = dict(_values(config, entry, "tune") for entry in config.tune)
+    require(len(axes) == len(config.tune), "tune: a field is listed twice.")
+    for field in axes:
+        require(not field.startswith(_NOT_TUNED), f"tune: {field} cannot be chosen within a fold. Use sweep for it.")
+        require(
+            not any(entry.partition("=")[0].strip() == field for entry in config.sweep), f"tune: {field} is swept too."
+        )
+    require(
+        math.prod(map(len, axes.values())) <= _MOST_SETTINGS, f"tune: the grid has over {_MOST_SETTINGS:,} settings."
+    )
+    axes = {field: values for field, values in axes.items() if f"{field}=".startswith(only)}
+    return [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
+
+
+def _values(config: ExperimentConfig, entry: str, name: str) -> tuple[str, list[str]]:
+    field, _, text = (part.strip() for part in entry.partition("="))
+    require(text, f"{name}: {entry!r} must be like model.width=100,200.")
+    separator = "|" if "|" in text or isinstance(dotted(config).get(field), tuple) else ","
+    return field, list(dict.fromkeys(map(str.strip, text.split(separator))))
 
 
 def split_name(variant: str) -> tuple[str, str]:

@@ -13,6 +13,11 @@ def is_local(path: str | os.PathLike[str]) -> bool:
     return "://" not in str(path)
 
 
+def names_a_folder(model: str) -> bool:
+    """Whether a model's name is a path, even one that is gone, and not a name on a hub."""
+    return os.path.exists(os.path.expanduser(model)) or model.startswith(("/", ".", "~")) or model.count("/") > 1
+
+
 def copy_folder(source: epath.Path, target: epath.Path) -> None:
     """Copies all that a folder holds, between any two file systems."""
     target.mkdir(parents=True, exist_ok=True)

@@ -1,0 +1,24 @@
+"""Applies a frozen model and its references to a labelled corpus, and writes a report.
+
+python -m launch.evaluate --workdir=DIR --input=LABELLED_CORPUS --output=DIR [--variant=NAME]
+"""
+
+from absl import flags
+
+from launch import command
+
+_WORKDIR = flags.DEFINE_string("workdir", None, "A finished run folder, or an exported model.", required=True)
+_INPUT = flags.DEFINE_string("input", None, "A corpus with labels, as for data.path.", required=True)
+_OUTPUT = flags.DEFINE_string("output", None, "The folder for the predictions and the report.", required=True)
+_VARIANT = flags.DEFINE_string("variant", None, "The variant to use. By default, the first.")
+
+
+def main(overrides: command.Overrides) -> None:
+    evaluation = command.opened(_WORKDIR.value).evaluate(
+        _INPUT.value, _OUTPUT.value, _VARIANT.value, overrides=overrides
+    )
+    print(f"{evaluation.summary()}\nReport: {evaluation.path / 'report.html'}")
+
+
+if __name__ == "__main__":
+    command.run(main)

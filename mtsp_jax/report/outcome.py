@@ -1,0 +1,85 @@
+"""A rating scale as the outcome of an experiment."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+from sklearn.linear_model import LinearRegression
+
+from mtsp_jax.data.scale import TOTAL, Scale
+from mtsp_jax.report import validity
+from mtsp_jax.report.metrics import ItemScorer
+from mtsp_jax.report.uncertainty import half_widths, intervals
+from psych_core.evaluation.estimates import Sample, Statistic
+from psych_core.evaluation.results import Predictions, Results, ratio
+from psych_core.evaluation.statistics import Resampled, Weights
+from psych_core.report.page import Section
+from psych_core.runs.outcome import Served
+
+
+class ScaleOutcome:
+    """The `Outcome` whose targets are a scale's items and then their total."""
+
+    def __init__(self, scale: Scale) -> None:
+        self._scale = scale
+        self.description = f"the items and the total of {scale.name}"
+
+    def scorer(self, thresholds: Sequence[float] = ()) -> ItemScorer:
+        """Errors in the scale's units."""
+        return ItemScorer()
+
+    def margins(self, held_out: Iterable[Predictions], level: float) -> list[float]:
+        """With too few residuals for the level, an interval is the whole range."""
+        widest = np.append(self._scale.span, self._scale.span.sum())
+        return list(np.minimum(half_widths(held_out, level), widest).tolist())
+
+    def thresholds(self, dev: Iterable[Predictions]) -> list[float]:
+        """Scores need none."""
+        return []
+
+    def columns(self, predicted: Float[np.ndarray, "rows targets"], served: Served) -> pd.DataFrame:
+        """Each item and the total, and then their intervals' ends."""
+        targets = [*self._scale.names, TOTAL]
+        table = pd.DataFrame(predicted, columns=targets)
+        if served.level:
+            low, high = intervals(predicted, np.array(served.margins), self._scale)
+            table = table.join(pd.DataFrame(low, columns=targets).add_suffix("_low"))
+            table = table.join(pd.DataFrame(high, columns=targets).add_suffix("_high"))
+        return table
+
+    def coverage(self, served: Served) -> Statistic:
+        """For the total, and for the items together."""
+
+        def statistic(found: Predictions, weights: Weights) -> dict[str, Resampled]:
+            low, high = intervals(found.prediction, np.array(served.margins), self._scale)
+            known = np.isfinite(found.truth + found.prediction)
+            holds = (low - 1e-6 <= found.truth) & (found.truth <= high + 1e-6)
+            return {
+                f"{part} {name}": ratio(
+                    weights @ np.where(known, values, 0)[:, own].sum(1), weights @ known[:, own].sum(1)
+                )
+                for part, own in (("total", slice(-1, None)), ("item", slice(-1)))
+                for name, values in (("coverage", holds), ("width", high - low))
+            }
+
+        return statistic
+
+    def recalibrated(self, known: Predictions, others: Predictions) -> dict[str, Any]:
+        """Each target by itself. One that nobody here has stays as it is."""
+        shifted, refitted = others.prediction.copy(), others.prediction.copy()
+        for target, (truth, predicted) in enumerate(zip(known.truth.T, known.prediction.T, strict=True)):
+            has = np.isfinite(truth + predicted)
+            if has.any():
+                shifted[:, target] += np.mean((truth - predicted)[has])
+                line = LinearRegression().fit(predicted[has, None], truth[has])
+                refitted[:, target] = line.intercept_ + line.coef_[0] * others.prediction[:, target]
+        return {"a shift": shifted, "a shift and a slope": refitted}
+
+    def sections(self, results: Results, variant: str) -> Iterator[Section]:
+        """Screening needs a scale with a cut-off, and change a corpus with visits."""
+        sample = Sample.of(results, variant)
+        yield Section("Agreement", list(validity.agreement(sample, self._scale, variant)))
+        yield Section("Screening", list(validity.screening(results, self._scale, variant)))
+        yield Section("Change over time", list(validity.change(sample, results.examples, self._scale, variant)))

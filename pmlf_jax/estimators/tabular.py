@@ -1,0 +1,42 @@
+"""Recordings as a table, for a user's own model."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pmlf_jax.config import Config
+from pmlf_jax.data.corpus import Corpus
+from pmlf_jax.data.inputs import with_widths
+from pmlf_jax.estimators.clip_statistics import ClipStatistics
+from psych_core.config import EncoderConfig, SpeechConfig
+from psych_core.data.splits import Rows
+from psych_core.training.own_models import ONE_CLASS, SEVERAL_CLASSES, Features, Shares
+
+
+class StatisticsTable:
+    """The `Tabular` whose features are the clip statistics that `logistic` has."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+
+    def features(self, corpus: Corpus, widths: Mapping[str, Any] | None = None) -> tuple[Features, dict[str, int]]:
+        """A task or modality that an example lacks is NaN."""
+        recordings = corpus.features(self._config)
+        if widths:
+            recordings = with_widths(recordings, dict(widths), corpus.name)
+        return ClipStatistics(recordings).features, recordings.widths
+
+    def kind(self, corpus: Corpus) -> str:
+        """Whether an example may have several."""
+        return SEVERAL_CLASSES if corpus.multi_label else ONE_CLASS
+
+    def targets(self, corpus: Corpus, rows: Rows) -> Shares:
+        """1 for each class that a row has."""
+        return corpus.labels[rows].astype(float)
+
+    def values(self, corpus: Corpus, shares: Shares) -> Shares:
+        """Probabilities are as they should be."""
+        return shares
+
+    def encoders(self, corpus: Corpus) -> list[EncoderConfig | SpeechConfig]:
+        """Those of the features."""
+        return corpus.encoders(self._config)

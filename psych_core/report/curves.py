@@ -1,0 +1,57 @@
+"""The plots that reviewers of a prediction model ask for. Each draws on the axes that it is given."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import roc_curve
+
+from psych_core.evaluation.statistics import Flags, Values, net_benefit
+from psych_core.report.charts import MOST_POINTS
+
+THRESHOLDS = np.arange(1, 17) / 20
+_ROWS_IN_A_GROUP, _MOST_GROUPS = 15, 10
+
+
+def against_truth(axes: Any, truth: Values, predicted: Values, what: str) -> None:
+    """Each example, and the line of a perfect prediction."""
+    axes.scatter(truth[: 4 * MOST_POINTS], predicted[: 4 * MOST_POINTS], 14, alpha=0.5, linewidths=0)
+    axes.axline((np.nanmean(truth),) * 2, slope=1, color="grey", linewidth=1)
+    axes.set(xlabel=f"true {what}", ylabel=f"predicted {what}")
+
+
+def bland_altman(axes: Any, truth: Values, predicted: Values, lines: list[float]) -> None:
+    """Differences against means, with `lines` for the bias and the limits."""
+    axes.scatter((predicted + truth)[:MOST_POINTS] / 2, (predicted - truth)[:MOST_POINTS], 14, alpha=0.5, linewidths=0)
+    for height, style in zip(lines, ("-", "--", "--"), strict=True):
+        axes.axhline(height, color="grey", linewidth=1, linestyle=style)
+    axes.set(xlabel="mean of the two", ylabel="predicted less true", title="Bland-Altman")
+
+
+def calibration(axes: Any, truth: Values, predicted: Values, label: str | None = None) -> None:
+    """The mean truth in up to ten groups of like predictions."""
+    count = int(np.clip(len(truth) // _ROWS_IN_A_GROUP, 2, _MOST_GROUPS))
+    group = np.ceil(pd.Series(predicted).rank(pct=True) * count)
+    means = pd.DataFrame({"predicted": predicted, "truth": truth}).groupby(group).mean()
+    if not axes.lines:
+        axes.axline((np.mean(predicted),) * 2, slope=1, color="grey", linewidth=1)
+    axes.plot(means.predicted, means.truth, marker="o", markersize=3, label=label)
+    axes.set(xlabel="predicted", ylabel="observed", title="Calibration")
+
+
+def roc(axes: Any, ill: Flags, score: Values, label: str | None = None) -> None:
+    """Nothing is drawn unless there are ill rows and others."""
+    if not axes.lines:
+        axes.plot([0, 1], [0, 1], color="grey", linewidth=1, linestyle="-")
+    axes.plot(*(roc_curve(ill, score)[:2] if 0 < ill.sum() < len(ill) else ([], [])), label=label)
+    axes.set(xlabel="1 - specificity", ylabel="sensitivity", title="ROC")
+
+
+def decision_curve(axes: Any, ill: Flags, flagged: list[Flags], title: str = "Decision curve") -> None:
+    """`flagged` is whom the model flags at each of `THRESHOLDS`."""
+    axes.plot(THRESHOLDS, [net_benefit(ill, *pair) for pair in zip(flagged, THRESHOLDS, strict=True)], label="model")
+    everybody = [net_benefit(ill, np.ones_like(ill), threshold) for threshold in THRESHOLDS]
+    axes.plot(THRESHOLDS, everybody, color="grey", linestyle="--", label="flag all")
+    axes.axhline(0, color="grey", linewidth=1)
+    axes.set(xlabel="threshold probability", ylabel="net benefit", title=title, ylim=(-0.05, ill.mean() + 0.05))
+    axes.legend(loc="best")

@@ -1,0 +1,82 @@
+"""The sections that describe how a study was done: what was tuned, who was left out, and the methods in words."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+
+import pandas as pd
+
+from psych_core.report.page import Section, Table
+from psych_core.runs.folder import RunFolder
+from psych_core.runs.sweeps import grid
+from psych_core.runtime.folders import names_a_folder
+
+_LEAVES_OUT = re.compile(
+    r"(?:rows|interviews|transcripts|examples|ids|videos|clips)\b.*(?:dropped|left out|without a face)"
+)
+
+
+def tuning(folder: RunFolder) -> Section:
+    """What each fold chose."""
+    rows = []
+    for name, setting in folder.manifest.get("tuned", {}).items():
+        variant, _, run = name.rpartition("/")
+        rows.append({"variant": variant, "run": run.replace("-", ", "), **setting})
+    caption = (
+        "The setting that did best on each fold's dev rows. Only that one met its test rows, and so the dev "
+        "figures are flattered."
+    )
+    return Section("Tuning", [Table("tuning", caption, pd.DataFrame(rows))] if rows else [])
+
+
+def left_out(counts: Mapping[str, int], read: int, labelled: int, used: int) -> Table:
+    """The flow of examples, with the reader's own reasons for what never became one."""
+    rows = {reason.removeprefix("Warning: "): count for reason, count in counts.items() if _LEAVES_OUT.search(reason)}
+    rows |= {
+        "examples read": read,
+        "of these, without a label": read - labelled,
+        "labelled, but with nothing usable or of another class": labelled - used,
+        "examples analysed": used,
+    }
+    return Table("left_out", "Who was left out, and why.", pd.DataFrame(rows.items(), columns=["what", "count"]))
+
+
+def methods(folder: RunFolder) -> Section:
+    """A paragraph to start a paper's methods from."""
+    results = folder._results
+    variant = results.best_on_dev
+    labelled = folder._truth.index[folder._truth.notna().any(axis=1)]
+    used = folder.manifest.get("analysed", len(labelled.intersection(folder.splits.id)))
+    flow = left_out(folder.manifest["counts"], len(folder.examples), len(labelled), used)
+    return Section("Methods", [paragraph(folder, variant), flow])
+
+
+def paragraph(folder: RunFolder, variant: str) -> str:
+    """Every figure in it comes from the run folder."""
+    config, manifest, results = folder.config, folder.manifest, folder._results
+    examples, title = folder.examples, next(iter(results.scorer.headline.values()))
+    first = folder.splits[(folder.splits.seed == config.seeds[0]) & (folder.splits.fold == 0)]
+    sizes = ", ".join(f"{count:,} {split}" for split, count in Counter(first.split).items())
+    design = f"{config.folds}-fold cross-validation by person" if config.folds else "one split"
+    person = examples.set_index("id").person[first.id].to_numpy()
+    shared = (first.groupby(person).split.nunique() > 1).sum()
+    encoders = [Path(name).name if names_a_folder(name) else name for name in manifest["encoder_hashes"]]
+    tuned = f"{len(grid(config))} settings of {' and '.join(grid(config)[0])}"
+    sentences = [
+        f"We predicted {folder._outcome(variant).description} with the variant {variant} of "
+        f"{config.method.upper()}, in "
+        f"mtsp-pmlf-jax {manifest['versions'].get('mtsp-pmlf-jax', '')}.",
+        f"The corpus ({manifest['source']}) had {len(examples):,} examples of {examples.person.nunique():,} people.",
+        f"The pretrained encoders ({', '.join(encoders)}) were frozen." if encoders else "",
+        f"We used {design}, with {len(config.seeds)} seed(s); the first had {sizes} examples.",
+        f"{shared:,} people had examples in more than one of those parts." if shared else "",
+        f"Within each fold, the dev rows chose from {tuned}." if config.tune else "",
+        f"Of {len(results.models)} variants, we describe the best on the dev rows." if len(results.models) > 1 else "",
+        f"The references ({', '.join(results.references)}) were fitted on the training and dev rows.",
+        f"The main measure was the {title} on the {results.split} split, pooled within a seed and averaged over seeds.",
+        "95% intervals are from 2,000 bootstrap resamples of people, and differences are paired.",
+        f"Conformal prediction aimed at {config.uncertainty.level:.0%} coverage." if config.uncertainty.level else "",
+        "A final model was then fitted in the same way on all labelled people." if config.final else "",
+    ]
+    return " ".join(filter(None, sentences))

@@ -1,0 +1,45 @@
+"""Reads the JSON files of a run folder or an exported model."""
+
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+from etils import epath
+
+from psych_core.errors import InputError, require
+from psych_core.runs.outputs import absolute
+from psych_core.runs.store import FORMAT_VERSION
+
+EXPORT_VERSION = 1
+
+
+def read_manifest(workdir: str | Path | epath.Path) -> dict[str, Any]:
+    """A folder's manifest, if this release can read the folder."""
+    path = absolute(workdir) / "manifest.json"
+    require(path.exists(), f"workdir: {workdir} is not a run folder; it has no manifest.json.")
+    manifest = read_json(path)
+    is_ours = isinstance(manifest.get("format_version"), int)
+    require(is_ours, f"workdir: {workdir} is not a run folder; its manifest.json is another's.")
+    for kind, latest in (("format", FORMAT_VERSION), ("export", EXPORT_VERSION)):
+        version = manifest.get(f"{kind}_version", 0)
+        require(
+            version <= latest,
+            f"{workdir} has {kind} version {version}, newer than the {latest} read here. Upgrade mtsp-pmlf-jax.",
+        )
+    return manifest
+
+
+def read_json(path: epath.Path) -> dict[str, Any]:
+    """One of a folder's JSON objects."""
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (OSError, TypeError, ValueError):
+        raise InputError(f"{path} is missing or damaged.") from None
+
+
+def with_nan(value: Any) -> Any:
+    """Undoes `write_json`'s `null` for NaN."""
+    if isinstance(value, dict):
+        return {key: with_nan(part) for key, part in value.items()}
+    return list(map(with_nan, value)) if isinstance(value, list) else math.nan if value is None else value
