@@ -1,0 +1,194 @@
+"""DepMamba and MulT on PMLF's features, folds and trainer. docs/rivals.md lists what is assumed."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+
+from pmlf_jax.config import Config
+from pmlf_jax.data.corpus import Corpus
+from pmlf_jax.data.inputs import with_widths
+from pmlf_jax.data.recordings import Recordings
+from pmlf_jax.estimators.aligned_clips import STEPS, AlignedLoader, Batch, Frames
+from pmlf_jax.estimators.targets import targets_of
+from pmlf_jax.model.depmamba import DepMamba, Statistics
+from pmlf_jax.model.mult import Mult
+from psych_core import initializers
+from psych_core.config import RATES, EncoderConfig, SpeechConfig
+from psych_core.data.splits import Rows, Run
+from psych_core.dropout import Key
+from psych_core.evaluation.results import Predictions
+from psych_core.layers import Standardiser, masked_mean
+from psych_core.runs.fitted import Fitted, as_record
+from psych_core.runs.store import ModelStore
+from psych_core.runtime.devices import products_in
+from psych_core.training.method import Logs, Method, Params, Start
+from psych_core.training.trainer import Predictor, Trainer
+
+_SAMPLE = 32  # Clips of each modality.
+
+
+class Calibration(NamedTuple):
+    """What a network takes from its training rows besides its parameters."""
+
+    standardisers: dict[str, Standardiser]
+    start: Float[Any, "outputs"]
+    statistics: Statistics | None = None  # BatchNorm's. In training each batch has its own.
+
+
+class Constants(NamedTuple):
+    """`sample` is the training clips that BatchNorm's statistics are measured on, as rows of the loader's frames."""
+
+    calibration: Calibration
+    class_weights: Any
+    sample: Int[Any, "clips"]
+
+
+class RivalModel(NamedTuple):
+    """What is stored of a run."""
+
+    params: Params
+    calibration: Calibration
+
+
+class _Network:
+    """A rival as a method and a loader for the trainer."""
+
+    def __init__(self, rival: "Rival", recordings: Recordings, corpus: Corpus, config: Config) -> None:
+        self._recordings = recordings
+        self._config = config
+        self.targets = targets_of(corpus, config)
+        self._module = rival.module(self.targets.outputs)
+        self.loader = AlignedLoader(recordings, self.targets.table, config.train.batch_size)
+        self.method = Method(self._init, self._loss, self._predict, self._score)
+
+    def logits(
+        self, params: Params, calibration: Calibration, batch: Batch, key: Key = None
+    ) -> Float[Array, "examples outputs"]:
+        """The mean over each example's clips."""
+        streams, mask = _streams(batch.frames, batch.clips.ravel(), calibration)
+        found: Any
+        if isinstance(self._module, DepMamba):
+            found, _ = self._module.apply({"params": params}, streams, mask, key, calibration.statistics)
+        else:
+            found = self._module.apply({"params": params}, streams, mask, key)
+        present = mask.any((0, 2)).reshape(batch.clips.shape)
+        return masked_mean(found.reshape(*present.shape, -1), present) + calibration.start[None]
+
+    def calibrated(self, params: Params, constants: Constants, frames: Frames) -> Calibration:
+        """Running averages would lag behind the best epoch's parameters, so the statistics are measured anew."""
+        if not isinstance(self._module, DepMamba):
+            return constants.calibration
+        with products_in(self.method.dtype):
+            inputs = _streams(frames, constants.sample, constants.calibration)
+            found: Any = self._module.apply({"params": params}, *inputs)
+        return constants.calibration._replace(statistics=found[1])
+
+    @functools.cached_property
+    def _declarations(self) -> Params:
+        streams = [jnp.zeros((1, STEPS, width)) for _, width in sorted(self._recordings.widths.items())]
+        return initializers.declarations(self._module.init, streams, jnp.ones((len(streams), 1, STEPS), bool))
+
+    def _init(self, run: Run) -> Start:
+        fold, moments = run.fold, self._recordings.moments
+        clips = self._recordings.of(fold.train)
+        random = np.random.default_rng([fold.seed, fold.index])
+        sample = np.zeros((len(moments), _SAMPLE), np.int32)
+        for index, own in enumerate(moments.values()):
+            drawn = random.permutation(np.flatnonzero(clips & (own.usable > 0)))[:_SAMPLE]
+            sample[index, : len(drawn)] = 1 + drawn
+        standardisers = {name: own.standardiser(clips) for name, own in moments.items()}
+        calibration = Calibration(standardisers, self.targets.start(fold.train))
+        constants = Constants(calibration, self.targets.class_weights(fold.train), sample.ravel())
+        params = initializers.draw(self._declarations, [fold.seed, fold.index])
+        return Start(params, (), constants, self._config.replace(run.changes).train)
+
+    def _loss(
+        self, params: Params, state: tuple[()], constants: Constants, batch: Batch, key: Key
+    ) -> tuple[Float[Array, ""], tuple[tuple[()], Logs]]:
+        logits = self.logits(params, constants.calibration, batch, key)
+        return self.targets.loss(logits, batch.targets, constants.class_weights), (state, {})
+
+    def _predict(self, params: Params, constants: Constants, batch: Batch) -> Float[Array, "examples outputs"]:
+        return self.logits(params, self.calibrated(params, constants, batch.frames), batch)
+
+    def _score(self, logits: Float[np.ndarray, "rows outputs"], run: Run) -> float:
+        return self.targets.dev_score(logits, run.fold.dev)
+
+
+class Rival:
+    """The estimator of a network that gives logits for a clip. Each subclass is a cohort."""
+
+    per_run_fields = tuple(f"train.{name}" for name in RATES)
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._for_predicting = functools.lru_cache(maxsize=1)(self._new_predictor)
+
+    def module(self, outputs: int) -> DepMamba | Mult:
+        """The network, at the config's size."""
+        raise NotImplementedError
+
+    def encoders(self, corpus: Corpus) -> list[EncoderConfig | SpeechConfig]:
+        """Those of the features."""
+        return corpus.encoders(self._config)
+
+    def embed(self, corpus: Corpus) -> Recordings:
+        """Encodes the words and the voices."""
+        return corpus.features(self._config)
+
+    def fit(self, corpus: Corpus, runs: Sequence[Run], store: ModelStore) -> Iterator[tuple[Run, Fitted]]:
+        """Trains under the config's `train`."""
+        config = self._config
+        network = _Network(self, self.embed(corpus), corpus, config)
+        calibrated = jax.jit(network.calibrated)
+        for run, trained in Trainer(network.method, network.loader, config.train, config.lanes).fit(runs, store):
+            if trained.failed:
+                yield run, Fitted(None, history=trained.history)
+                continue
+            calibration = calibrated(trained.params, trained.constants, network.loader.tables.frames)
+            model = RivalModel(trained.params, jax.device_get(calibration))
+            held_out = network.targets.values(trained.outputs)
+            yield run, Fitted(model, held_out, history=trained.history, best_epoch=trained.best_epoch)
+
+    def predict(self, fitted: Fitted, corpus: Corpus, rows: Rows) -> Predictions:
+        """Applies one run's network."""
+        model = as_record(RivalModel, fitted.model)
+        widths = tuple((name, len(own.mean)) for name, own in sorted(model.calibration.standardisers.items()))
+        predictor, network = self._for_predicting(corpus, widths)
+        logits = predictor(model.params, model.calibration, rows)
+        return corpus.predictions(fitted, rows, network.targets.values(logits))
+
+    def _new_predictor(self, corpus: Corpus, widths: tuple[tuple[str, int], ...]) -> tuple[Predictor, _Network]:
+        network = _Network(self, with_widths(self.embed(corpus), dict(widths), corpus.name), corpus, self._config)
+        method = network.method._replace(predict=network.logits)
+        return Predictor(method, network.loader, self._config.train.batch_size), network
+
+
+class DepMambaRival(Rival):
+    """The variant `depmamba`."""
+
+    def module(self, outputs: int) -> DepMamba:
+        """Its depth is fixed, as in the paper."""
+        return DepMamba(self._config.size.width, outputs, self._config.size.dropout)
+
+
+class MultRival(Rival):
+    """The variant `mult`."""
+
+    def module(self, outputs: int) -> Mult:
+        """Its sizes are those of PMLF's backbones."""
+        size = self._config.size
+        return Mult(size.width, outputs, size.layers, size.heads, size.dropout)
+
+
+def _streams(
+    frames: Frames, clips: Int[Array, "rows"], calibration: Calibration
+) -> tuple[list[Float[Array, "rows steps _"]], Bool[Array, "streams rows steps"]]:
+    """Some clips' standardised modalities in the order of their names, and which steps have anything."""
+    streams = [calibration.standardisers[name](frames[name][clips]) for name in sorted(frames)]
+    return [jnp.nan_to_num(own) for own in streams], jnp.stack([jnp.isfinite(own[..., 0]) for own in streams])
