@@ -16,7 +16,6 @@ from jaxtyping import PyTree
 from benchmarks import inputs, mtsp, pmlf
 from benchmarks.workload import Machine, Settings, an_epoch
 from mtsp_jax.config import Config
-from mtsp_jax.data.scale import load_scale
 from mtsp_jax.estimators.paper import PaperNetwork
 from psych_core.config import TrainConfig
 from psych_core.data.splits import Fold, Run
@@ -29,6 +28,7 @@ from psych_core.encoders.models.wav2vec2 import Wav2vec2, Wav2vec2Shape
 from psych_core.encoders.models.whisper import Whisper, WhisperShape
 from psych_core.packing import pack, round_up
 from psych_core.runtime.devices import planned_for
+from psych_core.scales.scale import load_scale
 from psych_core.training.mesh import Placement
 from psych_core.training.trainer import Trainer
 

@@ -1,5 +1,6 @@
 """`pmlf_step`: stage 2 with `resnet_transformer`, at the sizes of `mmh.py` on real data."""
 
+import functools
 import itertools
 from typing import Any
 
@@ -10,6 +11,7 @@ from benchmarks.workload import Prepared, Settings, our_epochs
 from pmlf_jax.config import Config
 from pmlf_jax.data.recordings import Recordings
 from pmlf_jax.estimators.stage_2 import Classification
+from pmlf_jax.estimators.targets import ClassTargets
 from psych_core.data.splits import Fold, Rows, Run
 from psych_core.layers import Standardiser
 from psych_core.training.batches import shuffled_batches
@@ -20,7 +22,9 @@ def stage_2(recordings: Recordings, config: Config) -> tuple[Classification, Run
     """The `full` variant on every example, with four classes in turn."""
     rows = np.arange(recordings.examples)
     tasks = tuple(map(str, range(recordings.tasks)))
-    stage = Classification(recordings, tasks, np.eye(4, dtype=bool)[rows % 4], False, config)
+    stage = Classification(
+        recordings, tasks, functools.partial(ClassTargets, np.eye(4, dtype=bool)[rows % 4], False), config
+    )
     return stage, Run("full", Fold(0, 0, rows))
 
 

@@ -2,8 +2,8 @@
 
     python -m launch.train --config=configs/custom_clips.py --config.data.path=manifest.csv [--config.folds=5]
 
-A small network, blended with logistic regression, which is hard to beat at this size. Without a path it trains on
-a synthetic demo, in about a minute on two cores. docs/results.md has the figures to expect on RAVDESS.
+A small network that starts from a linear model, which is hard to beat at this size. Without a path it trains on a
+synthetic demo, in about two minutes on two cores. docs/results.md has the figures to expect on RAVDESS.
 """
 
 from ml_collections import ConfigDict

@@ -4,7 +4,7 @@
 
 `custom_clips.py`'s model, with Whisper's encoder for the voice. Videos need the extra `face`. To use the words too,
 add `--config.data.transcriber=openai/whisper-small`. Without a path it trains on a synthetic demo, which has no
-sound, in about a minute on two cores. docs/videos.md is the guide.
+sound, in about two minutes on two cores. docs/videos.md is the guide.
 """
 
 from ml_collections import ConfigDict

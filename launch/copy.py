@@ -8,6 +8,7 @@ from pathlib import Path
 
 import mtsp_jax
 import pmlf_jax
+import psych_core
 from launch import command
 from psych_core.config_files import shipped_folder, shipped_names
 from psych_core.errors import require, require_choice
@@ -16,7 +17,7 @@ from psych_core.errors import require, require_choice
 def main(overrides: command.Overrides, name: str = "", destination: str = "") -> None:
     packages = [Path(package.__file__ or "").parent for package in (mtsp_jax, pmlf_jax)]
     files = {name: shipped_folder() / name for name in shipped_names()}
-    files |= {path.name: path for path in sorted(packages[0].glob("scales/*.json"))}
+    files |= {path.name: path for path in sorted(Path(psych_core.__file__).parent.glob("scales/*.json"))}
     name = Path(name).name
     require_choice("what to copy", name, [*files, "prompts"])
     target = Path(destination or name)

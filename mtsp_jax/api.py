@@ -18,16 +18,12 @@ from mtsp_jax.config import SAME_ENCODER, Config
 from mtsp_jax.data.corpus import Corpus, Facts
 from mtsp_jax.data.prepared import load_corpus, load_inputs, read_corpus
 from mtsp_jax.data.ratings import with_ratings
-from mtsp_jax.data.scale import Scale
 from mtsp_jax.estimators.format_1 import upgrade, without_unlearned
 from mtsp_jax.estimators.rater import ReadsRatings
 from mtsp_jax.estimators.registry import ESTIMATORS, REGISTRY
 from mtsp_jax.estimators.tabular import MeanEmbeddings
-from mtsp_jax.model.losses import labelled_items
 from mtsp_jax.report.evidence import evidence_columns, evidence_page
-from mtsp_jax.report.outcome import ScaleOutcome
 from mtsp_jax.report.sections import report_sections
-from mtsp_jax.report.unlearned import why_unscored
 from psych_core.data.files import existing
 from psych_core.data.splits import make_folds
 from psych_core.data.tables import FRAME
@@ -40,6 +36,10 @@ from psych_core.runs.outputs import write_whole
 from psych_core.runs.serving import ServingFolder
 from psych_core.runs.sweeps import split_name
 from psych_core.runtime.progress import say
+from psych_core.scales.labels import labelled_items
+from psych_core.scales.outcome import ScaleOutcome
+from psych_core.scales.scale import Scale
+from psych_core.scales.unlearned import why_unscored
 from psych_core.training.own_models import FromFlax, FromSklearn
 
 __all__ = ["ESTIMATORS", "Experiment", "from_flax", "from_sklearn", "load", "prepare", "train"]

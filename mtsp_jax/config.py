@@ -27,7 +27,7 @@ SAME_ENCODER = "encoder.name"  # As `evidence.encoder`: whatever that field name
 
 @dataclass(frozen=True)
 class InterviewDataConfig(DataConfig):
-    """How transcripts are cut and filtered, and which columns hold their speakers and scores."""
+    """How transcripts are cut and filtered, and which columns hold their speakers."""
 
     transcriber: str = "openai/whisper-small"
     speakers: str = "auto"
@@ -40,8 +40,6 @@ class InterviewDataConfig(DataConfig):
     other_names: tuple[str, ...] = ()
     interviewer_column: str = "interviewer"
     participant_column: str = "participant"
-    item_columns: tuple[str, ...] = ()
-    total_column: str = ""
     text_version: str = "summary"
 
     def __post_init__(self) -> None:

@@ -19,7 +19,8 @@ from pmlf_jax.estimators.format_1 import upgrade
 from pmlf_jax.estimators.registry import ESTIMATORS, REGISTRY
 from pmlf_jax.estimators.tabular import StatisticsTable
 from pmlf_jax.report.outcome import ClassOutcome
-from pmlf_jax.report.sections import blend_note, report_sections
+from pmlf_jax.report.sections import linear_note, report_sections
+from pmlf_jax.report.severity import severity_sections
 from psych_core.data.tables import FRAME
 from psych_core.errors import require
 from psych_core.report.page import Section
@@ -30,6 +31,7 @@ from psych_core.runs.fitted import Fitted
 from psych_core.runs.outcome import Outcome
 from psych_core.runs.serving import ServingFolder
 from psych_core.runtime.progress import say
+from psych_core.scales.outcome import ScaleOutcome
 from psych_core.training.own_models import FromFlax, FromSklearn
 
 __all__ = ["ESTIMATORS", "Experiment", "from_flax", "from_sklearn", "load", "prepare", "train"]
@@ -52,7 +54,7 @@ class Experiment(ServingFolder[Config]):
     ) -> pd.DataFrame:
         """Classifies a manifest's or a DataFrame's examples, a folder of recordings, one recording, or a list of texts.
 
-        `evidence` adds how far the likeliest class's probability falls without each modality and each task.
+        `evidence` adds how far the total or the likeliest class's probability falls without each modality and task.
         """
         variant = self._variant(variant, evidence)
         config, facts = self._arm(variant, overrides), self._facts_of(variant)
@@ -88,12 +90,15 @@ class Experiment(ServingFolder[Config]):
         return export.export(self, output, self._variant(variant))
 
     def _sections(self, compare: Sequence[str | Path]) -> Iterator[Section]:
-        return report_sections(self, compare)
+        scale = self._facts_of("").scale
+        return severity_sections(self, scale, compare) if scale else report_sections(self, compare)
 
     def _note(self, variant: str) -> str:
-        return blend_note(variant, self._models(variant))
+        return linear_note(variant, self._models(variant))
 
     def _outcome(self, variant: str = "") -> Outcome:
+        if scale := self._facts_of(variant).scale:
+            return ScaleOutcome(scale, concordance=True)
         return ClassOutcome(self._facts_of(variant), any(facts.comorbid for facts in self._facts.values()))
 
     def _upgrade(self, model: format_1.Model) -> Fitted:
@@ -102,7 +107,8 @@ class Experiment(ServingFolder[Config]):
 
 def _new_corpus(path: str | Path | pd.DataFrame, config: Config, facts: Facts, labelled: bool) -> Corpus:
     given = path if isinstance(path, pd.DataFrame) else str(path)
-    return as_in_training(load_corpus(given, config.data, config.face_model, facts.tasks, labelled), facts, labelled)
+    corpus = load_corpus(given, config.data, config.face_model, facts.tasks, labelled, facts.scale)
+    return as_in_training(corpus, facts, labelled)
 
 
 def prepare(config: Config | ConfigDict | Mapping[str, Any], embed: bool = False) -> str:

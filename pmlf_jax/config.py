@@ -1,7 +1,8 @@
 """PMLF's config. The defaults are the paper's where it gives any."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from pmlf_jax.data.features.openface import GROUPS
 from psych_core.config import (
@@ -14,8 +15,17 @@ from psych_core.config import (
     require_fraction,
 )
 from psych_core.errors import require, require_choice
+from psych_core.fields import dotted
 
 _PAPER_WIDTH, _DEMO_WIDTH = 256, 32
+# What mends the paper's network on a small corpus. docs/results.md says what each gains.
+FOR_FEW_PEOPLE = {
+    "model.linear_path": True,
+    "model.select_by": "log_loss",
+    "model.pool_sd": True,
+    "model.dropout": 0.3,
+    "train.weight_decay": 1.0,
+}
 _MFCCS = SpeechConfig()
 _STAGE_1 = TrainConfig(80, 32, learning_rate=1e-3, final_rate_fraction=1.0, weight_decay=0.01, patience=0)
 _STAGE_2 = TrainConfig(80, 12, learning_rate=1e-3, final_rate_fraction=1.0, weight_decay=0.01, patience=20)
@@ -58,7 +68,11 @@ class ClipDataConfig(DataConfig):
 
 @dataclass(frozen=True)
 class ModelConfig:
-    """A width of 0 is 256, or 32 on the demo. `linear_blend` blends in logistic regression on clip statistics."""
+    """A width of 0 is 256, or 32 on the demo.
+
+    Two fields bring in a linear model on clip statistics. With `linear_path` the network adds to that model's logits,
+    and so trains on what it misses. `linear_blend` mixes the two after training.
+    """
 
     backbone: str = "resnet_transformer"
     width: int = 0
@@ -71,11 +85,16 @@ class ModelConfig:
     linear_blend: bool = False
     multi_label: bool = True
     description_encoder: str = ""
+    linear_path: bool = False
+    select_by: str = "f1"
+    pool_sd: bool = False
+    shuffle_frames: bool = False
 
     def __post_init__(self) -> None:
         require_at_least(0, "model.", self, "width")
         require_at_least(1, "model.", self, "blocks", "layers", "heads", "audio_stride")
         require_fraction("model.", self, "dropout", "modality_dropout")
+        require_choice("model.select_by", self.select_by, ("f1", "log_loss"))
 
 
 @dataclass(frozen=True)
@@ -96,13 +115,17 @@ class LossConfig:
 
 @dataclass(frozen=True)
 class Config(ExperimentConfig):
-    """A PMLF experiment. `train` is stage 2 and `pretrain` stage 1. `classes` keeps only those named."""
+    """A PMLF experiment. `train` is stage 2 and `pretrain` stage 1. `classes` keeps only those named.
+
+    With `scale`, it predicts that scale's scores in place of classes.
+    """
 
     method: str = "pmlf"
     data: ClipDataConfig = ClipDataConfig()
     classes: tuple[str, ...] = ()
     speech: SpeechConfig = _MFCCS
     face_model: str = ""
+    scale: str = ""
     model: ModelConfig = ModelConfig()
     loss: LossConfig = LossConfig()
     train: TrainConfig = _STAGE_2
@@ -112,11 +135,21 @@ class Config(ExperimentConfig):
         super().__post_init__()
         self.pretrain.check("pretrain.")
         require(self.size.width % self.size.heads == 0, "model.width must be a multiple of model.heads.")
+        require(not (self.scale and self.classes), "Set scale or classes, and not both.")
         require(len(set(self.classes)) != 1, "classes must name at least two.")
 
     def essentials(self) -> dict[str, Any]:
         """The face model counts by its hash, which is part of the corpus's."""
         return {name: value for name, value in super().essentials().items() if name != "face_model"}
+
+    def as_started(self, stored: Mapping[str, Any]) -> Self:
+        """The configs for small corpora once had a blend in place of `FOR_FEW_PEOPLE`."""
+        config = super().as_started(stored)
+        if stored.get("method") != self.method or "linear_path" in stored["model"] or not config.model.pool_sd:
+            return config
+        before, now = dotted(Config.of(stored)), dotted(config)
+        changed = FOR_FEW_PEOPLE | {"model.linear_blend": False}
+        return config.replace({name: before[name] for name, value in changed.items() if now[name] == value})
 
     @property
     def uses_speech(self) -> bool:

@@ -2,22 +2,22 @@
 
 from ml_collections import ConfigDict
 
-from pmlf_jax.config import Config
+from pmlf_jax.config import FOR_FEW_PEOPLE, Config
 from pmlf_jax.estimators.variants import EACH_TASK, VARIANTS
 from psych_core.config import BERT_CHINESE
 from psych_core.config_files import Preset, with_presets
+from psych_core.fields import dotted
 
-SMALL_CORPUS = {
+SMALL_CORPUS = FOR_FEW_PEOPLE | {
     "model.width": 32,
     "model.blocks": 2,
     "model.layers": 1,
-    "model.linear_blend": True,
     "pretrain.epochs": 10,
     "train.epochs": 40,
     "train.patience": 15,
 }
-# The ablations study the network, so none of them blends it with the linear model.
-_ALONE = {"model.linear_blend": False}
+# The ablations study the network, so none of them has the linear model.
+_ALONE = {"model.linear_blend": False, "model.linear_path": False}
 _PAPERS_ENCODERS = {
     "encoder.name": BERT_CHINESE,
     "encoder.pooling": "cls",
@@ -26,8 +26,12 @@ _PAPERS_ENCODERS = {
 }
 _BACKBONES = "model.backbone=resnet,transformer,resnet_transformer,mamba"
 _PRESETS: dict[str, Preset] = {
-    "paper": _ALONE | _PAPERS_ENCODERS | {"train.patience": 0},
-    "table3": _ALONE | {"variants": ("full", "baseline"), "sweep": (_BACKBONES,)},
+    "paper": _ALONE
+    | _PAPERS_ENCODERS
+    | {name: dotted(Config())[name] for name in FOR_FEW_PEOPLE}
+    | {"train.patience": 0},
+    "time": _ALONE | {"sweep": ("model.shuffle_frames=false,true",)},
+    "table3": _ALONE | {"variants": ("full", "baseline", "depmamba", "mult"), "sweep": (_BACKBONES,)},
     "figure4": _ALONE | {"variants": ("full", *(name for name in VARIANTS if name.startswith("modalities_")))},
     "figure5": _ALONE | {"variants": ("full", *(name for name in VARIANTS if name.startswith("no_")))},
 }
@@ -37,7 +41,7 @@ _PRESETS_FOR_SEVERAL_TASKS: dict[str, Preset] = {
 }
 
 
-def finish(config: Config, names: str) -> ConfigDict:
-    """What a config file returns: its config, with the named presets applied."""
+def finish(config: Config, names: str, **own: Preset) -> ConfigDict:
+    """What a config file returns: its config, with the named presets applied. It may have some of its `own`."""
     more = {} if config.data.demo_kind == "one_task" else _PRESETS_FOR_SEVERAL_TASKS
-    return with_presets(config, names, _PRESETS | more)
+    return with_presets(config, names, _PRESETS | more | own)

@@ -50,6 +50,8 @@ class DataConfig:
     transcriber: str = ""
     language: str = ""
     visit_column: str = ""
+    item_columns: tuple[str, ...] = ()
+    total_column: str = ""
 
     def __post_init__(self) -> None:
         require_at_least(4, "data.", self, "demo_size")
@@ -164,6 +166,11 @@ class ExperimentConfig:
     def for_new_people(self) -> Self:
         """What of a stored config serves for predicting."""
         return self.replace({"data.subgroup_columns": (), "data.person_column": "", "data.visit_column": ""})
+
+    def as_started(self, stored: Mapping[str, Any]) -> Self:
+        """This config for a run folder from before some defaults changed, so that the same command goes on with it."""
+        is_earlier = "prefix" not in stored.get("encoder", {"prefix": ""})
+        return self.replace({"encoder.pooling": "mean"}) if is_earlier and self.encoder.pooling == "auto" else self
 
     def from_format_1(self) -> Self:
         """What this config meant in a run folder of format 1."""

@@ -11,7 +11,7 @@ import pandas as pd
 import mtsp_jax
 import pmlf_jax
 from mtsp_jax.data.demo import demo_interviews
-from mtsp_jax.data.scale import load_scale
+from psych_core.scales.scale import load_scale
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests/fixtures"

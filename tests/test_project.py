@@ -14,12 +14,13 @@ import mtsp_jax
 import pmlf_jax
 import psych_core
 from launch.command import configured
-from mtsp_jax.model.losses import Labels, total_loss
+from mtsp_jax.model.losses import total_loss
 from psych_core.config import BERT_CHINESE, MINILM
 from psych_core.config_files import shipped_names
 from psych_core.fields import dotted
 from psych_core.layers import masked_mean
 from psych_core.runs.sweeps import arms
+from psych_core.scales.labels import Labels
 from tests.support import FIXTURES, ROOT, launch
 
 

@@ -39,6 +39,7 @@ OTHER = {
     "data.min_confidence": 0.9, "data.max_turn_characters": 12, "data.other_names": "x",
     "data.interviewer_column": "code", "data.participant_column": "code", "data.total_column": "points",
     "data.transcriber": "other", "data.language": "de", "encoder.prefix": "query: ", "speech.name": "other",
+    "model.select_by": "log_loss",
     "speech.layers": "1", "tune": "train.epochs=1,2", "data.visit_column": "code",
     "model.description_encoder": "other",
     "rater.model": "other", "rater.extra_body": '{"seed": 1}', "data.item_columns": ",".join(reversed(PHQ8.names)),
@@ -111,6 +112,8 @@ def test_each_field_and_each_input_changed_in_turn(package, study, tmp_path, mon
             assert "finished already" in capsys.readouterr().err, field
         by_content = "data.path", "rater.ratings", "rater.endpoint"  # test_rater.py changes the ratings.
         if field in ("method", *by_content) or field in INCIDENTAL.keys() - OTHER.keys():
+            continue
+        if package is pmlf_jax and field == "scale":  # Its manifest has no scores.
             continue
         changed = config.replace({field: another(field, value)})
         with pytest.raises(InputError, match=rf"another experiment: {field} was|too few people"):
@@ -201,3 +204,17 @@ def test_a_folder_from_before_auto_pooling_goes_on_with_the_mean(tmp_path, monke
     stored.write_text(json.dumps(fields))
     mtsp_jax.train(config, tmp_path / "run")
     assert "finished already" in capsys.readouterr().err
+
+
+def test_a_folder_from_before_the_linear_path_goes_on_with_its_blend(tmp_path, monkeypatch):
+    monkeypatch.setitem(pmlf_jax.ESTIMATORS, "own", NearestFace)
+    config = pmlf_config({"variants": "own", "data.path": manifest(tmp_path, 10)})
+    stored = pmlf_jax.train(config.replace({"model.linear_blend": True}), tmp_path / "run").path / "config.json"
+    fields = json.loads(stored.read_text())
+    del fields["model"]["linear_path"]
+    stored.write_text(json.dumps(fields))
+    for _ in range(2):
+        (tmp_path / "run/metrics.json").unlink()
+        assert pmlf_jax.train(
+            config.replace(pmlf_jax.config.FOR_FEW_PEOPLE), tmp_path / "run"
+        ).config.model.linear_blend

@@ -13,11 +13,9 @@ from mtsp_jax.data.corpus import Corpus
 from mtsp_jax.data.loose_files import recordings_by_name
 from mtsp_jax.data.prepared import load_inputs, read_corpus
 from mtsp_jax.data.ratings import PROMPTS, ask_for_ratings, by_item, item_line, turn_line
-from mtsp_jax.data.scale import TOTAL, Scale, load_scale
 from mtsp_jax.data.transcripts.recordings import transcripts
 from mtsp_jax.data.transcripts.turns import Turn
 from mtsp_jax.report.evidence import evidence_columns
-from mtsp_jax.report.metrics import as_predictions
 from psych_core.data import tables
 from psych_core.data.examples import DEMO
 from psych_core.data.files import existing
@@ -26,6 +24,8 @@ from psych_core.llm import speech
 from psych_core.llm.client import Answers, ask, prompt
 from psych_core.llm.server import BadReply, Endpoint
 from psych_core.runtime.progress import say
+from psych_core.scales.metrics import as_predictions
+from psych_core.scales.scale import TOTAL, Scale, load_scale
 
 
 def summarize(config: Config, endpoint: Endpoint) -> tuple[pd.DataFrame, Answers]:

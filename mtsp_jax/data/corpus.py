@@ -8,17 +8,14 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
 
-from mtsp_jax.data.scale import Scale, scale_from_json
 from mtsp_jax.data.transcripts.turns import Turn
-from mtsp_jax.model.losses import Labels, as_labels, labelled_items
-from mtsp_jax.report.metrics import as_predictions
 from psych_core.data.examples import Examples
-from psych_core.data.splits import Rows
 from psych_core.encoders.featurizer import Featurizer
 from psych_core.errors import NoLabels, require
-from psych_core.evaluation.results import Predictions
-from psych_core.runs.fitted import Fitted, Labelled, as_record
 from psych_core.runtime.cache import digest
+from psych_core.scales.labels import Labels
+from psych_core.scales.scale import Scale, scale_from_json
+from psych_core.scales.scored import Scored
 
 WITHOUT_LABELS = "If there are no labels, `python -m launch.annotate score` has a language model rate the interviews."
 
@@ -66,7 +63,7 @@ class Embedded(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Corpus:
+class Corpus(Scored):
     """`turns` holds only the speakers asked for, so it may be empty for an interview. NaN is an unknown score."""
 
     examples: Examples
@@ -82,10 +79,10 @@ class Corpus:
         """The interviews that have a turn, and a rating if there are any. All variants then meet the same ones."""
         return np.array([bool(turns) for turns in self.turns]) & (self.ratings.has if self.ratings else True)
 
-    @functools.cached_property
+    @property
     def labels(self) -> Labels:
-        """The scores as fractions of each item's range."""
-        return as_labels(self.scores, self.totals, self.scale)
+        """Another name for `fractions`."""
+        return self.fractions
 
     @functools.cached_property
     def texts(self) -> list[str]:
@@ -114,27 +111,6 @@ class Corpus:
         """What predicting and reporting need."""
         return Facts(self.scale, self.speakers, digest(self.ratings.scores.round(6).tolist()) if self.ratings else "")
 
-    def truth(self) -> Predictions:
-        """Every interview's scores."""
-        return as_predictions(np.array(self.examples.ids), self.scores, self.totals, self.scores, self.scale)
-
     def content_hashes(self) -> list[str]:
         """Of each interview's words, however they are cut into turns."""
         return [digest("".join(word for turn in turns for word in turn.text.split()))[:16] for turns in self.turns]
-
-    def labelled(self, rows: Rows) -> Labelled:
-        """The items that some training rows have."""
-        return labelled_items(self.scores[rows])
-
-    def predictions(self, fitted: Fitted, rows: Rows, values: Float[np.ndarray, "rows items"]) -> Predictions:
-        """A model's item scores, in the scale's units, with their total. What the model did not learn is NaN."""
-        ids = np.array(self.examples.ids)[rows]
-        in_total = as_record(Labelled, fitted.labelled).in_total
-        predictions = as_predictions(ids, self.scores[rows], self.totals[rows], values * in_total, self.scale)
-        predictions.prediction[:, :-1][:, ~learned_items(fitted)] = np.nan
-        return predictions
-
-
-def learned_items(fitted: Fitted) -> Bool[np.ndarray, "items"]:
-    """The items that a model may give scores for."""
-    return as_record(Labelled, fitted.labelled).scored & (not fitted.total_only)

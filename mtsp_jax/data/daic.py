@@ -4,11 +4,12 @@ from collections import Counter
 from pathlib import Path
 
 from mtsp_jax.config import InterviewDataConfig
-from mtsp_jax.data.entries import Entry, Index, Scores
-from mtsp_jax.data.scale import Scale
+from mtsp_jax.data.entries import Entry, Index
 from psych_core.data import daic
 from psych_core.data.files import find
 from psych_core.errors import require
+from psych_core.scales.labels import Scores
+from psych_core.scales.scale import Scale
 
 TRANSCRIPT = "*_transcript.csv"
 WOZ = "DAIC-WOZ"

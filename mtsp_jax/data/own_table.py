@@ -8,10 +8,9 @@ from collections import Counter
 from pathlib import Path
 
 from mtsp_jax.config import InterviewDataConfig
-from mtsp_jax.data.entries import Entry, Index, Scores
+from mtsp_jax.data.corpus import WITHOUT_LABELS
+from mtsp_jax.data.entries import Entry, Index
 from mtsp_jax.data.loose_files import files_of_ids
-from mtsp_jax.data.scale import TOTAL, Scale
-from mtsp_jax.data.scores import ScoreColumns
 from mtsp_jax.data.transcripts.reader import SUFFIXES
 from mtsp_jax.data.transcripts.recordings import is_recording
 from mtsp_jax.data.transcripts.segments import open_segments
@@ -22,6 +21,9 @@ from psych_core.data.files import beside, find, names_a_file, read_bytes
 from psych_core.data.loose_files import listed
 from psych_core.data.tables import FRAME, Table
 from psych_core.errors import Problems, placed, require
+from psych_core.scales.labels import Scores
+from psych_core.scales.scale import TOTAL, Scale
+from psych_core.scales.score_columns import ScoreColumns
 
 SUMMARIES = "*summary_*.json"
 _REDCAP_COLUMNS = ("redcap_event_name", "redcap_repeat_instrument", "Event Name", "Repeat Instrument")
@@ -51,7 +53,7 @@ def read_own_table(table: Table, config: InterviewDataConfig, scale: Scale, labe
     if without := [name for name in ids if loose and id_key(name) not in loose]:
         notes.append(f"Warning: ids without a file, left out: {listed(without)}")
     speakers = [_speaker_column(table, config, role, labels) for role in ("interviewer", "participant")]
-    scores_of = ScoreColumns(table, scale, config) if labels else None
+    scores_of = ScoreColumns(table, scale, config, WITHOUT_LABELS) if labels else None
     index = Index(
         "own table", [], Counter(), [*identity_of.notes, *(scores_of.notes if scores_of else ()), *table.notes, *notes]
     )

@@ -15,7 +15,6 @@ from mtsp_jax.data.corpus import Corpus
 from mtsp_jax.data.daic import WOZ
 from mtsp_jax.data.entries import Entry, Index
 from mtsp_jax.data.own_table import read_own_table
-from mtsp_jax.data.scale import Scale, load_scale
 from mtsp_jax.data.sources import index_corpus, index_inputs
 from mtsp_jax.data.transcripts.reader import TurnReader
 from mtsp_jax.data.transcripts.recordings import is_recording
@@ -30,6 +29,7 @@ from psych_core.data.tables import FRAME, from_frame
 from psych_core.errors import Problems, require
 from psych_core.runtime.cache import Fingerprint
 from psych_core.runtime.progress import bar, say
+from psych_core.scales.scale import Scale, load_scale
 
 
 class Interviews(CorpusBuilder):

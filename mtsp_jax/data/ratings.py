@@ -13,9 +13,6 @@ from jaxtyping import Float
 
 from mtsp_jax.config import Config
 from mtsp_jax.data.corpus import Citations, Corpus, Ratings
-from mtsp_jax.data.item_columns import find_items
-from mtsp_jax.data.scale import Item, Scale
-from mtsp_jax.data.scores import checked_score
 from mtsp_jax.data.transcripts.turns import Turn
 from psych_core.data.cells import id_key, plain
 from psych_core.data.files import existing
@@ -24,6 +21,9 @@ from psych_core.errors import Problems, require
 from psych_core.llm.client import Answers, Request, ask, json_object, prompt
 from psych_core.llm.server import BadReply, Endpoint
 from psych_core.runtime.progress import say
+from psych_core.scales.item_columns import find_items
+from psych_core.scales.scale import Item, Scale
+from psych_core.scales.score_columns import checked_score
 
 PROMPTS = Path(__file__).parent.parent / "prompts"
 

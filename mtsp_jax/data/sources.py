@@ -8,16 +8,17 @@ from mtsp_jax.data import pdch
 from mtsp_jax.data.corpus import WITHOUT_LABELS
 from mtsp_jax.data.daic import TRANSCRIPT, read_daic
 from mtsp_jax.data.demo import demo_index
-from mtsp_jax.data.entries import Entry, Index, Scores
+from mtsp_jax.data.entries import Entry, Index
 from mtsp_jax.data.loose_files import files_by_name
 from mtsp_jax.data.own_table import SUMMARIES, open_table, read_own_table, read_summaries
-from mtsp_jax.data.scale import TOTAL, Scale
 from mtsp_jax.data.transcripts.segments import has_turns
 from psych_core.data import daic, tables
 from psych_core.data.examples import Identity
 from psych_core.data.files import existing, find
 from psych_core.data.loose_files import labels_table
 from psych_core.errors import NoLabels, require
+from psych_core.scales.labels import Scores
+from psych_core.scales.scale import TOTAL, Scale
 
 
 def index_corpus(config: InterviewDataConfig, scale: Scale) -> Index:

@@ -9,10 +9,10 @@ from jaxtyping import Float
 from sklearn.preprocessing import normalize
 
 from mtsp_jax.config import EvidenceConfig
-from mtsp_jax.estimators.ridge import KernelRidge
 from mtsp_jax.estimators.terms import idf_of, term_counts, term_frequency, tfidf
 from psych_core.data.splits import Rows
 from psych_core.packing import unroll
+from psych_core.scales.ridge import KernelRidge
 
 _BUCKETS = 2**16
 _PENALTIES = (0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 100.0)

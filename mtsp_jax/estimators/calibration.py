@@ -13,8 +13,8 @@ import pandas as pd
 import scipy.special
 from jaxtyping import Float
 
-from mtsp_jax.data.scale import Scale
 from psych_core.evaluation.results import ratio
+from psych_core.scales.scale import Scale
 
 Scores = Float[np.ndarray, "rows items"]
 

@@ -10,15 +10,13 @@ from jaxtyping import Float
 from sklearn.preprocessing import normalize
 
 from mtsp_jax.config import Config
-from mtsp_jax.data.corpus import Corpus, Embedded, learned_items
-from mtsp_jax.data.scale import Scale
+from mtsp_jax.data.corpus import Corpus, Embedded
 from mtsp_jax.estimators.attention_ridge import AttentionRidge, RidgeModel
 from mtsp_jax.estimators.batches import Batch, InterviewLoader, padded_table
 from mtsp_jax.estimators.diagnostics import Diagnostics
 from mtsp_jax.estimators.objective import PER_RUN_FIELDS, Objective, Switches, Variant
 from mtsp_jax.model.evidence import Correction, rescaled
 from mtsp_jax.model.graph import task_edges
-from mtsp_jax.model.losses import as_labels, filled_fractions
 from mtsp_jax.model.network import PackedTurns, Scored
 from mtsp_jax.model.ordinal import OrdinalSteps, steps_of, towards_medians
 from psych_core import initializers
@@ -29,6 +27,9 @@ from psych_core.encoders.text import TextEncoder
 from psych_core.evaluation.results import Predictions, ratio
 from psych_core.runs.fitted import Fitted, as_record
 from psych_core.runs.store import ModelStore
+from psych_core.scales.labels import as_labels, filled_fractions
+from psych_core.scales.scale import Scale
+from psych_core.scales.scored import learned_items
 from psych_core.training.method import Method, Params, Start
 from psych_core.training.trainer import Predictor, Trainer
 

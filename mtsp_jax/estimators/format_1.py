@@ -5,7 +5,6 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from mtsp_jax.data.scale import TOTAL, Scale
 from mtsp_jax.estimators import evidence, paper
 from mtsp_jax.estimators.attention_ridge import RidgeModel
 from mtsp_jax.estimators.diagnostics import Diagnostics
@@ -16,6 +15,7 @@ from psych_core.layers import Standardiser
 from psych_core.runs import format_1
 from psych_core.runs.fitted import Fitted, Labelled
 from psych_core.runs.sweeps import split_name
+from psych_core.scales.scale import TOTAL, Scale
 
 
 def upgrade(stored: format_1.Model, scale: Scale) -> Fitted:

@@ -11,15 +11,15 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, Real
 
 from mtsp_jax.config import LossConfig
-from mtsp_jax.data.scale import Scale
 from mtsp_jax.estimators.batches import Batch
 from mtsp_jax.model import losses
-from mtsp_jax.model.losses import Labels
 from mtsp_jax.model.network import Scored
 from mtsp_jax.model.self_pacing import Pacing, next_weights, running_loss
 from psych_core.config import RATES, TrainConfig
 from psych_core.data.splits import Run
 from psych_core.dropout import Key
+from psych_core.scales.labels import Labels
+from psych_core.scales.scale import Scale
 from psych_core.training.batches import in_batches
 from psych_core.training.method import Logs, Params
 

@@ -9,12 +9,10 @@ import scipy.special
 
 from mtsp_jax.config import Config
 from mtsp_jax.data.corpus import Corpus, Embedded
-from mtsp_jax.data.scale import Scale
 from mtsp_jax.estimators.batches import Batch, InterviewLoader
 from mtsp_jax.estimators.diagnostics import Diagnostics
 from mtsp_jax.estimators.objective import PER_RUN_FIELDS, Objective, Switches, Variant
 from mtsp_jax.model.graph import task_edges
-from mtsp_jax.model.losses import as_labels, mean_fractions
 from mtsp_jax.model.network import Mtsp, PackedTurns, Scored
 from psych_core import initializers
 from psych_core.config import EncoderConfig
@@ -26,6 +24,8 @@ from psych_core.layers import Standardiser
 from psych_core.runs.fitted import Fitted, as_record
 from psych_core.runs.store import ModelStore
 from psych_core.runtime.devices import compute_dtype
+from psych_core.scales.labels import as_labels, mean_fractions
+from psych_core.scales.scale import Scale
 from psych_core.training.method import Method, Params, Start
 from psych_core.training.trainer import Predictor, Trainer
 

@@ -8,18 +8,19 @@ import numpy as np
 import pandas as pd
 
 from mtsp_jax.config import Config
-from mtsp_jax.data.corpus import Citations, Corpus, Ratings, learned_items
+from mtsp_jax.data.corpus import Citations, Corpus, Ratings
 from mtsp_jax.estimators.attention_ridge import RidgeModel
 from mtsp_jax.estimators.calibration import Calibration, Sample, calibrate, error_by_people
 from mtsp_jax.estimators.diagnostics import Diagnostics
 from mtsp_jax.estimators.evidence import Evidence
-from mtsp_jax.model.losses import filled_fractions
 from psych_core.config import EncoderConfig
 from psych_core.data.splits import Rows, Run
 from psych_core.errors import InputError
 from psych_core.evaluation.results import Predictions
 from psych_core.runs.fitted import Fitted, as_record
 from psych_core.runs.store import ModelStore
+from psych_core.scales.labels import filled_fractions
+from psych_core.scales.scored import learned_items
 
 
 @runtime_checkable
@@ -83,7 +84,7 @@ class Rater(ZeroShot):
             sample = everybody.rows(fold.train_and_dev)
             ridge, other = None, None
             if self._config.rater.blend:
-                targets = filled_fractions(corpus.labels, fold.train_and_dev)
+                targets = filled_fractions(corpus.fractions, fold.train_and_dev)
                 ridge, fractions = self._ridge(corpus).fit(fold.train_and_dev, targets, sample.people, scale.span)
                 other = scale.scores(fractions.clip(0, 1))
             calibration, left_out = calibrate(sample, scale, other)

@@ -4,52 +4,25 @@ Like any model they learn from the training and the dev rows. A dev row's own pr
 """
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 import scipy.sparse as sparse
 from jaxtyping import Float, Int
 
 from mtsp_jax.config import Config
 from mtsp_jax.data.corpus import Corpus
-from mtsp_jax.estimators.ridge import ridge_by_person
 from mtsp_jax.estimators.terms import idf_of, term_counts, tfidf
-from mtsp_jax.model.losses import Labels, filled_fractions
 from psych_core.data.splits import Rows, Run
 from psych_core.evaluation.results import Predictions
 from psych_core.runs.fitted import Fitted, as_record
 from psych_core.runs.store import ModelStore
+from psych_core.scales.labels import filled_fractions
+from psych_core.scales.ridge import ridge_by_person
 
 _BUCKETS = 2**18
 _FEWEST_INTERVIEWS = 2  # That a term must be in.
-
-
-def median_fractions(labels: Labels, rows: Rows) -> Float[np.ndarray, "items"]:
-    """Each item's median over `rows`. The totals stand in for an item that none of them has."""
-    median = pd.DataFrame(np.where(labels.assessed, labels.items, np.nan)[rows]).median().to_numpy()
-    return np.where(np.isnan(median), np.median(filled_fractions(labels, rows), axis=0), median)
-
-
-class Constant:
-    """Predicts one statistic of the scores for everybody."""
-
-    def __init__(self, statistic: Callable[[Labels, Rows], Float[np.ndarray, "items"]]) -> None:
-        self._statistic = statistic
-
-    def fit(self, corpus: Corpus, runs: Sequence[Run], store: ModelStore) -> Iterator[tuple[Run, Fitted]]:
-        """Takes the statistic of each fold."""
-        for run in runs:
-            fold = run.fold
-            scores = corpus.scale.scores(self._statistic(corpus.labels, fold.train_and_dev))
-            held_out = np.tile(scores, (len(fold.held_out), 1))
-            held_out[: len(fold.dev)] = corpus.scale.scores(self._statistic(corpus.labels, fold.train))
-            yield run, Fitted({"scores": scores}, held_out)
-
-    def predict(self, fitted: Fitted, corpus: Corpus, rows: Rows) -> Predictions:
-        """The same scores for every row."""
-        return corpus.predictions(fitted, rows, np.tile(fitted.model["scores"], (len(rows), 1)))
 
 
 class TfidfModel(NamedTuple):
@@ -77,7 +50,7 @@ class Tfidf:
             if not len(terms):  # An empty array cannot be stored. A term that no row has leaves the intercept.
                 terms = counts.getnnz(axis=0).argmin(keepdims=True)
             idf = idf_of(counts[:, terms])
-            targets = filled_fractions(corpus.labels, rows)
+            targets = filled_fractions(corpus.fractions, rows)
             people = corpus.examples.people[rows]
             ridge = ridge_by_person(tfidf(counts[:, terms], idf), targets, people, corpus.scale.span)
             model = TfidfModel(terms, idf, ridge.weights.astype(np.float32), ridge.intercept)

@@ -6,9 +6,10 @@ from mtsp_jax.config import Config
 from mtsp_jax.estimators.evidence import Evidence
 from mtsp_jax.estimators.paper import VARIANTS, Paper
 from mtsp_jax.estimators.rater import Rater, ZeroShot
-from mtsp_jax.estimators.references import Constant, Tfidf, median_fractions
-from mtsp_jax.model.losses import mean_fractions
+from mtsp_jax.estimators.references import Tfidf
 from psych_core.runs.estimator import Estimator, Registry
+from psych_core.scales.constant import Constant
+from psych_core.scales.labels import mean_fractions, median_fractions
 
 ESTIMATORS: dict[str, Callable[[Config], Estimator]] = {
     **dict.fromkeys(VARIANTS, Paper),

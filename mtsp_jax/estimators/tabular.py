@@ -7,10 +7,10 @@ import numpy as np
 
 from mtsp_jax.config import Config
 from mtsp_jax.data.corpus import Corpus
-from mtsp_jax.model.losses import filled_fractions
 from psych_core.config import EncoderConfig
 from psych_core.data.splits import Rows
 from psych_core.encoders.text import TextEncoder
+from psych_core.scales.labels import filled_fractions
 from psych_core.training.own_models import SCORES, Features, Shares
 
 
@@ -33,7 +33,7 @@ class MeanEmbeddings:
 
     def targets(self, corpus: Corpus, rows: Rows) -> Shares:
         """With missing items filled in."""
-        return filled_fractions(corpus.labels, rows)
+        return filled_fractions(corpus.fractions, rows)
 
     def values(self, corpus: Corpus, shares: Shares) -> Shares:
         """In the scale's units."""

@@ -8,21 +8,14 @@ import pandas as pd
 from jaxtyping import Bool, Float
 from sklearn.decomposition import PCA
 
-from mtsp_jax.data.scale import Scale
 from mtsp_jax.model.graph import task_edges
 from psych_core.evaluation.results import Predictions
-from psych_core.report import charts, curves
+from psych_core.report import charts
 from psych_core.report.page import Figure
 from psych_core.runs.fitted import Fitted
+from psych_core.scales.scale import Scale
 
 _MOST_VIOLINS = 16
-
-
-def predicted_against_true(predictions: Predictions, variant: str) -> Figure:
-    """Totals."""
-    figure, (axes,) = charts.panels(1, height=3.8)
-    curves.against_truth(axes, predictions.truth[:, -1], predictions.prediction[:, -1], "total")
-    return Figure("totals", f"Predicted against true totals for {variant}. The line is a perfect prediction.", figure)
 
 
 def equal_totals(truth: pd.DataFrame, scale: Scale) -> list[Figure]:

@@ -5,20 +5,20 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from sklearn.linear_model import Ridge
 
-from mtsp_jax.data.corpus import learned_items
-from mtsp_jax.data.scale import TOTAL, Scale
 from mtsp_jax.estimators.diagnostics import Diagnostics
 from mtsp_jax.estimators.paper import FIGURE_6
 from mtsp_jax.report import figures, tables
 from mtsp_jax.report.calibration import calibration
-from psych_core.report import charts, sections, study
+from psych_core.report import charts, curves, sections, study
 from psych_core.report.page import Element, Figure, Section
 from psych_core.runs.fitted import as_record
 from psych_core.runs.folder import RunFolder
 from psych_core.runs.sweeps import split_name
+from psych_core.scales import tables as scale_tables
+from psych_core.scales.outcome import total_from_confounds
+from psych_core.scales.scale import TOTAL, Scale
+from psych_core.scales.scored import learned_items
 
 _MOST_SERIES = 8
 
@@ -35,20 +35,23 @@ def report_sections(folder: RunFolder, scale: Scale, compare: Sequence[str | Pat
     yield study.tuning(folder)
     yield Section("Published figures", tables.published(folder.manifest["source"], scale))
     if level := folder.config.uncertainty.level:
-        yield Section("Uncertainty", [tables.coverage(results, scale, level)])
+        yield Section("Uncertainty", [scale_tables.coverage(results, scale, level)])
 
     variant = results.best_on_dev
     predictions = results.pooled(variant, results.split)
     totals = tables.dev_and_test(sections.summaries(folder, "dev"), sections.summaries(folder, "test"))
-    yield Section("Totals", [totals, figures.predicted_against_true(predictions, variant)])
+    yield Section("Totals", [totals, curves.totals(predictions, variant)])
     yield from folder._outcome(variant).sections(results, variant)
     yield Section("Items", list(_items(folder, scale, found)))
     yield Section("Calibrating the ratings", list(_calibration(folder, scale)))
-    yield sections.subgroups(folder, _total_from_confounds, [TOTAL])
+    yield sections.subgroups(folder, total_from_confounds, [TOTAL])
     yield Section("Inside the model", list(_inside(folder, scale, variant)))
     yield Section(
         "The corpus",
-        [tables.corpus(folder.examples, folder._truth, scale), *figures.equal_totals(folder._truth, scale)],
+        [
+            scale_tables.corpus(folder.examples, folder._truth, scale, ("interviews", "turns"), "Table 4"),
+            *figures.equal_totals(folder._truth, scale),
+        ],
     )
     yield study.methods(folder)
     yield sections.provenance(folder)
@@ -59,11 +62,10 @@ def _items(folder: RunFolder, scale: Scale, found: sections.Summaries) -> Iterat
     results = folder._results
     best = results.best_on_dev
     shown = [name for name in found if len(found) <= _MOST_SERIES or name == best or name in results.references]
-    errors = pd.DataFrame({name: {item: found[name][f"mae/{item}"]["mean"] for item in scale.names} for name in shown})
-    errors = errors.dropna(how="all").dropna(axis=1, how="all")
+    errors = scale_tables.item_errors({name: found[name] for name in shown}, scale)
     if errors.empty:
         return
-    yield tables.by_item(errors, found)
+    yield scale_tables.by_item(errors, found, "Table 3")
     bars = charts.grouped_bars(list(errors.index), errors.to_dict("list"), "MAE")
     yield Figure("figure4", "MAE for each item.", bars, "Figure 4")
     if best in errors:
@@ -101,7 +103,3 @@ def _inside(folder: RunFolder, scale: Scale, variant: str) -> Iterator[Element]:
                 features[name] = as_record(Diagnostics, folder._model(name, run).diagnostics).features
         truth = np.concatenate([rows.truth for rows in splits.values()])
         yield figures.embeddings({variant: diagnostics.features} | features, truth)
-
-
-def _total_from_confounds(features: np.ndarray, totals: np.ndarray, held_out: np.ndarray) -> np.ndarray:
-    return Ridge().fit(features, totals).predict(held_out).reshape(-1, 1)

@@ -1,16 +1,11 @@
 """The tables of MTSP's report."""
 
-from typing import Any
-
-import numpy as np
 import pandas as pd
 
-from mtsp_jax.data.scale import Scale
-from mtsp_jax.report.uncertainty import half_widths, intervals
-from psych_core.evaluation.results import Results
 from psych_core.report.page import Table
 from psych_core.report.sections import Summaries
 from psych_core.runs.summary import mean_and_sd
+from psych_core.scales.scale import Scale
 
 # Test MAE and RMSE of the total in the paper's Table 2.
 _TABLE_2 = {
@@ -41,25 +36,6 @@ def dev_and_test(dev: Summaries, test: Summaries) -> Table:
     return Table("table1", caption, pd.DataFrame(rows), "Table 1")
 
 
-def by_item(errors: pd.DataFrame, found: Summaries) -> Table:
-    """Table 3. `errors` has a row for each item and a column for each variant."""
-    together = pd.DataFrame({variant: found[variant]["item_mae"]["mean"] for variant in errors}, ["all items"])
-    return Table("table3", "MAE for each item.", pd.concat([errors, together]).reset_index(names="item"), "Table 3")
-
-
-def corpus(examples: pd.DataFrame, truth: pd.DataFrame, scale: Scale) -> Table:
-    """Table 4."""
-    facts = {
-        "scale": f"{scale.name}, {len(scale.items)} items",
-        "range of the total": f"{scale.low.sum():g} to {(scale.low + scale.span).sum():g}",
-        "interviews": f"{len(examples):,}",
-        "people": f"{examples.person.nunique():,}",
-        "turns, median (range)": "{:g} ({:g} to {:g})".format(*examples.length.quantile([0.5, 0, 1])),
-        "total, mean ± SD": f"{truth.total.mean():.1f} ± {truth.total.std():.1f}",
-    }
-    return Table("table4", "The corpus.", pd.DataFrame(facts.items(), columns=["what", "value"]), "Table 4")
-
-
 def published(source: str, scale: Scale) -> list[Table]:
     """The paper's figures, if it has any for this corpus and scale."""
     name = source.removesuffix(" summaries")
@@ -72,27 +48,3 @@ def published(source: str, scale: Scale) -> list[Table]:
     )
     caption = f"Cited from the MTSP paper, not measured here: errors of the total on its test split of {name}."
     return [Table("published", caption, frame)]
-
-
-def coverage(results: Results, scale: Scale, level: float) -> Table:
-    """Each run's intervals come from its own calibration people."""
-    rows = []
-    for variant, runs in results.by_variant.items():
-        covered, widths = [], []
-        for splits in runs.values():
-            predictions = splits[results.split]
-            half = half_widths([splits["calibration"]], level)
-            error = np.abs(predictions.prediction - predictions.truth)
-            covered.append(np.where(np.isnan(error), np.nan, error <= half + 1e-6))
-            low, high = intervals(predictions.prediction, half, scale)
-            widths.append(high - low)
-        row: list[Any] = [variant]
-        for targets in (slice(-1), slice(-1, None)):  # The items, then the total.
-            row += [pd.Series(np.concatenate(values)[:, targets].ravel()).mean() for values in (covered, widths)]
-        rows.append(row)
-    frame = pd.DataFrame(rows, columns=["variant", "item coverage", "item width", "total coverage", "total width"])
-    return Table(
-        "uncertainty",
-        f"Coverage and mean width of {level:.0%} conformal intervals on the {results.split} split.",
-        frame,
-    )

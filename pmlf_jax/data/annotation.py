@@ -63,8 +63,8 @@ def faces(config: Config, model: str, output: Path) -> tuple[pd.DataFrame, Count
     """The manifest for saving as `output`. Beside it, a CSV and a WAV take the place of each video."""
     table = _manifest(config)
     cells = _cells(table, config)
-    for number, video in _files(table, "video", unless="face").items() if table.find("video") else ():
-        cells[number] = {"face": video} | dict(cells[number])
+    for number, file in _files(table, "video", unless="face").items() if table.find("video") else ():
+        cells[number] = {"face": file} | dict(cells[number])
     reader, counts = ClipReader(cells, config.data, model), Counter[str]()
     reader.prepare()
     copy = _moved(table, output.parent)
@@ -104,6 +104,7 @@ def _cells(table: Table, config: Config) -> list[Cells]:
 
 def diagnose(config: Config, endpoint: Endpoint, frames: int) -> tuple[pd.DataFrame, Answers]:
     """Predictions of 0 or 1 from each example's words and, with `frames`, that many frames of each of its videos."""
+    require(not config.scale, "scale: diagnose gives classes, and not a scale's scores.")
     corpus = load_corpus(config.data.path, config.data, config.face_model)
     fill = prompt(_PROMPTS, endpoint, "diagnose")
     classes, videos = corpus.classes, defaultdict(list)

@@ -24,8 +24,9 @@ from psych_core.encoders.speech import SpeechEncoder
 from psych_core.encoders.text import TextEncoder
 from psych_core.errors import require
 from psych_core.evaluation.results import Predictions
-from psych_core.runs.fitted import Fitted
+from psych_core.runs.fitted import Fitted, Labelled
 from psych_core.runtime.cache import digest
+from psych_core.scales.scale import Scale, scale_from_json
 
 _FEWEST_PEOPLE = 3  # One each for training, dev and test.
 _STAGE_1 = {
@@ -48,12 +49,13 @@ class Facts:
     comorbid: bool
     multi_label: bool
     voice_names: tuple[str, ...] | None = None
+    scale: Scale | None = None
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "Facts":
         """From `manifest.json`."""
         fields: Any = {name: tuple(value) if isinstance(value, list) else value for name, value in content.items()}
-        return cls(**fields)
+        return cls(**fields | {"scale": content.get("scale") and scale_from_json(content["scale"])})
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +118,7 @@ class Corpus:
             if config.encoder in encoders:
                 recordings = self._with_words(recordings, TextEncoder(config.encoder, config.precision))
             self._embedded[key] = recordings
-        return self._embedded[key]
+        return self._embedded[key].shuffled() if config.model.shuffle_frames else self._embedded[key]
 
     def check(self, folds: int) -> None:
         """Raises `InputError` for a class that is too small to train on."""
@@ -139,7 +141,7 @@ class Corpus:
         sizes = Counter(filter(None, self.examples.strata))
         lines = [
             self.examples.summary("examples", "seconds recorded"),
-            "classes: " + ", ".join(f"{count} {name}" for name, count in sizes.most_common()),
+            *(["classes: " + ", ".join(f"{count} {name}" for name, count in sizes.most_common())] if sizes else []),
             f"{len(self.owner):,} clips with {', '.join(self.modalities)}; tasks: {', '.join(self.tasks)}",
             _STAGE_1[self.description_kind],
         ]
@@ -174,8 +176,9 @@ class Corpus:
                 by_example[example].append(digest(means or self.words[clip]))
         return [digest(sorted(clips))[:16] for clips in by_example]
 
-    def labelled(self, rows: Rows) -> None:
+    def labelled(self, rows: Rows) -> Labelled | None:
         """Classes are not a scale's items."""
+        return None
 
     def predictions(self, fitted: Fitted, rows: Rows, values: Float[np.ndarray, "rows classes"]) -> Predictions:
         """A model's probability of each class."""

@@ -3,6 +3,9 @@
 MD shows only in the order of frames: a smile that fades while others' grows. ANX shows in the voice's level when
 reading and in the words. SC shows in the brow during sounds, and in the order of the voice's frames. Two traits of
 each person show in both face and voice: with nothing in common, the contrastive loss could only memorise people.
+
+With a scale, each person has a severity, from which every item is drawn. It lowers the smile and the voice, and makes
+the smile fade.
 """
 
 import functools
@@ -17,6 +20,8 @@ from pmlf_jax.data.entries import Clip, Index, Source
 from pmlf_jax.data.features.frames import Frames
 from pmlf_jax.data.paradigm import MMH_TASKS, Task
 from psych_core.data.examples import DEMO, Identity
+from psych_core.scales.labels import Scores
+from psych_core.scales.scale import Scale
 
 _UNITS = ("au01_r", "au04_r", "au06_r", "au12_r", "au15_r", "au25_r")
 _BROW, _SMILE = 1, 3
@@ -32,7 +37,7 @@ _WORDS = {  # Calm answers, and anxious ones.
 }
 
 
-def demo_index(config: ClipDataConfig) -> Index:
+def demo_index(config: ClipDataConfig, scale: Scale | None = None) -> Index:
     """The demo, with a 60/20/20 split of its own."""
     index, groups, one_task = (Index(DEMO, [], [], []), _GROUPS[config.demo_kind], config.demo_kind == "one_task")
     tasks = (Task("Interview", 6, speech=True),) if one_task else MMH_TASKS
@@ -41,11 +46,29 @@ def demo_index(config: ClipDataConfig) -> Index:
         name, group = f"demo{row + 1:04}", groups[row % len(groups)]
         subgroups = {"sex": str(random.choice(["female", "male"])), "age": str(random.integers(18, 60))}
         index.identities.append(Identity(name, name, _SPLIT_CYCLE[seen[group] % len(_SPLIT_CYCLE)], subgroups, name))
-        index.labels.append((edaic.CLASSES[group == "MD"],) if one_task else tuple(group.split("+")))
-        read = functools.partial(_clips, row, group, tasks, config.demo_language)
+        if scale:
+            severity = random.random()
+            items = scale.scores((severity + random.normal(0, 0.1, len(scale.items))).clip(0, 1)).round()
+            index.labels.append(())
+            index.scores.append(Scores.of(items.tolist()))
+            read = functools.partial(_clips_of_severity, row, severity, tasks, config.demo_language)
+        else:
+            index.labels.append((edaic.CLASSES[group == "MD"],) if one_task else tuple(group.split("+")))
+            read = functools.partial(_clips, row, group, tasks, config.demo_language)
         index.sources.append(Source(row, name, read, content=(row, group, tasks, config.demo_language)))
         seen[group] += 1
     return index
+
+
+def _clips_of_severity(
+    row: int, severity: float, tasks: tuple[Task, ...], language: str, counts: Counter[str]
+) -> Iterator[Clip]:
+    for clip in _clips(row, "HC", tasks, language, counts):
+        face = clip.frames["face"].values
+        face[:, _SMILE] = (face[:, _SMILE] + 1 - severity * np.linspace(0, 2, len(face))).clip(0, 5)
+        if "audio" in clip.frames:
+            clip.frames["audio"].values[:, :2] -= severity
+        yield clip
 
 
 def _clips(row: int, group: str, tasks: tuple[Task, ...], language: str, counts: Counter[str]) -> Iterator[Clip]:

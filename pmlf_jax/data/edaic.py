@@ -1,4 +1,4 @@
-"""E-DAIC's face, voice and text: one task, cut into windows, labelled by a PHQ-8 of 10 or more."""
+"""E-DAIC's face, voice and text: one task, cut into windows, labelled by PHQ-8's scores or by a total of 10 or more."""
 
 import functools
 import math
@@ -17,7 +17,9 @@ from psych_core.data.archives import read_members
 from psych_core.data.cells import number
 from psych_core.data.files import read_bytes
 from psych_core.data.tables import parse_table
-from psych_core.errors import placed
+from psych_core.errors import placed, require
+from psych_core.scales.labels import Scores
+from psych_core.scales.scale import Scale
 
 CLASSES = ("not depressed", "depressed")
 _CUTOFF = 10
@@ -29,8 +31,9 @@ _FACE, _AUDIO, _TEXT = _PATTERNS = (
 )
 
 
-def read_edaic(folder: Path, config: ClipDataConfig) -> Index:
-    """The label is worked out from the total, since the corpus's own binary column contradicts it."""
+def read_edaic(folder: Path, config: ClipDataConfig, scale: Scale | None = None) -> Index:
+    """A class is worked out from the total, since the corpus's own binary column contradicts it."""
+    require(not scale or scale.name == "PHQ-8", "scale: E-DAIC has PHQ-8 scores. Set it to phq8.")
     index = Index("E-DAIC", [], [], [])
     loose = {pattern: daic.files_by_participant(folder, pattern) for pattern in _PATTERNS}
     archives = daic.files_by_participant(folder, *daic.ARCHIVES)
@@ -43,7 +46,9 @@ def read_edaic(folder: Path, config: ClipDataConfig) -> Index:
         read = functools.partial(_windows, files, archive, config)
         index.sources.append(Source(len(index.labels), person.place, read, (*files.values(), *filter(None, [archive]))))
         index.identities.append(person.identity)
-        index.labels.append(() if math.isnan(person.total) else (CLASSES[person.total >= _CUTOFF],))
+        index.labels.append(() if scale or math.isnan(person.total) else (CLASSES[person.total >= _CUTOFF],))
+        if scale:
+            index.scores.append(Scores.of(person.items, person.total))
     return index
 
 

@@ -13,6 +13,7 @@ from psych_core.data import limits
 from psych_core.data.examples import Identity
 from psych_core.data.files import read_bytes
 from psych_core.data.sound import sound_blocks
+from psych_core.scales.labels import Scores
 
 
 class Clip(NamedTuple):
@@ -49,6 +50,7 @@ class Index:
     counts: Counter[str] = field(default_factory=Counter)
     problems: list[str] = field(default_factory=list)  # Reported together with those of the recordings.
     notes: list[str] = field(default_factory=list)
+    scores: list[Scores] = field(default_factory=list)  # For a scale: one for each example, which then has no label.
     prepare: Callable[[], None] = lambda: None  # What is done for all sources at once, before any is read.
 
 

@@ -48,7 +48,9 @@ def as_in_training(corpus: Corpus, facts: Facts, labelled: bool = False) -> Corp
     return dataclasses.replace(
         corpus,
         classes=facts.classes,
-        labels=_labels(corpus, facts) if labelled else np.zeros((recordings.examples, len(facts.classes)), bool),
+        labels=_labels(corpus, facts)
+        if labelled and facts.classes
+        else np.zeros((recordings.examples, len(facts.classes)), bool),
         whole=corpus if labelled else None,
         owner=owner,
         tasks=facts.tasks,

@@ -7,6 +7,8 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from pmlf_jax.config import ClipDataConfig
 from pmlf_jax.data import folder
 from pmlf_jax.data.clip_reader import Cells, ClipReader, sound_of, video_of
@@ -19,6 +21,9 @@ from psych_core.data.files import beside, names_a_file
 from psych_core.data.loose_files import labels_table
 from psych_core.data.tables import FRAME, Row, Table, read_table
 from psych_core.errors import Problems, require
+from psych_core.scales.labels import Scores
+from psych_core.scales.scale import Scale
+from psych_core.scales.score_columns import ScoreColumns
 
 _BETWEEN_LABELS = re.compile(r"[;；]")
 _MAYBE_BETWEEN_LABELS = re.compile(r"[|+,，、]")
@@ -36,7 +41,9 @@ def open_manifest(path: Path, config: ClipDataConfig, tasks: Sequence[str] = ())
             tasks, f"{path} is neither MMH nor E-DAIC, and has no table of labels. Add labels.csv, or name a manifest."
         )
         return folder.without_labels(path, config, tasks)
-    table = read_table(file, [config.id_column, "label", "task", "clip", "video", *MODALITIES], config.encoding)
+    table = read_table(
+        file, [config.id_column, "label", "total", "task", "clip", "video", *MODALITIES], config.encoding
+    )
     return with_clips(table, config, tasks)
 
 
@@ -67,10 +74,14 @@ def _text_column(table: Table, config: ClipDataConfig) -> str | None:
     return table.find("text") if config.text_column == "text" else table.column(config.text_column)
 
 
-def read_manifest(table: Table, config: ClipDataConfig, face_model: str = "", training: bool = True) -> Index:
-    """Outside `training`, labels, splits and descriptions are not looked at."""
+def read_manifest(
+    table: Table, config: ClipDataConfig, face_model: str = "", training: bool = True, scale: Scale | None = None
+) -> Index:
+    """With a `scale`, its scores are the labels. Outside `training`, labels, splits and descriptions are not read."""
     identity_of, _ = IdentityColumns(table, config), table.column(config.id_column)
-    label = table.column("label") if training else None
+    label = table.column("label") if training and not scale else None
+    scores_of = ScoreColumns(table, scale, config) if training and scale else None
+    scores: dict[int, Scores] = {}
     classes_in = _classes_by_cell([row[label] for row in table.rows], config.unassessed)
     task_names = _spellings(category(row["task"]) for row in table.rows)
 
@@ -96,6 +107,10 @@ def read_manifest(table: Table, config: ClipDataConfig, face_model: str = "", tr
                 "For several diagnoses write A;B in each row.",
             )
             labels[example] = labels[example] or own
+            if scores_of and np.isfinite((given := scores_of(row)).total):
+                first = scores.setdefault(example, given)
+                is_same = first.total == given.total and np.array_equal(first.items, given.items, equal_nan=True)
+                require(is_same, f"the id {identity.id[:40]} has other scores in an earlier row.")
 
             require(row["task"] or not any(task_names), "task is empty, while other rows have one.")
             task = task_names[category(row["task"]).casefold()] or folder.ONLY_TASK
@@ -113,7 +128,12 @@ def read_manifest(table: Table, config: ClipDataConfig, face_model: str = "", tr
     notes = [*identity_of.notes, *table.notes]
     if table.find("video") and not table.find("face") and not uses_video(table):
         notes.append("Warning: beside a column audio, the column video is not read. To use its faces, name it face")
-    return Index("manifest", identities, labels, sources, counts, problems.messages, notes, reader.prepare)
+    index = Index("manifest", identities, labels, sources, counts, problems.messages, notes, prepare=reader.prepare)
+    if scale and scores_of:
+        index.scores.extend(scores.get(example, Scores.unknown(scale)) for example in range(len(identities)))
+        index.notes.extend(scores_of.notes)
+        index.counts.update(scores_of.counts)
+    return index
 
 
 def _source(example: int, place: str, task: str, cells: Cells, reader: ClipReader) -> Source:

@@ -58,7 +58,7 @@ def open_clips(index: Index, config: ClipDataConfig) -> tuple[Fingerprint, Any, 
 
     def describe(stamp: Callable[[Path], str]) -> Any:
         sources = [(one.example, one.content, list(map(stamp, one.files))) for one in index.sources]
-        return index.source, index.identities, index.labels, sources
+        return index.source, index.identities, index.labels, sources, *index.scores
 
     fingerprint = Fingerprint.of(describe)
     files = (file for source in index.sources for file in source.files)

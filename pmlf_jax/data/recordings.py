@@ -1,6 +1,7 @@
 """A corpus as the model sees it: clips of frames, each of an example and a task."""
 
 import dataclasses
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -72,6 +73,17 @@ class Recordings:
             moments={modality: by_name[modality] for modality in MODALITIES if modality in by_name},
             read=lambda clip: self.read(clip) | {name: frames_of(clip)},
         )
+
+    def shuffled(self) -> "Recordings":
+        """Each clip's frames in a random order, which its own content seeds. Its statistics stay as they are."""
+
+        def in_random_order(frames: np.ndarray) -> np.ndarray:
+            return np.random.default_rng(zlib.crc32(frames.tobytes())).permutation(frames)
+
+        def read(clip: int) -> dict[str, np.ndarray]:
+            return {name: in_random_order(frames) for name, frames in self.read(clip).items()}
+
+        return dataclasses.replace(self, read=read)
 
     def faces_alone(self) -> "Recordings":
         """Stage 1's view: each face clip is an example, and all are of one task."""

@@ -16,40 +16,48 @@ from pmlf_jax.data.manifest import open_manifest, read_manifest, with_clips
 from pmlf_jax.data.paradigm import MMH_CLASSES, MMH_TASKS, MODALITIES, in_order
 from pmlf_jax.data.prepared import frames_of, open_clips
 from pmlf_jax.data.recordings import Moments, Recordings
+from pmlf_jax.data.scored import ScoredCorpus
 from psych_core.data import daic
 from psych_core.data.examples import Examples
 from psych_core.data.files import existing
 from psych_core.data.tables import FRAME, from_frame
 from psych_core.errors import require
-
-Given = str | pd.DataFrame  # A path, or a manifest that is no file.
+from psych_core.scales.scale import Scale, load_scale
 
 
 def read_corpus(config: Config, frame: pd.DataFrame | None = None) -> Corpus:
-    """The corpus that a config names or that `frame` holds, with its classes."""
-    corpus = load_corpus(config.data.path if frame is None else frame, config.data, config.face_model)
-    return corpus.of_classes(config.classes, config.model.multi_label)
-
-
-def index_corpus(given: Given, config: ClipDataConfig, face_model: str, tasks: Sequence[str], labelled: bool) -> Index:
-    """Chooses the reader from what a path holds. An input for a model comes with that model's `tasks`."""
-    if isinstance(given, pd.DataFrame):
-        return read_manifest(with_clips(from_frame(given), config), config, face_model, labelled)
-    if not tasks and not given:
-        return demo_index(config)
-    path = existing(given, "input" if tasks else "data.path")
-    if (path / mmh.MARK).exists():
-        return mmh.read_mmh(path, config)
-    if path.is_dir() and not (path / "manifest.csv").exists() and daic.is_edaic(path):
-        return edaic.read_edaic(path, config)
-    return read_manifest(open_manifest(path, config, tasks), config, face_model, labelled)
+    """The corpus that a config names or that `frame` holds, with its classes or scores."""
+    scale = load_scale(config.scale, config.data.encoding) if config.scale else None
+    corpus = load_corpus(config.data.path if frame is None else frame, config.data, config.face_model, scale=scale)
+    return corpus if scale else corpus.of_classes(config.classes, config.model.multi_label)
 
 
 def load_corpus(
-    given: Given, config: ClipDataConfig, face_model: str = "", tasks: Sequence[str] = (), labelled: bool = True
+    given: str | pd.DataFrame,
+    config: ClipDataConfig,
+    face_model: str = "",
+    tasks: Sequence[str] = (),
+    labelled: bool = True,
+    scale: Scale | None = None,
 ) -> Corpus:
+    """Chooses the reader from what a path holds. An input for a model comes with that model's `tasks`."""
+    if isinstance(given, pd.DataFrame):
+        index = read_manifest(with_clips(from_frame(given), config), config, face_model, labelled, scale)
+    elif not tasks and not given:
+        index = demo_index(config, scale)
+    elif ((path := existing(given, "input" if tasks else "data.path")) / mmh.MARK).exists():
+        require(not (scale and labelled), "scale: MMH has classes, and no scores.")
+        index = mmh.read_mmh(path, config)
+    elif path.is_dir() and not (path / "manifest.csv").exists() and daic.is_edaic(path):
+        index = edaic.read_edaic(path, config, scale)
+    else:
+        index = read_manifest(open_manifest(path, config, tasks), config, face_model, labelled, scale)
+    corpus = _prepared(index, config, given if isinstance(given, str) else FRAME)
+    return ScoredCorpus.of(corpus, scale, index.scores) if scale else corpus
+
+
+def _prepared(index: Index, config: ClipDataConfig, corpus_name: str) -> Corpus:
     """Prepares the corpus if need be, and reads it through once."""
-    index = index_corpus(given, config, face_model, tasks, labelled)
     require(index.identities or index.problems, f"The {index.source} has no rows.")
     fingerprint, source, counts = open_clips(index, config)
     moments: dict[str, Moments] = {}
@@ -88,7 +96,7 @@ def load_corpus(
     )
     kind = "given" if any(clips.description) else "templates" if any(clips.template) else "none"
     return Corpus(
-        name=given if isinstance(given, str) else FRAME,
+        name=corpus_name,
         examples=examples,
         classes=classes,
         labels=labels,

@@ -37,13 +37,14 @@ class Batch(NamedTuple):
 
     clips: Clips
     description: Int[Array, "examples clips"]  # The row of `Descriptions.vectors`.
-    labels: Float[Array, "examples classes"]
+    labels: Float[Array, "examples columns"]  # Rows of `Targets.table`.
+    example: Int[Array, "examples"]  # Counted from 1.
 
 
 class Tables(NamedTuple):
     """What stays on the device. A corpus that streams from disk has no frames here."""
 
-    labels: Float[Any, "examples classes"]
+    labels: Float[Any, "examples columns"]
     descriptions: Float[Any, "texts features"] | None
     frames: dict[str, Float[Any, "_ _"]]
 
@@ -62,7 +63,7 @@ class ClipLoader:
     def __init__(
         self,
         recordings: Recordings,
-        labels: Bool[np.ndarray, "examples classes"],
+        labels: Float[np.ndarray, "examples columns"],
         descriptions: Descriptions | None,
         batch_size: int,
         audio_stride: int,
@@ -117,7 +118,7 @@ class ClipLoader:
         if not self.streams:
             clips = {name: self._layouts[name].filled(pieces, tables.frames[name]) for name, pieces in clips.items()}
         vectors = None if tables.descriptions is None else tables.descriptions[description]
-        return Batch(Clips(clips, task, vectors), description, tables.labels[micro_batch.example])
+        return Batch(Clips(clips, task, vectors), description, tables.labels[micro_batch.example], micro_batch.example)
 
     def _members(self, batches: Sequence[Rows]) -> Members:
         rows = np.concatenate(batches)

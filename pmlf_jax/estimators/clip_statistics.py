@@ -1,14 +1,28 @@
-"""A linear model on clip statistics: the reference `logistic`, which a network may also be blended with."""
+"""A linear model on clip statistics: the reference `logistic` or `ridge`, which a network may also build on."""
+
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float
 
 from pmlf_jax.data.corpus import Corpus
 from pmlf_jax.data.recordings import Recordings
-from pmlf_jax.estimators.logistic import LinearModel, Problem
+from pmlf_jax.data.scored import ScoredCorpus
+from pmlf_jax.estimators.logistic import LinearModel, Problem, emphases, scaling_of
+from pmlf_jax.estimators.targets import LOGITS_PER_RANGE
 from psych_core.data.splits import Fold, Rows
+from psych_core.scales.labels import filled_fractions
+from psych_core.scales.ridge import ridge_by_person
 
 Views = Bool[np.ndarray, "views modalities tasks"]
+
+
+class LinearFit(NamedTuple):
+    """The model of a fold's training and dev rows. No row's logits here come from its own label."""
+
+    model: LinearModel
+    held_out: Float[np.ndarray, "held_out views outputs"]
+    train: Float[np.ndarray, "train outputs"]
 
 
 class ClipStatistics:
@@ -31,19 +45,33 @@ class ClipStatistics:
 
     def fit(
         self, corpus: Corpus, fold: Fold, views: Views, keeps: Bool[np.ndarray, "modalities tasks"], balanced: bool
-    ) -> tuple[LinearModel, Float[np.ndarray, "held_out views classes"]]:
-        """The model of the training and dev rows, and its logits for the held-out ones.
-
-        The dev rows' logits come from the training rows alone. `balanced` weights classes by their rarity.
-        """
-        problem = Problem(self.features, corpus.labels, corpus.multi_label, balanced)
-        rows = fold.train_and_dev
-        kept = keeps[self._modality, self._task]
-        setting = problem.search(rows, corpus.examples.people[rows], self._modality, kept, [fold.seed, fold.index])
-        model = problem.fit(rows, setting)
+    ) -> LinearFit:
+        """Logistic regression, or for a scale ridge. `balanced` weights classes by their rarity."""
+        rows, seeds = fold.train_and_dev, [fold.seed, fold.index]
+        kept, people = keeps[self._modality, self._task], corpus.examples.people[rows]
+        if isinstance(corpus, ScoredCorpus):
+            model, left_out = self._ridge(corpus, rows, kept)
+            without_dev, _ = self._ridge(corpus, fold.train, kept)
+        else:
+            problem = Problem(self.features, corpus.labels, corpus.multi_label, balanced)
+            setting = problem.search(rows, people, self._modality, kept, seeds)
+            model, without_dev = problem.fit(rows, setting), problem.fit(fold.train, setting)
+            left_out = problem.left_out(rows, people, setting, seeds)
         logits = self.logits(model, fold.held_out, views)
-        logits[: len(fold.dev)] = self.logits(problem.fit(fold.train, setting), fold.dev, views)
-        return model, logits
+        logits[: len(fold.dev)] = self.logits(without_dev, fold.dev, views)
+        return LinearFit(model, logits, left_out[: len(fold.train)])
+
+    def _ridge(
+        self, corpus: ScoredCorpus, rows: Rows, kept: Bool[np.ndarray, "features"]
+    ) -> tuple[LinearModel, Float[np.ndarray, "rows items"]]:
+        """With the weighting of modalities whose totals are nearest when a person is left out."""
+        targets, found = LOGITS_PER_RANGE * filled_fractions(corpus.fractions, rows), []
+        for emphasis in emphases(self._modality, kept):
+            mean, factor = scaling_of(self.features[rows], emphasis)
+            x = np.nan_to_num(self.features[rows] - mean) * factor
+            ridge = ridge_by_person(x, targets, corpus.examples.people[rows], corpus.scale.span)
+            found.append((LinearModel(mean, factor[:, None] * ridge.weights, ridge.intercept), ridge.left_out))
+        return min(found, key=lambda fit: np.square((fit[1] - targets) @ corpus.scale.span).sum())
 
     def logits(self, model: LinearModel, rows: Rows, views: Views) -> Float[np.ndarray, "rows views classes"]:
         """What is missing, or hidden from a view, counts as the training mean."""

@@ -1,5 +1,6 @@
 """Penalised logistic regression, whose penalty and weighting of modalities are chosen by inner folds of people."""
 
+import itertools
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -47,7 +48,7 @@ class Problem:
 
     def fit(self, rows: Rows, setting: Setting) -> LinearModel:
         """The model of some rows."""
-        mean, factor = self._scaling(rows, setting.emphasis)
+        mean, factor = scaling_of(self.features[rows], setting.emphasis)
         x = self._scaled(rows, mean, factor)
         basis = _basis(x)
         weights, bias = fit_logistic(
@@ -65,13 +66,23 @@ class Problem:
     ) -> Setting:
         """The setting with the least log loss on rows whose people were left out. It uses only `kept` features."""
         folds = [(rows[~out], rows[out]) for out in _inner_folds(people, self.labels[rows], seeds)]
-        found = [self._best_penalty(folds, emphasis) for emphasis in _emphases(modality, kept)]
+        found = [self._best_penalty(folds, emphasis) for emphasis in emphases(modality, kept)]
         return min(found, key=lambda loss_and_setting: loss_and_setting[0])[1]
+
+    def left_out(
+        self, rows: Rows, people: np.ndarray, setting: Setting, seeds: Sequence[int]
+    ) -> Float[np.ndarray, "rows classes"]:
+        """Each row's logits from a model that did not see its person."""
+        logits = np.zeros((len(rows), self.labels.shape[1]))
+        for out in itertools.islice(_inner_folds(people, self.labels[rows], seeds), _INNER_FOLDS):
+            model = self.fit(rows[~out], setting)
+            logits[out] = np.nan_to_num(self.features[rows[out]] - model.mean) @ model.kernel + model.bias
+        return logits
 
     def _best_penalty(self, folds: list[tuple[Rows, Rows]], emphasis: np.ndarray) -> tuple[float, Setting]:
         prepared = []
         for train, left_out in folds:
-            scaling = self._scaling(train, emphasis)
+            scaling = scaling_of(self.features[train], emphasis)
             x = self._scaled(train, *scaling)
             basis = _basis(x)
             prepared.append((x @ basis, self.labels[train], self._scaled(left_out, *scaling) @ basis))
@@ -89,17 +100,18 @@ class Problem:
                 break
         return min(losses), Setting(emphasis, _INVERSE_PENALTIES[np.argmin(losses)])
 
-    def _scaling(self, rows: Rows, emphasis: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each feature's mean, and the factor that standardises and weights it: 0 for one that does not vary."""
-        values = self.features[rows].astype(float)
-        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # A feature that no row has.
-            mean = np.nan_to_num(np.nanmean(values, 0))
-            deviation = np.nan_to_num(np.nanstd(values, 0))
-        varies = deviation > 1e-5 * (1 + np.abs(mean))
-        return mean, emphasis / np.where(varies, deviation, np.inf)
-
     def _scaled(self, rows: Rows, mean: np.ndarray, factor: np.ndarray) -> Float[np.ndarray, "rows features"]:
         return np.nan_to_num(self.features[rows] - mean) * factor
+
+
+def scaling_of(features: Float[np.ndarray, "rows features"], emphasis: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each feature's mean, and the factor that standardises and weights it: 0 for one that does not vary."""
+    values = features.astype(float)
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # A feature that no row has.
+        mean = np.nan_to_num(np.nanmean(values, 0))
+        deviation = np.nan_to_num(np.nanstd(values, 0))
+    varies = deviation > 1e-5 * (1 + np.abs(mean))
+    return mean, emphasis / np.where(varies, deviation, np.inf)
 
 
 def fit_logistic(
@@ -136,7 +148,7 @@ def _basis(x: Float[np.ndarray, "rows features"]) -> Float[np.ndarray, "features
     return x.T @ (vectors[:, real] / np.sqrt(values[real]))
 
 
-def _emphases(modality: Int[np.ndarray, "features"], kept: Bool[np.ndarray, "features"]) -> Iterator[np.ndarray]:
+def emphases(modality: Int[np.ndarray, "features"], kept: Bool[np.ndarray, "features"]) -> Iterator[np.ndarray]:
     """Every feature alike; every modality alike, however many features it has; and that without each modality."""
     yield kept.astype(float)
     sizes = np.bincount(modality, kept)

@@ -1,4 +1,4 @@
-"""What a model has to beat: the largest class, and logistic regression on clip statistics.
+"""What a model has to beat: the largest class, and a linear model on clip statistics.
 
 Like any model they learn from the training and the dev rows. The dev rows' own predictions are made without them.
 """
@@ -16,7 +16,7 @@ from pmlf_jax.data.inputs import with_widths
 from pmlf_jax.data.recordings import Recordings
 from pmlf_jax.estimators.clip_statistics import ClipStatistics
 from pmlf_jax.estimators.logistic import LinearModel
-from pmlf_jax.report.metrics import probabilities
+from pmlf_jax.estimators.targets import targets_of
 from psych_core.config import EncoderConfig, SpeechConfig
 from psych_core.data.splits import Rows, Run
 from psych_core.evaluation.results import Predictions
@@ -50,15 +50,15 @@ def _shares(corpus: Corpus, rows: Rows) -> Float[np.ndarray, "classes"]:
     return counts / counts.sum()
 
 
-class LogisticModel(NamedTuple):
+class StoredLinear(NamedTuple):
     """A linear model, and the features that it takes of each modality."""
 
     linear: LinearModel
     widths: dict[str, Int[np.ndarray, ""]]
 
 
-class Logistic:
-    """Logistic regression on each feature's mean and SD in each task."""
+class Linear:
+    """Logistic or, for a scale, ridge regression on each feature's mean and SD in each task."""
 
     def __init__(self, config: Config) -> None:
         self._config = config
@@ -71,17 +71,18 @@ class Logistic:
         widths = {name: np.array(width) for name, width in recordings.widths.items()}
         everything = np.ones((len(widths), recordings.tasks), bool)
         balanced = self._config.loss.class_weights
-        for run in bar("logistic", "fold", runs, delay=2):
-            linear, logits = statistics.fit(corpus, run.fold, everything[None], everything, balanced)
-            yield run, Fitted(LogisticModel(linear, widths), probabilities(logits[:, 0], corpus.multi_label))
+        targets = targets_of(corpus, self._config)
+        for run in bar(runs[0].variant, "fold", runs, delay=2):
+            fit = statistics.fit(corpus, run.fold, everything[None], everything, balanced)
+            yield run, Fitted(StoredLinear(fit.model, widths), targets.values(fit.held_out[:, 0]))
 
     def predict(self, fitted: Fitted, corpus: Corpus, rows: Rows) -> Predictions:
         """Applies one run's weights."""
-        model = as_record(LogisticModel, fitted.model)
+        model = as_record(StoredLinear, fitted.model)
         statistics = self._statistics(corpus, tuple((name, int(width)) for name, width in sorted(model.widths.items())))
         everything = np.ones((1, len(model.widths), len(corpus.tasks)), bool)
         logits = statistics.logits(model.linear, rows, everything)[:, 0]
-        return corpus.predictions(fitted, rows, probabilities(logits, corpus.multi_label))
+        return corpus.predictions(fitted, rows, targets_of(corpus, self._config).values(logits))
 
     def encoders(self, corpus: Corpus) -> list[EncoderConfig | SpeechConfig]:
         """Those of the features."""

@@ -5,18 +5,27 @@ from collections.abc import Callable
 from pmlf_jax.config import Config
 from pmlf_jax.data.corpus import Corpus
 from pmlf_jax.data.paradigm import MMH_SOURCE
-from pmlf_jax.estimators.references import Logistic, Majority
+from pmlf_jax.estimators.references import Linear, Majority
+from pmlf_jax.estimators.rivals import DepMambaRival, MultRival
 from pmlf_jax.estimators.two_stages import TwoStages
 from pmlf_jax.estimators.variants import EACH_TASK, NO_TASK, VARIANTS, variant_of
 from psych_core.data.cells import plain
 from psych_core.errors import require
 from psych_core.runs.estimator import Estimator, Registry
+from psych_core.scales.constant import Constant
+from psych_core.scales.labels import mean_fractions, median_fractions
 
 ESTIMATORS: dict[str, Callable[[Config], Estimator]] = {
     **dict.fromkeys([*VARIANTS, EACH_TASK], TwoStages),
+    "depmamba": DepMambaRival,
+    "mult": MultRival,
     "majority": Majority,
-    "logistic": Logistic,
+    "logistic": Linear,
+    "mean": lambda config: Constant(mean_fractions),
+    "median": lambda config: Constant(median_fractions),
+    "ridge": Linear,
 }
+_FOR_CLASSES, _FOR_A_SCALE = ("majority", "logistic"), ("mean", "median", "ridge")
 
 
 def _variants(config: Config, corpus: Corpus) -> tuple[str, ...]:
@@ -37,7 +46,9 @@ def _variants(config: Config, corpus: Corpus) -> tuple[str, ...]:
 
 REGISTRY = Registry(
     ESTIMATORS,
-    references=("majority", "logistic"),
+    references=(*_FOR_CLASSES, *_FOR_A_SCALE),
+    has_reference=lambda name, config: name in (_FOR_A_SCALE if config.scale else _FOR_CLASSES),
     reference_fields=("data.", "classes=", "encoder.", "speech.", "model.multi_label=", "loss.class_weights="),
     variants=_variants,
+    ignores=lambda name: ("model.backbone=",) if name in ("depmamba", "mult") else (),
 )

@@ -29,7 +29,7 @@ from psych_core.training.trainer import Trainer
 
 def make_extractor(config: Config) -> Extractor:
     """The network that every modality and task has a copy of."""
-    return Extractor(config.model.backbone, config.size, compute_dtype(config.precision))
+    return Extractor(config.model.backbone, config.size, compute_dtype(config.precision), config.model.pool_sd)
 
 
 def one_clip(widths: dict[str, int], audio_stride: int, descriptions: Descriptions | None) -> Clips:
@@ -61,7 +61,7 @@ class Pretraining:
         self._config = config
         self._module = FaceAlignment(make_extractor(config))
         self._standardisers: dict[str, dict[str, Standardiser]] = {}  # By run.
-        no_labels = np.zeros((len(owner), 1), bool)
+        no_labels = np.zeros((len(owner), 1))
         self.loader = ClipLoader(
             recordings.faces_alone(), no_labels, descriptions, config.pretrain.batch_size, 1, config.data.memory_gb
         )

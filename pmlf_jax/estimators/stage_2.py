@@ -9,17 +9,17 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from pmlf_jax.config import Config, LossConfig
+from pmlf_jax.config import Config
 from pmlf_jax.data.paradigm import MODALITIES
 from pmlf_jax.data.recordings import Recordings
 from pmlf_jax.estimators.batches import Batch, ClipLoader, Descriptions
 from pmlf_jax.estimators.stage_1 import alignment_loss, make_extractor, one_clip
+from pmlf_jax.estimators.targets import Targets
 from pmlf_jax.estimators.variants import Variant, variant_of
-from pmlf_jax.model.losses import classification_loss, contrastive_loss
+from pmlf_jax.model.losses import contrastive_loss
 from pmlf_jax.model.network import Pmlf, Switches
-from pmlf_jax.report.metrics import selection_score
 from psych_core import initializers
-from psych_core.data.splits import Run
+from psych_core.data.splits import Fold, Run
 from psych_core.dropout import Key
 from psych_core.layers import Standardiser
 from psych_core.training.method import Logs, Method, Params, Start
@@ -34,11 +34,15 @@ class LossWeights(NamedTuple):
 
 
 class Constants(NamedTuple):
-    """A run's variant, and the statistics of its training clips by modality."""
+    """A run's variant, and the statistics of its training clips by modality.
+
+    `offsets` are added to each example's logits in training. They are of one corpus, and so are not stored.
+    """
 
     standardisers: dict[str, Standardiser]
     switches: Switches
     loss_weights: LossWeights
+    offsets: Float[Any, "examples outputs"] | None = None
 
 
 class Outputs(NamedTuple):
@@ -55,29 +59,33 @@ def views(modalities: int, tasks: int) -> Bool[np.ndarray, "views modalities tas
 
 
 class Classification:
-    """`Pmlf` as a method and a loader for the trainer. `pretrained` gives a run's stage 1 parameters, if any."""
+    """`Pmlf` as a method and a loader for the trainer.
+    `pretrained` gives a run's stage 1 parameters, if any, and `offsets` is `Readout.offsets`.
+    """
 
     def __init__(
         self,
         recordings: Recordings,
         tasks: tuple[str, ...],
-        labels: Bool[np.ndarray, "examples classes"],
-        multi_label: bool,
+        targets_of: Callable[[Config], Targets],
         config: Config,
         descriptions: Descriptions | None = None,
         pretrained: Callable[[Run], Params | None] = lambda run: None,
+        offsets: Callable[[Any, Fold, bool], np.ndarray] | None = None,
     ) -> None:
         self._recordings = recordings
         self._tasks = tasks
-        self._labels = labels
-        self._multi_label = multi_label
+        self._targets_of = targets_of
+        self._targets = targets = targets_of(config)
+        self._offsets_for = offsets
+        self._offsets: dict[str, np.ndarray] = {}  # By run.
         self._config = config
         self._descriptions = descriptions if config.loss.guidance else None
         self._pretrained = pretrained
         self._modalities = list(recordings.moments)
-        self._module = Pmlf(make_extractor(config), len(tasks), labels.shape[1], config.model.modality_dropout)
+        self._module = Pmlf(make_extractor(config), len(tasks), targets.outputs, config.model.modality_dropout)
         sizes = config.train.batch_size, config.audio_stride, config.data.memory_gb
-        self.loader = ClipLoader(recordings, labels, self._descriptions, *sizes)
+        self.loader = ClipLoader(recordings, targets.table, self._descriptions, *sizes)
         self.method = Method(self._init, self._loss, self._predict, self._score, dtype=self._module.extractor.dtype)
 
     def _init(self, run: Run) -> Start:
@@ -87,15 +95,24 @@ class Classification:
             if name in params:
                 params[name] = jax.tree.map(lambda own, p: np.broadcast_to(p, own.shape), params[name], pretrained)
         config = self._config.replace(run.changes)
-        return Start(params, (), self._constants(variant_of(run.variant, self._tasks), run, config.loss), config.train)
+        if config.model.linear_path or config.scale:  # It starts as the linear model, or at the mean.
+            params["fusion"]["classifier"]["kernel"] = np.zeros_like(params["fusion"]["classifier"]["kernel"])
+        constants = self._constants(variant_of(run.variant, self._tasks), run, config)
+        offsets = np.zeros((self._recordings.examples, self._targets.outputs))
+        if self._offsets_for:
+            offsets = self._offsets_for(constants.switches.keeps, run.fold, config.loss.class_weights)
+        self._offsets[run.name] = offsets
+        return Start(
+            params, (), constants._replace(offsets=np.pad(offsets, ((1, 0), (0, 0))).astype(np.float32)), config.train
+        )
 
     @functools.cached_property
     def _declarations(self) -> Params:
         sizes = self._recordings.widths, self._config.audio_stride, self._descriptions
         return initializers.declarations(lambda key: self._module.init(key, one_clip(*sizes)))
 
-    def _constants(self, variant: Variant, run: Run, loss: LossConfig) -> Constants:
-        recordings = self._recordings
+    def _constants(self, variant: Variant, run: Run, config: Config) -> Constants:
+        recordings, loss = self._recordings, config.loss
         keeps = variant.keeps(self._tasks)
         clips = recordings.of(run.fold.train) & keeps[:, recordings.task].any(0)
         standardisers = {name: moments.standardiser(clips) for name, moments in recordings.moments.items()}
@@ -106,11 +123,10 @@ class Classification:
             task_as_known=np.arange(recordings.tasks, dtype=np.int32) * variant.paradigm,
             cross_attention=np.bool_(variant.cross_attention),
         )
-        count = self._labels[run.fold.train].sum(0)
         weights = LossWeights(
             contrastive=np.float32(loss.contrastive_weight if variant.contrastive else 0),
             guidance=np.float32(loss.guidance if variant.pretrain else 0),
-            classes=(count.mean() / count.clip(1) if loss.class_weights else np.ones(len(count))).astype(np.float32),
+            classes=self._targets_of(config).class_weights(run.fold.train),
         )
         return Constants(standardisers, switches, weights)
 
@@ -121,7 +137,9 @@ class Classification:
         inputs = batch.clips, constants.standardisers, constants.switches, key
         found: Any = self._module.apply({"params": params}, *inputs)
         fused, has = found.fused, found.present.any(-1)
-        terms = {"classification": classification_loss(fused.logits, batch.labels, weights.classes, self._multi_label)}
+        assert constants.offsets is not None
+        logits = fused.logits + constants.offsets[batch.example]
+        terms = {"classification": self._targets.loss(logits, batch.labels, weights.classes)}
         place = {name: index for index, name in enumerate(self._modalities)}
         for name in ("face", "text"):
             if name in place and "audio" in place:
@@ -139,4 +157,5 @@ class Classification:
         return Outputs(found.fused.logits, found.fused.features[:, 0])
 
     def _score(self, dev: Outputs, run: Run) -> float:
-        return selection_score(dev.logits[:, 0], self._labels[run.fold.dev], self._multi_label)
+        targets = self._targets_of(self._config.replace(run.changes)) if run.changes else self._targets
+        return targets.dev_score(dev.logits[:, 0] + self._offsets[run.name][run.fold.dev], run.fold.dev)

@@ -6,10 +6,12 @@ from typing import Any
 from pmlf_jax.config import Config
 from pmlf_jax.data.corpus import Corpus
 from pmlf_jax.data.inputs import with_widths
+from pmlf_jax.data.scored import ScoredCorpus
 from pmlf_jax.estimators.clip_statistics import ClipStatistics
 from psych_core.config import EncoderConfig, SpeechConfig
 from psych_core.data.splits import Rows
-from psych_core.training.own_models import ONE_CLASS, SEVERAL_CLASSES, Features, Shares
+from psych_core.scales.labels import filled_fractions
+from psych_core.training.own_models import ONE_CLASS, SCORES, SEVERAL_CLASSES, Features, Shares
 
 
 class StatisticsTable:
@@ -26,16 +28,20 @@ class StatisticsTable:
         return ClipStatistics(recordings).features, recordings.widths
 
     def kind(self, corpus: Corpus) -> str:
-        """Whether an example may have several."""
+        """Scores, or whether an example may have several classes."""
+        if isinstance(corpus, ScoredCorpus):
+            return SCORES
         return SEVERAL_CLASSES if corpus.multi_label else ONE_CLASS
 
     def targets(self, corpus: Corpus, rows: Rows) -> Shares:
-        """1 for each class that a row has."""
+        """Fractions of each item's range, or 1 for each class that a row has."""
+        if isinstance(corpus, ScoredCorpus):
+            return filled_fractions(corpus.fractions, rows)
         return corpus.labels[rows].astype(float)
 
     def values(self, corpus: Corpus, shares: Shares) -> Shares:
-        """Probabilities are as they should be."""
-        return shares
+        """Scores in the scale's units, or probabilities."""
+        return corpus.scale.scores(shares) if isinstance(corpus, ScoredCorpus) else shares
 
     def encoders(self, corpus: Corpus) -> list[EncoderConfig | SpeechConfig]:
         """Those of the features."""

@@ -3,11 +3,11 @@
 import dataclasses
 import functools
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from pmlf_jax.config import Config
 from pmlf_jax.data.corpus import Corpus
@@ -17,6 +17,7 @@ from pmlf_jax.estimators.batches import Descriptions
 from pmlf_jax.estimators.readout import Readout, ReadoutModel
 from pmlf_jax.estimators.stage_1 import Pretraining
 from pmlf_jax.estimators.stage_2 import Classification, Constants
+from pmlf_jax.estimators.targets import targets_of
 from pmlf_jax.estimators.variants import NO_TASK, VARIANTS, variant_of
 from pmlf_jax.model.backbones import BACKBONES
 from psych_core.config import RATES, EncoderConfig, SpeechConfig
@@ -45,6 +46,7 @@ class Diagnostics(NamedTuple):
     features: Float[np.ndarray, "rows features"] | None = None
     views: Float[np.ndarray, "rows views classes"] | None = None  # See `stage_2.views`.
     linear_share: Float[np.ndarray, ""] | None = None  # Of a blended model's logits.
+    has_linear_path: Bool[Any, ""] = np.False_
 
 
 class TwoStages:
@@ -76,21 +78,22 @@ class TwoStages:
                 ready.append(run)
             else:
                 yield run, Fitted(None)
-        stage = Classification(
-            recordings, corpus.tasks, corpus.labels, corpus.multi_label, config, descriptions, pretrained
-        )
-        readout = Readout(recordings, corpus, config)
+        readout, targets = Readout(recordings, corpus, config), functools.partial(targets_of, corpus)
+        stage = Classification(recordings, corpus.tasks, targets, config, descriptions, pretrained, readout.offsets)
         for run, trained in Trainer(stage.method, stage.loader, config.train, config.lanes).fit(
             ready, store, "Stage 2"
         ):
             if trained.failed:
                 yield run, Fitted(None, history=trained.history)
                 continue
-            last_step, views = readout.fit(trained.outputs.logits, trained.constants.switches.keeps, run.fold)
+            balanced = config.replace(run.changes).loss.class_weights
+            last_step, views = readout.fit(trained.outputs.logits, trained.constants.switches.keeps, run.fold, balanced)
             fitted = Fitted(
-                model=PmlfModel(trained.params, trained.constants, last_step),
+                model=PmlfModel(trained.params, trained.constants._replace(offsets=None), last_step),
                 held_out=views[:, 0],
-                diagnostics=Diagnostics(trained.outputs.features, views, last_step.linear_share),
+                diagnostics=Diagnostics(
+                    trained.outputs.features, views, last_step.linear_share, np.bool_(config.model.linear_path)
+                ),
                 history=trained.history,
                 best_epoch=trained.best_epoch,
             )
@@ -101,11 +104,11 @@ class TwoStages:
         return corpus.predictions(fitted, rows, self._views(fitted, corpus, rows)[:, 0])
 
     def explain(self, models: Iterable[Fitted], corpus: Corpus) -> Float[np.ndarray, "examples hidden"]:
-        """How far the likeliest class's probability falls without each modality, and then without each task."""
+        """How far the likeliest class's probability, or the total, falls without each modality and then each task."""
         rows = np.arange(corpus.recordings.examples)
         views = np.mean([self._views(fitted, corpus, rows) for fitted in models], 0)
-        likeliest = views[rows, :, views[:, 0].argmax(1)]
-        return likeliest[:, :1] - likeliest[:, 1:]
+        explained = views.sum(-1) if self._config.scale else views[rows, :, views[:, 0].argmax(1)]
+        return explained[:, :1] - explained[:, 1:]
 
     def encoders(self, corpus: Corpus) -> list[EncoderConfig | SpeechConfig]:
         """Those of the features, and of stage 1's descriptions."""
@@ -153,7 +156,7 @@ class TwoStages:
     def _new_predictor(self, corpus: Corpus, widths: tuple[tuple[str, int], ...]) -> tuple[Predictor, Readout]:
         config = self._config
         recordings = with_widths(corpus.features(config), dict(widths), corpus.name)
-        stage = Classification(recordings, corpus.tasks, corpus.labels, corpus.multi_label, config)
+        stage = Classification(recordings, corpus.tasks, functools.partial(targets_of, corpus), config)
         return Predictor(stage.method, stage.loader, config.train.batch_size), Readout(recordings, corpus, config)
 
 

@@ -136,6 +136,7 @@ class Extractor(nn.Module):
     backbone: str
     size: BackboneSize
     dtype: DTypeLike = jnp.float32
+    pools_sd: bool = False  # Whether a clip's token has its steps' spread as well as their mean.
 
     @nn.compact
     def __call__(self, patches: Float[Array, "rows steps features"], steps: Steps, key: Key = None) -> Sequences:

@@ -67,8 +67,10 @@ def clip_tokens(
     """
     is_shared = extractor_of_task is None
 
-    def encode(params: PyTree, chunk: _Chunk) -> Float[Array, "rows slots width"]:
+    def encode(params: PyTree, chunk: _Chunk) -> Float[Array, "rows slots sums"]:
         x: Any = extractor.apply({"params": params}, chunk.patches, chunk.steps, chunk.key)
+        if extractor.pools_sd:
+            x = jnp.concatenate([x, x * x], -1)
         return jnp.matmul(chunk.member.astype(x.dtype), x, preferred_element_type=jnp.float32)
 
     def summed(shared: PyTree, split: PyTree) -> tuple[Array, Array]:
@@ -91,7 +93,14 @@ def clip_tokens(
     total, count = summed_over_devices(
         summed, (params, standardiser), (packed, keys, which, (task >= 0) & wanted[task])
     )
-    return total / jnp.maximum(count, 1)[:, None], count > 0
+    mean = total / jnp.maximum(count, 1)[:, None]
+    return _with_sd(mean) if extractor.pools_sd else mean, count > 0
+
+
+def _with_sd(moments: Float[Array, "tokens moments"]) -> Float[Array, "tokens width"]:
+    """The mean plus two SDs, from the means of the steps and of their squares. A token thus keeps its width."""
+    mean, square = jnp.split(moments, 2, -1)
+    return mean + 2 * jnp.sqrt(jnp.maximum(square - mean**2, 0) + 1e-3)
 
 
 def _chunks(packed: PackedClips, standardiser: Standardiser | None, keys: Any) -> _Chunk:

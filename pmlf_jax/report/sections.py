@@ -17,6 +17,8 @@ from psych_core.runs.fitted import Fitted, as_record
 from psych_core.runs.folder import RunFolder
 from psych_core.runs.sweeps import split_name
 
+_DEV_SCORES = {"f1": "1 less dev macro-F1", "log_loss": "dev log loss"}
+
 
 def report_sections(folder: RunFolder, compare: Sequence[str | Path]) -> Iterator[Section]:
     """Macro-F1 and recall lead, since accuracy hides a small class."""
@@ -53,18 +55,22 @@ def report_sections(folder: RunFolder, compare: Sequence[str | Path]) -> Iterato
     yield sections.provenance(folder)
 
 
-def blend_note(variant: str, models: Iterable[Fitted]) -> str:
-    """How much of a blended model is not the network; empty for any other model."""
-    shares = []
-    for fitted in models:
-        share = as_record(Diagnostics, fitted.diagnostics).linear_share
-        if share is None:
-            return ""
-        shares.append(float(share))
+def linear_note(variant: str, models: Iterable[Fitted]) -> str:
+    """What part the linear model has in a variant; empty if it has none."""
+    runs = [as_record(Diagnostics, fitted.diagnostics) for fitted in models]
+    shares = np.array([own.linear_share for own in runs if own.linear_share is not None])
+    if not len(shares):
+        return ""
+    shares = 1 - shares if runs[0].has_linear_path else shares
     spread = f" (from {min(shares):.0%} to {max(shares):.0%} over its runs)" if len(shares) > 1 else ""
+    if runs[0].has_linear_path:
+        return (
+            f"{variant} has a linear path: its deep layers only add to a linear model on clip statistics. The dev "
+            f"rows gave them {shares.mean():.0%} of their full weight{spread}."
+        )
     return (
-        f"{variant} is a blend, and {np.mean(shares):.0%} of it is linear{spread}: that share of its logits comes "
-        "from logistic regression on clip statistics."
+        f"{variant} is a blend, and {shares.mean():.0%} of it is linear{spread}: that share of its logits comes "
+        "from a linear model on clip statistics."
     )
 
 
@@ -87,7 +93,9 @@ def _inside(folder: RunFolder, variant: str) -> Iterator[Element]:
     run, splits = next(iter(by_variant[variant].items()))
     if folder._model(variant, run).history:
         histories = [fitted.history for fitted in folder._models(variant)]
-        yield sections.learning_curves(histories, f"Stage 2 of {variant}'s runs.", "1 less dev macro-F1")
+        yield sections.learning_curves(
+            histories, f"Stage 2 of {variant}'s runs.", _DEV_SCORES[folder.config.model.select_by]
+        )
     features = {}
     for name in (variant, *(contrasted + split_name(variant)[1] for contrasted in FIGURE_6)):
         if run in by_variant.get(name, ()):

@@ -65,4 +65,18 @@ class Sample(NamedTuple):
 
         values = mean_of_seeds(np.ones((1, len(people))))
         low, high = interval(lambda drawn: np.array([*mean_of_seeds(drawn).values()]), len(people))
-        return {name: Estimate(value[0], low[k], high[k]) for k, (name, value) in enumerate(values.items())}
+        found = {name: Estimate(value[0], low[k], high[k]) for k, (name, value) in enumerate(values.items())}
+        if at_an_end := [name for name, one in found.items() if one.low == one.high and one.value in (0, 1)]:
+            by_person = mean_of_seeds(np.eye(len(people), dtype=np.float32))
+            found |= {
+                name: _all_or_none(found[name].value, int(np.isfinite(by_person[name]).sum())) for name in at_an_end
+            }
+        return found
+
+
+def _all_or_none(share: float, people: int) -> Estimate:
+    """Every resample of such a share is alike, so it gets Clopper and Pearson's interval for the people behind it."""
+    if not people:
+        return Estimate(share, np.nan, np.nan)
+    bound = 0.025 ** (1 / people)
+    return Estimate(share, bound, 1.0) if share else Estimate(share, 0.0, 1 - bound)

@@ -24,7 +24,7 @@ _NEWTON_STEPS = 15
 class _Moments(NamedTuple):
     """Variances divide by the count."""
 
-    count: Resampled
+    rows: Resampled
     truth: Resampled
     predicted: Resampled
     truth_variance: Resampled
@@ -56,7 +56,7 @@ class _Moments(NamedTuple):
 def agreement(truth: Values, predicted: Values, weights: Weights) -> dict[str, Resampled]:
     """Shrout and Fleiss's ICC(2,1), Lin's concordance, Bland and Altman's limits, and the calibration line."""
     found = _Moments.of(truth, predicted, weights)
-    count, variances = found.count, found.truth_variance + found.predicted_variance
+    count, variances = found.rows, found.truth_variance + found.predicted_variance
     between = (variances / 2 + found.covariance) * count / (count - 1)  # The mean squares of a two-way ANOVA.
     error = np.maximum(variances / 2 - found.covariance, 0) * count / (count - 1)
     raters = count * found.bias**2 / 2

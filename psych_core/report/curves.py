@@ -1,4 +1,4 @@
-"""The plots that reviewers of a prediction model ask for. Each draws on the axes that it is given."""
+"""The plots that reviewers of a prediction model ask for."""
 
 from typing import Any
 
@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_curve
 
+from psych_core.evaluation.results import Predictions
 from psych_core.evaluation.statistics import Flags, Values, net_benefit
-from psych_core.report.charts import MOST_POINTS
+from psych_core.report.charts import MOST_POINTS, panels
+from psych_core.report.page import Figure
 
 THRESHOLDS = np.arange(1, 17) / 20
 _ROWS_IN_A_GROUP, _MOST_GROUPS = 15, 10
@@ -16,8 +18,16 @@ _ROWS_IN_A_GROUP, _MOST_GROUPS = 15, 10
 def against_truth(axes: Any, truth: Values, predicted: Values, what: str) -> None:
     """Each example, and the line of a perfect prediction."""
     axes.scatter(truth[: 4 * MOST_POINTS], predicted[: 4 * MOST_POINTS], 14, alpha=0.5, linewidths=0)
-    axes.axline((np.nanmean(truth),) * 2, slope=1, color="grey", linewidth=1)
+    ends = [np.nanmin([truth, predicted]), np.nanmax([truth, predicted])]
+    axes.plot(ends, ends, color="grey", linewidth=1)
     axes.set(xlabel=f"true {what}", ylabel=f"predicted {what}")
+
+
+def totals(predictions: Predictions, variant: str) -> Figure:
+    """A scale's totals against the truth."""
+    figure, (axes,) = panels(1, height=3.8)
+    against_truth(axes, predictions.truth[:, -1], predictions.prediction[:, -1], "total")
+    return Figure("totals", f"Predicted against true totals for {variant}. The line is a perfect prediction.", figure)
 
 
 def bland_altman(axes: Any, truth: Values, predicted: Values, lines: list[float]) -> None:

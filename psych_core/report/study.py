@@ -68,8 +68,9 @@ def paragraph(folder: RunFolder, variant: str) -> str:
         f"{config.method.upper()}, in "
         f"mtsp-pmlf-jax {manifest['versions'].get('mtsp-pmlf-jax', '')}.",
         f"The corpus ({manifest['source']}) had {len(examples):,} examples of {examples.person.nunique():,} people.",
+        *(f"For change over time, {note}." for note in manifest.get("visits", ())),
         f"The pretrained encoders ({', '.join(encoders)}) were frozen." if encoders else "",
-        f"We used {design}, with {len(config.seeds)} seed(s); the first had {sizes} examples.",
+        f"We used {design}, with {len(config.seeds)} seed(s); the first fold had {sizes} examples.",
         f"{shared:,} people had examples in more than one of those parts." if shared else "",
         f"Within each fold, the dev rows chose from {tuned}." if config.tune else "",
         f"Of {len(results.models)} variants, we describe the best on the dev rows." if len(results.models) > 1 else "",

@@ -106,6 +106,7 @@ class Registry:
         references: The estimators that every experiment fits, for its models to beat.
         reference_fields: The config fields, by how they start, that change what a reference predicts.
         has_reference: Whether a config has what one of `references` needs.
+        ignores: The config fields, by how they start, that a variant does not read. A sweep of one trains it once.
         variants: The names that a config's `variants` stand for in a corpus.
     """
 
@@ -113,6 +114,7 @@ class Registry:
     references: tuple[str, ...]
     reference_fields: tuple[str, ...]
     has_reference: Callable[[str, Any], bool] = lambda name, config: True
+    ignores: Callable[[str], tuple[str, ...]] = lambda variant: ()
     variants: Callable[[Any, Any], tuple[str, ...]] = lambda config, corpus: config.variants
 
     def check(self, variant: str) -> None:

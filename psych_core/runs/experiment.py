@@ -19,7 +19,7 @@ from psych_core.runs import checksums
 from psych_core.runs.estimator import Corpus, UsesEncoders
 from psych_core.runs.fitting import Fitter, Job, settings_for
 from psych_core.runs.folder import RunFolder
-from psych_core.runs.identity import RunIdentity, locked, predates_auto_pooling
+from psych_core.runs.identity import RunIdentity, locked, stored_config
 from psych_core.runs.outputs import absolute, write_csv, write_json
 from psych_core.runs.store import FORMAT_VERSION, ModelStore
 from psych_core.runs.sweeps import Arm, arms
@@ -73,8 +73,9 @@ class Plan(Generic[F]):
     def run(self, workdir: str | Path | None, profile: bool = False) -> F:
         """Fits what `workdir` lacks and writes the outputs. A finished folder is left untouched."""
         kind, config = self._kind, self._config
-        if workdir and config.encoder.pooling == "auto" and predates_auto_pooling(absolute(workdir)):
-            return Plan(kind, config.replace({"encoder.pooling": "mean"}), self._read).run(workdir, profile)
+        if workdir and (earlier := config.as_started(stored_config(absolute(workdir)))) != config:
+            say(f"{workdir} was started by an earlier release, and keeps that release's defaults.")
+            return Plan(kind, earlier, self._read).run(workdir, profile)
         say(self._corpus.summary())
         identity = RunIdentity(config, self._fingerprints, self._facts, self._revisions())
         path = absolute(workdir) if workdir else identity.default_workdir(kind)
@@ -110,13 +111,19 @@ class Plan(Generic[F]):
 
     def _arms_with_runs(self) -> Iterator[tuple[Arm, Corpus, list[Job]]]:
         """One arm at a time, so that a long sweep needs the memory of two."""
-        with_references = set()
+        with_references, trained_once = set(), set[str]()
         for arm in self._arms:
             corpus = self._corpus if arm is self._arms[0] else self._read(arm.config)
             same_examples = corpus.examples.ids == self._corpus.examples.ids
             require(same_examples, f"sweep: {arm.suffix} changes which examples are read.")
             corpus.check(arm.config.folds)
             suffixes = dict.fromkeys(self._registry.variants(arm.config, corpus), arm.suffix)
+            for variant in list(suffixes):
+                if not arm.suffix or arm.suffix[1:].startswith(self._registry.ignores(variant)):
+                    suffixes[variant] = ""
+                    if variant in trained_once:
+                        del suffixes[variant]
+                    trained_once.add(variant)
             reference_suffix = arm.reference_suffix(self._registry.reference_fields)
             if reference_suffix not in with_references:
                 with_references.add(reference_suffix)
@@ -165,6 +172,7 @@ class Plan(Generic[F]):
         found = {
             "failed": [run.name for run, predictions in fitted if predictions is None],
             "tuned": {run.name: tuned[run.name] for run, _ in fitted if run.name in tuned},
+            "visits": [note.removeprefix("visits: ") for note in corpus.examples.notes if note.startswith("visits: ")],
             "analysed": int((corpus.usable & np.array(corpus.examples.labelled)).sum()),
         }
         write_json(path / "manifest.json", self._kind(path).manifest | found)

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import importlib.metadata
-import json
 import platform
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -20,7 +19,7 @@ from psych_core.data.examples import DEMO, Examples
 from psych_core.errors import InputError, require
 from psych_core.runs.checksums import OUTPUTS
 from psych_core.runs.folder import RunFolder
-from psych_core.runs.manifest import read_manifest
+from psych_core.runs.manifest import read_json, read_manifest
 from psych_core.runs.outputs import absolute, write_json
 from psych_core.runs.store import FORMAT_VERSION
 from psych_core.runtime import hosts
@@ -113,14 +112,22 @@ class RunIdentity:
             "failed": [],
         }
         write_json(path / "manifest.json", manifest)
-        write_json(path / "config.json", dataclasses.asdict(self.config))
+        fields, stored = dataclasses.asdict(self.config), stored_config(path)
+        write_json(path / "config.json", _only_those_of(stored, fields) if stored else fields)
 
 
-def predates_auto_pooling(path: epath.Path) -> bool:
-    """Whether a folder was started when `mean` was the default pooling. The same command then goes on with that."""
-    with contextlib.suppress(OSError, LookupError, TypeError, ValueError):
-        return "prefix" not in json.loads((path / "config.json").read_bytes())["encoder"]
-    return False
+def _only_those_of(stored: Any, fields: Any) -> Any:
+    """A folder never gains the fields of a later release, whose absence `as_started` goes by."""
+    if not isinstance(fields, dict):
+        return fields
+    return {name: _only_those_of(stored[name], value) for name, value in fields.items() if name in stored}
+
+
+def stored_config(path: epath.Path) -> dict[str, Any]:
+    """The fields that a folder was started with; none if it has no config."""
+    with contextlib.suppress(InputError):
+        return read_json(path / "config.json")
+    return {}
 
 
 @contextlib.contextmanager

@@ -11,11 +11,11 @@ from launch.command import configured
 from mtsp_jax.config import GraphConfig
 from mtsp_jax.data.corpus import Embedded
 from mtsp_jax.data.prepared import read_corpus
-from mtsp_jax.data.scale import load_scale
 from mtsp_jax.estimators.paper import PaperNetwork
 from mtsp_jax.model.dense_graph import DenseGraphLayer
 from psych_core import initializers
 from psych_core.data.splits import Fold, Run
+from psych_core.scales.scale import load_scale
 from tests.support import SMALL_MTSP, jittered
 
 HAMD13 = load_scale("hamd13")

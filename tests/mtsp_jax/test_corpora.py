@@ -13,10 +13,10 @@ from hypothesis import strategies as st
 import mtsp_jax
 from mtsp_jax.config import InterviewDataConfig
 from mtsp_jax.data.prepared import load_corpus, load_inputs
-from mtsp_jax.data.scale import load_scale, scale_from_json
 from mtsp_jax.data.transcripts.turns import Turn
 from psych_core import InputError
 from psych_core.data import limits
+from psych_core.scales.scale import load_scale, scale_from_json
 from tests.support import PHQ8, edaic_extras, interviews
 
 ITEMS = ["NoInterest", "Depressed", "Sleep", "Tired", "Appetite", "Failure", "Concentrating", "Moving"]

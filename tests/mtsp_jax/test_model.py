@@ -11,16 +11,16 @@ from benchmarks.twins import mtsp as twins
 from benchmarks.twins.layers import padded
 from mtsp_jax.config import GraphConfig, LossConfig, ModelConfig
 from mtsp_jax.data.corpus import Embedded
-from mtsp_jax.data.scale import load_scale, scale_from_json
 from mtsp_jax.estimators.paper import PaperNetwork
-from mtsp_jax.estimators.ridge import KernelRidge
 from mtsp_jax.model import losses, self_pacing
 from mtsp_jax.model.graph import INTER, INTRA, TaskGraph, task_edges
 from mtsp_jax.model.network import Mtsp, PackedTurns
 from mtsp_jax.model.ordinal import steps_of, towards_medians
-from mtsp_jax.report.metrics import ItemScorer, as_predictions
 from psych_core import initializers
 from psych_core.data.splits import Fold, Run
+from psych_core.scales.metrics import ItemScorer, as_predictions
+from psych_core.scales.ridge import KernelRidge
+from psych_core.scales.scale import load_scale, scale_from_json
 from psych_core.training.trainer import Predictor
 from tests.support import PHQ8, assert_gradients_match, assert_same_distributions, in_twin_layout, jittered, mtsp_config
 

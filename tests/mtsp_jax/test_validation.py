@@ -11,8 +11,8 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 
 import mtsp_jax
-from mtsp_jax.estimators.ridge import PENALTIES
 from psych_core import Fitted
+from psych_core.scales.ridge import PENALTIES
 from tests.support import PHQ8, held_out, interviews, mtsp_config
 from tests.test_own_estimator import ByLength
 

@@ -87,7 +87,7 @@ def test_a_reference_is_applied_like_any_model(experiment, path):
 
 def test_the_report_opens_and_no_text_is_stored(experiment):
     page = inspect_page(experiment.path / "report.html")
-    assert page.figures == 6
+    assert page.figures == 8
     share = experiment._model("full", (0, 0)).model["readout"]["linear_share"]
     assert f"full is a blend, and {share:.0%} of it is linear" in page.text
     assert page.text.index("macro-F1") < page.text.index("recall 健康") < page.text.index("accuracy")

@@ -6,7 +6,6 @@ from scipy.special import expit, softmax
 
 import pmlf_jax
 from pmlf_jax.estimators.aligned_clips import resampled
-from pmlf_jax.estimators.rivals import DepMambaRival, MultRival
 from pmlf_jax.model.depmamba import STATE, DepMamba
 from pmlf_jax.model.mult import Mult
 from psych_core import initializers
@@ -123,15 +122,14 @@ def test_frames_are_averaged_or_repeated_without_the_failed_ones():
     np.testing.assert_array_equal(resampled(frames[:2], 4)[:, 0], [1, 1, 3, 3])
 
 
-def test_stored_rivals_have_learned_and_give_their_held_out_predictions(tmp_path, monkeypatch):
+def test_stored_rivals_have_learned_and_give_their_held_out_predictions(tmp_path):
     """The people who are predicted come without the training clips that BatchNorm's statistics are from."""
-    monkeypatch.setitem(pmlf_jax.ESTIMATORS, "depmamba", DepMambaRival)
-    monkeypatch.setitem(pmlf_jax.ESTIMATORS, "mult", MultRival)
     path = manifest(tmp_path)
     table = pd.read_csv(path).drop(columns="text")  # Which spares compiling an encoder.
     table.to_csv(path, index=False)
     changes = {"variants": "depmamba,mult", "data.path": path, "train.epochs": 8, "train.learning_rate": 0.01}
-    experiment = pmlf_jax.train(pmlf_config(changes), tmp_path / "run")
+    experiment = pmlf_jax.train(pmlf_config(changes | {"sweep": "model.backbone=resnet,mamba"}), tmp_path / "run")
+    assert experiment.variants == ["depmamba", "mult"]
 
     table.query("split == 'test'").drop(columns=["label", "split"]).to_csv(path, index=False)
     for name in ("depmamba", "mult"):

@@ -6,12 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mtsp_jax import Config
-from mtsp_jax.report.metrics import ItemScorer
 from psych_core import InputError
 from psych_core.data.splits import SPLITS, Fold, make_folds
 from psych_core.evaluation import bootstrap, conformal
 from psych_core.evaluation.comparison import paired_difference
 from psych_core.evaluation.results import Predictions, Results
+from psych_core.scales.metrics import ItemScorer
 
 
 def results_of(errors, people):

@@ -86,6 +86,16 @@ def test_a_constant_or_tiny_input_is_not_defined(rows):
     assert defined == ({"bias", "lower limit of agreement", "upper limit of agreement"} if rows > 2 else set())
 
 
+def test_a_share_of_all_or_none_gets_the_exact_interval():
+    def statistic(own, weights):
+        return statistics.screening(own.truth[:, 0] > 0, own.prediction[:, 0] > 0, weights)
+
+    ids, ill = np.arange(20).astype(str), (np.arange(20.0) < 6)[:, None] * 1.0
+    found = Sample([Predictions(ids, ("t",), ill, 1 + 0 * ill)], pd.Series(ids, ids)).estimates(statistic)
+    assert found["sensitivity"][1:] == pytest.approx(tuple(scipy.stats.binomtest(6, 6).proportion_ci()))
+    assert found["specificity"][1:] == pytest.approx(tuple(scipy.stats.binomtest(0, 14).proportion_ci()))
+
+
 def test_separation_has_no_calibration_slope():
     found = statistics.logistic_calibration(PREDICTED > 3, scipy.special.expit(PREDICTED - 3.05), np.ones((1, 60)))
     assert np.isnan(found["calibration slope"][0])

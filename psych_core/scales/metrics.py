@@ -1,11 +1,11 @@
-"""The metrics of MTSP's Appendix D."""
+"""A scale's metrics: those of MTSP's Appendix D, and the total's concordance, by which AVEC 2019 ranked."""
 
 import numpy as np
 from jaxtyping import Float
 
-from mtsp_jax.data.scale import TOTAL, Scale
-from mtsp_jax.model.losses import items_in_total
 from psych_core.evaluation.results import Predictions, ratio
+from psych_core.scales.labels import items_in_total
+from psych_core.scales.scale import TOTAL, Scale
 
 
 def as_predictions(
@@ -25,28 +25,37 @@ class ItemScorer:
 
     higher_is_better = False
 
-    def __init__(self) -> None:
+    def __init__(self, concordance: bool = False) -> None:
         self.headline = {
             "total_mae": "total MAE",
             "total_rmse": "total RMSE",
+            **({"total_concordance": "concordance"} if concordance else {}),
             "item_mae": "item MAE",
             "item_rmse": "item RMSE",
             "item_accuracy": "item accuracy",
         }
 
     def statistics(self, predictions: Predictions, dev: Predictions | None) -> Float[np.ndarray, "examples statistics"]:
-        """For each target: whether it is known, its absolute and squared error, and whether it rounds to the truth."""
+        """For each target: whether it is known, its absolute and squared error, and whether it rounds to the truth.
+
+        Last come the true total, the predicted one and their product.
+        """
         error = predictions.prediction - predictions.truth
         exact = np.floor(predictions.prediction + 0.5) == predictions.truth
-        return np.nan_to_num(np.hstack([np.isfinite(error), np.abs(error), error**2, exact]))
+        truth, predicted = (own[:, -1:] + 0 * error[:, -1:] for own in (predictions.truth, predictions.prediction))
+        moments = truth, predicted, truth * predicted
+        return np.nan_to_num(np.hstack([np.isfinite(error), np.abs(error), error**2, exact, *moments]))
 
     def metrics(self, sums: Float[np.ndarray, "... statistics"], targets: tuple[str, ...]) -> dict[str, np.ndarray]:
-        """MAE, RMSE and accuracy."""
-        count, absolute, squared, exact = np.split(sums, 4, axis=-1)
+        """MAE, RMSE, accuracy and concordance."""
+        count, absolute, squared, exact = np.split(sums[..., :-3], 4, axis=-1)
+        truth, predicted, product = (ratio(sums[..., column], count[..., -1]) for column in (-3, -2, -1))
+        twice_covariance = 2 * (product - truth * predicted).round(9)
         items = count[..., :-1].sum(-1)
         return {
             "total_mae": ratio(absolute[..., -1], count[..., -1]),
             "total_rmse": ratio(squared[..., -1], count[..., -1]) ** 0.5,
+            "total_concordance": ratio(twice_covariance, twice_covariance + ratio(squared[..., -1], count[..., -1])),
             "item_mae": ratio(absolute[..., :-1].sum(-1), items),
             "item_rmse": ratio(squared[..., :-1].sum(-1), items) ** 0.5,
             "item_accuracy": ratio(exact[..., :-1].sum(-1), items),

@@ -1,4 +1,4 @@
-"""An interview's scores from its row: a column for each item, one list of them, or a total alone."""
+"""An example's scores from its row: a column for each item, one list of them, or a total alone."""
 
 import contextlib
 import math
@@ -6,15 +6,14 @@ import re
 from collections import Counter
 from collections.abc import Collection
 
-from mtsp_jax.config import InterviewDataConfig
-from mtsp_jax.data.corpus import WITHOUT_LABELS
-from mtsp_jax.data.entries import Scores
-from mtsp_jax.data.item_columns import find_items
-from mtsp_jax.data.scale import TOTAL, Item, Scale
+from psych_core.config import DataConfig
 from psych_core.data.cells import is_code, is_empty, number, plain
 from psych_core.data.files import parse_json
 from psych_core.data.tables import Row, Table
 from psych_core.errors import InputError, NoLabels, require
+from psych_core.scales.item_columns import find_items
+from psych_core.scales.labels import Scores
+from psych_core.scales.scale import TOTAL, Item, Scale
 
 _NUMBER_AND_WORDS = re.compile(r"(-?\d{1,3}) ?[-–=:,.)] ?(\D.*)|\((-?\d{1,3})\) ?(\D.*)")
 _WORDS_AND_NUMBER = re.compile(r"(\D.{0,200}?) ?\((-?\d{1,3})\)")
@@ -54,7 +53,7 @@ def checked_score(cell: str, item: Item, column: str, unassessed: Collection[str
 class ScoreColumns:
     """Reads scores from a table's rows. `notes` say which columns it took, and `counts` what it changed."""
 
-    def __init__(self, table: Table, scale: Scale, config: InterviewDataConfig) -> None:
+    def __init__(self, table: Table, scale: Scale, config: DataConfig, without_labels: str = "") -> None:
         self._scale = scale
         self._codes = config.unassessed
         self.notes: list[str] = []
@@ -66,7 +65,7 @@ class ScoreColumns:
         if not (has_items or self._listed or self._total):
             raise NoLabels(
                 f"{table.name}: no column for the items of {scale.name} ({', '.join(scale.names)}) or for their total. "
-                f"Check the config's scale, or set data.item_columns or data.total_column. {WITHOUT_LABELS}"
+                f"Check the config's scale, or set data.item_columns or data.total_column. {without_labels}".strip()
             )
         if any(plain(row["model_labelled"]) in ("true", "1") for row in table.rows):
             self.notes.append("Warning: the scores are model-labelled, so errors measure agreement with that model")

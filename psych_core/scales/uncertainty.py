@@ -5,9 +5,9 @@ from collections.abc import Iterable
 import numpy as np
 from jaxtyping import Float
 
-from mtsp_jax.data.scale import Scale
 from psych_core.evaluation.conformal import threshold
 from psych_core.evaluation.results import Predictions
+from psych_core.scales.scale import Scale
 
 
 def half_widths(calibration: Iterable[Predictions], level: float) -> Float[np.ndarray, "targets"]:

@@ -18,7 +18,7 @@ from psych_core.data.files import parse_json, read_text
 from psych_core.errors import InputError, placed, require
 
 TOTAL = "total"
-_BUILT_IN = {path.stem: path for path in sorted((Path(__file__).parent.parent / "scales").glob("*.json"))}
+_BUILT_IN = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.json"))}
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from mtsp_jax.data.scale import Scale
 from psych_core.data.visits import VISIT
 from psych_core.evaluation import change as within_people
 from psych_core.evaluation import statistics
@@ -16,6 +15,7 @@ from psych_core.evaluation.statistics import Resampled, Values, Weights
 from psych_core.evaluation.subgroups import subgroups
 from psych_core.report import charts, curves
 from psych_core.report.page import Element, Figure, estimates_table
+from psych_core.scales.scale import Scale
 
 
 def rounded(scores: np.ndarray) -> np.ndarray:

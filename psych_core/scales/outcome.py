@@ -6,29 +6,31 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
-from sklearn.linear_model import LinearRegression
+from sklearn.linear_model import LinearRegression, Ridge
 
-from mtsp_jax.data.scale import TOTAL, Scale
-from mtsp_jax.report import validity
-from mtsp_jax.report.metrics import ItemScorer
-from mtsp_jax.report.uncertainty import half_widths, intervals
 from psych_core.evaluation.estimates import Sample, Statistic
 from psych_core.evaluation.results import Predictions, Results, ratio
 from psych_core.evaluation.statistics import Resampled, Weights
 from psych_core.report.page import Section
 from psych_core.runs.outcome import Served
+from psych_core.scales import validity
+from psych_core.scales.metrics import ItemScorer
+from psych_core.scales.scale import TOTAL, Scale
+from psych_core.scales.uncertainty import half_widths, intervals
 
 
 class ScaleOutcome:
     """The `Outcome` whose targets are a scale's items and then their total."""
 
-    def __init__(self, scale: Scale) -> None:
+    def __init__(self, scale: Scale, concordance: bool = False) -> None:
+        """With `concordance`, that metric is among the main ones."""
+        self._concordance = concordance
         self._scale = scale
         self.description = f"the items and the total of {scale.name}"
 
     def scorer(self, thresholds: Sequence[float] = ()) -> ItemScorer:
         """Errors in the scale's units."""
-        return ItemScorer()
+        return ItemScorer(self._concordance)
 
     def margins(self, held_out: Iterable[Predictions], level: float) -> list[float]:
         """With too few residuals for the level, an interval is the whole range."""
@@ -83,3 +85,8 @@ class ScaleOutcome:
         yield Section("Agreement", list(validity.agreement(sample, self._scale, variant)))
         yield Section("Screening", list(validity.screening(results, self._scale, variant)))
         yield Section("Change over time", list(validity.change(sample, results.examples, self._scale, variant)))
+
+
+def total_from_confounds(features: np.ndarray, totals: np.ndarray, held_out: np.ndarray) -> np.ndarray:
+    """The linear model of the report's confound check."""
+    return Ridge().fit(features, totals).predict(held_out).reshape(-1, 1)

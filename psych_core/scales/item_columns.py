@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from mtsp_jax.data.scale import Item, Scale
 from psych_core.data.cells import plain
 from psych_core.data.tables import Table
 from psych_core.errors import InputError, require
+from psych_core.scales.scale import Item, Scale
 
 _GENERAL_PREFIXES = ("", "q", "item")
 _ADVICE = "Name the items' columns, in the scale's order, in data.item_columns"

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from mtsp_jax.data.scale import Scale
 from psych_core.runs.fitted import Labelled
+from psych_core.scales.scale import Scale
 
 
 def why_unscored(variant: str, scored: np.ndarray, labelled: Labelled, scale: Scale) -> str:

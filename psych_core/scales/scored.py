@@ -1,0 +1,49 @@
+"""What a corpus of either method does alike when its labels are a scale's scores."""
+
+import functools
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+from psych_core.data.examples import Examples
+from psych_core.data.splits import Rows
+from psych_core.evaluation.results import Predictions
+from psych_core.runs.fitted import Fitted, Labelled, as_record
+from psych_core.scales.labels import Labels, as_labels, labelled_items
+from psych_core.scales.metrics import as_predictions
+from psych_core.scales.scale import Scale
+
+
+class Scored:
+    """A base for a corpus that has these fields. Scores are in the scale's units, and NaN is unknown."""
+
+    examples: Examples
+    scale: Scale
+    scores: Float[np.ndarray, "examples items"]
+    totals: Float[np.ndarray, "examples"]
+
+    @functools.cached_property
+    def fractions(self) -> Labels:
+        """The scores as fractions of each item's range."""
+        return as_labels(self.scores, self.totals, self.scale)
+
+    def truth(self) -> Predictions:
+        """Every example's scores."""
+        return as_predictions(np.array(self.examples.ids), self.scores, self.totals, self.scores, self.scale)
+
+    def labelled(self, rows: Rows) -> Labelled:
+        """The items that some training rows have."""
+        return labelled_items(self.scores[rows])
+
+    def predictions(self, fitted: Fitted, rows: Rows, values: Float[np.ndarray, "rows items"]) -> Predictions:
+        """A model's item scores, in the scale's units, with their total. What the model did not learn is NaN."""
+        ids = np.array(self.examples.ids)[rows]
+        in_total = as_record(Labelled, fitted.labelled).in_total
+        predictions = as_predictions(ids, self.scores[rows], self.totals[rows], values * in_total, self.scale)
+        predictions.prediction[:, :-1][:, ~learned_items(fitted)] = np.nan
+        return predictions
+
+
+def learned_items(fitted: Fitted) -> Bool[np.ndarray, "items"]:
+    """The items that a model may give scores for."""
+    return as_record(Labelled, fitted.labelled).scored & (not fitted.total_only)
