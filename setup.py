@@ -8,5 +8,5 @@ setup(
         "psych_core.shipped_configs",
     ],
     package_dir={"psych_core.shipped_configs": "configs"},
-    package_data={"": ["scales/*.json", "prompts/*.txt", "*.json", "*.html", "*.txt"]},
+    package_data={"": ["prompts/*.txt", "page/*", "*.json", "*.html", "*.txt", "*.toml"]},
 )

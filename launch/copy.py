@@ -1,6 +1,6 @@
-"""Copies a shipped config, scale or the prompts out for editing.
+"""Copies a shipped config, a scale, the paradigm or the prompts out for editing.
 
-python -m launch.copy phq8.py|phq8.json|prompts [DESTINATION]
+python -m launch.copy phq8.py|phq8.json|paradigm.toml|prompts [DESTINATION]
 """
 
 import shutil
@@ -10,6 +10,7 @@ import mtsp_jax
 import pmlf_jax
 import psych_core
 from launch import command
+from pmlf_jax.recorder.paradigm import template
 from psych_core.config_files import shipped_folder, shipped_names
 from psych_core.errors import require, require_choice
 
@@ -18,8 +19,8 @@ def main(overrides: command.Overrides, name: str = "", destination: str = "") ->
     packages = [Path(package.__file__ or "").parent for package in (mtsp_jax, pmlf_jax)]
     files = {name: shipped_folder() / name for name in shipped_names()}
     files |= {path.name: path for path in sorted(Path(psych_core.__file__).parent.glob("scales/*.json"))}
-    name = Path(name).name
-    require_choice("what to copy", name, [*files, "prompts"])
+    name = "paradigm.toml" if name == "paradigm" else Path(name).name
+    require_choice("what to copy", name, [*files, "paradigm.toml", "prompts"])
     target = Path(destination or name)
     target = target / name if target.is_dir() and name != "prompts" else target
     require(not target.exists(), f"{target} exists already.")
@@ -27,6 +28,8 @@ def main(overrides: command.Overrides, name: str = "", destination: str = "") ->
     if name == "prompts":
         for package in packages:
             shutil.copytree(package / "prompts", target, dirs_exist_ok=True)
+    elif name == "paradigm.toml":
+        target.write_text(template(), "utf-8")
     else:
         shutil.copyfile(files[name], target)
     print(f"Wrote {target}.")

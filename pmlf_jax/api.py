@@ -107,7 +107,8 @@ class Experiment(ServingFolder[Config]):
 
 def _new_corpus(path: str | Path | pd.DataFrame, config: Config, facts: Facts, labelled: bool) -> Corpus:
     given = path if isinstance(path, pd.DataFrame) else str(path)
-    corpus = load_corpus(given, config.data, config.face_model, facts.tasks, labelled, facts.scale)
+    face_model = config.face_model if "face" in facts.modalities else None
+    corpus = load_corpus(given, config.data, face_model, facts.tasks, labelled, facts.scale)
     return as_in_training(corpus, facts, labelled)
 
 

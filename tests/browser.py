@@ -14,11 +14,15 @@ class Page(NamedTuple):
     figures: int
 
 
+def chromium(playwright, *arguments):
+    found = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    return playwright.chromium.launch(executable_path=found, args=[*_OFFLINE, *arguments])
+
+
 def inspect_page(path, screenshot=None):
     """Fails on a console error, a request, a script or a figure that is not drawn."""
-    found = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     with sync_playwright() as playwright:
-        page, faults = playwright.chromium.launch(executable_path=found, args=_OFFLINE).new_page(), []
+        page, faults = chromium(playwright).new_page(), []
         page.on("console", lambda message: faults.append(message.text))
         page.on("pageerror", faults.append)
         page.on("request", lambda request: faults.append(request.url))

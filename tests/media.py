@@ -25,10 +25,10 @@ def tone(hertz, seconds=0.8, seed=0):
     )
 
 
-def write_video(path, images, sound=None):
+def write_video(path, images, sound=None, codec="mpeg4"):
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(path, "w") as container:
-        video = container.add_stream("mpeg4", 10, width=images[0].width, height=images[0].height, bit_rate=4_000_000)
+        video = container.add_stream(codec, 10, width=images[0].width, height=images[0].height, bit_rate=4_000_000)
         audio = None if sound is None else container.add_stream("aac", 16_000, layout="mono")
         for image in [*images, None]:
             container.mux(video.encode(image and av.VideoFrame.from_image(image)))

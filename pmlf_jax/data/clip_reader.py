@@ -43,16 +43,19 @@ def has_sound_track(video: Path) -> bool:
 
 
 class ClipReader:
-    """Faces are found in all the videos of `rows` at once, when the first is needed."""
+    """Faces are found in all the videos of `rows` at once, when the first is needed.
 
-    def __init__(self, rows: Sequence[Cells], config: ClipDataConfig, face_model: str) -> None:
-        self._videos = list(dict.fromkeys(filter(None, map(video_of, rows))))
+    A `face_model` of None skips them.
+    """
+
+    def __init__(self, rows: Sequence[Cells], config: ClipDataConfig, face_model: str | None) -> None:
+        self._videos = [] if face_model is None else list(dict.fromkeys(filter(None, map(video_of, rows))))
         self._config = config
         self._face_model = face_model
 
     def models(self, cells: Cells) -> list[Any]:
         """The hashes of the models that reading a row takes."""
-        faces = [self._faces.key] if video_of(cells) else []
+        faces = [self._faces.key] if self._videos and video_of(cells) else []
         return faces + ([self._transcriber.key] if self._transcribes(cells) else [])
 
     def prepare(self) -> None:
@@ -61,6 +64,8 @@ class ClipReader:
 
     def track(self, video: Path, counts: Counter[str]) -> Path | None:
         """A video's CSV of facial features, if it shows a face."""
+        if not self._videos:
+            return None
         track = self._tracks[video]
         if isinstance(track, InputError):
             raise track
@@ -100,7 +105,7 @@ class ClipReader:
 
     @functools.cached_property
     def _faces(self) -> FaceTracks:
-        return FaceTracks(self._face_model, self._config.face_rate)
+        return FaceTracks(self._face_model or "", self._config.face_rate)
 
     @functools.cached_property
     def _tracks(self) -> dict[Path, Track | InputError]:

@@ -75,7 +75,7 @@ def _text_column(table: Table, config: ClipDataConfig) -> str | None:
 
 
 def read_manifest(
-    table: Table, config: ClipDataConfig, face_model: str = "", training: bool = True, scale: Scale | None = None
+    table: Table, config: ClipDataConfig, face_model: str | None = "", training: bool = True, scale: Scale | None = None
 ) -> Index:
     """With a `scale`, its scores are the labels. Outside `training`, labels, splits and descriptions are not read."""
     identity_of, _ = IdentityColumns(table, config), table.column(config.id_column)

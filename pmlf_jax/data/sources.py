@@ -35,7 +35,7 @@ def read_corpus(config: Config, frame: pd.DataFrame | None = None) -> Corpus:
 def load_corpus(
     given: str | pd.DataFrame,
     config: ClipDataConfig,
-    face_model: str = "",
+    face_model: str | None = "",
     tasks: Sequence[str] = (),
     labelled: bool = True,
     scale: Scale | None = None,

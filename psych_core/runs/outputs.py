@@ -57,8 +57,13 @@ def read_csv(content: bytes, numbers: dict[str, type]) -> pd.DataFrame:
         if name in numbers:
             table[name] = table[name].replace("", math.nan).astype(numbers[name])
         else:
-            table[name] = table[name].str.replace(re.compile(f"^'{_FORMULA}"), "", regex=True)
+            table[name] = table[name].map(as_written)
     return table
+
+
+def as_written(cell: str) -> str:
+    """A cell without the apostrophe that `as_csv` gave it."""
+    return re.sub(f"^'{_FORMULA}", "", cell)
 
 
 def _as_text(value: Any) -> Any:

@@ -1,0 +1,1 @@
+"""Records a paradigm in a browser on this machine, into a corpus."""

@@ -1,0 +1,144 @@
+"""A paradigm file: tasks, their clips and stimuli, and the interface's words. All of it is checked when it is read."""
+
+import difflib
+import json
+import tomllib
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import av
+from PIL import Image
+
+from psych_core.data.cells import plain
+from psych_core.data.files import beside, existing, read_text
+from psych_core.data.sound import open_media
+from psych_core.errors import InputError, Problems, placed, require
+
+FORMAT_VERSION = 1
+LONGEST_SECONDS = 1200  # Of any clip. One with a button ends by itself then.
+WORDS: dict[str, str] = json.loads((Path(__file__).parent / "words.json").read_text("utf-8"))
+_PLAYABLE = {
+    "video": (".mp4", ".m4v", ".webm"),
+    "sound": (".wav", ".mp3", ".m4a", ".ogg", ".flac"),
+    "pictures": (".jpg", ".jpeg", ".png", ".gif", ".webp"),
+}
+_SHARED = {"instructions": str, "seconds": float, "speech": bool}  # A task's serve each clip that has none.
+_CLIP = _SHARED | {"video": str, "sound": str, "pictures": list, "text": str}
+_TASK = _SHARED | {"name": str, "clips": list}
+_FILE = {"format_version": int, "title": str, "language": str, "consent": str, "tasks": list, "words": dict}
+_KINDS = {str: "text in quotes", float: "a number", int: "a whole number", bool: "true or false", list: "a list"}
+
+
+@dataclass(frozen=True)
+class Clip:
+    """`number` counts a task's clips from 1. With `seconds` of 0, a button ends it. `kind` is that of its `files`."""
+
+    task: str
+    number: int
+    instructions: str
+    seconds: float
+    speech: bool
+    text: str
+    kind: str
+    files: tuple[Path, ...]
+    has_sound: bool
+
+
+@dataclass(frozen=True)
+class Paradigm:
+    """Every clip in order."""
+
+    title: str
+    language: str
+    consent: str
+    clips: tuple[Clip, ...]
+    words: dict[str, str]
+
+
+def template() -> str:
+    """The paper's five tasks, for editing."""
+    words = "\n".join(f"# {name} = {json.dumps(text, ensure_ascii=False)}" for name, text in WORDS.items())
+    return (Path(__file__).parent / "paradigm.toml").read_text("utf-8").replace("# WORDS", words)
+
+
+def read_paradigm(name: str | Path) -> Paradigm:
+    """Raises one `InputError` with a line for each mistake."""
+    path = existing(name, "paradigm")
+    with placed(str(path)):
+        try:
+            fields = _checked(tomllib.loads(read_text(path, "utf-8")), _FILE, "consent", "tasks")
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(f"not valid TOML: {error}.") from None
+        is_known = fields.get("format_version", FORMAT_VERSION) <= FORMAT_VERSION
+        require(is_known, f"its format_version is newer than {FORMAT_VERSION}. Upgrade mtsp-pmlf-jax.")
+
+    clips, problems, names = [], Problems(), Counter[str]()
+    with problems.at(f"{path}, words"):
+        _checked(fields.get("words", {}), dict.fromkeys(WORDS, str))
+    for place, entry in enumerate(fields["tasks"], 1):
+        with problems.at(f"{path}, task {place}"):
+            task = _checked(entry, _TASK, "name", "clips")
+            names[plain(task["name"])] += 1
+            require(plain(task["name"]) and names[plain(task["name"])] == 1, "its name must differ from the others'.")
+            for number, own in enumerate(task["clips"], 1):
+                with problems.at(f"{path}, task {task['name']}, clip {number}"):
+                    clips.append(_clip(task, number, _checked(own, _CLIP), path))
+    problems.check()
+    title, language = fields.get("title", "Recording session"), fields.get("language", "en")
+    return Paradigm(title, language, fields["consent"], tuple(clips), WORDS | fields.get("words", {}))
+
+
+def _checked(entry: Any, kinds: dict[str, type], *needed: str) -> dict[str, Any]:
+    require(isinstance(entry, dict), 'expected fields, such as { text = "Hello" }.')
+    fields = {name.lower(): value for name, value in entry.items()}
+    for name, value in fields.items():
+        require(name in kinds, f"{name} is not a field here.{_hint(name, kinds)}")
+        fits = type(value) is kinds[name] or (kinds[name] is float and type(value) is int)
+        require(fits, f"{name} must be {_KINDS.get(kinds[name], 'a table')}.")
+    for name in needed:
+        require(fields.get(name), f"{name} is missing or empty.")
+    return fields
+
+
+def _hint(name: str, names: Collection[str]) -> str:
+    return "".join(f" Did you mean {near}?" for near in difflib.get_close_matches(name, names, 1))
+
+
+def _clip(task: dict[str, Any], number: int, own: dict[str, Any], paradigm: Path) -> Clip:
+    fields = {name: task[name] for name in _SHARED if name in task} | own
+    kinds = [kind for kind in _PLAYABLE if kind in fields]
+    require(len(kinds) < 2, f"it has {' and '.join(kinds)}. Give it one of them.")
+    kind = kinds[0] if kinds else ""
+    names = fields["pictures"] if kind == "pictures" else [fields[own] for own in kinds]
+    require(not kind or (names and all(isinstance(name, str) for name in names)), "pictures must list files' names.")
+    files = tuple(beside(paradigm, name, kind).resolve() for name in names)
+    lengths_and_sounds = [_probed(file, kind) for file in files]
+    length, has_sound = lengths_and_sounds[0] if files else (0.0, False)
+    seconds = float(fields.get("seconds", length))
+    require(seconds == 0 or 0.5 <= seconds <= LONGEST_SECONDS, f"seconds must be 0, or from 0.5 to {LONGEST_SECONDS}.")
+    require(seconds or len(files) < 2, "several pictures need seconds, which they share equally.")
+    instructions, text = fields.get("instructions", ""), fields.get("text", "")
+    require(instructions or text or files, "it has neither instructions nor a stimulus.")
+    return Clip(task["name"], number, instructions, seconds, fields.get("speech", False), text, kind, files, has_sound)
+
+
+def _probed(file: Path, kind: str) -> tuple[float, bool]:
+    """A stimulus's length, and whether it has sound."""
+    require(file.suffix.lower() in _PLAYABLE[kind], f"{file}: a browser needs {kind} as {', '.join(_PLAYABLE[kind])}.")
+    if kind == "pictures":
+        try:
+            with Image.open(file) as picture:
+                picture.load()
+        except OSError:
+            raise InputError(f"{file} is not a picture, or is damaged.") from None
+        return 0.0, False
+    with open_media(file, f"{kind} file") as container:
+        streams = container.streams.video if kind == "video" else container.streams.audio
+        require(streams and streams[0].codec_context, f"{file} has no {kind}.")
+        codec = streams[0].codec_context.codec.canonical_name
+        is_playable = kind == "sound" or codec in ("h264", "vp8", "vp9", "av1")
+        require(is_playable, f"{file} is coded as {codec}, which not every browser plays. Save it as H.264.")
+        return round((container.duration or 0) / av.time_base, 2), bool(container.streams.audio)

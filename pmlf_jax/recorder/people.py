@@ -1,0 +1,205 @@
+"""The output folder: a folder for each person, and the manifest of all their clips."""
+
+import dataclasses
+import datetime
+import json
+import re
+import shutil
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from etils import epath
+
+from pmlf_jax.recorder.paradigm import Clip, Paradigm
+from pmlf_jax.recorder.takes import Take
+from psych_core.data.cells import category, id_key, identifier, is_empty, plain
+from psych_core.data.tables import read_table
+from psych_core.errors import require
+from psych_core.runs.outputs import as_written, write_csv, write_json
+from psych_core.runtime.cache import digest
+
+FORMAT_VERSION = 1
+_LONGEST_NAME = 64
+_COLUMNS = (
+    *("id", "label", "task", "clip", "face", "audio", "seconds"),
+    *("stimulus", "stimulus_start", "stimulus_end", "stimulus_sound"),
+)
+
+
+@dataclass
+class Person:
+    """A person's `session.json`. `clips` has the manifest's cells for each clip so far, or None for a skipped one."""
+
+    id: str
+    label: str
+    paradigm: str  # A hash of its tasks and clips.
+    consented: str
+    clips: list[dict[str, str] | None] = field(default_factory=list)
+    closed: bool = False
+    format_version: int = FORMAT_VERSION
+
+
+class People:
+    """Every change is on disk before it is answered, so a killed server loses only the clip that it was taking."""
+
+    def __init__(self, folder: Path, paradigm: Paradigm) -> None:
+        self._folder = folder
+        self._clips = paradigm.clips
+        self._paradigm = digest([(clip.task, clip.number) for clip in paradigm.clips])[:16]
+        self._takes: dict[str, tuple[int, Take]] = {}  # By `id_key`.
+        self._rows()  # A manifest that cannot be read is reported now.
+
+    def find(self, name: str) -> Person | None:
+        """The person who may go on under an id, or None for a new id. Any other is refused."""
+        person = self._stored(name)
+        if person is None:
+            is_listed = any(id_key(row.get("id", "")) == id_key(name) for row in self._rows()[1])
+            require(not is_listed, "The manifest has this id already. Use another.")
+            return None
+        require(not person.closed, "This id is recorded already. Use another.")
+        require(person.paradigm == self._paradigm, "This id began with other tasks or clips. Use that paradigm.")
+        self._list(person)
+        return person
+
+    def consent(self, name: str, label: str) -> None:
+        """Nothing is stored of a person before this."""
+        require(len(label) <= _LONGEST_NAME and label.isprintable(), f"A label has up to {_LONGEST_NAME} characters.")
+        require(self.find(name) is None, "This id has begun already.")
+        now = datetime.datetime.now().astimezone().isoformat(timespec="seconds")
+        self._save(Person(identifier(name), label.strip(), self._paradigm, now))
+
+    def begin(self, name: str, index: int) -> str:
+        """Starts a take of the next clip, or of the last again, and returns its name."""
+        person = self._open(name)
+        is_allowed = max(len(person.clips) - 1, 0) <= index <= min(len(person.clips), len(self._clips) - 1)
+        require(is_allowed, "This clip is not the next one. Is the id open in another window?")
+        take = Take(self._clips[index], self._folder_of(name))
+        self._takes[id_key(name)] = index, take
+        return take.name
+
+    def take(self, name: str, take: str) -> tuple[int, Take]:
+        """A person's latest take, with its clip's place."""
+        found = self._takes.get(id_key(name))
+        require(found and found[1].name == take, "This recording was replaced. Is the id open in another window?")
+        return self._takes[id_key(name)]
+
+    def finish(self, name: str, take: str, size: int, starts: list[float], end: float | None) -> None:
+        """Keeps a take.
+
+        `starts` are the seconds at which each stimulus came on, and `end` when a sound or film ended.
+        """
+        person, (index, own) = self._open(name), self.take(name, take)
+        stem = f"{index + 1:02}_{_safe(own.clip.task)}_{own.clip.number}"
+        file, seconds = own.finish(size, stem)
+        del self._takes[id_key(name)]
+        cells = _cells(own.clip, file.relative_to(self._folder).as_posix(), seconds, starts, end)
+        person.clips[index : index + 1] = [cells]
+        self._save(person)
+        self._list(person)
+
+    def skip(self, name: str, index: int) -> None:
+        """Only the next clip, so a finished one is never lost."""
+        person = self._open(name)
+        require(index == len(person.clips) < len(self._clips), "This clip is not the next one.")
+        person.clips.append(None)
+        self._drop_take(name)
+        self._save(person)
+
+    def close(self, name: str) -> None:
+        """After this, nothing of the person can be recorded again."""
+        person = self._open(name)
+        require(len(person.clips) == len(self._clips), "Some clips are still to come.")
+        self._drop_take(name)
+        self._save(dataclasses.replace(person, closed=True))
+
+    def withdraw(self, name: str) -> None:
+        """Deletes a person's files and rows. The videos go first, which also makes room on a full disk."""
+        require(self._stored(name), "Nothing is stored under this id.")
+        self._takes.pop(id_key(name), None)
+        for file in self._folder_of(name).iterdir():
+            if file.name != "session.json" and file.is_file():
+                file.unlink()
+        columns, rows = self._rows()
+        self._write(columns, [row for row in rows if id_key(row.get("id", "")) != id_key(name)])
+        shutil.rmtree(self._folder_of(name))
+
+    def _drop_take(self, name: str) -> None:
+        self._takes.pop(id_key(name), None)
+        (self._folder_of(name) / ".unfinished").unlink(missing_ok=True)
+
+    def _folder_of(self, name: str) -> Path:
+        """Spellings of one id share a folder. Its name has nothing that a file system would act on."""
+        is_id = len(name) <= _LONGEST_NAME and name.isprintable() and not is_empty(identifier(name))
+        require(is_id, f"An id has 1 to {_LONGEST_NAME} characters, and is not a word for an empty cell, such as NA.")
+        key = id_key(name)
+        return self._folder / "people" / f"{_safe(key)}-{digest(key)[:8]}"
+
+    def _stored(self, name: str) -> Person | None:
+        file = self._folder_of(name) / "session.json"
+        if not file.exists():
+            return None
+        try:
+            person = Person(**json.loads(file.read_bytes()))
+        except (TypeError, ValueError):
+            person = None
+        require(person and person.format_version <= FORMAT_VERSION, f"{file} is damaged, or from a newer release.")
+        return person
+
+    def _open(self, name: str) -> Person:
+        person = self._stored(name)
+        require(person and not person.closed, "This id has no consent yet, or is recorded already.")
+        assert person
+        return person
+
+    def _save(self, person: Person) -> None:
+        write_json(epath.Path(self._folder_of(person.id) / "session.json"), dataclasses.asdict(person))
+
+    def _rows(self) -> tuple[dict[str, str], list[dict[str, str]]]:
+        """The manifest's headings and rows, by `plain` names. The researcher may have edited it."""
+        columns = {plain(name): name for name in _COLUMNS}
+        if not (self._folder / "manifest.csv").exists():
+            return columns, []
+        table = read_table(self._folder / "manifest.csv", _COLUMNS)
+        table.column("id")
+        rows = [{key: as_written(cell) for key, cell in row.cells.items()} for row in table.rows]
+        return columns | {plain(name): as_written(name) for name in table.columns if name}, rows
+
+    def _list(self, person: Person) -> None:
+        """Brings a person's rows up to date. Their label and any columns that were added stay as they are."""
+        columns, rows = self._rows()
+        own = [row for row in rows if id_key(row.get("id", "")) == id_key(person.id)]
+        by_clip = {(plain(row.get("task", "")), id_key(row.get("clip", ""))): row for row in own}
+        label = own[0].get("label", "") if own else person.label
+        for cells in filter(None, person.clips):
+            key = plain(cells["task"]), cells["clip"]
+            if key not in by_clip:
+                rows.append(by_clip.setdefault(key, {"id": person.id, "label": label}))
+            by_clip[key].update({plain(name): cell for name, cell in cells.items()})
+        if rows:
+            self._write(columns, rows)
+
+    def _write(self, columns: dict[str, str], rows: list[dict[str, str]]) -> None:
+        table = pd.DataFrame(rows, columns=list(columns), dtype=object).fillna("").rename(columns=columns)
+        write_csv(epath.Path(self._folder / "manifest.csv"), table)
+
+
+def _safe(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9]+", "-", category(name)).strip("-")[:32] or "x"
+
+
+def _cells(clip: Clip, video: str, seconds: float, starts: list[float], end: Any) -> dict[str, str]:
+    """As in the paper, only a clip with speech has a voice."""
+    has_stimulus = bool(clip.files or clip.text)
+    return {
+        "task": clip.task,
+        "clip": str(clip.number),
+        "face": video,
+        "audio": video if clip.speech else "",
+        "seconds": f"{seconds:.2f}",
+        "stimulus": ";".join(file.name for file in clip.files) or ("text" if clip.text else ""),
+        "stimulus_start": ";".join(f"{start:.2f}" for start in starts[: max(len(clip.files), has_stimulus)]),
+        "stimulus_end": f"{min(seconds, end or seconds):.2f}" if has_stimulus else "",
+        "stimulus_sound": "yes" if clip.has_sound else "no",
+    }

@@ -1,0 +1,238 @@
+"""The recorder in Chromium, with its fake camera and microphone. `TEST_SCREENSHOTS` names a folder for each screen."""
+
+import contextlib
+import http.client
+import os
+import subprocess
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import av
+import pandas as pd
+import pytest
+import soundfile
+from PIL import Image
+from playwright.sync_api import expect, sync_playwright
+
+import pmlf_jax
+from tests.browser import chromium
+from tests.media import tone, write_video
+from tests.support import ROOT, command, launch, pmlf_config
+
+PARADIGM = """
+consent = "May we record you? <b>Not bold</b>"
+
+[[tasks]]
+name = "watch"
+instructions = "Please watch."
+clips = [{ video = "film.mp4" }, { pictures = ["a.png", "b.png"], seconds = 2 }]
+
+[[tasks]]
+name = "talk"
+instructions = "A question will appear. Answer aloud."
+speech = true
+clips = [{ text = "How was your week? <img src=x>", seconds = 3 }, { text = "Anything else?" }]
+"""
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield chromium(playwright, "--use-fake-device-for-media-stream")
+
+
+@contextlib.contextmanager
+def recorder(folder):
+    write_video(folder / "film.mp4", [Image.new("RGB", (320, 180), "teal")] * 15, tone(300, 1.4), codec="h264")
+    for name, colour in (("a.png", "tan"), ("b.png", "olive")):
+        Image.new("RGB", (320, 180), colour).save(folder / name)
+    (folder / "p.toml").write_text(PARADIGM)
+    words = command("record", f"--paradigm={folder}/p.toml", f"--output={folder}/out", "--port=0")
+    with subprocess.Popen(words, cwd=ROOT, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield process, process.stdout.readline().split()[1]
+        finally:
+            process.kill()
+
+
+class Participant:
+    def __init__(self, browser, address, allowed=True):
+        self.page = browser.new_context(permissions=["camera", "microphone"] if allowed else []).new_page()
+        self.requests, self.errors = [], []
+        self.page.on("request", lambda request: self.requests.append(request.url))
+        self.page.on("pageerror", lambda error: self.errors.append(error))
+        self.page.goto(address)
+
+    def sees(self, words, screen=""):
+        expect(self.page.locator("body")).to_contain_text(words)
+        if screen and (folder := os.environ.get("TEST_SCREENSHOTS")):
+            self.page.wait_for_timeout(500)
+            self.page.screenshot(path=Path(folder) / f"{screen}.png")
+
+    def presses(self, *names):
+        """By the keyboard."""
+        for name in names:
+            self.page.get_by_role("button", name=name, exact=True).press("Enter")
+
+    def enters(self, name, label=""):
+        self.sees("For the operator", "operator")
+        for words, key in ((name, "Tab"), (label, "Enter")):
+            self.page.keyboard.type(words)
+            self.page.keyboard.press(key)
+
+    def agrees(self):
+        self.sees("<b>Not bold</b>", "consent")
+        self.presses("I agree")
+
+    def checks(self):
+        self.sees("the bar should move", "check")
+        self.presses("I can see myself, and the bar moves")
+
+    def records(self, part, shown="Recording"):
+        self.sees(f"Part {part} of 4 When you are ready", "ready")
+        self.page.keyboard.press("Enter")
+        self.sees(shown, f"recording_{part}")
+        if part == 4:
+            self.page.wait_for_timeout(1200)
+            self.presses("I have finished")
+        self.sees("That part is saved", "saved")
+
+
+def rows(folder):
+    return pd.read_csv(folder / "out/manifest.csv", dtype=str, keep_default_na=False)
+
+
+def test_two_people_are_recorded_and_classified(browser, tmp_path):
+    with recorder(tmp_path) as (_, address):
+        user = Participant(browser, address)
+        user.enters("<i>one</i>", "high")
+        user.agrees()
+        user.page.wait_for_function("() => document.querySelector('meter')?.value > -50")
+        user.checks()
+        for part in (1, 2, 3, 4):
+            user.records(part, "<img src=x>" if part == 3 else "Recording")
+            user.presses("Next")
+        user.sees("That was the last part", "done")
+        user.presses("Next participant")
+        user.enters("<I>ONE</I>")
+        user.sees("recorded already", "refused")
+
+        user.page.reload()
+        user.enters("two")
+        user.agrees()
+        user.checks()
+        user.records(1)
+        user.presses("Record it again")
+        user.records(1)
+        user.presses("Next", "Skip this one")
+        user.records(3)
+        user.presses("Next", "Skip this one")
+        user.sees("That was the last part")
+    assert user.errors == []
+    assert all(url.startswith(address) for url in user.requests)
+
+    table = rows(tmp_path)
+    assert (table.id + " " + table.task + table["clip"]).tolist() == [
+        *(f"<i>one</i> {clip}" for clip in ("watch1", "watch2", "talk1", "talk2")), "two watch1", "two talk1",
+    ]  # fmt: skip
+    assert table.stimulus_sound.tolist() == ["yes", "no", "no", "no", "yes", "no"]
+    assert len(table.stimulus_start[1].split(";")) == 2
+    for row, asked in ((0, 1.5), (1, 2), (2, 3), (4, 1.5), (5, 3)):
+        with av.open(tmp_path / "out" / table.face[row]) as video:
+            assert video.duration / av.time_base == pytest.approx(asked, abs=0.3)
+
+    training = []
+    for person in range(12):
+        soundfile.write(path := tmp_path / f"{person}.wav", tone(200 + 600 * (person % 2), seed=person), 16_000)
+        training += [
+            {"id": person, "label": ("low", "high")[person % 2], "task": task, "audio": path}
+            for task in ("watch", "talk")
+        ]
+    pmlf_jax.train(pmlf_config(), tmp_path / "run", data=pd.DataFrame(training))
+    done = launch(
+        "predict", f"--workdir={tmp_path}/run", f"--input={tmp_path}/out/manifest.csv", f"--output={tmp_path}/o.csv"
+    )
+    assert done.returncode == 0, done.stderr
+    found = pd.read_csv(tmp_path / "o.csv")
+    assert found.id.tolist() == ["<i>one</i>", "two"]
+    assert found.label.isin(["low", "high"]).all()
+
+
+def test_a_reload_a_killed_server_and_an_unplugged_camera_lose_no_finished_clip(browser, tmp_path):
+    with recorder(tmp_path) as (process, address):
+        user = Participant(browser, address)
+        user.enters("p1")
+        user.agrees()
+        user.checks()
+        user.records(1)
+        user.presses("Next", "Start")
+        user.sees("Recording")
+        user.page.reload()
+        user.checks()
+        user.records(2)
+        user.presses("Next", "Skip this one")
+        user.sees("Part 4 of 4")
+        finished = {name: (tmp_path / "out" / name).read_bytes() for name in rows(tmp_path).face}
+        with user.page.expect_response(lambda response: "piece" in response.url):
+            user.presses("Start")
+        assert next(tmp_path.glob("out/people/*/.unfinished")).stat().st_size > 0
+        process.kill()
+        user.sees("is not running", "no_server")
+
+    with recorder(tmp_path) as (_, address):
+        user = Participant(browser, address)
+        user.enters("P1")
+        user.sees("has begun already", "resume")
+        user.presses("Go on")
+        user.page.wait_for_selector(".mirror")
+        user.page.evaluate("() => { window.camera = document.querySelector('.mirror').srcObject.getVideoTracks()[0] }")
+        user.checks()
+        user.presses("Start")
+        user.sees("Anything else?")
+        user.page.evaluate("() => { camera.stop(); camera.dispatchEvent(new Event('ended')) }")
+        user.sees("unplugged", "unplugged")
+        user.presses("Try again")
+        user.checks()
+        user.presses("Start")
+        user.sees("Anything else?")
+        user.page.keyboard.press("Escape")
+        user.sees("Nothing is being recorded", "paused")
+        assert len(rows(tmp_path)) == len(finished) == 2
+        user.presses("Go on")
+        user.checks()
+        user.records(4)
+        assert len(rows(tmp_path)) == 3
+        assert {name: (tmp_path / "out" / name).read_bytes() for name in finished} == finished
+
+        user.presses("Stop and delete everything")
+        user.sees("cannot be undone", "withdraw")
+        user.presses("Yes, delete everything")
+        user.sees("Everything has been deleted", "withdrawn")
+    assert rows(tmp_path).empty
+    assert list(tmp_path.glob("out/people/*")) == []
+
+
+def test_declining_a_denied_camera_and_the_real_servers_guards(browser, tmp_path):
+    with recorder(tmp_path) as (process, address):
+        user = Participant(browser, address, allowed=False)
+        user.enters("p1")
+        user.presses("I do not agree")
+        user.sees("Nothing has been recorded", "declined")
+        assert not (tmp_path / "out/people").exists()
+        user.presses("Next participant")
+        user.enters("p2")
+        user.agrees()
+        user.sees("Click the icon beside the address, allow both", "denied")
+
+        url = urlsplit(address)
+        connection = http.client.HTTPConnection(url.netloc)
+        connection.request("POST", f"{url.path}api/piece", headers={"Content-Length": str(2**30)})
+        assert connection.getresponse().status == 413
+        if Path("/proc/net/tcp").exists():
+            listening = [line.split()[1] for line in Path("/proc/net/tcp").read_text().splitlines() if " 0A " in line]
+            assert [own for own in listening if own.endswith(f":{url.port:04X}")] == [f"0100007F:{url.port:04X}"]
+        second = launch("record", f"--paradigm={tmp_path}/p.toml", f"--output={tmp_path}/out", "--port=0")
+        assert "another recorder" in second.stderr
+        process.terminate()
+        assert process.wait(30) == 0
