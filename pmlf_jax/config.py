@@ -18,6 +18,7 @@ from psych_core.errors import require, require_choice
 from psych_core.fields import dotted
 
 _PAPER_WIDTH, _DEMO_WIDTH = 256, 32
+CLIP = "openai/clip-vit-base-patch32"
 # What mends the paper's network on a small corpus. docs/results.md says what each gains.
 FOR_FEW_PEOPLE = {
     "model.linear_path": True,
@@ -143,12 +144,14 @@ class Config(ExperimentConfig):
         return {name: value for name, value in super().essentials().items() if name != "face_model"}
 
     def as_started(self, stored: Mapping[str, Any]) -> Self:
-        """The configs for small corpora once had a blend in place of `FOR_FEW_PEOPLE`."""
+        """The configs for small corpora once had a blend in place of `FOR_FEW_PEOPLE`, and `paper` had no CLIP."""
         config = super().as_started(stored)
-        if stored.get("method") != self.method or "linear_path" in stored["model"] or not config.model.pool_sd:
+        if stored.get("method") != self.method or "linear_path" in stored["model"]:
             return config
         before, now = dotted(Config.of(stored)), dotted(config)
-        changed = FOR_FEW_PEOPLE | {"model.linear_blend": False}
+        changed: dict[str, Any] = {"model.description_encoder": CLIP}
+        if config.model.pool_sd:
+            changed |= FOR_FEW_PEOPLE | {"model.linear_blend": False}
         return config.replace({name: before[name] for name, value in changed.items() if now[name] == value})
 
     @property

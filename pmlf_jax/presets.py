@@ -2,7 +2,7 @@
 
 from ml_collections import ConfigDict
 
-from pmlf_jax.config import FOR_FEW_PEOPLE, Config
+from pmlf_jax.config import CLIP, FOR_FEW_PEOPLE, Config
 from pmlf_jax.estimators.variants import EACH_TASK, VARIANTS
 from psych_core.config import BERT_CHINESE
 from psych_core.config_files import Preset, with_presets
@@ -21,7 +21,7 @@ _ALONE = {"model.linear_blend": False, "model.linear_path": False}
 _PAPERS_ENCODERS = {
     "encoder.name": BERT_CHINESE,
     "encoder.pooling": "cls",
-    "model.description_encoder": "openai/clip-vit-base-patch32",
+    "model.description_encoder": CLIP,
     "speech.name": "",
 }
 _BACKBONES = "model.backbone=resnet,transformer,resnet_transformer,mamba"

@@ -31,6 +31,9 @@ def test_run_folders_of_format_1_open_whole(package, tmp_path):
         expected = held_out(experiment, variant)
         np.testing.assert_allclose(found.set_index("id").loc[expected.index, expected.columns], expected, atol=1e-3)
     assert "Result" in experiment.report().read_text()
+    model = package.load(experiment.export(tmp_path / "model", variant))
+    pd.testing.assert_frame_equal(model.predict(path, overrides={"encoder.name": TINY_BERT}), found)
+    assert list(model.evaluate(path, tmp_path / "at", overrides={"encoder.name": TINY_BERT}).metrics) == [variant]
 
 
 @pytest.mark.parametrize(

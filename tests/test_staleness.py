@@ -211,7 +211,7 @@ def test_a_folder_from_before_the_linear_path_goes_on_with_its_blend(tmp_path, m
     config = pmlf_config({"variants": "own", "data.path": manifest(tmp_path, 10)})
     stored = pmlf_jax.train(config.replace({"model.linear_blend": True}), tmp_path / "run").path / "config.json"
     fields = json.loads(stored.read_text())
-    del fields["model"]["linear_path"]
+    del fields["model"]["linear_path"], fields["model"]["pool_sd"]
     stored.write_text(json.dumps(fields))
     for _ in range(2):
         (tmp_path / "run/metrics.json").unlink()

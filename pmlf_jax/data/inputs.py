@@ -9,7 +9,7 @@ from pmlf_jax.data.corpus import Corpus, Facts
 from pmlf_jax.data.features import audio
 from pmlf_jax.data.paradigm import MODALITIES
 from pmlf_jax.data.recordings import Moments, Recordings
-from psych_core.data.cells import plain
+from psych_core.data.cells import plain, spelling_key
 from psych_core.errors import InputError, require
 from psych_core.runtime.progress import say
 
@@ -62,13 +62,13 @@ def as_in_training(corpus: Corpus, facts: Facts, labelled: bool = False) -> Corp
 
 
 def _labels(corpus: Corpus, facts: Facts) -> Bool[np.ndarray, "examples classes"]:
-    by_name = dict(zip(map(plain, corpus.classes), corpus.labels.T, strict=True))
-    if others := [name for name in corpus.classes if plain(name) not in map(plain, facts.classes)]:
+    by_name = dict(zip(map(spelling_key, corpus.classes), corpus.labels.T, strict=True))
+    if others := [name for name in corpus.classes if spelling_key(name) not in map(spelling_key, facts.classes)]:
         say(
             f"Warning: the model knows {', '.join(facts.classes)}. Examples that have only {', '.join(others)} "
             "are left out."
         )
-    return np.stack([by_name.get(plain(name), np.zeros(len(corpus.labels), bool)) for name in facts.classes], 1)
+    return np.stack([by_name.get(spelling_key(name), np.zeros(len(corpus.labels), bool)) for name in facts.classes], 1)
 
 
 def _kind(names: tuple[str, ...]) -> str:

@@ -15,7 +15,7 @@ from pmlf_jax.data.clip_reader import Cells, ClipReader, sound_of, video_of
 from pmlf_jax.data.entries import Index, Source
 from pmlf_jax.data.paradigm import MODALITIES
 from psych_core.data import sound
-from psych_core.data.cells import category, id_key, is_missing, plain
+from psych_core.data.cells import category, id_key, is_missing, plain, spelling_key
 from psych_core.data.examples import Identity, IdentityColumns
 from psych_core.data.files import beside, names_a_file
 from psych_core.data.loose_files import labels_table
@@ -113,7 +113,7 @@ def read_manifest(
                 require(is_same, f"the id {identity.id[:40]} has other scores in an earlier row.")
 
             require(row["task"] or not any(task_names), "task is empty, while other rows have one.")
-            task = task_names[category(row["task"]).casefold()] or folder.ONLY_TASK
+            task = task_names[spelling_key(category(row["task"]))] or folder.ONLY_TASK
             clip = id_key(row["clip"]) or f"row {place}"
             key = example, plain(task), len(clip), clip
             require(key not in clips, f"clip {clip[:40]} of task {task[:40]} is repeated for this id.")
@@ -167,12 +167,12 @@ def _classes_by_cell(cells: list[str], codes: Collection[str]) -> dict[str, tupl
 
     names = {cell: [one for name in own for one in classes(name)] for cell, own in listed.items()}
     spellings = _spellings(name for cell in cells for name in names[cell])
-    return {cell: tuple(sorted({spellings[name.casefold()] for name in own})) for cell, own in names.items()}
+    return {cell: tuple(sorted({spellings[spelling_key(name)] for name in own})) for cell, own in names.items()}
 
 
 def _spellings(names: Iterable[str]) -> dict[str, str]:
-    """The commonest spelling of each name, by its lower case."""
-    return {name.casefold(): name for name, _ in reversed(Counter(names).most_common())}
+    """The commonest spelling of each name, by its `spelling_key`."""
+    return {spelling_key(name): name for name, _ in reversed(Counter(names).most_common())}
 
 
 def _merged(first: Identity, other: Identity) -> Identity:

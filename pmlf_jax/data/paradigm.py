@@ -30,4 +30,4 @@ MMH_CLASSES = ("HC", "MD", "ANX", "SC")
 def in_order(names: Iterable[str], usual: Sequence[str]) -> tuple[str, ...]:
     """Names in the paper's order where it has them, and else in the alphabet's."""
     places = {plain(name): place for place, name in enumerate(usual)}
-    return tuple(sorted(set(names), key=lambda name: (places.get(plain(name), len(places)), plain(name))))
+    return tuple(sorted(set(names), key=lambda name: (places.get(plain(name), len(places)), plain(name), name)))

@@ -57,6 +57,11 @@ def category(cell: str) -> str:
     return " ".join(identifier(unicodedata.normalize("NFKC", cell)).split())
 
 
+def spelling_key(name: str) -> str:
+    """What `MD`, `md` and `MD.` share. Unlike `plain`, it keeps `A+` and `A-` apart."""
+    return name.casefold().rstrip(".。")
+
+
 def id_key(name: str) -> str:
     """What two spellings of one id share, since spreadsheets drop leading zeros: `007A` is `7a`."""
     return re.sub(r"^0+(?=\d)", "", unicodedata.normalize("NFKC", identifier(name)).casefold())

@@ -66,6 +66,11 @@ def voices(tmp_path_factory):
     return folder
 
 
+def test_a_full_stop_makes_no_new_class_and_a_sign_does(voices):
+    table = pd.DataFrame({"id": range(5), "label": ["MD", "md.", "MD", "A+", "A-"], "audio": voices / "p0.wav"})
+    assert sorted(read_corpus(pmlf_config(), table).classes) == ["A+", "A-", "MD"]
+
+
 def test_a_speech_encoder_serves_the_network_and_the_reference_and_refuses_other_features(voices, tmp_path):
     config = pmlf_config({"data.path": voices, "speech.name": "openai/whisper-tiny", "speech.layers": "1"})
     experiment = pmlf_jax.train(config, tmp_path / "run")

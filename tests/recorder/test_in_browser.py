@@ -103,7 +103,7 @@ def rows(folder):
     return pd.read_csv(folder / "out/manifest.csv", dtype=str, keep_default_na=False)
 
 
-def test_two_people_are_recorded_and_classified(browser, tmp_path):
+def test_two_people_are_recorded_and_classified(browser, tmp_path, monkeypatch):
     with recorder(tmp_path) as (_, address):
         user = Participant(browser, address)
         user.enters("<i>one</i>", "high")
@@ -149,9 +149,14 @@ def test_two_people_are_recorded_and_classified(browser, tmp_path):
             {"id": person, "label": ("low", "high")[person % 2], "task": task, "audio": path}
             for task in ("watch", "talk")
         ]
-    pmlf_jax.train(pmlf_config(), tmp_path / "run", data=pd.DataFrame(training))
+    monkeypatch.setitem(pmlf_jax.ESTIMATORS, "own", pmlf_jax.ESTIMATORS["majority"])  # Spares compiling a network.
+    pmlf_jax.train(pmlf_config({"variants": "own"}), tmp_path / "run", data=pd.DataFrame(training))
     done = launch(
-        "predict", f"--workdir={tmp_path}/run", f"--input={tmp_path}/out/manifest.csv", f"--output={tmp_path}/o.csv"
+        "predict",
+        "--variant=logistic",
+        f"--workdir={tmp_path}/run",
+        f"--input={tmp_path}/out/manifest.csv",
+        f"--output={tmp_path}/o.csv",
     )
     assert done.returncode == 0, done.stderr
     found = pd.read_csv(tmp_path / "o.csv")

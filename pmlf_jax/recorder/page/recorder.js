@@ -176,7 +176,7 @@ function present(clip, stimuli, stage, take) {
       stage.append(element);
       element.onplaying = () => times.starts.push(take.now);
       element.onended = () => (times.end = take.now);
-      element.play().catch(() => take.isCancelled || take.fail(new Problem({ word: "no_stimulus" })));
+      element.play().catch(() => take.fail(new Problem({ word: "no_stimulus" })));
       onLeaving.push(() => element.pause());
     }
   });

@@ -49,7 +49,7 @@ export class Take {
     this.#recorder = new MediaRecorder(stream, { mimeType, videoBitsPerSecond: 2_500_000, audioBitsPerSecond: 128_000 });
     this.ended = new Promise((resolve, reject) => {
       this.fail = (problem) => {
-        reject(problem);
+        if (!this.isCancelled) reject(problem);
         this.cancel();
       };
       const unplugged = () => this.fail(new Problem({ word: "no_device" }));
