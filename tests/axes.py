@@ -10,6 +10,7 @@ import types
 import typing
 
 import jaxtyping
+from jaxtyping import jaxtyped
 
 
 @functools.cache
@@ -18,7 +19,7 @@ def _of_any_array(annotation):
     return kind[typing.Any, annotation.dim_str]
 
 
-@jaxtyping.jaxtyped(typechecker=None)
+@jaxtyped(typechecker=None)
 def _record_fits(record):
     return all(_fits(getattr(record, name), kind) for name, kind in type(record).__annotations__.items())
 
@@ -34,6 +35,24 @@ def _fits(value, annotation):
     if hasattr(annotation, "_fields") and isinstance(value, origin or annotation):
         return _record_fits(value)
     return True
+
+
+def _has_axes(annotation):
+    if isinstance(annotation, type) and issubclass(annotation, jaxtyping.AbstractArray):
+        return True
+    fields = getattr(typing.get_origin(annotation) or annotation, "__annotations__", {})
+    inner = fields.values() if hasattr(annotation, "_fields") else typing.get_args(annotation)
+    return any(map(_has_axes, inner))
+
+
+def where_axes_are_named(typechecker):
+    """In place of `jaxtyped`, which would slow every call of a function that has nothing to check."""
+
+    def decorated(function):
+        has_axes = any(map(_has_axes, function.__annotations__.values()))
+        return jaxtyped(function, typechecker=typechecker) if has_axes else function
+
+    return decorated
 
 
 def checked(function):

@@ -12,6 +12,8 @@ import mtsp_jax
 from psych_core.runs.store import ModelStore
 from tests.support import interviews, mtsp_config
 
+pytestmark = pytest.mark.usefixtures("cheap_reports")
+
 
 class Bucket(MemoryFileSystem):
     protocol = "gs"

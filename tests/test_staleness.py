@@ -19,6 +19,8 @@ from psych_core.runtime import cache
 from tests.support import PHQ8, TINY_BERT, interviews, manifest, mtsp_config, pmlf_config
 from tests.test_own_estimator import ByLength, NearestFace
 
+pytestmark = pytest.mark.usefixtures("cheap_reports")
+
 INCIDENTAL = {
     "lanes": 2, "checkpoint_seconds": 1, "precision": "float32", "data.memory_gb": 0, "data.pretrain_path": ".",
     "rater.key_variable": "KEY", "rater.concurrency": 1, "rater.timeout": 1, "rater.retries": 0, "rater.prompts": ".",
@@ -38,8 +40,8 @@ OTHER = {
     "evidence.encoder": "other", "evidence.following": 1, "classes": "ill,健康", "precision": "bfloat16",
     "data.min_confidence": 0.9, "data.max_turn_characters": 12, "data.other_names": "x",
     "data.interviewer_column": "code", "data.participant_column": "code", "data.total_column": "points",
-    "data.transcriber": "other", "data.language": "de", "encoder.prefix": "query: ", "speech.name": "other",
-    "model.select_by": "log_loss",
+    "data.transcriber": "other", "data.language": "de", "encoder.prefix": "query: ",
+    "speech.name": "openai/whisper-tiny", "model.select_by": "log_loss",
     "speech.layers": "1", "tune": "train.epochs=1,2", "data.visit_column": "code",
     "model.description_encoder": "other",
     "rater.model": "other", "rater.extra_body": '{"seed": 1}', "data.item_columns": ",".join(reversed(PHQ8.names)),

@@ -6,6 +6,8 @@ import pmlf_jax
 from psych_core.training.trainer import Trainer
 from tests.support import held_out, manifest, mtsp_config, pmlf_config
 
+pytestmark = pytest.mark.usefixtures("cheap_reports")
+
 
 @pytest.mark.parametrize(
     ("variant", "changes"),

@@ -11,6 +11,7 @@ import pandas as pd
 from jaxtyping import Bool, Float, Int
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
+from threadpoolctl import threadpool_limits
 
 from pmlf_jax.report.metrics import log_loss, probabilities
 from psych_core.data.splits import Rows
@@ -66,7 +67,8 @@ class Problem:
     ) -> Setting:
         """The setting with the least log loss on rows whose people were left out. It uses only `kept` features."""
         folds = [(rows[~out], rows[out]) for out in _inner_folds(people, self.labels[rows], seeds)]
-        found = [self._best_penalty(folds, emphasis) for emphasis in emphases(modality, kept)]
+        with threadpool_limits(1):  # These are hundreds of small fits. On a busy machine, threads wait for each other.
+            found = [self._best_penalty(folds, emphasis) for emphasis in emphases(modality, kept)]
         return min(found, key=lambda loss_and_setting: loss_and_setting[0])[1]
 
     def left_out(

@@ -30,7 +30,7 @@ class ReadoutModel(NamedTuple):
     temperature: Float[Any, ""]
     linear: LinearModel | None = None
     linear_share: Float[Any, ""] | None = None  # Beside a linear path, the network's logits count 1 less this.
-    start: Float[Any, "outputs"] | float = 0.0
+    start: Float[Any, "*outputs"] | float = 0.0
 
 
 class Readout:

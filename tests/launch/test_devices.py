@@ -68,10 +68,7 @@ def test_eight_devices_and_two_processes_give_one_devices_predictions(tmp_path, 
         arguments = ["--config=configs/phq8.py", *flags(SMALL_MTSP)]
     else:
         pd.read_csv(path := manifest(tmp_path)).drop(columns="text").to_csv(path, index=False)
-        arguments = [
-            "--config=configs/custom_clips.py",
-            *flags(SMALL_PMLF | {"data.path": path, "model.linear_blend": False}),
-        ]
+        arguments = ["--config=configs/custom_clips.py", *flags(SMALL_PMLF | {"data.path": path})]
     for count in (1, 8):
         done = launch("train", *arguments, "--config.seeds=0,1", f"--workdir={tmp_path}/{count}", env=on_cpus(count))
         assert done.returncode == 0, done.stderr

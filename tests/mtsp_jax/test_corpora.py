@@ -19,6 +19,8 @@ from psych_core.data import limits
 from psych_core.scales.scale import load_scale, scale_from_json
 from tests.support import PHQ8, edaic_extras, interviews
 
+pytestmark = pytest.mark.usefixtures("cheap_reports")
+
 ITEMS = ["NoInterest", "Depressed", "Sleep", "Tired", "Appetite", "Failure", "Concentrating", "Moving"]
 
 

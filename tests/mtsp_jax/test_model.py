@@ -18,6 +18,7 @@ from mtsp_jax.model.network import Mtsp, PackedTurns
 from mtsp_jax.model.ordinal import steps_of, towards_medians
 from psych_core import initializers
 from psych_core.data.splits import Fold, Run
+from psych_core.scales.labels import as_labels
 from psych_core.scales.metrics import ItemScorer, as_predictions
 from psych_core.scales.ridge import KernelRidge
 from psych_core.scales.scale import load_scale, scale_from_json
@@ -80,7 +81,7 @@ def test_eq_2_and_the_pace():
 
 
 def test_eq_3_with_missing_labels():
-    labels = losses.as_labels(np.array([[3, 2], [5, np.nan], [np.nan, np.nan]]), np.array([5, 5, 4]), PAIR)
+    labels = as_labels(np.array([[3, 2], [5, np.nan], [np.nan, np.nan]]), np.array([5, 5, 4]), PAIR)
     predicted = jnp.full((3, 2), 0.25)
     found = losses.subscore_loss(predicted, labels, jnp.array([0.2, 0.6]))
     np.testing.assert_allclose(found, [(0.2 * 0.25**2 + 0.6 * 0.75**2) / 0.8, 0.75**2, 0], atol=1e-6)

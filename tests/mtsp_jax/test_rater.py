@@ -12,6 +12,8 @@ from psych_core import InputError
 from psych_core.scales.scale import load_scale, scale_from_json
 from tests.support import MARKER, PHQ8, flags, held_out, interviews, launch, mtsp_config
 
+pytestmark = pytest.mark.usefixtures("cheap_reports")
+
 
 @pytest.fixture
 def study(tmp_path, server):

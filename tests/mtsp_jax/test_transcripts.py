@@ -16,6 +16,8 @@ from psych_core import InputError
 from tests.mtsp_jax.layouts import LAYOUTS
 from tests.support import PHQ8, interviews, mtsp_config
 
+pytestmark = pytest.mark.usefixtures("cheap_reports")
+
 DIALOGUE = [
     ("Interviewer", "When do you wake?"),
     ("Participant", "At four, most days."),

@@ -16,6 +16,8 @@ from psych_core.scales.ridge import PENALTIES
 from tests.support import PHQ8, held_out, interviews, mtsp_config
 from tests.test_own_estimator import ByLength
 
+pytestmark = pytest.mark.usefixtures("cheap_reports")
+
 
 @pytest.fixture(scope="module")
 def table():

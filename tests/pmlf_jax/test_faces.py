@@ -19,6 +19,8 @@ from psych_core.runs.outputs import write_csv
 from tests.media import FACE_MODEL, needs_a_face, pictures, tone, write_video
 from tests.support import launch, pmlf_config
 
+pytestmark = pytest.mark.usefixtures("cheap_reports")
+
 GREY = Image.new("RGB", (640, 480), "grey")
 
 

@@ -12,6 +12,8 @@ from psych_core.llm.speech import Transcriber
 from tests.media import tone
 from tests.support import pmlf_config
 
+pytestmark = pytest.mark.usefixtures("cheap_reports")
+
 
 def clips(folder, names, ids=("p1", "p10"), tasks=()):
     for name in names:

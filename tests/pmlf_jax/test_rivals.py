@@ -11,6 +11,8 @@ from pmlf_jax.model.mult import Mult
 from psych_core import initializers
 from tests.support import held_out, jittered, manifest, pmlf_config
 
+pytestmark = pytest.mark.usefixtures("cheap_reports")
+
 WIDTH, ROWS, STEPS = 8, 2, 5
 DEPMAMBA, MULT = DepMamba(WIDTH, 3), Mult(WIDTH, 3, layers=1, heads=2)
 
