@@ -6,8 +6,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import joblib
 import numpy as np
 import pandas as pd
+import sklearn
 from jaxtyping import Bool, Float, Int
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
@@ -38,6 +40,9 @@ class Setting(NamedTuple):
     inverse_penalty: float
 
 
+_SEARCHED: dict[str, Setting] = {}  # The reference, a network's linear path and each trial of `tune` search alike.
+
+
 @dataclass(frozen=True)
 class Problem:
     """Features, in which NaN is missing, and their labels. `balanced` weights classes by their rarity."""
@@ -66,10 +71,14 @@ class Problem:
         seeds: Sequence[int],
     ) -> Setting:
         """The setting with the least log loss on rows whose people were left out. It uses only `kept` features."""
-        folds = [(rows[~out], rows[out]) for out in _inner_folds(people, self.labels[rows], seeds)]
-        with threadpool_limits(1):  # These are hundreds of small fits. On a busy machine, threads wait for each other.
-            found = [self._best_penalty(folds, emphasis) for emphasis in emphases(modality, kept)]
-        return min(found, key=lambda loss_and_setting: loss_and_setting[0])[1]
+        question = joblib.hash((self, rows, people, modality, kept, seeds))
+        if question not in _SEARCHED:
+            folds = [(rows[~out], rows[out]) for out in _inner_folds(people, self.labels[rows], seeds)]
+            # These are hundreds of small fits, which checks and waiting threads would slow down.
+            with threadpool_limits(1), sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
+                found = [self._best_penalty(folds, emphasis) for emphasis in emphases(modality, kept)]
+            _, _SEARCHED[question] = min(found, key=lambda loss_and_setting: loss_and_setting[0])
+        return _SEARCHED[question]
 
     def left_out(
         self, rows: Rows, people: np.ndarray, setting: Setting, seeds: Sequence[int]

@@ -81,7 +81,8 @@ def compiler_options() -> dict[str, Any]:
     if backend() != "cpu":
         return {}
     older_emitters = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
-    fewer_passes = {"xla_backend_optimization_level": 1, "xla_llvm_disable_expensive_passes": True}
+    level = 0 if jax.config.values["jax_disable_most_optimizations"] else 1
+    fewer_passes = {"xla_backend_optimization_level": level, "xla_llvm_disable_expensive_passes": True}
     return product_options() | fewer_passes | older_emitters
 
 

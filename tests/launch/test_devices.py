@@ -65,13 +65,15 @@ def two_processes(arguments, **options):
 def test_eight_devices_and_two_processes_give_one_devices_predictions(tmp_path, method):
     """Two seeds on eight devices use both axes of the mesh. One seed on two processes splits each batch."""
     if method == "mtsp":
-        arguments = ["--config=configs/phq8.py", *flags(SMALL_MTSP)]
+        name, fields = "configs/phq8.py", SMALL_MTSP
     else:
         pd.read_csv(path := manifest(tmp_path)).drop(columns="text").to_csv(path, index=False)
-        arguments = ["--config=configs/custom_clips.py", *flags(SMALL_PMLF | {"data.path": path})]
-    for count in (1, 8):
-        done = launch("train", *arguments, "--config.seeds=0,1", f"--workdir={tmp_path}/{count}", env=on_cpus(count))
-        assert done.returncode == 0, done.stderr
+        name, fields = "configs/custom_clips.py", SMALL_PMLF | {"data.path": path}
+    package, config = configured(name, fields | {"seeds": "0,1"})
+    package.train(config, tmp_path / "1")
+    arguments = [f"--config={name}", *flags(fields)]
+    done = launch("train", *arguments, "--config.seeds=0,1", f"--workdir={tmp_path}/8", env=on_cpus(8))
+    assert done.returncode == 0, done.stderr
     with two_processes([*arguments, "--config.checkpoint_seconds=0", f"--workdir={tmp_path}/2"]) as hosts:
         assert [host.wait(400) for host in hosts] == [0, 0]
     one, eight, two = (pd.read_csv(tmp_path / f"{name}/predictions.csv") for name in (1, 8, 2))
