@@ -167,7 +167,7 @@ def test_recalibration_removes_a_sites_shift_and_one_person_is_no_crash(scale_ru
     assert set(pd.read_csv(tmp_path / "one/tables/agreement.csv").value) == {"not defined"}
 
 
-def test_an_exported_classifier_is_evaluated_elsewhere(tmp_path, monkeypatch):
+def test_an_exported_classifier_is_evaluated_elsewhere(tmp_path, monkeypatch, capsys):
     table = pd.read_csv(manifest(tmp_path, 40)).drop(columns="split")
     table = table.assign(id="patient" + table.id, person=table.index // 4, visit=table.index // 2 % 2)
     monkeypatch.chdir(tmp_path)
@@ -181,7 +181,11 @@ def test_an_exported_classifier_is_evaluated_elsewhere(tmp_path, monkeypatch):
     there.loc[52:53, "label"], there.loc[54:55, "label"] = "unheard of", "健康"
     found = model.predict(there, overrides=ENCODER)
     pd.testing.assert_frame_equal(found, experiment.predict(there))
+    capsys.readouterr()
     evaluation = model.evaluate(there, tmp_path / "e", overrides=ENCODER)
+    said = capsys.readouterr().err
+    assert "clips with face" in said
+    assert "Stage 1" not in said
     expected = f1_score(there.label[2::2].str.lower(), found.label[1:], average="macro")
     assert evaluation.metrics["full"]["test"]["macro_f1"]["mean"] == pytest.approx(expected)
     assert expected < 1

@@ -72,7 +72,7 @@ class Corpus:
     owner: Int[np.ndarray, "clips"]  # The example of every clip, those of stage 1 alone included.
     words: Sequence[str]
     descriptions: Sequence[str]
-    description_kind: str  # given, templates or none.
+    description_kind: str  # given, templates or none; empty for a trained model's input, which has no stage 1.
     voice_names: tuple[str, ...] = ()
     sounds: Sequence[Path | None] = ()  # Each clip's recording, where its voice is not given as features.
     multi_label: bool = False  # Whether each class gets a probability of its own.
@@ -143,7 +143,7 @@ class Corpus:
             self.examples.summary("examples", "seconds recorded"),
             *(["classes: " + ", ".join(f"{count} {name}" for name, count in sizes.most_common())] if sizes else []),
             f"{len(self.owner):,} clips with {', '.join(self.modalities)}; tasks: {', '.join(self.tasks)}",
-            _STAGE_1[self.description_kind],
+            *([_STAGE_1[self.description_kind]] if self.description_kind else []),
         ]
         return "\n  ".join(lines)
 

@@ -56,7 +56,7 @@ def as_in_training(corpus: Corpus, facts: Facts, labelled: bool = False) -> Corp
         tasks=facts.tasks,
         recordings=dataclasses.replace(recordings, tasks=len(places), task=task_of_clip, moments=moments),
         words=words,
-        description_kind="none",
+        description_kind="",
         multi_label=facts.multi_label,
     )
 

@@ -126,7 +126,7 @@ class TwoStages:
     def _pretrains(self, corpus: Corpus) -> bool:
         variants = self._config.variants
         wanted = any(name.startswith(NO_TASK) or (name in VARIANTS and VARIANTS[name].first_stage) for name in variants)
-        return wanted and corpus.description_kind != "none"
+        return wanted and corpus.description_kind in ("given", "templates")
 
     def _pretrain(
         self, corpus: Corpus, descriptions: Descriptions, runs: Sequence[Run], store: ModelStore
