@@ -147,6 +147,19 @@ def test_an_exported_scale_model_is_evaluated_elsewhere(scale_run, sites, tmp_pa
     assert "nan" not in text.lower().split()
 
 
+def test_preparing_warns_of_content_that_two_people_share(tmp_path):
+    table = interviews().assign(person=lambda rows: rows.id)
+    table["text"] = [f"I slept for {hours} hours." for hours in range(len(table))]
+    table.loc[[1, 5], "text"] = table.text[0]
+    config = mtsp_config({"data.path": str(tmp_path / "table.csv")})
+    table.to_csv(tmp_path / "table.csv", index=False)
+    warning = f"3 examples have the same content as another person's, such as {table.id[0]} and {table.id[1]}."
+    assert warning in mtsp_jax.prepare(config)
+    table.loc[[1, 5], "person"] = table.person[0]
+    table.to_csv(tmp_path / "table.csv", index=False)
+    assert "same content" not in mtsp_jax.prepare(config)
+
+
 def test_evaluating_warns_of_training_interviews_and_spares_a_run_folder(scale_run, sites):
     renamed = pd.concat(
         [sites[0][:3].assign(id=list("abc"), person="new", week=[1, 2, 3]), sites[1][:1].assign(week=1)]

@@ -68,7 +68,7 @@ class Plan(Generic[F]):
         for _, corpus, jobs in self._arms_with_runs() if embed else ():
             for estimator in self._with_encoders(jobs):
                 estimator.embed(corpus)
-        return self._corpus.summary()
+        return _summary(self._corpus)
 
     def run(self, workdir: str | Path | None, profile: bool = False) -> F:
         """Fits what `workdir` lacks and writes the outputs. A finished folder is left untouched."""
@@ -76,7 +76,7 @@ class Plan(Generic[F]):
         if workdir and (earlier := config.as_started(stored_config(absolute(workdir)))) != config:
             say(f"{workdir} was started by an earlier release, and keeps that release's defaults.")
             return Plan(kind, earlier, self._read).run(workdir, profile)
-        say(self._corpus.summary())
+        say(_summary(self._corpus))
         identity = RunIdentity(config, self._fingerprints, self._facts, self._revisions())
         path = absolute(workdir) if workdir else identity.default_workdir(kind)
         if identity.has_started(kind, path) and self._is_finished(kind(path)):
@@ -213,6 +213,19 @@ class Plan(Generic[F]):
         run = self._folds[-1].seed, self._folds[-1].index
         has_report = (folder.path / "report.html").read_bytes().rstrip().endswith(b"</html>")
         return has_report and same_rows and sizes.get((last, *run), 0) == sizes.get((last_but_one, *run))
+
+
+def _summary(corpus: Corpus) -> str:
+    """What was read, with a warning of content that several people share, since folds part only people."""
+    table = corpus.examples.table()[["id", "person"]].assign(content=corpus.content_hashes())[corpus.usable]
+    shared = table[table.groupby("content").person.transform("nunique") > 1]
+    if shared.empty:
+        return corpus.summary()
+    first, second = shared[shared.content == shared.content.iloc[0]].drop_duplicates("person").id[:2]
+    return (
+        f"{corpus.summary()}\n  Warning: {len(shared):,} examples have the same content as another person's, such as "
+        f"{first[:40]} and {second[:40]}. A model may train on one and be tested on the other"
+    )
 
 
 def _rows(run: Run, predictions: Predictions) -> pd.DataFrame:
