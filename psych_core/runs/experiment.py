@@ -23,7 +23,7 @@ from psych_core.runs.identity import RunIdentity, locked, stored_config
 from psych_core.runs.outputs import absolute, write_csv, write_json
 from psych_core.runs.store import FORMAT_VERSION, ModelStore
 from psych_core.runs.sweeps import Arm, arms
-from psych_core.runs.validation import CONTENTS
+from psych_core.runs.validation import CONTENTS, contents_of
 from psych_core.runtime import hosts
 from psych_core.runtime.cache import Fingerprint
 from psych_core.runtime.devices import profiled
@@ -46,6 +46,7 @@ class Plan(Generic[F]):
         self._corpus = read(self._arms[0].config)
         self._variants = self._registry.variants(config, self._corpus)
         self._corpus.check(config.folds)
+        self._contents = contents_of(self._corpus)
         self._folds = make_folds(self._corpus.examples.for_splitting(), config)
         check_calibration_size(self._folds, config.uncertainty.level)
         self._final = [final_fold(self._corpus.examples.for_splitting(), config)] if config.final else []
@@ -68,7 +69,7 @@ class Plan(Generic[F]):
         for _, corpus, jobs in self._arms_with_runs() if embed else ():
             for estimator in self._with_encoders(jobs):
                 estimator.embed(corpus)
-        return _summary(self._corpus)
+        return _summary(self._corpus, self._contents)
 
     def run(self, workdir: str | Path | None, profile: bool = False) -> F:
         """Fits what `workdir` lacks and writes the outputs. A finished folder is left untouched."""
@@ -76,7 +77,7 @@ class Plan(Generic[F]):
         if workdir and (earlier := config.as_started(stored_config(absolute(workdir)))) != config:
             say(f"{workdir} was started by an earlier release, and keeps that release's defaults.")
             return Plan(kind, earlier, self._read).run(workdir, profile)
-        say(_summary(self._corpus))
+        say(_summary(self._corpus, self._contents))
         identity = RunIdentity(config, self._fingerprints, self._facts, self._revisions())
         path = absolute(workdir) if workdir else identity.default_workdir(kind)
         if identity.has_started(kind, path) and self._is_finished(kind(path)):
@@ -179,7 +180,7 @@ class Plan(Generic[F]):
         rows = [_rows(run, predictions) for run, predictions in fitted if predictions and run.fold.index != FINAL]
         tables = self._corpus_tables() | {
             "predictions.csv": pd.concat(rows, ignore_index=True),
-            CONTENTS: pd.DataFrame({"id": corpus.examples.ids, "hash": corpus.content_hashes()}),
+            CONTENTS: self._contents,
         }
         for name, table in tables.items():
             write_csv(path / name, table)
@@ -215,13 +216,13 @@ class Plan(Generic[F]):
         return has_report and same_rows and sizes.get((last, *run), 0) == sizes.get((last_but_one, *run))
 
 
-def _summary(corpus: Corpus) -> str:
+def _summary(corpus: Corpus, contents: pd.DataFrame) -> str:
     """What was read, with a warning of content that several people share, since folds part only people."""
-    table = corpus.examples.table()[["id", "person"]].assign(content=corpus.content_hashes())[corpus.usable]
-    shared = table[table.groupby("content").person.transform("nunique") > 1]
+    table = contents.assign(person=corpus.examples.people)[corpus.usable]
+    shared = table[table.groupby("hash").person.transform("nunique") > 1]
     if shared.empty:
         return corpus.summary()
-    first, second = shared[shared.content == shared.content.iloc[0]].drop_duplicates("person").id[:2]
+    first, second = shared[shared.hash == shared.hash.iloc[0]].drop_duplicates("person").id[:2]
     return (
         f"{corpus.summary()}\n  Warning: {len(shared):,} examples have the same content as another person's, such as "
         f"{first[:40]} and {second[:40]}. A model may train on one and be tested on the other"

@@ -94,6 +94,11 @@ def evaluate(
     return Evaluation(predictions, metrics, path, summary)
 
 
+def contents_of(corpus: Corpus) -> pd.DataFrame:
+    """The table that a run folder keeps as `CONTENTS`."""
+    return pd.DataFrame({"id": corpus.examples.ids, "hash": corpus.content_hashes()})
+
+
 def _overlap(folder: ServingFolder, variant: str, corpus: Corpus, is_scored: np.ndarray) -> Iterator[str]:
     """An exported model cannot tell, since it has nothing of its people."""
     if folder._is_export:
@@ -101,7 +106,7 @@ def _overlap(folder: ServingFolder, variant: str, corpus: Corpus, is_scored: np.
     splits = folder.splits
     is_final = run_name(variant, 0, FINAL) in folder._served(variant).runs
     trained = splits.id if is_final else splits.id[splits.split.isin(["train", "dev"])]
-    here = pd.DataFrame({"id": corpus.examples.ids, "hash": corpus.content_hashes()})[is_scored]
+    here = contents_of(corpus)[is_scored]
     same = pd.Series(False, here.index)
     if (folder.path / CONTENTS).exists():
         contents = folder._table(CONTENTS)
