@@ -17,6 +17,7 @@ from typing import Any
 
 from absl import app, flags
 
+from psych_core.files.outputs import Output
 from psych_core.runtime.cache import ENVIRONMENT_VARIABLE
 from psych_core.runtime.usage import asks_for_help, usage
 
@@ -67,6 +68,7 @@ def main(_: list[str]) -> None:
     deadline = time.monotonic() + 60 * _MINUTES.value
     from benchmarks.worker import find_machine  # It imports JAX, which `--help` should not wait for.
 
+    output = Output(_OUTPUT.value, "benchmarks")
     machine = find_machine()
     if machine.backend == "cpu" and not _ALLOW_CPU.value:
         sys.exit("Error: JAX finds no accelerator. Install the cuda or the tpu extra, or pass --allow_cpu.")
@@ -76,7 +78,7 @@ def main(_: list[str]) -> None:
         outcomes = checks(folder, deadline, at_once=machine.backend == "gpu")
         timings = folder / "timings.json"
         outcomes["benchmark"] = run(["benchmarks.run", "--quick", f"--output={timings}"], deadline, timings)
-    Path(_OUTPUT.value).write_text(json.dumps({"machine": vars(machine)} | outcomes, indent=2))
+    output.write(json.dumps({"machine": vars(machine)} | outcomes, indent=2).encode())
     for name, outcome in outcomes.items():
         print(f"{name}: {outcome['status']} after {outcome['seconds']} s")
     print(f"Wrote {_OUTPUT.value}.")

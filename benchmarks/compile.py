@@ -8,11 +8,11 @@ import json
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pandas as pd
 from absl import app, flags
 
+from psych_core.files.outputs import Output
 from psych_core.runtime.cache import cache_folder
 from psych_core.runtime.usage import asks_for_help, usage
 
@@ -45,12 +45,13 @@ def main(_: list[str]) -> None:
     use_gpu_compiler()
     from benchmarks.for_h100 import compiled_row
 
+    output = Output(_OUTPUT.value, "benchmarks") if _OUTPUT.value else None
     rows = []
     for workload in _WORKLOADS.value:
         for devices in _DEVICES.value:
             rows.append(compiled_row(workload, int(devices)))
-            if _OUTPUT.value:
-                Path(_OUTPUT.value).write_text(json.dumps(rows, indent=2))
+            if output:
+                output.write(json.dumps(rows, indent=2).encode())
     print(pd.DataFrame(rows).to_string(index=False))
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 import pandas as pd
 from absl import app, flags
 
+from psych_core.files.outputs import Output
 from psych_core.runtime.usage import asks_for_help, usage
 
 _QUICK = flags.DEFINE_bool("quick", False, "Less data, and no best PyTorch.")
@@ -34,14 +35,15 @@ def main(_: list[str]) -> None:
 
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     settings = Settings(_QUICK.value, _PRECISION.value, _TOKENS.value, _SEEDS.value, _EPOCHS.value, find_machine())
+    output = Output(_OUTPUT.value, "benchmarks") if _OUTPUT.value else None
     rows = []
     plot = Path(_OUTPUT.value or "scaling").with_suffix(".svg")
     for found in (
         scaling.measure(settings, plot) if _SCALING.value else measure(settings, _WORKLOADS.value, _BEST.value)
     ):
         rows.append(found)
-        if _OUTPUT.value:
-            Path(_OUTPUT.value).write_text(json.dumps(rows, indent=2))
+        if output:
+            output.write(json.dumps(rows, indent=2).encode())
     print(
         pd.DataFrame(rows)
         .drop(columns=["spread_s", "peak_memory_gb", "versions", "machine"], errors="ignore")

@@ -13,5 +13,5 @@ from psych_core.config import BERT_CHINESE, EncoderConfig
 
 
 def get_config(preset: str = "") -> ConfigDict:
-    config = Config(scale="hamd13", encoder=EncoderConfig(BERT_CHINESE, pooling="cls"))
+    config = Config(scale="hamd13", encoder=EncoderConfig(f"auto:{BERT_CHINESE}", pooling="cls"))
     return presets.finish(config.replace({"data.demo_language": "zh"}), preset, presets.MED_BERT)

@@ -13,5 +13,7 @@ from psych_core.config import BERT_CHINESE
 
 
 def get_config(preset: str = "") -> ConfigDict:
-    config = Config().replace({"encoder.name": BERT_CHINESE, "encoder.pooling": "cls", "data.demo_language": "zh"})
+    config = Config().replace(
+        {"encoder.name": f"auto:{BERT_CHINESE}", "encoder.pooling": "cls", "data.demo_language": "zh"}
+    )
     return presets.finish(config, preset)

@@ -1,6 +1,6 @@
 """HAMD-13 on PDCH's 99 consultations, raw or summarised, with the smaller model that the authors use for it.
 
-    python -m launch.train --config=configs/pdch.py [--config.data.path=PDCH] [--config.folds=5]
+    python -m launch.train --config=configs/pdch.py [--config.data.path=PDCH]
 
 Without a path it trains on a synthetic demo, in about a minute on two cores. The preset `authors` computes what the
 authors' released code does. docs/results.md has the figures to expect on PDCH.
@@ -13,7 +13,7 @@ from psych_core.config import BERT_CHINESE, EncoderConfig
 
 
 def get_config(preset: str = "") -> ConfigDict:
-    config = Config(scale="hamd13", encoder=EncoderConfig(BERT_CHINESE)).replace(
+    config = Config(scale="hamd13", encoder=EncoderConfig(f"auto:{BERT_CHINESE}")).replace(
         {
             "data.demo_language": "zh",
             "data.demo_size": 100,

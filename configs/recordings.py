@@ -1,6 +1,6 @@
 """Raw recordings: a folder of videos or sound files with a table of labels, or a manifest of them.
 
-    python -m launch.train --config=configs/recordings.py --config.data.path=FOLDER [--config.folds=5]
+    python -m launch.train --config=configs/recordings.py --config.data.path=FOLDER
 
 `custom_clips.py`'s model, with Whisper's encoder for the voice. Videos need the extra `face`. To use the words too,
 add `--config.data.transcriber=openai/whisper-small`. Without a path it trains on a synthetic demo, which has no

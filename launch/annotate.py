@@ -12,8 +12,10 @@ from absl import flags
 
 from launch import command
 from psych_core.errors import require, require_choice
+from psych_core.files.outputs import Output
+from psych_core.files.writing import as_csv
+from psych_core.llm.client import WRITTEN_BY
 from psych_core.llm.server import Endpoint
-from psych_core.runs.outputs import absolute, write_csv
 
 _CONFIG = flags.DEFINE_string("config", None, "A config file, as FILE.py or FILE.py:PRESET.", required=True)
 _OUTPUT = flags.DEFINE_string("output", None, "The CSV file to write.", required=True)
@@ -29,6 +31,7 @@ _PROMPTS = flags.DEFINE_string("prompts", "", "A folder of edited prompts; see l
 _FRAMES = flags.DEFINE_integer("frames", None, "Frames of each video: 8 for describe, 0 for diagnose.", lower_bound=0)
 _LANGUAGE = flags.DEFINE_string("language", "", "For transcribe: the language spoken. By default it is detected.")
 _WIDE = flags.DEFINE_bool("wide", False, "For score: a row for each interview, even if the corpus has labels.")
+_OVERWRITE = flags.DEFINE_bool("overwrite", False, "Replace the output even if it has been corrected by hand.")
 _STAGES = {"mtsp": ("summarize", "score", "transcribe"), "pmlf": ("describe", "diagnose", "transcribe", "face")}
 
 
@@ -38,13 +41,14 @@ def main(overrides: command.Overrides, stage: str = "") -> None:
 
     _, config = command.configured(_CONFIG.value, overrides)
     require_choice(f"the stage for {_CONFIG.value}", stage, _STAGES[config.method])
-    output = absolute(_OUTPUT.value)
-    require(output.suffix.lower() == ".csv", f"output: {output} must end in .csv.")
-    require(output != absolute(config.data.path), f"output: {output} is the corpus itself.")
+    require(_OUTPUT.value.lower().endswith(".csv"), f"output: {_OUTPUT.value} must end in .csv.")
+    output = Output(_OUTPUT.value, "annotate", [config.data.path], _OVERWRITE.value)
+    folder = Path(output.path.parent)
     if stage == "face":
-        table, counts = clips.faces(config, _MODEL.value or config.face_model, Path(output))
-        write_csv(output, table)
-        print(*(f"{what}: {count:,}" for what, count in counts.items()), f"Wrote {output}.", sep="\n")
+        features = Output(folder / f"{output.path.stem}_files", "annotate", [config.data.path], _OVERWRITE.value)
+        table, counts = clips.faces(config, _MODEL.value or config.face_model, features)
+        output.write(as_csv(table))
+        print(*(f"{what}: {count:,}" for what, count in counts.items()), f"Wrote {output.path}.", sep="\n")
         return
     require(_MODEL.value, f"model: {stage} needs --model.")
     language = _LANGUAGE.value or config.data.language
@@ -52,9 +56,9 @@ def main(overrides: command.Overrides, stage: str = "") -> None:
     endpoint = Endpoint(_ENDPOINT.value, _MODEL.value, **{flag.name: flag.value for flag in settings})
 
     if stage == "describe":
-        table, answers = clips.describe(config, endpoint, _FRAMES.value or 8, Path(output.parent))
+        table, answers = clips.describe(config, endpoint, _FRAMES.value or 8, folder)
     elif stage == "transcribe" and config.method == "pmlf":
-        table, answers = clips.transcribe(config, _MODEL.value, language, Path(output.parent))
+        table, answers = clips.transcribe(config, _MODEL.value, language, folder)
     else:
         if stage == "diagnose":
             table, answers = clips.diagnose(config, endpoint, _FRAMES.value or 0)
@@ -64,11 +68,11 @@ def main(overrides: command.Overrides, stage: str = "") -> None:
             table, answers = interviews.score(config, endpoint, _WIDE.value)
         else:
             table, answers = interviews.summarize(config, endpoint)
-        table["source"] = f"model-written by {_MODEL.value}"
+        table["source"] = WRITTEN_BY + _MODEL.value
 
     require(answers.values or not answers.failures, f"nothing was written: {answers.summary()}")
-    write_csv(output, table)
-    print(f"{answers.summary()} Wrote {output}.")
+    output.write(as_csv(table))
+    print(f"{answers.summary()} Wrote {output.path}.")
     require(not answers.failures, "some requests failed and are left out. The same command asks again for only those.")
 
 

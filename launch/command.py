@@ -23,6 +23,7 @@ from psych_core.errors import InputError, require, require_choice
 from psych_core.fields import dotted
 from psych_core.runtime import preemption
 from psych_core.runtime.allocator import reuse_freed_memory
+from psych_core.runtime.cache import remove_own_scratch
 from psych_core.runtime.usage import asks_for_help, usage
 
 Overrides = dict[str, str]
@@ -138,7 +139,8 @@ def _save_and_stop(number: int, frame: Any) -> None:
 
 
 def _stop(number: int, _: Any) -> NoReturn:
-    """Every write is whole or absent, so there is nothing to tidy. Unwinding would wait for the libraries' threads."""
+    """Ends at once, since every write is whole or absent. Unwinding would wait for the libraries' threads."""
+    remove_own_scratch()
     os.write(2, b"\nStopped. Run the same command to go on from the last checkpoint.\n")
     os._exit(128 + number)
 

@@ -10,12 +10,15 @@ from launch import command
 _WORKDIR = flags.DEFINE_string("workdir", None, "A finished run folder, or an exported model.", required=True)
 _INPUT = flags.DEFINE_string("input", None, "A corpus with labels, as for data.path.", required=True)
 _OUTPUT = flags.DEFINE_string("output", None, "The folder for the predictions and the report.", required=True)
-_VARIANT = flags.DEFINE_string("variant", None, "The variant to use. By default, the first.")
+_VARIANT = flags.DEFINE_string("variant", None, "The variant to use. By default, the one that the report describes.")
+_OTHER_PEOPLE = flags.DEFINE_bool(
+    "other_people", False, "State that an id or person which the training corpus also has is somebody else here."
+)
 
 
 def main(overrides: command.Overrides) -> None:
     evaluation = command.opened(_WORKDIR.value).evaluate(
-        _INPUT.value, _OUTPUT.value, _VARIANT.value, overrides=overrides
+        _INPUT.value, _OUTPUT.value, _VARIANT.value, overrides=overrides, other_people=_OTHER_PEOPLE.value
     )
     print(f"{evaluation.summary()}\nReport: {evaluation.path / 'report.html'}")
 

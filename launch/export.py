@@ -10,7 +10,7 @@ from psych_core.errors import require
 
 _WORKDIR = flags.DEFINE_string("workdir", None, "A finished run folder.", required=True)
 _OUTPUT = flags.DEFINE_string("output", None, "The folder to write, which must be new or empty.", required=True)
-_VARIANT = flags.DEFINE_string("variant", None, "The variant to export. By default, the first.")
+_VARIANT = flags.DEFINE_string("variant", None, "The variant to export. By default, the one that the report describes.")
 
 
 def main(overrides: command.Overrides) -> None:

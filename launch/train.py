@@ -26,7 +26,8 @@ def main(overrides: command.Overrides) -> None:
     experiment = method.train(config, _WORKDIR.value, profile=_PROFILE.value)
     if hosts.is_writer():
         print(f"{experiment.summary()}\nReport: {experiment.path / 'report.html'}")
-    require(experiment.variants, "every run failed. Try a lower train.learning_rate.")
+    failed = experiment.manifest["failed"]
+    require(not failed, f"{len(failed)} run(s) failed, so their seeds have no figure. Try a lower train.learning_rate.")
 
 
 if __name__ == "__main__":

@@ -27,14 +27,16 @@ from mtsp_jax.report.sections import report_sections
 from psych_core.data.files import existing
 from psych_core.data.splits import make_folds
 from psych_core.data.tables import FRAME
+from psych_core.errors import require
 from psych_core.report.page import Section
-from psych_core.runs import export, format_1, validation
+from psych_core.runs import experiment, export, format_1, validation
 from psych_core.runs.estimator import Estimator
-from psych_core.runs.experiment import Plan
+from psych_core.runs.experiment import Plan, with_people_settled
 from psych_core.runs.fitted import Fitted, Labelled
-from psych_core.runs.outputs import write_whole
 from psych_core.runs.serving import ServingFolder
+from psych_core.runs.sharing import LOCAL_MODEL
 from psych_core.runs.sweeps import split_name
+from psych_core.runtime.cache import digest, keeping_nothing
 from psych_core.runtime.progress import say
 from psych_core.scales.labels import labelled_items
 from psych_core.scales.outcome import ScaleOutcome
@@ -52,6 +54,7 @@ class Experiment(ServingFolder[Config]):
     _facts_type = Facts
     _registry = REGISTRY
 
+    @keeping_nothing()
     def predict(
         self,
         path: str | Path | pd.DataFrame | Sequence[str],
@@ -64,31 +67,40 @@ class Experiment(ServingFolder[Config]):
         """Scores a transcript, a folder of them, a table, a DataFrame or a list of texts.
 
         `evidence` adds the turns that drove each item; `page` names an HTML file that then marks them up. An item
-        that the variant did not learn stays empty, and a column `note` says why.
+        that the variant did not learn stays empty, and a column `note` says why. Nothing of the input stays in
+        the caches, except a server's answers.
         """
         variant = self._variant(variant, evidence)
         config, facts = self._arm(variant, overrides), self._facts_of(variant)
         scale = facts.scale
+        page_output = self._page(page, path) if evidence and page else None
         if not isinstance(path, str | os.PathLike | pd.DataFrame):
             path = pd.DataFrame({"text": list(path)})
             config = config.replace({"data.id_column": "id", "data.text_column": "text"})
         corpus = load_inputs(path, dataclasses.replace(config.data, speakers=facts.speakers), scale)
+        corpus = corpus.with_name_mask(facts.name_mask)
         if self._reads_ratings(variant):
             corpus = self._rated(variant, config, corpus)
         say(corpus.summary())
 
-        table, note = self._table_of_predictions(variant, config, corpus), self._served(variant).note
+        table, reasons = self._table_of_predictions(variant, config, corpus)
+        note = self._served(variant).note
         if evidence:
             effects = self._explained(variant, config, corpus)
-            table = table.join(evidence_columns(corpus.turns, effects, scale.names))
+            columns = evidence_columns(corpus.turns, effects, scale.names)
+            columns[reasons != ""] = ""
+            table = table.join(columns)
         if note:
             say(note)
-            table["note"] = note
-        if not corpus.usable.all():
-            table["note"] = np.where(corpus.usable, note, "The language model gave no rating.")
-        if evidence and page:
+        notes = np.where(reasons == "", note, reasons)
+        if corpus.ratings:
+            lacks_an_item = np.isnan(corpus.ratings.scores).any(1) & (reasons == "")
+            notes[lacks_an_item] = f"An item has no rating, so the total is prorated from the others. {note}".strip()
+        if notes.any():
+            table["note"] = notes
+        if page_output:
             content = evidence_page(table, corpus.turns, effects, scale.names, self.manifest["synthetic"], note)
-            write_whole(self._outside(page), content.encode())
+            page_output.write(content.encode())
         return self._marked(table, variant)
 
     def evaluate(
@@ -98,20 +110,25 @@ class Experiment(ServingFolder[Config]):
         variant: str | None = None,
         *,
         overrides: Mapping[str, Any] | None = None,
+        other_people: bool = False,
     ) -> validation.Evaluation:
-        """Applies the frozen variant and its references to a labelled corpus. `output` is a folder for the report."""
-        validation.check_output(output)
+        """Applies the frozen variant and its references to a labelled corpus. `output` is a folder for the report.
+
+        People whom the model was trained on are left out. `other_people` states that equal ids are a coincidence.
+        """
+        folder = validation.open_output(output, path)
         variant = self._variant(variant)
         config, facts = self._arm(variant, overrides, labelled=True), self._facts_of(variant)
         frame = path if isinstance(path, pd.DataFrame) else None
         name = str(existing(path, "input")) if frame is None else FRAME
         corpus = load_corpus(dataclasses.replace(config.data, path=name, speakers=facts.speakers), facts.scale, frame)
+        corpus = corpus.with_name_mask(facts.name_mask)
         variants = self._with_references(variant)
         if self._reads_ratings(variant) or config.rater.has_source:
             corpus = self._rated(variant, config, corpus)
         else:
             variants = [name for name in variants if not self._reads_ratings(name)]
-        return validation.evaluate(self, variants, config, corpus, output)
+        return validation.evaluate(self, variants, config, corpus, folder, other_people)
 
     def export(self, output: str | Path, variant: str | None = None) -> epath.Path:
         """Writes a folder to hand over, which `load` opens. It has nothing of any one person."""
@@ -121,10 +138,27 @@ class Experiment(ServingFolder[Config]):
         return isinstance(self._registry.estimator(split_name(variant)[0], self.config), ReadsRatings)
 
     def _rated(self, variant: str, config: Config, corpus: Corpus) -> Corpus:
-        calibrated_for = self._arm(variant).rater.model
-        if calibrated_for not in ("", config.rater.model):
-            say(f"Warning: {variant} was calibrated for {calibrated_for}, whose habits may be other ones.")
-        return with_ratings(corpus, config)
+        """Adds the ratings, which must be from the language model whose habits the variant was calibrated for."""
+        name = self._arm(variant).rater.model
+        calibrated_for = self._facts_of(variant).rater or (name not in ("", LOCAL_MODEL) and digest(name))
+
+        def check(model: str) -> None:
+            require(
+                not calibrated_for or model in ("", LOCAL_MODEL) or digest(model) == calibrated_for,
+                f"{variant} was calibrated for {name or 'another language model'}, and not for {model}, whose habits "
+                "differ. Use that model's ratings, or train again with these.",
+            )
+
+        check(config.rater.model)  # Before anything is sent.
+        corpus = with_ratings(corpus, config)
+        check(corpus.ratings.model if corpus.ratings else "")
+        return corpus
+
+    def _why_not_scored(self, variant: str, corpus: Corpus) -> np.ndarray:
+        reasons = super()._why_not_scored(variant, corpus)
+        if corpus.ratings:
+            reasons[~corpus.ratings.has] = "The language model gave no rating."
+        return reasons
 
     @property
     def _scale(self) -> Scale:
@@ -134,11 +168,12 @@ class Experiment(ServingFolder[Config]):
         """The items that the training rows of any of these seeds and folds have."""
         train = self.splits[self.splits.split == "train"]
         ids = train.id[pd.MultiIndex.from_frame(train[["seed", "fold"]]).isin(runs)]
-        return labelled_items(self._truth.loc[ids.unique(), self._scale.names].to_numpy())
+        truth = self._truth.loc[ids.unique()].to_numpy()
+        return labelled_items(truth[:, :-1], truth[:, -1])
 
     def _note(self, variant: str) -> str:
-        predicted = self._results.pooled(variant, "dev").prediction[:, :-1]
-        labelled = self._labelled(*self._results.by_variant[variant])
+        predicted = self._trained.pooled(variant, "dev").prediction[:, :-1]
+        labelled = self._labelled(*self._trained.by_variant[variant])
         return why_unscored(variant, np.isfinite(predicted).any(0), labelled, self._scale)
 
     def _stored_model(self, name: str) -> Fitted:
@@ -182,7 +217,7 @@ def train(
 ) -> Experiment:
     """Trains, evaluates and reports into `workdir`, resuming what is there. `data` takes the place of `data.path`."""
     typed = Config.of(config).replace({} if data is None else {"data.path": FRAME})
-    return Plan(Experiment, typed, functools.partial(_read, frame=data)).run(workdir, profile)
+    return experiment.train(Experiment, typed, functools.partial(_read, frame=data), workdir, profile)
 
 
 def load(workdir: str | Path) -> Experiment:
@@ -205,6 +240,6 @@ def _read(config: Config, frame: pd.DataFrame | None = None) -> Corpus:
     estimators = (REGISTRY.estimator(variant, config) for variant in config.variants)
     if not config.rater.has_source and not any(isinstance(one, ReadsRatings) for one in estimators):
         return corpus
-    corpus.check(config.folds)  # Before anything is sent.
-    make_folds(corpus.examples.for_splitting(), config)
+    settled, split_as = with_people_settled(corpus, config)  # A refusal comes before anything is sent.
+    make_folds(settled.examples.for_splitting(), split_as)
     return with_ratings(corpus, config)

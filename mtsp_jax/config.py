@@ -9,6 +9,7 @@ from typing import Any, Self
 from psych_core.config import (
     BERT_CHINESE,
     MULTILINGUAL_MINILM,
+    SMALLEST_GROUP,
     DataConfig,
     EncoderConfig,
     ExperimentConfig,
@@ -41,6 +42,7 @@ class InterviewDataConfig(DataConfig):
     interviewer_column: str = "interviewer"
     participant_column: str = "participant"
     text_version: str = "summary"
+    keep_notes: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -144,8 +146,10 @@ class EvidenceConfig:
     self_paced: bool = True
     epochs: int = 15
     learning_rate: float = 1e-3
+    term_people: int = SMALLEST_GROUP
 
     def __post_init__(self) -> None:
+        require_at_least(0, "evidence.", self, "term_people")
         require_at_least(0.01, "evidence.", self, "temperature")
         require_at_least(1, "evidence.", self, "epochs")
         require_at_least(0, "evidence.", self, "learning_rate")
@@ -161,6 +165,7 @@ class RaterConfig:
     model: str = ""
     samples: int = 1
     blend: bool = True
+    least_rated: float = 0.75
     key_variable: str = Endpoint.key_variable
     concurrency: int = Endpoint.concurrency
     timeout: float = Endpoint.timeout
@@ -173,6 +178,7 @@ class RaterConfig:
         require(not (self.ratings and self.endpoint), "Set rater.ratings or rater.endpoint, and not both.")
         require("@" not in self.endpoint, "rater.endpoint is stored, so give its key through rater.key_variable.")
         require_at_least(1, "rater.", self, "samples", "concurrency", "max_tokens")
+        require(0 < self.least_rated <= 1, "rater.least_rated must be above 0 and at most 1.")
         require_at_least(0.001, "rater.", self, "timeout")
         require_at_least(0, "rater.", self, "retries")
 
@@ -205,10 +211,10 @@ class Config(ExperimentConfig):
     def evidence_encoder(self) -> EncoderConfig:
         """`evidence` compares sentences, which bert-base-chinese was not trained for, unless the user insists."""
         name = self.evidence.encoder
-        if not name and self.encoder.name == BERT_CHINESE:
+        if not name and self.encoder.model == BERT_CHINESE:
             name = MULTILINGUAL_MINILM
         elif name in ("", SAME_ENCODER):
-            name = self.encoder.name
+            name = self.encoder.model
         return dataclasses.replace(
             self.encoder, name=name, pooling="auto" if self.encoder.pooling == "auto" else "mean"
         )

@@ -18,7 +18,9 @@ _AUTHORS_PAIRS = (
     *("PsychicAnxiety:Hypochondriasis:0.52", "GISymptoms:SomaticSymptoms:0.42", "SomaticSymptoms:GenitalSymptoms:0.39"),
     *("GISymptoms:WeightLoss:0.36", "SomaticSymptoms:WeightLoss:0.36"),
 )
-AUTHORS_ON_PDCH = {
+# The authors' split of PDCH has people on both sides. Only the presets that reproduce the paper keep it.
+_PAPERS_SPLIT: dict[str, Any] = {"data.keep_split": "published"}
+AUTHORS_ON_PDCH = _PAPERS_SPLIT | {
     "encoder.pooling": "cls",
     "model.standardise": False,
     "model.start": "pytorch",
@@ -45,14 +47,14 @@ def _table5(config: Config) -> dict[str, Any]:
         *("graph.inter_weight=0.4,0.6,0.8", "model.fusion=concat,add,gate"),
         *("train.learning_rate=0.0001,0.0002,0.0005", "train.batch_size=16,32,50"),
     )
-    return {"sweep": sweep}
+    return _PAPERS_SPLIT | {"sweep": sweep}
 
 
 def finish(config: Config, names: str, paper_encoder: str, **own: Preset) -> ConfigDict:
     """What a config file returns: its config, with the named presets applied. `own` are that file's alone."""
     presets: dict[str, Preset] = {
-        "paper": {"encoder.name": paper_encoder, "encoder.pooling": "cls"},
-        "table2": {"variants": ("total", "subscore", "spl", "prior", "full"), "seeds": (0, 1, 2, 3, 4)},
+        "paper": _PAPERS_SPLIT | {"encoder.name": paper_encoder, "encoder.pooling": "cls"},
+        "table2": _PAPERS_SPLIT | {"variants": ("total", "subscore", "spl", "prior", "full"), "seeds": (0, 1, 2, 3, 4)},
         "table5": _table5,
         "speakers": {"sweep": ("data.speakers=participant,interviewer,both",)},
     }

@@ -148,7 +148,7 @@ class Config(ExperimentConfig):
         config = super().as_started(stored)
         if stored.get("method") != self.method or "linear_path" in stored["model"]:
             return config
-        before, now = dotted(Config.of(stored)), dotted(config)
+        before, now = dotted(Config.from_stored(stored)), dotted(config)
         changed: dict[str, Any] = {"model.description_encoder": CLIP}
         if config.model.pool_sd:
             changed |= FOR_FEW_PEOPLE | {"model.linear_blend": False}

@@ -1,5 +1,6 @@
 """Finds and runs a config file: the user's own, or else the shipped one of that name."""
 
+import json
 import re
 import runpy
 from collections.abc import Callable, Mapping
@@ -26,13 +27,15 @@ def shipped_names() -> list[str]:
 
 
 def load_config(name: str | Path) -> ConfigDict:
-    """The config in `FILE.py` or `FILE.py:PRESET`, ready to edit."""
+    """The config in `FILE.py` or `FILE.py:PRESET`, or a run folder's `config.json`, ready to edit."""
     found = re.fullmatch(r"(.+?\.py)(?::(.*))?", str(name))
     file, presets = (found[1], found[2]) if found else (str(name), "")
     path = Path(file).expanduser()
     if not path.is_file() and str(path.parent) in (".", "configs"):
         path = shipped_folder() / path.name
     require(path.is_file(), f"config: {file} does not exist. The shipped configs are {', '.join(shipped_names())}.")
+    if path.suffix == ".json":
+        return _stored_config(path)
     try:
         get_config = runpy.run_path(str(path))["get_config"]
         return get_config(presets) if presets else get_config()
@@ -40,6 +43,13 @@ def load_config(name: str | Path) -> ConfigDict:
         raise
     except Exception as error:  # The file is the user's own code.
         raise InputError(f"config: get_config() in {file} failed: {type(error).__name__}: {error}") from None
+
+
+def _stored_config(path: Path) -> ConfigDict:
+    try:
+        return ConfigDict(dict(json.loads(path.read_bytes())))
+    except (TypeError, ValueError):
+        raise InputError(f"config: {path} is not the config.json of a run folder.") from None
 
 
 def with_presets(config: ExperimentConfig, names: str, presets: Mapping[str, Preset]) -> ConfigDict:

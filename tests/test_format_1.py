@@ -26,7 +26,7 @@ def corpus_of(package, folder):
 def test_run_folders_of_format_1_open_whole(package, tmp_path):
     experiment = package.load(shutil.copytree(FIXTURES / f"format_1/{package.__name__}", tmp_path / "run"))
     path = corpus_of(package, tmp_path)
-    for variant in experiment.variants:
+    for variant in reversed(experiment.variants):  # It ends with `full`, which has no weights for words.
         found = experiment.predict(path, variant, overrides={"encoder.name": TINY_BERT})
         expected = held_out(experiment, variant)
         np.testing.assert_allclose(found.set_index("id").loc[expected.index, expected.columns], expected, atol=1e-3)

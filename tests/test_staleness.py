@@ -25,6 +25,7 @@ INCIDENTAL = {
     "lanes": 2, "checkpoint_seconds": 1, "precision": "float32", "data.memory_gb": 0, "data.pretrain_path": ".",
     "rater.key_variable": "KEY", "rater.concurrency": 1, "rater.timeout": 1, "rater.retries": 0, "rater.prompts": ".",
     "rater.max_tokens": 9, "face_model": "unused.task",
+    "data.sheet": "unused", "data.person_pattern": "(.+)_v1", "data.item_coding": "scale", "data.total_from": "items",
 }  # fmt: skip
 # Another value for each field that is not a number or a switch. A new field without one fails the test.
 OTHER = {
@@ -43,7 +44,8 @@ OTHER = {
     "data.transcriber": "other", "data.language": "de", "encoder.prefix": "query: ",
     "speech.name": "openai/whisper-tiny", "model.select_by": "log_loss",
     "speech.layers": "1", "tune": "train.epochs=1,2", "data.visit_column": "code",
-    "model.description_encoder": "other",
+    "model.description_encoder": "other", "data.keep_split": "always", "uncertainty.unit": "examples",
+    "primary": "first",
     "rater.model": "other", "rater.extra_body": '{"seed": 1}', "data.item_columns": ",".join(reversed(PHQ8.names)),
 }  # fmt: skip
 

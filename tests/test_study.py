@@ -87,7 +87,7 @@ def test_the_final_model_learns_from_everybody_and_its_intervals_from_held_out_e
     assert set(scale_run.predictions.fold) == set(scale_run.splits.fold) == {0, 1}
     assert list(scale_run.manifest["tuned"]) == ["full/seed0-fold0", "full/seed0-fold1", "full/final"]
     rows = scale_run.predictions.query("variant == 'full' and split == 'test' and target == 'total'")
-    margin = np.sort((rows.prediction - rows.truth).abs())[int(np.ceil(61 * 0.9)) - 1]
+    margin = np.sort((rows.prediction - rows.truth).abs())[int(np.ceil(2 * 31 * 0.9)) - 1]  # 30 people, 2 rows each.
     found = scale_run.predict(sites[1])
     np.testing.assert_allclose(found.total_high, np.minimum(found.total + margin, 24), atol=1e-5)
     assert "<table" in scale_run._repr_html_()
@@ -147,25 +147,21 @@ def test_an_exported_scale_model_is_evaluated_elsewhere(scale_run, sites, tmp_pa
     assert "nan" not in text.lower().split()
 
 
-def test_preparing_warns_of_content_that_two_people_share(tmp_path):
-    table = interviews().assign(person=lambda rows: rows.id)
-    table["text"] = [f"I slept for {hours} hours." for hours in range(len(table))]
-    table.loc[[1, 5], "text"] = table.text[0]
-    config = mtsp_config({"data.path": str(tmp_path / "table.csv")})
-    table.to_csv(tmp_path / "table.csv", index=False)
-    warning = f"3 examples have the same content as another person's, such as {table.id[0]} and {table.id[1]}."
-    assert warning in mtsp_jax.prepare(config)
-    table.loc[[1, 5], "person"] = table.person[0]
-    table.to_csv(tmp_path / "table.csv", index=False)
-    assert "same content" not in mtsp_jax.prepare(config)
-
-
-def test_evaluating_warns_of_training_interviews_and_spares_a_run_folder(scale_run, sites):
-    renamed = pd.concat(
-        [sites[0][:3].assign(id=list("abc"), person="new", week=[1, 2, 3]), sites[1][:1].assign(week=1)]
-    )
-    assert "trained on 3 of these 4" in scale_run.evaluate(renamed).summary()
-    assert "Warning" not in scale_run.evaluate(sites[1]).summary()
+def test_evaluating_leaves_out_the_training_people_and_spares_a_run_folder(scale_run, sites, tmp_path):
+    home, away = sites
+    copies = home[:2].assign(id=list("ab"), person="new")
+    later_visits = away[:2].assign(person=["someone5", "someone6"])
+    found = scale_run.evaluate(pd.concat([copies, later_visits, away[2:]]), tmp_path / "mixed")
+    assert set(found.predictions.id) == set(away.id[2:])
+    assert "4 of 32 labelled examples are left out" in found.summary()
+    assert "developed on 60 examples of 30 people, to 28 labelled" in (tmp_path / "mixed/report.html").read_text()
+    same_names = away.assign(id=home.id[:30].to_numpy(), person=home.person[:30].to_numpy())
+    with pytest.raises(InputError, match=r"nothing is left to evaluate.*--other_people"):
+        scale_run.evaluate(same_names)
+    assert scale_run.evaluate(same_names, other_people=True).predictions.id.nunique() == 30
+    model = mtsp_jax.load(scale_run.export(tmp_path / "model"))
+    with pytest.raises(InputError, match="this is the corpus that"):
+        model.evaluate(home[::-1].assign(id=range(60)), overrides=ENCODER)
     with pytest.raises(InputError, match="holds a run"):
         scale_run.evaluate(sites[1], scale_run.path)
     with pytest.raises(InputError, match="exists already"):
@@ -184,7 +180,7 @@ def test_an_exported_classifier_is_evaluated_elsewhere(tmp_path, monkeypatch, ca
     table = pd.read_csv(manifest(tmp_path, 40)).drop(columns="split")
     table = table.assign(id="patient" + table.id, person=table.index // 4, visit=table.index // 2 % 2)
     monkeypatch.chdir(tmp_path)
-    config = pmlf_config({"final": True, "model.linear_blend": True, "data.visit_column": "visit"})
+    config = pmlf_config({"final": True, "folds": 2, "model.linear_blend": True, "data.visit_column": "visit"})
     experiment = pmlf_jax.train(config, tmp_path / "run", data=table[:52])
     assert float(pd.read_csv(tmp_path / "run/tables/change.csv", index_col=0)["label gained"]["ill"]) > 0
     model = pmlf_jax.load(experiment.export(tmp_path / "model"))
@@ -203,7 +199,8 @@ def test_an_exported_classifier_is_evaluated_elsewhere(tmp_path, monkeypatch, ca
     assert evaluation.metrics["full"]["test"]["macro_f1"]["mean"] == pytest.approx(expected)
     assert expected < 1
     assert pd.read_csv(tmp_path / "e/tables/left_out.csv")["count"].tolist() == [14, 0, 1, 13]
-    assert "trained on 2 of these 2" in experiment.evaluate(table[:4].assign(id="new" + table.id)).summary()
+    with pytest.raises(InputError, match="2 of 2 labelled examples are left out"):
+        experiment.evaluate(table[:4].assign(id="new" + table.id, person="new" + table.id))
 
 
 class Small(nn.Module):

@@ -17,12 +17,15 @@ from mtsp_jax.data.transcripts.recordings import transcripts
 from mtsp_jax.data.transcripts.turns import Turn
 from mtsp_jax.report.evidence import evidence_columns
 from psych_core.data import tables
-from psych_core.data.examples import DEMO
+from psych_core.data.cells import id_key
+from psych_core.data.examples import DEMO, Identity
 from psych_core.data.files import existing
+from psych_core.data.prepared import note_recordings
 from psych_core.errors import InputError, NoLabels, require
 from psych_core.llm import speech
 from psych_core.llm.client import Answers, ask, prompt
 from psych_core.llm.server import BadReply, Endpoint
+from psych_core.runtime.owners import origin_of
 from psych_core.runtime.progress import say
 from psych_core.scales.metrics import as_predictions
 from psych_core.scales.scale import TOTAL, Scale, load_scale
@@ -38,7 +41,9 @@ def summarize(config: Config, endpoint: Endpoint) -> tuple[pd.DataFrame, Answers
         for row, turns in enumerate(corpus.turns)
         if turns
     }
-    answers = ask(endpoint, requests, functools.partial(_notes, scale))
+    answers = ask(
+        endpoint, requests, functools.partial(_notes, scale), lambda row, key: corpus.examples.note_owners({row: [key]})
+    )
     texts = [answers.values.get(row) for row in range(len(corpus.turns))]
     table = _as_corpus(corpus, texts, corpus.scores, corpus.totals)
     return table[table.text.notna()], answers
@@ -81,6 +86,8 @@ def _as_corpus(corpus: Corpus, texts: Sequence[str | None], scores: np.ndarray, 
         {"id": one.id, "person": one.person, "split": one.split, **one.subgroups} for one in corpus.examples.identities
     ]
     table = pd.DataFrame(people).assign(text=texts).join(pd.DataFrame(scores, columns=corpus.scale.names))
+    if (table.person == table.id.map(id_key)).all():  # The column would claim to know that each id is another person.
+        table = table.drop(columns="person")
     return table.assign(**{TOTAL: totals}, **_synthetic(corpus))
 
 
@@ -106,9 +113,11 @@ def transcribe(config: Config, model: str, language: str) -> tuple[pd.DataFrame,
     root = existing(config.data.path, "data.path")
     files = recordings_by_name(root, config.data.role_names) if root.is_dir() else {root.stem: (root,)}
     require(files, f"data.path: {root} holds no sound file.")
+    names = {name: name.rpartition("/")[2] for name in files}
+    note_recordings(origin_of(root), ((Identity(names[name], names[name]), files[name]) for name in files))
     transcriber = speech.Transcriber(model, language)
     answers = speech.transcribe(list(files), lambda name: "\n".join(transcripts(files[name], transcriber)))
-    ids = [name.rpartition("/")[2] for name in answers.values]
+    ids = [names[name] for name in answers.values]
     return pd.DataFrame(
         {"id": ids if len(set(ids)) == len(ids) else answers.values.keys(), "text": answers.values.values()}
     ), answers

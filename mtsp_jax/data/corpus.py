@@ -1,5 +1,6 @@
 """Interviews as turns and scores: what every MTSP estimator is given."""
 
+import dataclasses
 import functools
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -10,9 +11,13 @@ from jaxtyping import Bool, Float, Int
 
 from mtsp_jax.data.transcripts.turns import Turn
 from psych_core.data.examples import Examples
+from psych_core.data.people import BRIEF_CHARACTERS
 from psych_core.encoders.featurizer import Featurizer
+from psych_core.encoders.names import NameMask
 from psych_core.errors import NoLabels, require
+from psych_core.evaluation.predictions import ratio
 from psych_core.runtime.cache import digest
+from psych_core.runtime.owners import text_key
 from psych_core.scales.labels import Labels
 from psych_core.scales.scale import Scale, scale_from_json
 from psych_core.scales.scored import Scored
@@ -27,11 +32,15 @@ class Facts:
     scale: Scale
     speakers: str
     ratings: str = ""  # Their hash.
+    rater: str | None = None  # A hash of the name of the language model that gave them, if that is known.
+    name_mask: NameMask | None = None
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "Facts":
         """From `manifest.json`."""
-        return cls(scale_from_json(content["scale"]), content["speakers"], content.get("ratings", ""))
+        return cls(
+            scale_from_json(content["scale"]), content["speakers"], content.get("ratings", ""), content.get("rater")
+        )
 
 
 class Citations(NamedTuple):
@@ -42,15 +51,22 @@ class Citations(NamedTuple):
 
 
 class Ratings(NamedTuple):
-    """A language model's scores; NaN for an interview that it did not rate. A table has no citations."""
+    """A language model's scores; NaN for an item that it did not rate. A table has no citations."""
 
     scores: Float[np.ndarray, "interviews items"]
     citations: Citations | None = None
+    model: str = ""
 
     @property
     def has(self) -> Bool[np.ndarray, "interviews"]:
         """The interviews that are rated."""
-        return np.isfinite(self.scores).all(1)
+        return np.isfinite(self.scores).any(1)
+
+    def completed(self, scale: Scale) -> Float[np.ndarray, "interviews items"]:
+        """Fills in a missing item at the share of its range that the interview's other items have of theirs."""
+        is_rated = np.isfinite(self.scores)
+        share = ratio(np.nansum(self.scores - scale.low, 1), is_rated @ scale.span)
+        return np.where(is_rated, self.scores, scale.low + np.outer(share, scale.span))
 
 
 class Embedded(NamedTuple):
@@ -73,6 +89,7 @@ class Corpus(Scored):
     totals: Float[np.ndarray, "interviews"]
     speakers: str
     ratings: Ratings | None = None
+    name_mask: NameMask | None = None
 
     @property
     def usable(self) -> Bool[np.ndarray, "interviews"]:
@@ -89,11 +106,24 @@ class Corpus(Scored):
         """Each distinct turn, once."""
         return list(dict.fromkeys(turn.text for turns in self.turns for turn in turns))
 
+    @functools.cached_property
+    def _masked_texts(self) -> list[str]:
+        """`texts` as an encoder gets them. Their owners are noted, since the cache of embeddings is keyed by them."""
+        masked = dict(zip(self.texts, map(self.name_mask or str, self.texts), strict=True))
+        self.examples.note_owners(
+            {row: [text_key(masked[turn.text]) for turn in turns] for row, turns in enumerate(self.turns)}
+        )
+        return list(masked.values())
+
+    def with_name_mask(self, mask: NameMask | None) -> "Corpus":
+        """Returns the corpus whose turns reach an encoder through that mask."""
+        return dataclasses.replace(self, name_mask=mask)
+
     def embedded(self, featurizer: Featurizer) -> Embedded:
         """The interviews with a vector for each of `texts`."""
         rows = pd.Index(self.texts, object).get_indexer([turn.text for turns in self.turns for turn in turns])
         ends = np.cumsum([len(turns) for turns in self.turns])
-        return Embedded(featurizer(self.texts), np.split(rows, ends[:-1]), self.scores, self.totals)
+        return Embedded(featurizer(self._masked_texts), np.split(rows, ends[:-1]), self.scores, self.totals)
 
     def check(self, folds: int) -> None:
         """Raises `InputError` if there is no label, or nothing is left of the speaker asked for."""
@@ -109,7 +139,22 @@ class Corpus(Scored):
 
     def facts(self) -> Facts:
         """What predicting and reporting need."""
-        return Facts(self.scale, self.speakers, digest(self.ratings.scores.round(6).tolist()) if self.ratings else "")
+        if not self.ratings:
+            return Facts(self.scale, self.speakers, name_mask=self.name_mask)
+        rater = digest(self.ratings.model) if self.ratings.model else None
+        return Facts(self.scale, self.speakers, digest(self.ratings.scores.round(6).tolist()), rater, self.name_mask)
+
+    def words_by_example(self) -> list[str]:
+        """Returns each interview's turns as one text."""
+        return ["\n".join(turn.text for turn in turns) for turns in self.turns]
+
+    def texts_to_embed(self, config: Any) -> list[str]:
+        """Returns the texts whose languages the encoder has to know."""
+        return self.words_by_example()
+
+    def is_brief(self) -> Bool[np.ndarray, "interviews"]:
+        """Marks the interviews that are only a sentence or two."""
+        return np.array([len(words) < BRIEF_CHARACTERS for words in self.words_by_example()])
 
     def content_hashes(self) -> list[str]:
         """Of each interview's words, however they are cut into turns."""

@@ -28,3 +28,4 @@ class Index:
     entries: list[Entry]
     counts: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
+    is_numbered: bool = False  # Whether the ids are only the rows' numbers.

@@ -14,9 +14,10 @@ from mtsp_jax.data.loose_files import files_of_ids
 from mtsp_jax.data.transcripts.reader import SUFFIXES
 from mtsp_jax.data.transcripts.recordings import is_recording
 from mtsp_jax.data.transcripts.segments import open_segments
+from psych_core.config import EACH_ID_A_PERSON
 from psych_core.data import sound
 from psych_core.data.cells import id_key, is_missing, split_name
-from psych_core.data.examples import IdentityColumns
+from psych_core.data.examples import OWN_TABLE, IdentityColumns
 from psych_core.data.files import beside, find, names_a_file, read_bytes
 from psych_core.data.loose_files import listed
 from psych_core.data.tables import FRAME, Table
@@ -32,7 +33,7 @@ _REDCAP_COLUMNS = ("redcap_event_name", "redcap_repeat_instrument", "Event Name"
 def open_table(path: Path, config: InterviewDataConfig, scale: Scale) -> Table:
     """A table of interviews, or of turns."""
     expected = (config.text_column, config.id_column, "file", TOTAL, *scale.names, *config.item_columns)
-    return open_segments(read_bytes(path), str(path), config.text_column, config.encoding, expected)
+    return open_segments(read_bytes(path), str(path), config.text_column, config.encoding, expected, config.sheet)
 
 
 def read_own_table(table: Table, config: InterviewDataConfig, scale: Scale, labels: bool = True) -> Index:
@@ -55,7 +56,11 @@ def read_own_table(table: Table, config: InterviewDataConfig, scale: Scale, labe
     speakers = [_speaker_column(table, config, role, labels) for role in ("interviewer", "participant")]
     scores_of = ScoreColumns(table, scale, config, WITHOUT_LABELS) if labels else None
     index = Index(
-        "own table", [], Counter(), [*identity_of.notes, *(scores_of.notes if scores_of else ()), *table.notes, *notes]
+        OWN_TABLE,
+        [],
+        Counter(),
+        [*identity_of.notes, *(scores_of.notes if scores_of else ()), *table.notes, *notes],
+        is_numbered=not identity_of.id,
     )
     if any(speakers):
         index.notes.append(f"speakers' names: {', '.join(filter(None, speakers))}")
@@ -122,6 +127,8 @@ def read_summaries(folder: Path, config: InterviewDataConfig, scale: Scale, labe
         files = by_split
     is_pdch = all(file.name.lower().startswith("pdch") for file in files)
     is_cidh = all(file.name.lower().startswith("eval_summary") for file in files)
+    if is_pdch:  # Its people are known, and are set below.
+        config = dataclasses.replace(config, person_pattern=EACH_ID_A_PERSON)
     for file in files:
         with placed(str(file)):
             split = split_name(file.stem.rsplit("_", 1)[1]) if by_split else ""

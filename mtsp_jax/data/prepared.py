@@ -24,10 +24,11 @@ from psych_core.data.archives import DamagedArchive
 from psych_core.data.cells import plain
 from psych_core.data.examples import Examples, check_identities
 from psych_core.data.files import existing
-from psych_core.data.prepared import CorpusBuilder, Record, cache_key, open_prepared
+from psych_core.data.prepared import CorpusBuilder, Record, cache_key, note_recordings, open_prepared, origin_of
 from psych_core.data.tables import FRAME, from_frame
 from psych_core.errors import Problems, require
 from psych_core.runtime.cache import Fingerprint
+from psych_core.runtime.owners import text_key
 from psych_core.runtime.progress import bar, say
 from psych_core.scales.scale import Scale, load_scale
 
@@ -79,9 +80,12 @@ def load_corpus(config: InterviewDataConfig, scale: Scale, frame: pd.DataFrame |
 
     fingerprint = Fingerprint.of(describe)
     files = (file for entry in index.entries for file in entry.files)
-    source, counts = open_prepared(Interviews, records, cache_key(fingerprint.content, files, config))
+    origin = origin_of(config.path, fingerprint)
+    # Recordings are noted first, since Whisper's transcripts are cached even if the corpus is then refused.
+    note_recordings(origin, ((entry.identity, filter(is_recording, entry.files)) for entry in index.entries))
+    source, counts = open_prepared(Interviews, records, origin, fingerprint.content, cache_key(files, config))
     turns = {record["id"].decode(): _turns_of(record) for record in source}
-    return _corpus(index, scale, turns, counts, config, fingerprint)
+    return _corpus(index, scale, turns, counts, config, fingerprint, origin)
 
 
 def load_inputs(path: str | Path | pd.DataFrame, config: InterviewDataConfig, scale: Scale) -> Corpus:
@@ -90,10 +94,13 @@ def load_inputs(path: str | Path | pd.DataFrame, config: InterviewDataConfig, sc
         index = read_own_table(from_frame(path), config, scale, labels=False)
     else:
         index = index_inputs(existing(path, "input"), config, scale)
-    _check(index, FRAME if isinstance(path, pd.DataFrame) else str(path))
+    name = FRAME if isinstance(path, pd.DataFrame) else str(path)
+    _check(index, name)
+    origin = origin_of(name, Fingerprint())
+    note_recordings(origin, ((entry.identity, filter(is_recording, entry.files)) for entry in index.entries))
     counts = Counter[str]()
     turns = {entry.identity.id: turns for entry, turns in _read_turns(index, config, counts)}
-    corpus = _corpus(index, scale, turns, counts, config, Fingerprint())
+    corpus = _corpus(index, scale, turns, counts, config, Fingerprint(), origin)
     for identity, usable in zip(corpus.examples.identities, corpus.usable, strict=True):
         require(usable, f"{identity.place}: no turn is the {config.speakers}'s, whose turns the model reads.")
     return corpus
@@ -135,6 +142,7 @@ def _corpus(
     counts: Counter[str],
     config: InterviewDataConfig,
     fingerprint: Fingerprint,
+    origin: str,
 ) -> Corpus:
     entries = [entry for entry in index.entries if entry.identity.id in turns]
     whole = [turns[entry.identity.id] for entry in entries]
@@ -161,5 +169,8 @@ def _corpus(
         strata=[""] * len(entries),
         counts=+counts,
         notes=index.notes,
+        is_numbered=index.is_numbered,
+        origin=origin,
     )
+    examples.note_owners({row: [text_key(turn.text) for turn in interview] for row, interview in enumerate(whole)})
     return Corpus(examples, scale, kept, np.array([entry.scores.items for entry in entries]), totals, speakers)

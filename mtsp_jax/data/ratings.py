@@ -18,7 +18,7 @@ from psych_core.data.cells import id_key, plain
 from psych_core.data.files import existing
 from psych_core.data.tables import Table, read_table
 from psych_core.errors import Problems, require
-from psych_core.llm.client import Answers, Request, ask, json_object, prompt
+from psych_core.llm.client import WRITTEN_BY, Answers, Request, ask, json_object, prompt
 from psych_core.llm.server import BadReply, Endpoint
 from psych_core.runtime.progress import say
 from psych_core.scales.item_columns import find_items
@@ -38,19 +38,19 @@ def with_ratings(corpus: Corpus, config: Config) -> Corpus:
     )
     if rater.ratings:
         ratings = read_ratings(existing(rater.ratings, "rater.ratings"), corpus, config)
-        require(ratings.has.any(), f"rater.ratings: {rater.ratings} rates every item for none of the corpus's ids.")
+        require(ratings.has.any(), f"rater.ratings: {rater.ratings} rates enough items for none of the corpus's ids.")
     else:
         require(rater.model, "rater.model: name the model that the endpoint serves.")
         ratings, answers = ask_for_ratings(corpus, rater.server, rater.samples)
         require(ratings.has.any(), f"rater.endpoint gave no rating: {answers.summary()}")
         say(answers.summary())
-    unrated = Counter({"Warning: interviews without a rating, left out": int((corpus.usable & ~ratings.has).sum())})
+    unrated = Counter({"interviews without a rating, left out": int((corpus.usable & ~ratings.has).sum())})
     examples = dataclasses.replace(corpus.examples, counts=corpus.examples.counts + unrated)
     return dataclasses.replace(corpus, examples=examples, ratings=ratings)
 
 
 def read_ratings(path: Path, corpus: Corpus, config: Config) -> Ratings:
-    """A row for each interview, or for each interview and item. An interview that lacks an item has no rating."""
+    """A row for each interview, or for each interview and item. Too few rated items count as no rating."""
     scale, ids = corpus.scale, ("id", config.data.id_column, "record_id")
     table = read_table(path, (*ids, "target", "prediction", *scale.names), config.data.encoding)
     id_column = table.column(*ids)
@@ -69,7 +69,10 @@ def read_ratings(path: Path, corpus: Corpus, config: Config) -> Ratings:
         say(note)
     found = (by_id.get(id_key(name), {}) for name in corpus.examples.ids)
     scores = np.array([[own.get(item, np.nan) for item in range(len(scale.items))] for own in found])
-    return Ratings(np.where(np.isnan(scores).any(1, keepdims=True), np.nan, scores))
+    has_enough = np.isfinite(scores).mean(1, keepdims=True) >= config.rater.least_rated
+    writers = {row["source"].removeprefix(WRITTEN_BY) for row in table.rows if row["source"].startswith(WRITTEN_BY)}
+    require(len(writers) < 2, f"{path}: the ratings are from several language models, as its column source says.")
+    return Ratings(np.where(has_enough, scores, np.nan), model=min(writers, default=config.rater.model))
 
 
 def _wide_cells(table: Table, scale: Scale) -> list[tuple[Any, int, str]]:
@@ -97,9 +100,12 @@ def ask_for_ratings(corpus: Corpus, endpoint: Endpoint, samples: int = 1) -> tup
     def request(row: int, sample: int) -> Request:
         return Request(fill(fields, transcript=_numbered(corpus.turns[row])), _schema(scale), sample)
 
+    def note_owner(name: tuple[int, int], key: str) -> None:
+        corpus.examples.note_owners({name[0]: [key]})
+
     rows, numbers = np.flatnonzero(corpus.usable).tolist(), range(1, samples + 1) if samples > 1 else [0]
     requests = {(row, sample): functools.partial(request, row, sample) for row in rows for sample in numbers}
-    answers = ask(endpoint, requests, functools.partial(_parsed, scale))
+    answers = ask(endpoint, requests, functools.partial(_parsed, scale), note_owner)
 
     scores = np.full(corpus.scores.shape, np.nan)
     citations = Citations(
@@ -113,7 +119,7 @@ def ask_for_ratings(corpus: Corpus, endpoint: Endpoint, samples: int = 1) -> tup
             invented += sum(_tally(reply, citations.weights[row]) for reply in replies)
     if invented:
         say(f"Warning: {invented:,} citations name no turn of their transcript, and are dropped.")
-    return Ratings(scores, citations), answers
+    return Ratings(scores, citations, endpoint.model), answers
 
 
 def by_item(scale: Scale, reply: str) -> list[Any]:

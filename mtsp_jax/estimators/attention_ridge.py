@@ -9,12 +9,12 @@ from jaxtyping import Float
 from sklearn.preprocessing import normalize
 
 from mtsp_jax.config import EvidenceConfig
-from mtsp_jax.estimators.terms import idf_of, term_counts, term_frequency, tfidf
+from mtsp_jax.estimators.terms import TermCounts, Vocabulary, idf_of, term_frequency, tfidf
 from psych_core.data.splits import Rows
 from psych_core.packing import unroll
 from psych_core.scales.ridge import KernelRidge
 
-_BUCKETS = 2**16
+_BUCKETS = 2**16  # Of a model without a vocabulary.
 _PENALTIES = (0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 100.0)
 _EMPHASIS = {"interview_vectors": 0.5}  # The mean embedding has few directions, which would otherwise dominate.
 _WINDOW = (1.0, 1.0, 0.5, 0.5)  # An attended turn is often a question, so the turns after it count too.
@@ -25,11 +25,22 @@ class RidgeModel(NamedTuple):
 
     weights: dict[str, Float[np.ndarray, "_ items"]]  # For each kind of feature.
     intercept: Float[np.ndarray, "items"]
-    idf: dict[str, Float[np.ndarray, "buckets"]]  # Among turns, and among interviews.
+    idf: dict[str, Float[np.ndarray, "_"]]  # Among turns, and among interviews.
+    vocabulary: Vocabulary | None = None
+
+
+class _Lexicon(NamedTuple):
+    """The counts of one model's terms and their weights, for each distinct turn and for each interview."""
+
+    counts: dict[str, sparse.csr_matrix]
+    idf: dict[str, np.ndarray]
+
+    def features(self, level: str) -> sparse.csr_matrix:
+        return tfidf(self.counts[level], self.idf[level])
 
 
 class AttentionRidge:
-    """A corpus's turns as unit embeddings and hashed n-grams, and each item's attention over them."""
+    """A corpus's turns as unit embeddings and counts of terms, and each item's attention over them."""
 
     def __init__(
         self,
@@ -58,22 +69,26 @@ class AttentionRidge:
         every_turn = sparse.csr_matrix((np.ones(len(turn)), (self._owner, self._text)), (len(turns), len(vectors)))
         self._has_text = every_turn
         self._mean_vectors = normalize(every_turn, "l1") @ vectors
-        self._counts = {"turn": term_counts(texts, _BUCKETS)}
-        self._counts["interview"] = every_turn @ self._counts["turn"]
+        self._terms = TermCounts(texts)
 
     def fit(
         self, rows: Rows, targets: Float[np.ndarray, "rows items"], people: np.ndarray, span: Float[np.ndarray, "items"]
     ) -> tuple[RidgeModel, Float[np.ndarray, "rows items"]]:
         """The model, and each row's prediction with its person left out, which also chooses the one penalty."""
         seen = {"turn": np.unique(self._has_text[rows].indices), "interview": rows}
-        idf = {level: idf_of(self._counts[level][members]) for level, members in seen.items()}
-        shared = {name: x[rows] for name, x in self._interview_features(idf).items()}
+        vocabulary = None
+        if self._config.term_people:
+            by_interview = self._has_text[rows] @ self._terms.counts
+            vocabulary = self._terms.vocabulary(by_interview, people, self._config.term_people)
+        counts = self._counts(vocabulary)
+        lexicon = _Lexicon(counts, {level: idf_of(counts[level][members]) for level, members in seen.items()})
+        shared = {name: x[rows] for name, x in self._interview_features(lexicon).items()}
         shared_kernels = {name: _kernel(x, _EMPHASIS.get(name, 1.0)) for name, x in shared.items()}
 
         left_out, duals = np.empty((2, len(_PENALTIES), *targets.shape))
         intercepts = np.empty((len(_PENALTIES), targets.shape[1]))
         emphases = []
-        for item, own in enumerate(self._item_features(idf, rows)):
+        for item, own in enumerate(self._item_features(lexicon, rows)):
             kernels = shared_kernels | {name: _kernel(x) for name, x in own.items()}
             emphases.append({name: emphasis for name, (_, emphasis) in kernels.items()})
             ridge = KernelRidge(np.sum([kernel * emphasis for kernel, emphasis in kernels.values()], 0), people)
@@ -84,16 +99,16 @@ class AttentionRidge:
         best = _best_penalty((left_out - targets) * span, (targets - targets.mean(0)) * span)
 
         columns: dict[str, list[np.ndarray]] = {name: [] for name in emphases[0]}
-        for item, own in enumerate(self._item_features(idf, rows)):
+        for item, own in enumerate(self._item_features(lexicon, rows)):
             for name, x in (shared | own).items():
                 columns[name].append(x.T @ duals[best, :, item] * emphases[item][name])
         weights = {name: np.stack(found, 1).astype(np.float32) for name, found in columns.items()}
-        return RidgeModel(weights, intercepts[best], idf), left_out[best]
+        return RidgeModel(weights, intercepts[best], lexicon.idf, vocabulary), left_out[best]
 
     def predict(self, model: RidgeModel) -> Float[np.ndarray, "interviews items"]:
         """Each item as a fraction of its range."""
         predicted = self._sum_by_interview(self._attention * self._turn_values(model))
-        for name, x in self._interview_features(model.idf).items():
+        for name, x in self._interview_features(self._lexicon(model)).items():
             predicted += x @ model.weights[name]
         return predicted + model.intercept
 
@@ -105,7 +120,7 @@ class AttentionRidge:
             values = (self._vectors @ model.weights["interview_vectors"])[self._text]
             without += (self._sum_by_interview(values)[self._owner] - values) / others.clip(1)
         if "interview_terms" in model.weights:
-            without += self._terms_without(model.weights["interview_terms"], model.idf["interview"])
+            without += self._terms_without(model.weights["interview_terms"], self._lexicon(model))
         return self.predict(model)[self._owner] - np.where(others, without, mean)
 
     def _attended_without(self, model: RidgeModel) -> Float[np.ndarray, "turns items"]:
@@ -126,11 +141,12 @@ class AttentionRidge:
         return total / np.maximum(1 - self._attention, 1e-12)
 
     def _terms_without(
-        self, weights: Float[np.ndarray, "buckets items"], idf: Float[np.ndarray, "buckets"]
+        self, weights: Float[np.ndarray, "terms items"], lexicon: _Lexicon
     ) -> Float[np.ndarray, "turns items"]:
         """A deleted turn lowers the counts of its own terms, which changes the weighted sum and the row's length."""
-        whole = self._counts["interview"].astype(float)
-        own = self._counts["turn"][self._text].tocoo()
+        idf = lexicon.idf["interview"]
+        whole = lexicon.counts["interview"].astype(float)
+        own = lexicon.counts["turn"][self._text].tocoo()
         count = np.asarray(whole[self._owner[own.row], own.col]).ravel()
         before = term_frequency(count) * idf[own.col]
         after = term_frequency(count - own.data) * idf[own.col]
@@ -153,28 +169,35 @@ class AttentionRidge:
     def _sum_by_interview(self, values: Float[np.ndarray, "turns items"]) -> Float[np.ndarray, "interviews items"]:
         return self._by_interview(np.ones(len(values))) @ values
 
-    def _text_features(self, idf: dict[str, np.ndarray]) -> dict[str, Any]:
+    def _counts(self, vocabulary: Vocabulary | None) -> dict[str, sparse.csr_matrix]:
+        by_turn = self._terms.in_buckets(_BUCKETS) if vocabulary is None else self._terms.of_vocabulary(vocabulary)
+        return {"turn": by_turn, "interview": self._has_text @ by_turn}
+
+    def _lexicon(self, model: RidgeModel) -> _Lexicon:
+        return _Lexicon(self._counts(model.vocabulary), model.idf)
+
+    def _text_features(self, lexicon: _Lexicon) -> dict[str, Any]:
         features = {"turn_vectors": self._vectors}
         if self._config.lexical:
-            features["turn_terms"] = tfidf(self._counts["turn"], idf["turn"])
+            features["turn_terms"] = lexicon.features("turn")
         return features
 
-    def _interview_features(self, idf: dict[str, np.ndarray]) -> dict[str, Any]:
+    def _interview_features(self, lexicon: _Lexicon) -> dict[str, Any]:
         if not self._config.whole_interview:
             return {}
         features = {"interview_vectors": self._mean_vectors}
         if self._config.lexical:
-            features["interview_terms"] = tfidf(self._counts["interview"], idf["interview"])
+            features["interview_terms"] = lexicon.features("interview")
         return features
 
-    def _item_features(self, idf: dict[str, np.ndarray], rows: Rows) -> Iterator[dict[str, Any]]:
-        features = self._text_features(idf)
+    def _item_features(self, lexicon: _Lexicon, rows: Rows) -> Iterator[dict[str, Any]]:
+        features = self._text_features(lexicon)
         for attention in self._attention.T:
             weights = self._by_interview(attention)[rows] @ self._window
             yield {name: weights @ x for name, x in features.items()}
 
     def _text_values(self, model: RidgeModel) -> Float[np.ndarray, "texts items"]:
-        return np.sum([x @ model.weights[name] for name, x in self._text_features(model.idf).items()], 0)
+        return np.sum([x @ model.weights[name] for name, x in self._text_features(self._lexicon(model)).items()], 0)
 
     def _turn_values(self, model: RidgeModel) -> Float[np.ndarray, "turns items"]:
         return self._window @ self._text_values(model)

@@ -13,7 +13,8 @@ import pandas as pd
 import scipy.special
 from jaxtyping import Float
 
-from psych_core.evaluation.results import ratio
+from psych_core.evaluation.predictions import ratio
+from psych_core.scales.labels import items_in_total
 from psych_core.scales.scale import Scale
 
 Scores = Float[np.ndarray, "rows items"]
@@ -49,14 +50,16 @@ class Sample(NamedTuple):
         return Sample(*(column[chosen] for column in self))
 
     def targets(self, scale: Scale) -> Scores:
-        """Where there is only a total, what the ratings miss of it is shared among the items by their ranges."""
-        missed = (self.totals - self.ratings.sum(1))[:, None] * scale.span / scale.span.sum()
-        return np.where(np.isnan(self.scores).all(1, keepdims=True), self.ratings + missed, self.scores)
+        """What the ratings miss of a total is shared, by their ranges, among its items that have no score."""
+        is_unknown = np.isnan(self.scores) & items_in_total(self.scores, self.totals)
+        missed = self.totals - np.nansum(self.scores, 1) - (self.ratings * is_unknown).sum(1)
+        share = ratio(missed, is_unknown @ scale.span, 0.0)
+        return np.where(is_unknown, self.ratings + np.outer(share, scale.span), self.scores)
 
     def errors(self, predicted: Scores) -> tuple[float, float]:
         """The MAE of the total, and of the items; 0 if no item is assessed."""
         assessed = np.isfinite(self.scores)
-        totals = (predicted * (assessed | ~assessed.any(1, keepdims=True))).sum(1)
+        totals = (predicted * items_in_total(self.scores, self.totals)).sum(1)
         items = np.abs(predicted - self.scores)[assessed]
         return np.abs(totals - self.totals).mean(), items.sum() / max(len(items), 1)
 

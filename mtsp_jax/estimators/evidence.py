@@ -20,11 +20,11 @@ from mtsp_jax.model.graph import task_edges
 from mtsp_jax.model.network import PackedTurns, Scored
 from mtsp_jax.model.ordinal import OrdinalSteps, steps_of, towards_medians
 from psych_core import initializers
-from psych_core.config import EncoderConfig, TrainConfig
+from psych_core.config import SMALLEST_GROUP, EncoderConfig, TrainConfig
 from psych_core.data.splits import Rows, Run
 from psych_core.dropout import Key
 from psych_core.encoders.text import TextEncoder
-from psych_core.evaluation.results import Predictions, ratio
+from psych_core.evaluation.predictions import Predictions, ratio
 from psych_core.runs.fitted import Fitted, as_record
 from psych_core.runs.store import ModelStore
 from psych_core.scales.labels import as_labels, filled_fractions
@@ -62,6 +62,7 @@ class Evidence:
 
     def __init__(self, config: Config) -> None:
         self._config = config
+        self.knows_rare_terms = config.evidence.lexical and config.evidence.term_people < SMALLEST_GROUP
         self._network = functools.lru_cache(maxsize=1)(self.embed)
 
     def fit(self, corpus: Corpus, runs: Sequence[Run], store: ModelStore) -> Iterator[tuple[Run, Fitted]]:

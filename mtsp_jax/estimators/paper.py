@@ -19,7 +19,7 @@ from psych_core.config import EncoderConfig
 from psych_core.data.splits import Rows, Run
 from psych_core.dropout import Key
 from psych_core.encoders.text import TextEncoder
-from psych_core.evaluation.results import Predictions
+from psych_core.evaluation.predictions import Predictions
 from psych_core.layers import Standardiser
 from psych_core.runs.fitted import Fitted, as_record
 from psych_core.runs.store import ModelStore

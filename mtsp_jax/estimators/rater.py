@@ -16,7 +16,7 @@ from mtsp_jax.estimators.evidence import Evidence
 from psych_core.config import EncoderConfig
 from psych_core.data.splits import Rows, Run
 from psych_core.errors import InputError
-from psych_core.evaluation.results import Predictions
+from psych_core.evaluation.predictions import Predictions
 from psych_core.runs.fitted import Fitted, as_record
 from psych_core.runs.store import ModelStore
 from psych_core.scales.labels import filled_fractions
@@ -48,8 +48,13 @@ class ZeroShot:
             yield run, Fitted({"items": len(corpus.scale.items)})
 
     def predict(self, fitted: Fitted, corpus: Corpus, rows: Rows) -> Predictions:
-        """An interview without a rating gets no score."""
-        return corpus.predictions(fitted, rows, self.ratings(corpus).scores[rows])
+        """An item without a rating gets no score, and the total is then prorated from the other items."""
+        predictions = corpus.predictions(fitted, rows, self._values(fitted, corpus, rows))
+        predictions.prediction[:, :-1][np.isnan(self.ratings(corpus).scores[rows])] = np.nan
+        return predictions
+
+    def _values(self, fitted: Fitted, corpus: Corpus, rows: Rows) -> np.ndarray:
+        return self.ratings(corpus).completed(corpus.scale)[rows]
 
     def explain(self, models: Iterable[Fitted], corpus: Corpus) -> Citations:
         """The turns that the language model cited, for the items that have scores."""
@@ -73,12 +78,13 @@ class Rater(ZeroShot):
     def __init__(self, config: Config) -> None:
         super().__init__(config)
         self._evidence = Evidence(config)
+        self.knows_rare_terms = config.rater.blend and self._evidence.knows_rare_terms
         self._ridge = functools.lru_cache(maxsize=1)(lambda corpus: self._evidence.embed(corpus).ridge)
 
     def fit(self, corpus: Corpus, runs: Sequence[Run], store: ModelStore) -> Iterator[tuple[Run, Fitted]]:
         """A dev row's own score is made without its person."""
         scale = corpus.scale
-        everybody = Sample(self.ratings(corpus).scores, corpus.scores, corpus.totals, corpus.examples.people)
+        everybody = Sample(self.ratings(corpus).completed(scale), corpus.scores, corpus.totals, corpus.examples.people)
         for run in runs:
             fold = run.fold
             sample = everybody.rows(fold.train_and_dev)
@@ -99,9 +105,8 @@ class Rater(ZeroShot):
             )
             yield run, Fitted(model, held_out, diagnostics)
 
-    def predict(self, fitted: Fitted, corpus: Corpus, rows: Rows) -> Predictions:
-        """Applies one run's calibration."""
-        return corpus.predictions(fitted, rows, self._scores(as_record(RaterModel, fitted.model), corpus, rows))
+    def _values(self, fitted: Fitted, corpus: Corpus, rows: Rows) -> np.ndarray:
+        return self._scores(as_record(RaterModel, fitted.model), corpus, rows)
 
     def encoders(self, corpus: Corpus) -> list[EncoderConfig]:
         """That of `evidence`, for a blend."""
@@ -112,7 +117,7 @@ class Rater(ZeroShot):
         return self._ridge(corpus) if self._config.rater.blend else None
 
     def _scores(self, model: RaterModel, corpus: Corpus, rows: Rows) -> np.ndarray:
-        ratings = self.ratings(corpus).scores[rows]
+        ratings = self.ratings(corpus).completed(corpus.scale)[rows]
         if model.ridge is None:
             return model.calibration(ratings, corpus.scale)
         fractions = self._ridge(corpus).predict(model.ridge)[rows]

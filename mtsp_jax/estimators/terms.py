@@ -1,23 +1,52 @@
-"""Words and word pairs, hashed so that a stored model holds no text, and their TF-IDF weights."""
+"""Words and word pairs, and their TF-IDF weights. A model knows only the terms that several people used."""
 
+import hashlib
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sparse
-from jaxtyping import Float
-from sklearn.feature_extraction.text import HashingVectorizer
+from jaxtyping import Float, Int
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.preprocessing import normalize
+from sklearn.utils import murmurhash3_32
 
 _CHINESE = "\u3400-\u9fff"
+_WORD = rf"[{_CHINESE}]|[^\W{_CHINESE}]+"  # Each Chinese character counts as a word.
+
+# The sorted 64-bit hashes of a model's terms. They hold no text, and no other term is taken for one of them.
+Vocabulary = Int[np.ndarray, "vocabulary"]
 
 
-def term_counts(texts: Sequence[str], buckets: int) -> sparse.csr_matrix:
-    """Hashed counts of words and word pairs. Each Chinese character counts as a word."""
-    words = rf"[{_CHINESE}]|[^\W{_CHINESE}]+"
-    hasher = HashingVectorizer(
-        token_pattern=words, ngram_range=(1, 2), n_features=buckets, alternate_sign=False, norm=None, dtype=np.float32
-    )
-    return hasher.transform(texts)
+class TermCounts:
+    """How often each word and word pair occurs in each of some texts, which are the rows of `counts`."""
+
+    def __init__(self, texts: Sequence[str]) -> None:
+        counter = CountVectorizer(token_pattern=_WORD, ngram_range=(1, 2), dtype=np.float32)
+        self.counts: sparse.csr_matrix = counter.fit_transform([*texts, "a"])[:-1]  # It refuses texts without a word.
+        self._terms = counter.get_feature_names_out().tolist()
+        hashes = b"".join(hashlib.blake2b(term.encode(), digest_size=8).digest() for term in self._terms)
+        self._hashes = np.frombuffer(hashes, "<i8")
+
+    def vocabulary(self, counts: sparse.csr_matrix, people: np.ndarray, fewest_people: int) -> Vocabulary:
+        """Returns the terms that enough people used. `counts` has a row for each training interview."""
+        person, _ = pd.factorize(people)
+        rows_of_person = sparse.csr_matrix((np.ones(len(person)), (person, np.arange(len(person)))))
+        is_common = (rows_of_person @ counts).getnnz(axis=0) >= fewest_people
+        return np.unique(np.append(self._hashes[is_common], 0))  # An empty array cannot be stored.
+
+    def of_vocabulary(self, vocabulary: Vocabulary) -> sparse.csr_matrix:
+        """Returns each text's counts of a vocabulary's terms. All other terms are dropped."""
+        return self._in_columns(pd.Index(vocabulary).get_indexer(self._hashes), len(vocabulary))
+
+    def in_buckets(self, buckets: int) -> sparse.csr_matrix:
+        """Returns each text's counts of all terms, hashed into buckets, for a model that has no vocabulary."""
+        return self._in_columns(np.array([abs(murmurhash3_32(term)) % buckets for term in self._terms]), buckets)
+
+    def _in_columns(self, column_of_term: Int[np.ndarray, "all_terms"], columns: int) -> sparse.csr_matrix:
+        kept = np.flatnonzero(column_of_term >= 0)
+        entries = np.ones(len(kept), np.float32), (kept, column_of_term[kept])
+        return self.counts @ sparse.csr_matrix(entries, (len(column_of_term), columns))
 
 
 def idf_of(counts: sparse.csr_matrix) -> Float[np.ndarray, "terms"]:

@@ -9,52 +9,63 @@ from jaxtyping import Bool, Float
 from sklearn.decomposition import PCA
 
 from mtsp_jax.model.graph import task_edges
-from psych_core.evaluation.results import Predictions
+from psych_core.config import SMALLEST_GROUP
+from psych_core.evaluation.predictions import Predictions
 from psych_core.report import charts
 from psych_core.report.page import Figure
 from psych_core.runs.fitted import Fitted
 from psych_core.scales.scale import Scale
+from psych_core.scales.totals import whole_true_totals
 
 _MOST_VIOLINS = 16
 
 
-def equal_totals(truth: pd.DataFrame, scale: Scale) -> list[Figure]:
-    """Figures 1 and 2, from the labels of every interview that has all its items."""
+def equal_totals(truth: pd.DataFrame, person: pd.Series, scale: Scale) -> list[Figure]:
+    """Draws Figures 1 and 2, from one interview with all its items for each person.
+
+    The paper's Figure 1 shows two patients. This one shows two groups, so that it tells nothing of one person.
+    """
     complete = truth.dropna()
-    if not complete.total.duplicated().any():
+    complete = complete[~person[complete.index].duplicated().to_numpy()]
+    by_total = complete.groupby("total")
+    if (by_total.size() // 2).sum() < SMALLEST_GROUP:
         return []
-    spread = complete.groupby("total").std().mean()
-    total = complete.groupby("total").var().sum(axis=1).mul(complete.total.value_counts()).idxmax()
-    same = complete[complete.total == total].drop(columns="total").head(charts.MOST_POINTS)
-    distances = np.abs(same.to_numpy()[:, None] - same.to_numpy()[None]).sum(-1)
-    pair = same.iloc[list(np.unravel_index(distances.argmax(), distances.shape))]
-    profiles = charts.grouped_bars(
-        scale.names, {f"id {name}": row.tolist() for name, row in pair.iterrows()}, "true score"
+    deviations = (complete[scale.names] - by_total.transform("mean")).to_numpy()
+    main_contrast = np.linalg.svd(deviations, full_matrices=False)[2][0]
+    rank = pd.Series(deviations @ main_contrast, complete.index).groupby(complete.total).rank(method="first")
+    size = by_total.total.transform("size")
+    halves = {"one half": complete[rank <= size // 2], "the other half": complete[rank > size - size // 2]}
+    profiles = {name: half[scale.names].mean().tolist() for name, half in halves.items()}
+    series = {"among equal totals": by_total.std().mean().tolist(), "among all": complete[scale.names].std().tolist()}
+    contrast = (
+        f"Equal totals hide different symptoms: the mean profiles of two groups of {len(halves['one half']):,} people "
+        "with the same totals. The people of each total are halved along the direction in which they differ most."
     )
-    series = {"among equal totals": spread.tolist(), "among all": complete[scale.names].std().tolist()}
-    extremes = f"The two most different profiles among those with a total of {total:g}."
-    spreads = "How much each item varies among interviews with one total."
+    spreads = "How much each item varies among people with one total."
     return [
-        Figure("figure1", extremes, profiles, "Figure 1"),
+        Figure("figure1", contrast, charts.grouped_bars(scale.names, profiles, "mean true score"), "Figure 1"),
         Figure("figure2", spreads, charts.grouped_bars(scale.names, series, "SD"), "Figure 2"),
     ]
 
 
 def by_severity(predictions: Predictions, scale: Scale, variant: str) -> Figure:
     """Figure 5. A scale without bands is cut at the thirds of its true totals."""
-    totals = predictions.truth[:, -1]
-    starts = [band.min for band in scale.bands] or np.unique(np.nanquantile(totals, [0, 1 / 3, 2 / 3], method="higher"))
-    group = np.searchsorted(starts, totals, side="right") - 1
+    totals = np.floor(whole_true_totals(predictions.truth, scale) + 0.5)
+    thirds = pd.Series(totals).quantile([1 / 3, 2 / 3], "higher").dropna()
+    starts = [band.min for band in scale.bands] or np.unique([scale.low.sum(), *thirds])
+    group = np.where(np.isnan(totals), -1, np.searchsorted(starts, totals, side="right") - 1)
     known = np.isfinite(predictions.truth - predictions.prediction)
     items = np.flatnonzero(known[:, :-1].any(0))[:_MOST_VIOLINS].tolist()
     figure, axes = charts.panels(len(items), columns=4, height=1.9, width=2.3)
     for item, panel in zip(items, axes, strict=True):
         for place in range(len(starts)):
             rows = np.flatnonzero((group == place) & known[:, item])[: charts.MOST_POINTS]
+            if len(set(predictions.ids[rows])) < SMALLEST_GROUP:
+                continue
             _half_violin(panel, predictions.truth[rows, item], place, "low", charts.COLOURS[0])
             _half_violin(panel, predictions.prediction[rows, item], place, "high", charts.COLOURS[1])
         panel.set(title=scale.names[item], xticks=range(len(starts)), xticklabels=[f"≥{start:g}" for start in starts])
-    caption = f"True (blue) and {variant}'s predicted (orange) item scores, by true total."
+    caption = f"True item scores (blue) and those of {variant} (orange), by true total. Small groups are left out."
     return Figure("figure5", caption, figure, "Figure 5")
 
 

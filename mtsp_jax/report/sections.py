@@ -27,21 +27,21 @@ def report_sections(folder: RunFolder, scale: Scale, compare: Sequence[str | Pat
     """The result first, then how far to trust it, then the paper's analyses."""
     results, found = folder._results, sections.summaries(folder)
     yield sections.result(folder, results.scorer.headline, "Each variant and reference", "Table 2")
-    if not folder.variants:
+    if not results.models:
         return
     yield sections.comparisons(folder, compare, TOTAL)
     yield sections.differences(folder)
     yield sections.sweep(folder, "Table 5")
     yield study.tuning(folder)
     yield Section("Published figures", tables.published(folder.manifest["source"], scale))
-    if level := folder.config.uncertainty.level:
-        yield Section("Uncertainty", [scale_tables.coverage(results, scale, level)])
+    if folder.config.uncertainty.level:
+        yield Section("Uncertainty", [scale_tables.coverage(results, scale, folder._conformal)])
 
-    variant = results.best_on_dev
-    predictions = results.pooled(variant, results.split)
+    variant, reported = results.described, results.reported
+    predictions = results.pooled(reported, results.split)
     totals = tables.dev_and_test(sections.summaries(folder, "dev"), sections.summaries(folder, "test"))
-    yield Section("Totals", [totals, curves.totals(predictions, variant)])
-    yield from folder._outcome(variant).sections(results, variant)
+    yield Section("Totals", [totals, curves.totals(predictions, scale, reported)])
+    yield from folder._outcome(variant).sections(results, reported)
     yield Section("Items", list(_items(folder, scale, found)))
     yield Section("Calibrating the ratings", list(_calibration(folder, scale)))
     yield sections.subgroups(folder, total_from_confounds, [TOTAL])
@@ -50,7 +50,7 @@ def report_sections(folder: RunFolder, scale: Scale, compare: Sequence[str | Pat
         "The corpus",
         [
             scale_tables.corpus(folder.examples, folder._truth, scale, ("interviews", "turns"), "Table 4"),
-            *figures.equal_totals(folder._truth, scale),
+            *figures.equal_totals(folder._truth, results.examples.person, scale),
         ],
     )
     yield study.methods(folder)
@@ -60,7 +60,7 @@ def report_sections(folder: RunFolder, scale: Scale, compare: Sequence[str | Pat
 def _items(folder: RunFolder, scale: Scale, found: sections.Summaries) -> Iterator[Element]:
     """Only the variants and the items that have scores. Of many variants, the best on dev and the references."""
     results = folder._results
-    best = results.best_on_dev
+    best = results.reported
     shown = [name for name in found if len(found) <= _MOST_SERIES or name == best or name in results.references]
     errors = scale_tables.item_errors({name: found[name] for name in shown}, scale)
     if errors.empty:
@@ -76,7 +76,7 @@ def _calibration(folder: RunFolder, scale: Scale) -> Iterator[Element]:
     """Of the variant that the report describes or else of the first that calibrates, if the corpus was rated."""
     if not any(facts.ratings for facts in folder._facts.values()):
         return
-    for variant in dict.fromkeys([folder._results.best_on_dev, *folder.variants]):
+    for variant in dict.fromkeys([folder._results.described, *folder._results.models]):
         runs = (as_record(Diagnostics, fitted.diagnostics) for fitted in folder._models(variant))
         if (first := next(runs)).bias is not None:
             yield from calibration([first, *runs], scale, variant)

@@ -10,26 +10,28 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import scipy.io.wavfile
-from etils import epath
 
 from pmlf_jax.config import Config
 from pmlf_jax.data.clip_reader import Cells, ClipReader, has_sound_track, sound_of, video_of
 from pmlf_jax.data.features.descriptions import names_a_diagnosis
 from pmlf_jax.data.folder import FROM_FOLDER
-from pmlf_jax.data.manifest import cells_of, open_manifest
+from pmlf_jax.data.manifest import cells_of, columns_read, open_manifest
 from pmlf_jax.data.sources import load_corpus
 from psych_core.data.cells import id_key, is_empty, plain
-from psych_core.data.examples import DEMO
+from psych_core.data.examples import DEMO, Identity
 from psych_core.data.files import beside, existing
+from psych_core.data.prepared import note_recordings
 from psych_core.data.sound import RATE, read_sound
 from psych_core.data.tables import Table
 from psych_core.errors import placed, require
-from psych_core.evaluation.results import Predictions
+from psych_core.evaluation.predictions import Predictions
+from psych_core.files.outputs import Output
 from psych_core.llm import speech
-from psych_core.llm.client import Answers, ask, json_object, prompt
+from psych_core.llm.client import WRITTEN_BY, Answers, ask, json_object, prompt
 from psych_core.llm.server import BadReply, Content, Endpoint
 from psych_core.llm.video import frame_parts
-from psych_core.runs.outputs import write_whole
+from psych_core.runtime import owners
+from psych_core.scales.scale import load_scale
 
 _PROMPTS = Path(__file__).parent.parent / "prompts"
 _MEANINGS = {"hc": "healthy", "md": "major depression", "anx": "an anxiety disorder", "sc": "schizophrenia"}
@@ -44,7 +46,12 @@ def describe(config: Config, endpoint: Endpoint, frames: int, folder: Path) -> t
         task = table.rows[row]["task"]
         text = prompt(_PROMPTS, endpoint, f"describe_{plain(task)}", "describe")(task=task)
         requests[row] = functools.partial(_with_frames, text, [video], frames)
-    answers = ask(endpoint, requests, _description)
+
+    def note_owner(row: int, key: str) -> None:
+        identity = _identity(table, row, config)
+        owners.record(owners.origin_of(config.data.path), [(identity.id, identity.person, [key])])
+
+    answers = ask(endpoint, requests, _description, note_owner)
     return _copy(table, folder, "description", answers.values, endpoint.model), answers
 
 
@@ -54,39 +61,54 @@ def transcribe(config: Config, model: str, language: str, folder: Path) -> tuple
     cells = _cells(table, config)
     sounds = {row: sound_of(own) for row, own in enumerate(cells) if "text" not in own}
     files = {row: file for row, file in sounds.items() if file and has_sound_track(file)}
+    _note_recordings(table, files, config)
     answers = speech.transcribe(list(dict.fromkeys(files.values())), speech.Transcriber(model, language).words)
     words = {row: answers.values[file] for row, file in files.items() if file in answers.values}
     return _copy(table, folder, "text", words, model), answers
 
 
-def faces(config: Config, model: str, output: Path) -> tuple[pd.DataFrame, Counter[str]]:
-    """The manifest for saving as `output`. Beside it, a CSV and a WAV take the place of each video."""
+def faces(config: Config, model: str, features: Output) -> tuple[pd.DataFrame, Counter[str]]:
+    """Writes a CSV and a WAV for each video into `features`, and returns the manifest to save beside that folder.
+
+    The manifest is for sharing, so it has only the columns that training reads, and no video's name.
+    """
     table = _manifest(config)
+    scale = load_scale(config.scale, config.data.encoding) if config.scale else None
+    wanted = columns_read(table, config.data, scale)
     cells = _cells(table, config)
     for number, file in _files(table, "video", unless="face").items() if table.find("video") else ():
         cells[number] = {"face": file} | dict(cells[number])
+    videos = {number: video for number, video in enumerate(map(video_of, cells)) if video}
+    require(videos, f"{table.name} names no video, in a column face or video.")
+    _note_recordings(table, videos, config)
     reader, counts = ClipReader(cells, config.data, model), Counter[str]()
     reader.prepare()
-    copy = _moved(table, output.parent)
+    copy = _moved(table, Path(features.path.parent))
     face, audio = (table.find(name) or name for name in ("face", "audio"))
+    features.write_folder({})
 
     def saved(name: str, content: bytes) -> str:
-        write_whole(epath.Path(output.parent / f"{output.stem}_files" / name), content)
-        return f"{output.stem}_files/{name}"
+        features.add(name, content)
+        return f"{features.path.name}/{name}"
 
-    for number, (row, own) in enumerate(zip(table.rows, cells, strict=True)):
-        if not (video := video_of(own)):
-            continue
-        with placed(row.place):
+    for number, video in videos.items():
+        with placed(table.rows[number].place):
             track = reader.track(video, counts)
             counts["videos read"] += 1
-            copy.loc[number, face] = saved(f"{number + 1}_{video.stem}.csv", track.read_bytes()) if track else ""
-            if sound_of(own) == video:
-                copy.loc[number, audio] = (
-                    saved(f"{number + 1}_{video.stem}.wav", _wav(video)) if has_sound_track(video) else ""
-                )
-    require(counts, f"{table.name} names no video, in a column face or video.")
-    return copy.fillna(""), counts
+            copy.loc[number, face] = saved(f"{number + 1}.csv", track.read_bytes()) if track else ""
+            if sound_of(cells[number]) == video:
+                copy.loc[number, audio] = saved(f"{number + 1}.wav", _wav(video)) if has_sound_track(video) else ""
+    return copy[[name for name in copy if plain(name) in wanted]].fillna(""), counts
+
+
+def _identity(table: Table, row: int, config: Config) -> Identity:
+    name = table.rows[row][config.data.id_column]
+    return Identity(name, table.rows[row][config.data.person_column] or name)
+
+
+def _note_recordings(table: Table, files: Mapping[int, Path], config: Config) -> None:
+    recordings = ((_identity(table, row, config), [file]) for row, file in files.items())
+    note_recordings(owners.origin_of(config.data.path), recordings)
 
 
 def _wav(video: Path) -> bytes:
@@ -114,14 +136,18 @@ def diagnose(config: Config, endpoint: Endpoint, frames: int) -> tuple[pd.DataFr
             videos[id_key(table.rows[row][config.data.id_column])].append(video)
     listed = ", ".join(f"{name} ({_MEANINGS[plain(name)]})" if plain(name) in _MEANINGS else name for name in classes)
     requests = {}
-    for row, name in enumerate(corpus.examples.ids):
-        words = "\n".join(filter(None, (corpus.words[clip] for clip in np.flatnonzero(corpus.owner == row).tolist())))
+    for row, (name, words) in enumerate(zip(corpus.examples.ids, corpus.words_by_example(), strict=True)):
         if words or videos[id_key(name)]:
             requests[row] = functools.partial(
                 _with_frames, fill(classes=listed, transcript=words), videos[id_key(name)], frames
             )
     require(requests, "diagnose needs text as words, or --frames and a video column.")
-    answers = ask(endpoint, requests, functools.partial(_group, classes))
+    answers = ask(
+        endpoint,
+        requests,
+        functools.partial(_group, classes),
+        lambda row, key: corpus.examples.note_owners({row: [key]}),
+    )
     answers.failures.update({row: "without words" for row in range(len(corpus.labels)) if row not in requests})
     rows = list(answers.values)
     truth = corpus.truth()
@@ -188,5 +214,5 @@ def _copy(table: Table, folder: Path, column: str, written: Mapping[int, str], m
     copy = _moved(table, folder)
     name, source = table.find(column) or column, f"{column}_source"
     copy[name] = [written.get(number, old) for number, old in enumerate(copy.get(name, [""] * len(copy)))]
-    copy[source] = [f"model-written by {model}" if n in written else row[source] for n, row in enumerate(table.rows)]
+    copy[source] = [WRITTEN_BY + model if n in written else row[source] for n, row in enumerate(table.rows)]
     return copy

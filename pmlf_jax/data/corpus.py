@@ -1,7 +1,7 @@
 """Clips with their labels: what every PMLF estimator is given. Frames are read from disk on demand."""
 
 import dataclasses
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,18 +14,21 @@ from jaxtyping import Bool, Float, Int
 from pmlf_jax.config import Config
 from pmlf_jax.data.paradigm import MODALITIES
 from pmlf_jax.data.recordings import Recordings
-from psych_core.config import EncoderConfig, SpeechConfig
+from psych_core.config import SMALLEST_GROUP, EncoderConfig, SpeechConfig
 from psych_core.data.cells import plain
 from psych_core.data.examples import Examples
+from psych_core.data.people import BRIEF_CHARACTERS
 from psych_core.data.sentences import sentences
 from psych_core.data.splits import Rows
 from psych_core.encoders.featurizer import Featurizer
+from psych_core.encoders.names import NameMask
 from psych_core.encoders.speech import SpeechEncoder
 from psych_core.encoders.text import TextEncoder
 from psych_core.errors import require
-from psych_core.evaluation.results import Predictions
+from psych_core.evaluation.predictions import Predictions
 from psych_core.runs.fitted import Fitted, Labelled
 from psych_core.runtime.cache import digest
+from psych_core.runtime.owners import text_key
 from psych_core.scales.scale import Scale, scale_from_json
 
 _FEWEST_PEOPLE = 3  # One each for training, dev and test.
@@ -50,11 +53,14 @@ class Facts:
     multi_label: bool
     voice_names: tuple[str, ...] | None = None
     scale: Scale | None = None
+    modality_sets: tuple[str, ...] | None = None  # Those that the training examples had, such as `face+audio`.
+    name_mask: NameMask | None = None
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "Facts":
         """From `manifest.json`."""
         fields: Any = {name: tuple(value) if isinstance(value, list) else value for name, value in content.items()}
+        fields["name_mask"] = NameMask.from_json(content.get("name_mask"))
         return cls(**fields | {"scale": content.get("scale") and scale_from_json(content["scale"])})
 
 
@@ -77,6 +83,7 @@ class Corpus:
     sounds: Sequence[Path | None] = ()  # Each clip's recording, where its voice is not given as features.
     multi_label: bool = False  # Whether each class gets a probability of its own.
     whole: "Corpus | None" = None  # The corpus before the config's `classes` were chosen from it.
+    name_mask: NameMask | None = None
     _embedded: dict[Any, Recordings] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -159,6 +166,8 @@ class Corpus:
             comorbid=bool((self.labels.sum(1) > 1).any()),
             multi_label=self.multi_label,
             voice_names=self.voice_names,
+            modality_sets=self._trained_modality_sets(),
+            name_mask=self.name_mask,
         )
 
     def truth(self) -> Predictions:
@@ -176,6 +185,46 @@ class Corpus:
                 by_example[example].append(digest(means or self.words[clip]))
         return [digest(sorted(clips))[:16] for clips in by_example]
 
+    def words_by_example(self) -> list[str]:
+        """Returns the words of each example's clips as one text."""
+        by_example: list[list[str]] = [[] for _ in self.examples.identities]
+        for example, words in zip(self.owner.tolist(), self.words, strict=True):
+            if example >= 0 and words:
+                by_example[example].append(words)
+        return ["\n".join(clips) for clips in by_example]
+
+    def texts_to_embed(self, config: Config) -> list[str]:
+        """Returns the examples' words, and the corpus's own descriptions unless those have another encoder."""
+        embeds_descriptions = self.description_kind == "given" and not config.model.description_encoder
+        return [*self.words_by_example(), *(self.descriptions if embeds_descriptions else ())]
+
+    def with_name_mask(self, mask: NameMask | None) -> "Corpus":
+        """Returns the corpus whose words reach an encoder through that mask."""
+        return dataclasses.replace(self, name_mask=mask)
+
+    def is_brief(self) -> Bool[np.ndarray, "examples"]:
+        """Marks the examples that have no recording, and only a sentence or two."""
+        has_frames = np.zeros(self.recordings.examples, bool)
+        for moments in self.recordings.moments.values():
+            has_frames |= self._examples_with(moments.usable > 0)
+        return ~has_frames & np.array([len(words) < BRIEF_CHARACTERS for words in self.words_by_example()])
+
+    def modality_sets(self) -> list[str]:
+        """Returns the modalities that each example has, as a name such as `face+audio`."""
+        clips_with = {name: moments.usable > 0 for name, moments in self.recordings.moments.items()}
+        clips_with.setdefault("text", np.array([bool(words) for words in self.words]))
+        has = {name: self._examples_with(clips_with[name]) for name in MODALITIES if name in clips_with}
+        return ["+".join(name for name in has if has[name][row]) for row in range(self.recordings.examples)]
+
+    def _examples_with(self, clips: Bool[np.ndarray, "clips"]) -> Bool[np.ndarray, "examples"]:
+        return np.isin(np.arange(self.recordings.examples), self.recordings.example[clips])
+
+    def _trained_modality_sets(self) -> tuple[str, ...]:
+        """A set counts if it is the commonest, or if enough people outside the corpus's own test split have it."""
+        table = self.examples.for_splitting().assign(modalities=self.modality_sets())
+        people = table[table.labelled & self.usable & (table.split != "test")].groupby("modalities").person.nunique()
+        return tuple(people.index[people >= min(SMALLEST_GROUP, max(people, default=0))])
+
     def labelled(self, rows: Rows) -> Labelled | None:
         """Classes are not a scale's items."""
         return None
@@ -185,7 +234,11 @@ class Corpus:
         return Predictions(np.array(self.examples.ids)[rows], self.classes, _truth(self.labels[rows]), values)
 
     def _with_words(self, recordings: Recordings, featurizer: Featurizer) -> Recordings:
-        by_clip = [sentences(words) for words in self.words]
+        by_clip = [list(map(self.name_mask or str, sentences(words))) for words in self.words]
+        keys: dict[int, list[str]] = defaultdict(list)
+        for example, clip in zip(self.owner.tolist(), by_clip, strict=True):
+            keys[example] += map(text_key, clip)
+        self.examples.note_owners({example: keys[example] for example in keys if example >= 0})
         rows, texts = pd.factorize(np.array([sentence for clip in by_clip for sentence in clip], object))
         vectors = featurizer(texts.tolist())
         rows_of_clip = np.split(rows, np.cumsum([len(clip) for clip in by_clip])[:-1])

@@ -58,6 +58,7 @@ def as_in_training(corpus: Corpus, facts: Facts, labelled: bool = False) -> Corp
         words=words,
         description_kind="",
         multi_label=facts.multi_label,
+        name_mask=facts.name_mask,
     )
 
 

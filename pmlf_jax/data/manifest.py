@@ -16,7 +16,7 @@ from pmlf_jax.data.entries import Index, Source
 from pmlf_jax.data.paradigm import MODALITIES
 from psych_core.data import sound
 from psych_core.data.cells import category, id_key, is_missing, plain, spelling_key
-from psych_core.data.examples import Identity, IdentityColumns
+from psych_core.data.examples import MANIFEST, Identity, IdentityColumns
 from psych_core.data.files import beside, names_a_file
 from psych_core.data.loose_files import labels_table
 from psych_core.data.tables import FRAME, Row, Table, read_table
@@ -42,7 +42,7 @@ def open_manifest(path: Path, config: ClipDataConfig, tasks: Sequence[str] = ())
         )
         return folder.without_labels(path, config, tasks)
     table = read_table(
-        file, [config.id_column, "label", "total", "task", "clip", "video", *MODALITIES], config.encoding
+        file, [config.id_column, "label", "total", "task", "clip", "video", *MODALITIES], config.encoding, config.sheet
     )
     return with_clips(table, config, tasks)
 
@@ -128,12 +128,27 @@ def read_manifest(
     notes = [*identity_of.notes, *table.notes]
     if table.find("video") and not table.find("face") and not uses_video(table):
         notes.append("Warning: beside a column audio, the column video is not read. To use its faces, name it face")
-    index = Index("manifest", identities, labels, sources, counts, problems.messages, notes, prepare=reader.prepare)
+    index = Index(MANIFEST, identities, labels, sources, counts, problems.messages, notes, prepare=reader.prepare)
     if scale and scores_of:
         index.scores.extend(scores.get(example, Scores.unknown(scale)) for example in range(len(identities)))
         index.notes.extend(scores_of.notes)
         index.counts.update(scores_of.counts)
     return index
+
+
+def columns_read(table: Table, config: ClipDataConfig, scale: Scale | None) -> set[str]:
+    """Returns the `plain` names of the columns that training reads, apart from `video`."""
+    names = [
+        *IdentityColumns(table, config).columns,
+        "task",
+        "clip",
+        "face",
+        "audio",
+        config.text_column,
+        "description",
+    ]
+    names += ScoreColumns(table, scale, config).columns if scale else ["label"]
+    return set(map(plain, names))
 
 
 def _source(example: int, place: str, task: str, cells: Cells, reader: ClipReader) -> Source:

@@ -11,12 +11,12 @@ import tensorflow_datasets as tfds
 from jaxtyping import Float
 
 from pmlf_jax.config import ClipDataConfig
-from pmlf_jax.data.entries import Clip, Index
+from pmlf_jax.data.entries import Clip, Index, is_sound
 from pmlf_jax.data.features.descriptions import names_a_diagnosis, template
 from pmlf_jax.data.paradigm import MODALITIES
 from psych_core.data import limits
 from psych_core.data.examples import check_identities
-from psych_core.data.prepared import CorpusBuilder, Record, cache_key, open_prepared
+from psych_core.data.prepared import CorpusBuilder, Record, cache_key, note_recordings, open_prepared, origin_of
 from psych_core.errors import Problems, require
 from psych_core.runtime.cache import Fingerprint
 from psych_core.runtime.progress import bar
@@ -46,8 +46,10 @@ def frames_of(record: Record) -> dict[str, Float[np.ndarray, "frames features"]]
     return {name: record[name].reshape(-1, width) for name, width in widths if width}
 
 
-def open_clips(index: Index, config: ClipDataConfig) -> tuple[Fingerprint, Any, Counter[str]]:
-    """The corpus's fingerprint, records and counts."""
+def open_clips(index: Index, config: ClipDataConfig, path: str) -> tuple[Fingerprint, Any, Counter[str]]:
+    """Returns the fingerprint, the records and the counts of the corpus at a path."""
+    recordings = ((index.identities[source.example], filter(_is_recording, source.files)) for source in index.sources)
+    note_recordings(origin_of(path, Fingerprint()), recordings)
     problems = Problems()
     problems.messages += index.problems
     check_identities(index.identities, problems)
@@ -62,7 +64,12 @@ def open_clips(index: Index, config: ClipDataConfig) -> tuple[Fingerprint, Any, 
 
     fingerprint = Fingerprint.of(describe)
     files = (file for source in index.sources for file in source.files)
-    return fingerprint, *open_prepared(Clips, records, cache_key(fingerprint.content, files, config))
+    origin = origin_of(path, fingerprint)
+    return fingerprint, *open_prepared(Clips, records, origin, fingerprint.content, cache_key(files, config))
+
+
+def _is_recording(file: Path) -> bool:
+    return is_sound(file) and file.suffix.lower() not in (".docx", ".gz", ".tgz", ".tar", ".zip")
 
 
 def _records(index: Index, problems: Problems, counts: Counter[str]) -> Iterator[Record]:

@@ -20,8 +20,11 @@ from pmlf_jax.data.scored import ScoredCorpus
 from psych_core.data import daic
 from psych_core.data.examples import Examples
 from psych_core.data.files import existing
+from psych_core.data.prepared import origin_of
+from psych_core.data.sentences import sentences
 from psych_core.data.tables import FRAME, from_frame
 from psych_core.errors import require
+from psych_core.runtime.owners import text_key
 from psych_core.scales.scale import Scale, load_scale
 
 
@@ -59,7 +62,7 @@ def load_corpus(
 def _prepared(index: Index, config: ClipDataConfig, corpus_name: str) -> Corpus:
     """Prepares the corpus if need be, and reads it through once."""
     require(index.identities or index.problems, f"The {index.source} has no rows.")
-    fingerprint, source, counts = open_clips(index, config)
+    fingerprint, source, counts = open_clips(index, config, corpus_name)
     moments: dict[str, Moments] = {}
     rows = []
     for clip, record in enumerate(source):
@@ -93,7 +96,12 @@ def _prepared(index: Index, config: ClipDataConfig, corpus_name: str) -> Corpus:
         strata=strata,
         counts=counts + index.counts,
         notes=index.notes,
+        origin=origin_of(corpus_name, fingerprint),
     )
+    keys: dict[int, list[str]] = {row: [] for row in range(len(index.identities))}
+    for example, words, description in zip(owner.tolist(), clips.words, clips.description, strict=True):
+        keys[example] += map(text_key, [*sentences(words), description])
+    examples.note_owners(keys)
     kind = "given" if any(clips.description) else "templates" if any(clips.template) else "none"
     return Corpus(
         name=corpus_name,

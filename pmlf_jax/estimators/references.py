@@ -19,7 +19,7 @@ from pmlf_jax.estimators.logistic import LinearModel
 from pmlf_jax.estimators.targets import targets_of
 from psych_core.config import EncoderConfig, SpeechConfig
 from psych_core.data.splits import Rows, Run
-from psych_core.evaluation.results import Predictions
+from psych_core.evaluation.predictions import Predictions
 from psych_core.runs.fitted import Fitted, as_record
 from psych_core.runs.store import ModelStore
 from psych_core.runtime.progress import bar

@@ -12,8 +12,7 @@ from pmlf_jax.estimators.variants import EACH_TASK, NO_TASK, VARIANTS, variant_o
 from psych_core.data.cells import plain
 from psych_core.errors import require
 from psych_core.runs.estimator import Estimator, Registry
-from psych_core.scales.constant import Constant
-from psych_core.scales.labels import mean_fractions, median_fractions
+from psych_core.scales.constant import Constant, means, medians
 
 ESTIMATORS: dict[str, Callable[[Config], Estimator]] = {
     **dict.fromkeys([*VARIANTS, EACH_TASK], TwoStages),
@@ -21,8 +20,8 @@ ESTIMATORS: dict[str, Callable[[Config], Estimator]] = {
     "mult": MultRival,
     "majority": Majority,
     "logistic": Linear,
-    "mean": lambda config: Constant(mean_fractions),
-    "median": lambda config: Constant(median_fractions),
+    "mean": lambda config: Constant(means),
+    "median": lambda config: Constant(medians),
     "ridge": Linear,
 }
 _FOR_CLASSES, _FOR_A_SCALE = ("majority", "logistic"), ("mean", "median", "ridge")

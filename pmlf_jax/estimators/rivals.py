@@ -21,7 +21,7 @@ from psych_core import initializers
 from psych_core.config import RATES, EncoderConfig, SpeechConfig
 from psych_core.data.splits import Rows, Run
 from psych_core.dropout import Key
-from psych_core.evaluation.results import Predictions
+from psych_core.evaluation.predictions import Predictions
 from psych_core.layers import Standardiser, masked_mean
 from psych_core.runs.fitted import Fitted, as_record
 from psych_core.runs.store import ModelStore

@@ -24,7 +24,7 @@ from psych_core.config import RATES, EncoderConfig, SpeechConfig
 from psych_core.data.splits import Rows, Run
 from psych_core.encoders.text import TextEncoder
 from psych_core.errors import require_choice
-from psych_core.evaluation.results import Predictions
+from psych_core.evaluation.predictions import Predictions
 from psych_core.runs.fitted import Fitted, as_record
 from psych_core.runs.store import ModelStore
 from psych_core.runtime.progress import say
@@ -161,4 +161,5 @@ class TwoStages:
 
 
 def _first_stage(run: Run, corpus: Corpus) -> Run:
-    return dataclasses.replace(run, variant=variant_of(run.variant, corpus.tasks).first_stage)
+    """Returns the run of stage 1 that a run starts from. Under `tune`, that is the one of the setting that it chose."""
+    return dataclasses.replace(run, variant=variant_of(run.variant, corpus.tasks).first_stage, arm=run.arm + run.trial)

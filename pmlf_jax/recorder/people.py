@@ -17,7 +17,7 @@ from pmlf_jax.recorder.takes import Take
 from psych_core.data.cells import category, id_key, identifier, is_empty, plain
 from psych_core.data.tables import read_table
 from psych_core.errors import require
-from psych_core.runs.outputs import as_written, write_csv, write_json
+from psych_core.files.writing import as_written, write_csv, write_json
 from psych_core.runtime.cache import digest
 
 FORMAT_VERSION = 1

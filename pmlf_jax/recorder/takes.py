@@ -11,6 +11,7 @@ import av
 from pmlf_jax.recorder.paradigm import LONGEST_SECONDS, Clip
 from psych_core.data.sound import open_media
 from psych_core.errors import InputError, require
+from psych_core.files.writing import make_private
 
 _BYTES_PER_SECOND = 2 * 2**20  # Several times what the page asks the browser for.
 _SPARE_SECONDS = 10
@@ -31,6 +32,7 @@ class Take:
         self._path = folder / ".unfinished"
         _require_room(folder, 0)
         self._path.write_bytes(b"")
+        make_private(self._path)
 
     def add(self, offset: int, piece: bytes) -> None:
         """A piece that is sent twice does no harm."""
@@ -55,6 +57,7 @@ class Take:
                 raise TooShort
             with partial.open("rb") as file:
                 os.fsync(file.fileno())
+            make_private(partial)
             final = partial.replace(self._path.with_name(stem + suffix))
         finally:
             partial.unlink(missing_ok=True)

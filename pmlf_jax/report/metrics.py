@@ -6,7 +6,8 @@ import numpy as np
 import scipy.special
 from jaxtyping import Bool, Float
 
-from psych_core.evaluation.results import Predictions, ratio
+from psych_core.evaluation.estimates import Share
+from psych_core.evaluation.predictions import Predictions, ratio
 
 SEVEN = {  # Table 3's metrics and their titles.
     "macro_f1": "macro-F1",
@@ -62,10 +63,21 @@ def _counts(truth: Float[np.ndarray, "rows classes"], chosen: Bool[np.ndarray, "
     return np.hstack([known, known & (truth == chosen).all(1, keepdims=True), truth, chosen, truth * chosen, confusion])
 
 
+def _parts(counts: np.ndarray, classes: int) -> list[np.ndarray]:
+    """Takes `_counts` or their sums apart again."""
+    return np.split(counts, np.cumsum([1, 1, classes, classes, classes]), axis=-1)
+
+
+def answers(terms: Float[np.ndarray, "rows statistics"], classes: int) -> Bool[np.ndarray, "rows classes"]:
+    """Returns which classes each row was given, from its terms of `ClassScorer`."""
+    return _parts(terms, classes)[3] > 0
+
+
 class ClassScorer:
     """With several labels, accuracy asks for the whole set to be right."""
 
     higher_is_better = True
+    means_of_shares = tuple(name for name in SEVEN if name != "accuracy")
 
     def __init__(self, multi_label: bool = False, thresholds: Sequence[float] = ()) -> None:
         self._thresholds = thresholds
@@ -88,17 +100,22 @@ class ClassScorer:
         """Each example's counts."""
         return _counts(predictions.truth, self.decisions(predictions, dev))
 
+    def shares(self, terms: Float[np.ndarray, "examples statistics"], targets: tuple[str, ...]) -> dict[str, Share]:
+        """The accuracy and each class's recall are shares."""
+        rows, right, true, _, hits, _ = _parts(terms, len(targets))
+        recalls = {f"recall/{name}": Share(hits[:, k], true[:, k]) for k, name in enumerate(targets)}
+        return {"accuracy": Share(right[:, 0], rows[:, 0])} | recalls
+
     def metrics(self, sums: Float[np.ndarray, "... statistics"], targets: tuple[str, ...]) -> dict[str, np.ndarray]:
-        """As scikit-learn has them: a class never predicted has precision 0, and one never seen is left out."""
-        size = len(targets)
-        rows, right, true, chosen, hits, confusion = np.split(sums, np.cumsum([1, 1, size, size, size]), axis=-1)
+        """A class that is never predicted has a precision of 0. Averages leave out a class that nobody has."""
+        rows, right, true, chosen, hits, confusion = _parts(sums, len(targets))
         by_class = {
             "precision": ratio(hits, chosen, 0),
             "recall": ratio(hits, true, 0),
             "f1": ratio(2 * hits, true + chosen, 0),
         }
         found = {"accuracy": ratio(right, rows)[..., 0]}
-        for average, weight in (("macro", true + chosen > 0), ("weighted", true)):
+        for average, weight in (("macro", true > 0), ("weighted", true)):
             found |= {f"{average}_{name}": ratio((v * weight).sum(-1), weight.sum(-1)) for name, v in by_class.items()}
         found |= {f"recall/{name}": ratio(hits, true)[..., k] for k, name in enumerate(targets)}
         cells = (f"confusion/{first}/{second}" for first in targets for second in targets)
@@ -109,5 +126,7 @@ def selection_score(logits: Float[np.ndarray, "rows classes"], truth: np.ndarray
     """One less the macro-F1. On a small dev set epochs often tie, and a clearly lower loss then decides."""
     predicted = probabilities(logits, multi_label)
     sums = _counts(truth.astype(float), decide(predicted, 0.5 if multi_label else None)).sum(0)
-    macro_f1 = ClassScorer().metrics(sums, tuple(map(str, range(truth.shape[1]))))["macro_f1"]
+    _, _, true, chosen, hits, _ = _parts(sums, truth.shape[1])
+    # Unlike in a report, a class that the dev rows lack counts if it is chosen, since the model will meet that class.
+    macro_f1 = ratio(2 * hits, true + chosen)[true + chosen > 0].mean()
     return float(1 - macro_f1 + 1e-4 * np.round(log_loss(predicted, truth, multi_label), 1))

@@ -26,26 +26,26 @@ def report_sections(folder: RunFolder, compare: Sequence[str | Path]) -> Iterato
     recalls = {f"recall/{name}": f"recall {name}" for name in folder._truth.columns}
     titles = {"macro_f1": "macro-F1"} | recalls | {"accuracy": "accuracy"}
     yield sections.result(folder, titles, "Each variant and reference")
-    if not folder.variants:
+    if not results.models:
         return
-    variant = results.best_on_dev
+    variant, reported = results.described, results.reported
     diagnostics = [as_record(Diagnostics, fitted.diagnostics) for fitted in folder._models(variant)]
     yield sections.comparisons(folder, compare)
     yield sections.differences(folder)
     seven = Table("table3", "The paper's seven metrics.", sections.metric_table(found, SEVEN), "Table 3")
     yield Section(
         "Classes",
-        [seven, figures.confusion(results.targets(variant), found[variant], variant), *tables.comorbid(results)],
+        [seven, figures.confusion(results.targets(variant), found[reported], reported), *tables.comorbid(results)],
     )
-    yield from folder._outcome(variant).sections(results, variant)
+    yield from folder._outcome(variant).sections(results, reported)
     yield Section("Ablations", list(_ablations(found)))
     by_classes = any(entry.startswith("classes") for entry in folder.config.sweep)
     yield sections.sweep(folder, in_paper="Table 5" if by_classes else "")
     yield study.tuning(folder)
     if folder.manifest["source"] == MMH_SOURCE:
         yield Section("Published figures", [tables.published()])
-    if level := folder.config.uncertainty.level:
-        yield Section("Uncertainty", list(tables.coverage(results, level)))
+    if folder.config.uncertainty.level:
+        yield Section("Uncertainty", list(tables.coverage(results, folder._conformal)))
     if views := [own.views for own in diagnostics if own.views is not None]:
         yield Section("Missing at prediction", [tables.missing(folder, variant, views)])
     yield sections.subgroups(folder, _class_from_confounds, results.targets(variant))

@@ -15,17 +15,17 @@ def severity_sections(folder: RunFolder, scale: Scale, compare: Sequence[str | P
     """The parts of MTSP's report that do not look inside its model."""
     results, found = folder._results, sections.summaries(folder)
     yield sections.result(folder, results.scorer.headline, "Each variant and reference")
-    if not folder.variants:
+    if not results.models:
         return
-    variant = results.best_on_dev
+    variant, reported = results.described, results.reported
     yield sections.comparisons(folder, compare, TOTAL)
     yield sections.differences(folder)
     yield sections.sweep(folder, "")
     yield study.tuning(folder)
-    if level := folder.config.uncertainty.level:
-        yield Section("Uncertainty", [tables.coverage(results, scale, level)])
-    yield Section("Totals", [curves.totals(results.pooled(variant, results.split), variant)])
-    yield from folder._outcome(variant).sections(results, variant)
+    if folder.config.uncertainty.level:
+        yield Section("Uncertainty", [tables.coverage(results, scale, folder._conformal)])
+    yield Section("Totals", [curves.totals(results.pooled(reported, results.split), scale, reported)])
+    yield from folder._outcome(variant).sections(results, reported)
     errors = tables.item_errors(found, scale)
     yield Section("Items", [] if errors.empty else [tables.by_item(errors, found)])
     yield sections.subgroups(folder, total_from_confounds, [TOTAL])

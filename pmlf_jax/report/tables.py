@@ -7,9 +7,10 @@ import pandas as pd
 from jaxtyping import Float
 
 from pmlf_jax.report.uncertainty import calibration_error, least_probabilities
-from psych_core.evaluation.conformal import people_needed
-from psych_core.evaluation.results import Results
-from psych_core.evaluation.subgroups import groups_of, subgroup_columns
+from psych_core.config import SMALLEST_GROUP
+from psych_core.evaluation.conformal import Conformal
+from psych_core.evaluation.results import Results, summarised
+from psych_core.evaluation.subgroups import groups_of, shown_groups, subgroup_columns
 from psych_core.report import sections
 from psych_core.report.page import Element, Table
 from psych_core.runs.folder import RunFolder
@@ -30,37 +31,37 @@ def published() -> Table:
 
 
 def comorbid(results: Results) -> list[Table]:
-    """The result among people with several diagnoses, if there are any."""
+    """The result among people with several diagnoses, if there are enough of them."""
     found = {}
     for variant in results.by_variant:
-        predictions = results.pooled(variant, results.split)
-        if len(ids := predictions.ids[np.nansum(predictions.truth, 1) > 1]):
-            found[variant] = results.tally(variant, results.split, ids).summary()
+        several = results.sample(variant).mapped(lambda pooled: pooled.rows(pooled.truth.sum(1) > 1))
+        if len(several.people) >= SMALLEST_GROUP:
+            found[variant] = summarised(several, results.scorer)
     titles = {"weighted_f1": "weighted F1", "weighted_recall": "weighted recall", "accuracy": "all diagnoses right"}
     return [Table("comorbid", "People with several diagnoses.", sections.metric_table(found, titles))] if found else []
 
 
-def coverage(results: Results, level: float) -> Iterator[Element]:
-    """Each run's class sets come from its own calibration people."""
+def coverage(results: Results, conformal: Conformal) -> Iterator[Element]:
+    """Each run's class sets come from its own calibration people. Figures are pooled within a seed, and averaged."""
     rows, too_few = [], set()
     for variant, runs in results.by_variant.items():
-        sets = np.concatenate(
-            [own[results.split].prediction >= least_probabilities([own["calibration"]], level) for own in runs.values()]
-        )
-        predictions = results.pooled(variant, results.split)
-        covered = pd.DataFrame(
-            np.where(predictions.truth == 1, sets, np.nan), columns=[f"coverage {name}" for name in predictions.targets]
-        )
-        overall = {"variant": variant, "coverage": covered.stack().mean(), "set size": sets.sum(1).mean()}
-        rows.append(overall | covered.mean().to_dict() | {"calibration error": calibration_error(predictions)})
-        counts = np.min([np.nansum(splits["calibration"].truth, 0) for splits in runs.values()], 0)
-        too_few |= set(np.array(predictions.targets)[counts < people_needed(level)])
+        classes = results.targets(variant)
+        least = {run: least_probabilities([splits["calibration"]], conformal) for run, splits in runs.items()}
+        too_few |= set(np.array(classes)[np.min(list(least.values()), 0) == 0])
+        by_seed = []
+        for seed, pooled in zip(dict.fromkeys(seed for seed, _ in runs), results.sample(variant).seeds, strict=True):
+            sets = pooled.prediction >= np.array([least[seed, fold] for fold in pooled.fold])
+            covered = pd.DataFrame(np.where(pooled.truth == 1, sets, np.nan), columns=classes).add_prefix("coverage ")
+            overall = {"coverage": covered.stack().mean(), "set size": sets.sum(1).mean()}
+            by_seed.append(overall | covered.mean().to_dict() | {"calibration error": calibration_error(pooled)})
+        rows.append({"variant": variant} | pd.DataFrame(by_seed).mean().to_dict())
     if too_few:
         yield (
-            f"There are too few people for {level:.0%} coverage of {', '.join(sorted(too_few))}: a class needs "
-            f"{people_needed(level)} calibration examples. Where it has fewer, it is in every set."
+            f"There are too few people for {conformal.level:.0%} coverage of {', '.join(sorted(too_few))}: a class "
+            f"needs {conformal.people_needed} calibration people. In a fold that has fewer, it is in every set."
         )
-    yield Table("uncertainty", f"Coverage and mean size of {level:.0%} conformal class sets.", pd.DataFrame(rows))
+    caption = f"Coverage and mean size of {conformal.level:.0%} conformal class sets."
+    yield Table("uncertainty", caption, pd.DataFrame(rows))
 
 
 def missing(folder: RunFolder, variant: str, views_by_run: Sequence[Float[np.ndarray, "_ views classes"]]) -> Table:
@@ -76,7 +77,7 @@ def missing(folder: RunFolder, variant: str, views_by_run: Sequence[Float[np.nda
                 seen = rows._replace(prediction=own[:, view]) if split == results.split else rows
                 tables.append(seen.long().assign(variant=name, seed=seed, fold=fold, split=split))
     hidden = Results(pd.concat(tables), folder.examples, results.scorer)
-    found = {name: hidden.tally(name, results.split).summary() for name in names}
+    found = {name: hidden.summary(name, results.split) for name in names}
     caption = f"{variant} when a modality or task is absent at prediction, without retraining."
     return Table("missing", caption, sections.metric_table(found, results.scorer.headline, "absent"))
 
@@ -84,16 +85,22 @@ def missing(folder: RunFolder, variant: str, views_by_run: Sequence[Float[np.nda
 def corpus(examples: pd.DataFrame, truth: pd.DataFrame) -> Table:
     """Each class's size, length of recording and subgroups. Both tables have a row for each id."""
     rows = []
-    groups = pd.DataFrame({name: groups_of(examples[name]) for name in subgroup_columns(examples)}, examples.index)
+    groups = {name: shown_groups(groups_of(examples[name]), examples.person) for name in subgroup_columns(examples)}
     for name, has in truth.items():
-        own = examples.loc[has.index[has == 1]]
-        row = {
-            "class": name,
-            "examples": len(own),
-            "people": own.person.nunique(),
-            "median seconds": own.length.median(),
-        }
-        for column, values in groups.items():
-            row |= {f"{column}: {value}": f"{(values[own.index] == value).mean():.0%}" for value in sorted(set(values))}
+        members = examples.loc[has.index[has == 1]]
+        row = {"class": name, "examples": len(members), "people": members.person.nunique()}
+        if members.person.nunique() >= SMALLEST_GROUP:
+            row["median seconds"] = members.length.median()
+            for column, values in groups.items():
+                row |= _shares(column, values, members)
         rows.append(row)
-    return Table("table2", "The corpus by class.", pd.DataFrame(rows), "Table 2")
+    caption = f"The corpus by class. A column's shares are left out if one would be of under {SMALLEST_GROUP} people."
+    return Table("table2", caption, pd.DataFrame(rows), "Table 2")
+
+
+def _shares(column: str, groups: pd.Series, members: pd.DataFrame) -> dict[str, str]:
+    """The other shares would give a small one away, so all of the column's are then left out."""
+    of_members = groups.reindex(members.index)
+    if (members.person.groupby(of_members.fillna("")).nunique() < SMALLEST_GROUP).any():
+        return {}
+    return {f"{column}: {group}": f"{(of_members == group).mean():.0%}" for group in sorted(set(groups))}

@@ -3,26 +3,36 @@
 from collections.abc import Iterable
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
-from psych_core.evaluation.conformal import threshold
-from psych_core.evaluation.results import Predictions
+from psych_core.evaluation.conformal import Conformal
+from psych_core.evaluation.estimates import Pooled
+from psych_core.evaluation.predictions import Predictions
+from psych_core.runs.outcome import ByModel, Served, averaged
 
 
-def least_probabilities(calibration: Iterable[Predictions], level: float) -> Float[np.ndarray, "classes"]:
+def least_probabilities(calibration: Iterable[Predictions], conformal: Conformal) -> Float[np.ndarray, "classes"]:
     """The probability from which each class joins a set, averaged over the runs.
 
-    It is 0 for a class with too few calibration examples for `level`, which is then in every set.
+    It is 0 for a class with too few calibration people for the level, which is then in every set.
     """
-    scores = (np.where(predictions.truth == 1, -predictions.prediction, np.nan) for predictions in calibration)
-    return np.mean([[max(-threshold(column, level), 0) for column in one.T] for one in scores], 0)
+    by_run = []
+    for predictions in calibration:
+        scores = np.where(predictions.truth == 1, -predictions.prediction, np.nan)
+        by_run.append([max(-conformal.threshold(column, predictions.ids), 0) for column in scores.T])
+    return np.mean(by_run, 0)
 
 
-def calibration_error(predictions: Predictions, bins: int = 10) -> float:
-    """The expected gap between the likeliest class's probability and how often that class is right."""
-    known = np.isfinite(predictions.truth).all(1)
-    confidence = predictions.prediction[known].max(1)
-    right = predictions.truth[known][np.arange(known.sum()), predictions.prediction[known].argmax(1)]
-    return float(
-        np.abs(np.bincount((confidence * bins).astype(int).clip(max=bins - 1), right - confidence)).sum() / known.sum()
-    )
+def class_sets(by_model: ByModel, served: Served) -> Bool[np.ndarray, "rows classes"]:
+    """Each model makes a set with its own thresholds, and a class stays if at least half of those sets have it."""
+    if not served.margins_by_run:
+        return averaged(by_model) >= np.array([served.margins])
+    return np.asarray((by_model >= np.array(served.margins_by_run)[:, None]).mean(0) >= 0.5)
+
+
+def calibration_error(pooled: Pooled, bins: int = 10) -> float:
+    """The expected gap between the likeliest class's probability and how often that class is right, in one seed."""
+    confidence = pooled.prediction.max(1)
+    right = pooled.truth[np.arange(len(confidence)), pooled.prediction.argmax(1)]
+    gaps = np.bincount((confidence * bins).astype(int).clip(max=bins - 1), right - confidence)
+    return float(np.abs(gaps).sum() / len(confidence))

@@ -1,31 +1,35 @@
 """Who is in a corpus: what both methods know of an example besides its content and label."""
 
-import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
-from psych_core.config import DataConfig
+from psych_core.config import EACH_ID_A_PERSON, DataConfig
 from psych_core.data.cells import category, id_key, identifier, is_code, is_empty, is_missing, plain, split_name
+from psych_core.data.person_ids import person_in, refuse_visits_in_ids
 from psych_core.data.tables import Row, Table
 from psych_core.data.visits import VISIT, visit_order
-from psych_core.errors import Problems, require
+from psych_core.errors import InputError, Problems, require
+from psych_core.runtime import owners
 from psych_core.runtime.cache import Fingerprint
 
 DEMO = "synthetic demo"
+OWN_TABLE, MANIFEST = "own table", "manifest"  # The sources that are no published corpus.
 _PERSON_KEYS = {
     *(who + ending for who in ("subject", "subj", "patient", "participant", "respondent", "client", "person")
       for ending in ("", "id", "no", "nr", "number", "code")),
     *("recordid", "studyid", "pid", "mrn", "usubjid", "prolificpid", "患者编号", "被试编号"),
 }  # fmt: skip
 _ID_KEYS = _PERSON_KEYS | {"responseid", "interviewid", "sessionid", "caseid", "编号"}
-_VISIT = re.compile(
-    r"(.*?\d)(?:[ab]|[-_ .]?(?:v|t|s|w|visit|session|wave|week)[-_ ]?\d\d?|[-_ ](?:\d|pre|post|baseline|followup))"
-)
-_FEWEST_PEOPLE, _MOST_VISITS = 3, 12
+# Such a column may hold people or something else, so the user is asked when its values repeat.
+_MAYBE_PERSON_KEYS = {
+    *(who + "name" for who in ("", "full", "subject", "patient", "participant", "client", "person")),
+    *("userid", "speakerid", "actor", "actorid", "individual", "姓名", "患者", "被试"),
+}
+_FEWEST_PEOPLE = 3
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,7 @@ class IdentityColumns:
     def __init__(self, table: Table, config: DataConfig, *other_id_names: str) -> None:
         defaults = DataConfig()
         self._codes = config.unassessed
+        self._pattern = config.person_pattern
         self.notes: list[str] = []
 
         def column(name: str, default: str) -> str | None:
@@ -70,47 +75,67 @@ class IdentityColumns:
         ]
         if not self.person and config.person_column:
             self._find_people(table, like_people)
+        if config.person_column and not config.person_pattern:
+            self._refuse_unnamed_people(table)
         if not self.id and (
             like_id := [name for name in table.columns if plain(name) in _ID_KEYS and name != self.person]
         ):
             self.notes.append(
                 f"Warning: rows are known by their number. If {like_id[0]} is their id, set data.id_column"
             )
-        self.notes.insert(0, f"id: {self.id or 'the row number'}; person: {self.person or 'one for each id'}")
+        has_pattern = self._pattern not in ("", EACH_ID_A_PERSON)
+        person = self.person or ("found in the id by data.person_pattern" if has_pattern else "one for each id")
+        self.notes.insert(0, f"id: {self.id or 'the row number'}; person: {person}")
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns that are read."""
+        return [name for name in (self.id, self.person, self._split, self._visit, *self._subgroups) if name]
 
     def __call__(self, row: Row, number: int) -> Identity:
         name = identifier(row.code(self.id)) if self.id else str(number)
         require(name, f"column {self.id} is empty.")
-        person = row.code(self.person)
-        if is_empty(person) or (is_code(person, self._codes) and not id_key(person).isdigit()):
-            person = name
+        person = self._named_person(row) or (person_in(name, self._pattern) if self._pattern else name)
         subgroups = {column: subgroup_value(row[column], self._codes) for column in self._subgroups}
         if self._visit:
             subgroups[VISIT] = "" if is_missing(row[self._visit], self._codes) else row.code(self._visit)
         split = "" if is_missing(row[self._split], self._codes) else split_name(row[self._split])
         return Identity(name, id_key(person), split, subgroups, row.place)
 
+    def _named_person(self, row: Row) -> str:
+        person = row.code(self.person)
+        return "" if is_empty(person) or (is_code(person, self._codes) and not id_key(person).isdigit()) else person
+
     def _find_people(self, table: Table, candidates: list[str]) -> None:
-        ids = [id_key(row[self.id]) if self.id else row.place for row in table.rows]
         for name in candidates:
-            pairs = {
-                (id_key(row[name]), own) for row, own in zip(table.rows, ids, strict=True) if not is_empty(row[name])
-            }
-            people = {person for person, _ in pairs}
-            if len(people) == len(pairs):
-                continue
+            people = self._people_if_repeated(table, name)
             # A name such as `subject` may also head a column of topics or of yes and no.
-            if len(people) >= _FEWEST_PEOPLE and not self.person:
+            if people >= _FEWEST_PEOPLE and not self.person:
                 self.person = name
-            else:
+            elif people:
                 self.notes.append(
                     f"Warning: {name} repeats, and is not taken for the person. If it is, set data.person_column"
                 )
-        stems = Counter(found[1] for own in set(ids) if self.id and (found := _VISIT.fullmatch(own[:80])))
-        if not self.person and len(stems) > 1 and 1 < max(stems.values()) <= _MOST_VISITS:
-            self.notes.append(
-                "Warning: some ids differ only in their ending. If they are one person's visits, add a column person"
-            )
+
+    def _people_if_repeated(self, table: Table, column: str) -> int:
+        """Counts a column's values if any of them comes with several ids, and otherwise returns 0."""
+        rows = [row for row in table.rows if not is_empty(row[column])]
+        pairs = {(id_key(row[column]), id_key(row[self.id]) if self.id else row.place) for row in rows}
+        people = {person for person, _ in pairs}
+        return len(people) if len(people) < len(pairs) else 0
+
+    def _refuse_unnamed_people(self, table: Table) -> None:
+        """Refuses a table in which somebody seems to have several examples, while nothing says who is who."""
+        for name in table.columns if not self.person else ():
+            if plain(name) in _MAYBE_PERSON_KEYS and self._people_if_repeated(table, name) >= _FEWEST_PEOPLE:
+                raise InputError(
+                    f"{table.name}: the column {name} repeats, and may name the person, who must not be on both sides "
+                    f"of a split. If it does, pass --config.data.person_column='{name}'. If each row is another "
+                    f"person, pass --config.data.person_pattern='{EACH_ID_A_PERSON}'."
+                )
+        if self.id:
+            ids = [identifier(row.code(self.id)) for row in table.rows if not self._named_person(row)]
+            refuse_visits_in_ids(ids, table.name, self.id)
 
 
 def subgroup_value(cell: str, codes: Collection[str] = ()) -> str:
@@ -141,6 +166,8 @@ class Examples:
     strata: Sequence[str]
     counts: Counter[str]
     notes: Sequence[str] = ()
+    is_numbered: bool = False  # Whether the ids are only the rows' numbers.
+    origin: str = ""  # The caches' name for the place that the corpus comes from.
 
     @property
     def ids(self) -> list[str]:
@@ -151,6 +178,12 @@ class Examples:
     def people(self) -> np.ndarray:
         """Each example's person."""
         return np.array([identity.person for identity in self.identities])
+
+    def note_owners(self, keys_by_row: Mapping[int, Iterable[str]]) -> None:
+        """Records which of the caches' entries are each example's, so that `launch.cache forget` finds them."""
+        if self.source != DEMO:
+            examples = ((self.identities[row], keys) for row, keys in keys_by_row.items())
+            owners.record(self.origin, ((identity.id, identity.person, keys) for identity, keys in examples))
 
     def for_splitting(self) -> pd.DataFrame:
         """What `make_folds` takes."""
@@ -180,7 +213,4 @@ class Examples:
             lines.append(f"{unit} without a label, not trained on or scored: {(~table.labelled).sum():,}")
         if (table.split != "").any():
             lines.append("own split: " + ", ".join(f"{n} {name}" for name, n in table.split.value_counts().items()))
-            shared = table[(table.split != "train") & table.person.isin(table.person[table.split == "train"])]
-            for name, count in shared.split.value_counts().items():
-                lines.append(f"{count} {name} {unit} share a person with a training one; `folds` avoids that")
         return "\n  ".join(lines)

@@ -13,12 +13,15 @@ import filelock
 import tensorflow_datasets as tfds
 
 from psych_core.config import DataConfig
-from psych_core.runtime.cache import cache_folder, digest, file_digest
+from psych_core.data.examples import Identity
+from psych_core.data.tables import FRAME
+from psych_core.runtime import owners
+from psych_core.runtime.cache import Fingerprint, cache_folder, digest, entry_to_write, file_digest, is_keeping_nothing
 from psych_core.runtime.progress import say
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 # Every other field of `data`, and so any new one, counts as changing what is read from a file.
-_NOT_FOR_READING = ("path", "dev_fraction", "test_fraction", "subgroup_columns", "speakers", "memory_gb")
+_NOT_FOR_READING = ("path", "dev_fraction", "test_fraction", "subgroup_columns", "speakers", "memory_gb", "hide_names")
 Record = dict[str, Any]
 Records = Callable[[Counter[str]], Iterable[Record]]
 
@@ -53,21 +56,54 @@ class CorpusBuilder(tfds.core.ShardBasedBuilder):
         self.info.metadata["counts"] = dict(+counts)
 
 
-def cache_key(fingerprint: str, files: Iterable[Path], config: DataConfig) -> str:
-    """A hash of all that decides a corpus's records. A file's name counts, since it chooses the reader."""
+def origin_of(path: str, fingerprint: Fingerprint) -> str:
+    """Returns the caches' name for a corpus's `data.path`. Each demo has its own, since none replaces another."""
+    if not path:
+        return fingerprint.content[:32]
+    return owners.IN_MEMORY if path == FRAME else owners.origin_of(path)
+
+
+def note_recordings(origin: str, recordings: Iterable[tuple[Identity, Iterable[Path]]]) -> None:
+    """Records whose recordings these are, so that their faces, transcripts and embeddings can be forgotten."""
+    if is_keeping_nothing():
+        return
+    examples = []
+    for identity, files in recordings:
+        if hashes := [file_digest(file) for file in files]:
+            examples.append((identity.id, identity.person, [*hashes, *map(owners.text_key, hashes)]))
+    owners.record(origin, examples)
+
+
+def cache_key(files: Iterable[Path], config: DataConfig) -> str:
+    """Hashes what decides a corpus's records besides its content. A file's name counts, since it chooses the reader."""
     fields = {name: value for name, value in dataclasses.asdict(config).items() if name not in _NOT_FOR_READING}
-    return digest([fingerprint, [file.name for file in files], fields])
+    return digest([[file.name for file in files], fields])
 
 
-def open_prepared(kind: type[CorpusBuilder], records: Records, key: str) -> tuple[Any, Counter[str]]:
-    """A corpus's records, in order, and its counts.
+def open_prepared(
+    kind: type[CorpusBuilder], records: Records, origin: str, content: str, key: str
+) -> tuple[Any, Counter[str]]:
+    """Returns a corpus's records, in order, and its counts. The corpus is prepared first if the cache lacks it.
 
-    The corpus is prepared first if the cache lacks it, or holds a copy whose files have changed since. Its folder
-    is named for `key` and the format's version, so a copy of other files or in another format is never opened.
+    A copy replaces the earlier ones of its origin that have other content, so that a person who is taken out of the
+    corpus is taken out of the prepared copies too.
+
+    Args:
+        kind: The builder of the method's records.
+        records: Reads the corpus.
+        origin: The caches' name for the place that the corpus comes from.
+        content: The hash of the corpus's files and labels.
+        key: The corpus's `cache_key`.
     """
-    folder = cache_folder("corpora") / digest([FORMAT_VERSION, key])[:32]
+    copies = entry_to_write("corpora", origin) / kind.__name__
+    same_content = copies / digest([FORMAT_VERSION, content])[:32]
+    folder = same_content / key[:32]
     seal = folder / "checksum"
-    with filelock.FileLock(f"{folder}.lock"):
+    with filelock.FileLock(f"{copies.parent}.lock"):
+        if not is_keeping_nothing():
+            _remove_copies_without_origin()
+        for earlier in set(copies.glob("*")) - {same_content}:
+            shutil.rmtree(earlier)
         is_whole = seal.exists() and seal.read_bytes() == _checksum(folder)
         if not is_whole:
             if seal.exists():
@@ -78,7 +114,15 @@ def open_prepared(kind: type[CorpusBuilder], records: Records, key: str) -> tupl
             builder.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
         if not is_whole:
             seal.write_bytes(_checksum(folder))
-        return builder.as_data_source(split="corpus"), Counter(builder.info.metadata["counts"])
+        source = builder.as_data_source(split="corpus")
+        next(iter(source), None)  # An open file stays readable if another process replaces this copy.
+        return source, Counter(builder.info.metadata["counts"])
+
+
+def _remove_copies_without_origin() -> None:
+    """Deletes what earlier releases prepared, which is never read again and may hold people who have withdrawn."""
+    for seal in cache_folder("corpora").glob("*/checksum"):
+        shutil.rmtree(seal.parent, ignore_errors=True)
 
 
 def _checksum(folder: Path) -> bytes:

@@ -54,12 +54,14 @@ class Run:
     """A variant on a fold. In a sweep, `arm` is what joins the variant's name, such as `[model.width=100]`.
 
     `changes` are the fields in which its config differs from its estimator's. Only a `JoinsArms` gets any.
+    Under `tune`, `trial` names the setting that was chosen for it, such as `[trial 2]`.
     """
 
     variant: str
     fold: Fold
     arm: str = ""
     changes: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    trial: str = field(default="", compare=False)
 
     @property
     def name(self) -> str:

@@ -15,6 +15,7 @@ from typing import Any
 import openpyxl
 import pandas as pd
 
+from psych_core.config import FIRST_SHEET
 from psych_core.data import limits, statistics_files
 from psych_core.data.archives import check_expansion
 from psych_core.data.cells import plain
@@ -87,19 +88,27 @@ class Table:
         return found
 
 
-def read_table(path: Path, expected: Sequence[str], encoding: str = "utf-8") -> Table:
-    """Reads a table whose header is the row, near the top, that holds the most `expected` names."""
-    return parse_table(read_bytes(path), str(path), expected, encoding)
+def read_table(path: Path, expected: Sequence[str], encoding: str = "utf-8", sheet: str | None = None) -> Table:
+    """Reads a table whose header is the row, near the top, that holds the most `expected` names.
+
+    `sheet` is the config's `data.sheet` for a corpus's table, and None for a table whose sheet cannot be named.
+    """
+    return parse_table(read_bytes(path), str(path), expected, encoding, sheet=sheet)
 
 
 def parse_table(
-    content: bytes, name: str, expected: Sequence[str], encoding: str = "utf-8", most_rows: int = limits.ROWS
+    content: bytes,
+    name: str,
+    expected: Sequence[str],
+    encoding: str = "utf-8",
+    most_rows: int = limits.ROWS,
+    sheet: str | None = None,
 ) -> Table:
     """Like `read_table`, for a file that is in memory."""
     suffix = Path(name).suffix.lower()
     require(suffix != ".xls", f"{name}: the old Excel format is not read. Save it as .xlsx or .csv.")
     if suffix == ".xlsx":
-        return _from_workbook(content, name, expected, most_rows)
+        return _from_workbook(content, name, expected, most_rows, sheet)
     if suffix in statistics_files.SUFFIXES:
         return _from_cases(name, *statistics_files.read_cases(content, name, most_rows))
     text = decode(content, name, encoding)
@@ -161,7 +170,7 @@ def _cell_text(value: Any) -> str:
     return "" if value is None else text.encode(errors="ignore").decode()
 
 
-def _from_workbook(content: bytes, name: str, expected: Sequence[str], most_rows: int) -> Table:
+def _from_workbook(content: bytes, name: str, expected: Sequence[str], most_rows: int, named: str | None) -> Table:
     refuse_other_formats(content, name, unless="ZIP")
     check_expansion(content, name)
 
@@ -171,19 +180,37 @@ def _from_workbook(content: bytes, name: str, expected: Sequence[str], most_rows
 
     try:
         sheets = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True).worksheets
+        if named and named != FIRST_SHEET:
+            titles = [sheet.title for sheet in sheets]
+            sheets = [sheet for sheet in sheets if plain(sheet.title) == plain(named)]
+            require(sheets, f"data.sheet: {name} has no sheet {named}. Its sheets are {', '.join(titles)}.")
         chosen, header, body = _find_header(name, [grid(sheet) for sheet in sheets], expected)
         table = _from_grid(name, header, body, most_rows, is_delimited=False)
         others = [sheet for sheet in sheets if sheet is not sheets[chosen]]
-        filled = [sheet.title for sheet in others if any(map(any, itertools.islice(grid(sheet), _TITLE_ROWS)))]
+        tops = {sheet.title: list(itertools.islice(grid(sheet), _TITLE_ROWS)) for sheet in others}
     except InputError:
         raise
     except _DAMAGED_WORKBOOK:
         raise InputError(f"{name} is not an Excel workbook, or is damaged.") from None
-    if filled:
-        table.notes.append(
-            f"Warning: {name}: only the sheet {sheets[chosen].title} is read, and not {', '.join(filled)}"
-        )
+    title = sheets[chosen].title
+    alike = [other for other, top in tops.items() if _continues(header, top)]
+    remedy = "keep only one" if named is None else "name the one to read in data.sheet"
+    require(
+        named or not alike,
+        f"{name}: the sheets {', '.join([title, *alike])} have the same columns. Join them into one, or {remedy}.",
+    )
+    if filled := [other for other, top in tops.items() if any(map(any, top))]:
+        table.notes.append(f"Warning: {name}: only the sheet {title} is read, and not {', '.join(filled)}")
     return table
+
+
+def _continues(header: Sequence[str], top: Sequence[Sequence[str]]) -> bool:
+    """Tells whether the top of another sheet has most of a header's columns, with something below them."""
+    columns = set(map(plain, header)) - {""}
+    for number, cells in enumerate(top, 1):
+        if 2 * len(columns & {plain(cell) for cell in cells if len(cell) < 200}) > len(columns):
+            return any(map(any, top[number:]))
+    return False
 
 
 def _from_cases(name: str, columns: list[str], cases: Iterable[list[tuple[Any, str]]]) -> Table:
@@ -225,7 +252,7 @@ def _from_grid(
     keys = [plain(column) for column in table.columns]
     headings = {key: column for key, column in zip(keys, table.columns, strict=True) if column}
     width = max(place for place, key in enumerate(keys, 1) if key)
-    short, full, cells_read = [], [], 0
+    short, cells_read = [], 0
     for number, cells in _without_qualtrics_rows(keys, body):
         place = f"{name}, row {number}"
         filled = {
@@ -247,14 +274,22 @@ def _from_grid(
             )
             if len(cells) < width:
                 short.append(number)
-        if any(len(cell) == _FULL_EXCEL_CELL for cell in filled.values()):
-            full.append(number)
+        require(
+            all(len(cell) != _FULL_EXCEL_CELL for cell in filled.values()),
+            f"{place}: a cell is exactly as long as Excel allows, so Excel has cut it off. Put the whole text in a "
+            "file, and name that file in the cell.",
+        )
         table.rows.append(Row(place, filled))
-    for numbers, doubt in ((short, "fewer cells than headings"), (full, "a cell as long as Excel allows")):
-        if numbers:
-            table.notes.append(
-                f"Warning: {name}: {len(numbers):,} row(s) from row {numbers[0]} on have {doubt}, and may be cut off"
-            )
+    if short:
+        require(
+            len(table.rows) == 1 or table.rows[-1].place != f"{name}, row {short[0]}",
+            f"{table.rows[-1].place}: only this last row has fewer cells than headings, so the file seems cut off. "
+            "If the cells are meant to be empty, add their separators.",
+        )
+        table.notes.append(
+            f"Warning: {name}: {len(short):,} row(s) from row {short[0]} on have fewer cells than headings. The "
+            "missing cells count as empty"
+        )
     return table
 
 

@@ -8,43 +8,96 @@ import pandas as pd
 
 from psych_core.errors import InputError, require
 
-VISIT = "visit_order"  # The column of `examples.csv`, which counts each person's visits from 1.
-_NAMED = {"screening": -2e9, "baseline": -1e9, "bl": -1e9, "pre": -1e9, "post": 1e9, "followup": 2e9}
+VISIT = "visit_order"  # The column of `examples.csv`, in which the baseline is 1.
+_SCREENING, _BASELINE = -2e9, -1e9
+_NAMED = {"screening": _SCREENING, "post": 1e9, "followup": 2e9} | dict.fromkeys(("baseline", "bl", "pre"), _BASELINE)
 _COUNTED = re.compile(r"(\D*?)(-?\d+(?:[.,]\d+)?)(\D*)")
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.年] ?(\d\d?)[-/.月] ?(\d\d?)日?")
+_MONTH_THEN_YEAR = re.compile(r"^(\d\d?)[-/.,] ?(\d{4})$")
+_YEAR_THEN_MONTH = re.compile(r"^(\d{4})[-/.,年] ?(\d\d?)月?$")
+_FIRST_YEAR = 1900  # A number from here on is a year or a date, which differs from person to person.
 _FIELD = "data.visit_column"
 
 
 def visit_order(cells: Sequence[str], people: Sequence[str], places: Sequence[str]) -> list[str]:
-    """Each example's place among its person's visits; empty where its cell is."""
-    table = pd.DataFrame({"cell": cells, "person": people, "place": places}).query("cell != ''")
-    orders = [pd.Series(times, table.index).groupby(table.person).rank(method="min") for times in _times(table)]
+    """Numbers each person's visits in order, with the baseline as 1. A visit whose cell is empty gets no number.
+
+    Visits before the baseline count down from 0. A person without the baseline has no 1. With dates, the baseline is
+    the person's first visit, and is unknown if one of their dates is missing.
+    """
+    every_row = pd.DataFrame({"cell": cells, "person": people, "place": places})
+    table = every_row.query("cell != ''")
+    readings, baseline = _times(table)
+    orders = [pd.Series(times, table.index).groupby(table.person).rank(method="min") for times in readings]
     require(
         all(order.equals(orders[0]) for order in orders),
         f"{_FIELD}: the visits' order depends on whether day or month comes first. Write dates as 2024-03-31.",
     )
     repeated = table[table.assign(order=orders[0]).duplicated(["person", "order"])]
     require(repeated.empty, f"{min(repeated.place, default='')}: {_FIELD}: this person has that visit twice.")
-    return orders[0].astype(int).astype(str).reindex(range(len(cells)), fill_value="").tolist()
+    if baseline:
+        times = pd.Series(readings[0], table.index)
+        baseline_order = orders[0].where(times.isin(baseline)).groupby(table.person).transform("min")
+        is_before = times < min(baseline)
+        visits_before = is_before.groupby(table.person).transform("sum")
+        without_baseline = orders[0] - visits_before + ~is_before
+        order = (orders[0] - baseline_order + 1).fillna(without_baseline)
+    else:
+        order = orders[0] + table.person.isin(every_row.person[every_row.cell == ""])
+    return order.astype(int).astype(str).reindex(range(len(cells)), fill_value="").tolist()
 
 
-def _times(table: pd.DataFrame) -> list[np.ndarray]:
-    """Every way to read the cells as points in time."""
-    words = table.cell.str.casefold().str.replace(r"[\s_]|(?<=[a-z])-(?=[a-z])", "", regex=True)
+def _times(table: pd.DataFrame) -> tuple[list[np.ndarray], list[float]]:
+    """Returns every way to read the cells as points in time, and the times that mean the baseline. Dates have none."""
+    words = table.cell.str.casefold().str.replace("−", "-")
+    # A hyphen between a word and a number is no minus sign, unless a space or a second hyphen stands before it.
+    words = words.str.replace(r"[\s_]|(?<=[a-z])-", "", regex=True)
     if words.str.fullmatch("[a-z]").all():
-        return [words.map(ord).to_numpy()]
-    counted = {word: _COUNTED.fullmatch(word) for word in set(words) - _NAMED.keys()}
-    if all(counted.values()):
-        numbers = {word: float(found[2].replace(",", ".")) for word, found in counted.items() if found}
-        units = {re.sub(r"s$", "", found[1] + found[3]) for found in counted.values() if found}
-        require(len(units) < 2, f"{_FIELD}: visits are counted in several units. Number them 1, 2, 3, or give dates.")
-        return [words.map(_NAMED | numbers).to_numpy()]
+        letters = words.map(ord).to_numpy()
+        return [letters], sorted(letters.tolist())[:1]
     iso = table.cell.str.replace(_YEAR_FIRST, r"\1-\2-\3", regex=True)
-    readings = [_dates(iso, day_first) for day_first in (True, False)]
+    months = iso.str.replace(_MONTH_THEN_YEAR, r"\2-\1-1", regex=True)
+    months = months.str.replace(_YEAR_THEN_MONTH, r"\1-\2-1", regex=True)
+    require(
+        not iso.str.fullmatch(r"(?:19|20)\d\d[.,]1|\d\d?[.,]20[1-9]").any(),
+        f"{_FIELD}: a month such as 2023.1 or 11.202 may have lost a final zero in a spreadsheet. Write it as 2023-10.",
+    )
+    counted = {word: _COUNTED.fullmatch(word) for word in set(words) - _NAMED.keys()}
+    is_month_name = words.str.match(r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z.]*\d{4}$").any()
+    if all(counted.values()) and months.equals(iso) and not is_month_name:
+        times = words.map(_NAMED | _numbers(counted, table.cell)).to_numpy()
+        return [times], _baseline(set(times.tolist()))
+    readings = [_dates(months, day_first) for day_first in (True, False)]
     if whole := [dates.to_numpy() for dates in readings if dates.notna().all()]:
-        return whole
+        return whole, []
     place = table.place[min(readings, key=lambda dates: dates.isna().sum()).isna()].iloc[0]
     raise InputError(f"{place}: {_FIELD}: give every visit as a number, such as 2 or week 8, or every one as a date.")
+
+
+def _numbers(counted: dict[str, re.Match[str] | None], cells: pd.Series) -> dict[str, float]:
+    """Reads visits that are counted in one unit, such as `week 8`."""
+    matches = {word: match for word, match in counted.items() if match}
+    units = {re.sub(r"s$", "", match[1] + match[3]) for match in matches.values()}
+    require(len(units) < 2, f"{_FIELD}: visits are counted in several units. Number them 1, 2, 3, or give dates.")
+    has_hyphen = cells.str.contains(r"[A-Za-z]-\d").any()
+    require(
+        not (has_hyphen and cells.str.contains(r"[A-Za-z][\s_]*\d").any()),
+        f"{_FIELD}: only some visits have a hyphen before their number, which may be a minus sign. Write a negative "
+        "one with a space, as week -2, and the others without a hyphen.",
+    )
+    require(
+        not cells.str.fullmatch(r"\d\d[.,]\d\d|0\d[.,]\d+").any(),
+        f"{_FIELD}: a visit such as 11.23 may be a number, a day or a month. Write dates as 2023-11-30.",
+    )
+    return {word: float(match[2].replace(",", ".")) for word, match in matches.items()}
+
+
+def _baseline(times: set[float]) -> list[float]:
+    """The baseline is the visit of that name or the number 0, and otherwise the first that is no screening."""
+    if named := sorted(times & {_BASELINE, 0}):
+        return named
+    later = sorted(time for time in times if time > 0) or sorted(times)
+    return [] if not later or _FIRST_YEAR <= later[0] < _NAMED["post"] else later[:1]
 
 
 def _dates(cells: pd.Series, day_first: bool) -> pd.Series:

@@ -23,14 +23,14 @@ class Checkpoint:
     """A pretrained model on disk, downloaded first if its name is not a folder. `field` is for messages."""
 
     def __init__(self, config: EncoderConfig | SpeechConfig, field: str = "") -> None:
-        self.name = config.name
+        self.name = config.model if isinstance(config, EncoderConfig) else config.name
         self._config = config
         self._is_speech = isinstance(config, SpeechConfig)
         self._field = field or ("speech.name" if self._is_speech else "encoder.name")
         self._follows_folder = isinstance(config, EncoderConfig) and config.pooling == "auto"
-        self._follows_folder &= config.name not in _ALWAYS_MEAN
+        self._follows_folder &= self.name not in _ALWAYS_MEAN
         with placed(self._field):
-            self.folder = hub.model_folder(config.name, self._kind_and_shape, MODULES if self._follows_folder else "")
+            self.folder = hub.model_folder(self.name, self._kind_and_shape, MODULES if self._follows_folder else "")
             self._kind, self.shape = self._kind_and_shape(self.folder)
             self._weights = hub.weight_files(self.folder)
             require(self._weights, f"{self.name} has neither {' nor '.join(hub.WEIGHTS)}, or lacks one of its shards.")

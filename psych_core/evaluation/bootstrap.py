@@ -1,30 +1,73 @@
-"""95% intervals from resampling people, who may each have several examples."""
+"""95% intervals: from resampling people, who may each have several examples, and exact ones for shares."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Iterator
 
 import numpy as np
 import scipy.stats
-from jaxtyping import Float, Int
+from jaxtyping import Float
 
 RESAMPLES = 2_000
+_BATCH = 250
+_TAIL = 0.025
+# In cross-validation each person helps to train the models that the others are tested with, which ties their errors
+# together in a way that resampling misses (Bates, Hastie and Tibshirani, 2024). This can double the variance of a
+# difference between two similar models. A single figure's variance is mostly the people's own, and needs less.
+# `benchmarks.coverage` measures what these factors give.
+CROSS_VALIDATED_VARIANCE, CROSS_VALIDATED_DIFFERENCE_VARIANCE = 1.25, 2.0
 
 
-def interval(
-    statistic: Callable[[Float[np.ndarray, "resamples people"]], Float[np.ndarray, "... resamples"]], people: int
-) -> Float[np.ndarray, "2 ..."]:
-    """The percentile interval of a statistic that takes how often each person was drawn.
+def resamples(people: int) -> Iterator[Float[np.ndarray, "resamples people"]]:
+    """Yields how often each person is drawn, in batches. The same number of people always gets the same draws."""
+    random = np.random.default_rng(0)
+    for start in range(0, RESAMPLES, _BATCH):
+        size = min(_BATCH, RESAMPLES - start)
+        drawn = random.integers(people, size=(size, people)) + people * np.arange(size)[:, None]
+        yield np.bincount(drawn.ravel(), minlength=size * people).reshape(size, people).astype(float)
+
+
+def percentile_interval(
+    resampled: Float[np.ndarray, "resamples"], people: int, variance_factor: float = 1.0
+) -> tuple[float, float]:
+    """Returns the expanded percentile interval (Hesterberg, 2015), which allows for a small sample as Student's t does.
 
     Resamples in which the statistic has no value, such as the recall of a class that was not drawn, are left out.
     """
-    if people < 2:
-        return np.full((2, *statistic(np.ones((1, people))).shape[:-1]), np.nan)
+    values = resampled[np.isfinite(resampled)]
+    if people < 2 or not len(values):
+        return np.nan, np.nan
+    tail = scipy.stats.norm.cdf(scipy.stats.t.ppf(_TAIL, people - 1) * np.sqrt(variance_factor * people / (people - 1)))
+    low, high = np.quantile(values, [tail, 1 - tail])
+    return float(low), float(high)
 
-    def of_draws(drawn: Int[np.ndarray, "resamples people"], axis: int) -> np.ndarray:
-        return statistic(np.array([np.bincount(row, minlength=people) for row in np.atleast_2d(drawn)], float))
 
-    with warnings.catch_warnings(action="ignore"):  # SciPy and NumPy warn of those resamples.
-        found = scipy.stats.bootstrap(
-            (np.arange(people),), of_draws, n_resamples=RESAMPLES, batch=250, method="percentile", rng=0
-        )
-        return np.nanpercentile(found.bootstrap_distribution, [2.5, 97.5], axis=-1)
+def exact_interval(share: float, size: float) -> tuple[float, float]:
+    """Returns Clopper and Pearson's interval for a share of `size` independent cases, which need not be whole."""
+    if not (np.isfinite(share) and size > 0):
+        return np.nan, np.nan
+    hits = share * size
+    low = scipy.stats.beta.ppf(_TAIL, hits, size - hits + 1) if share > 0 else 0.0
+    high = scipy.stats.beta.ppf(1 - _TAIL, hits + 1, size - hits) if share < 1 else 1.0
+    return float(low), float(high)
+
+
+def effective_size(share: float, variance: float, cases_by_person: Float[np.ndarray, "people"]) -> float:
+    """Returns how many independent cases a share is worth, when one person's cases are alike (Korn and Graubard, 1998).
+
+    With one case for each person, this is the number of people. A share of all or none shows nothing of how alike
+    cases are, so one person's then count as one.
+    """
+    cases, people = cases_by_person.sum(), np.count_nonzero(cases_by_person)
+    if not people:
+        return 0.0
+    if people == 1 or not 0 < share < 1:
+        return float(cases**2 / np.square(cases_by_person).sum())
+    size = min(share * (1 - share) / variance, cases) if variance > 0 else cases
+    quantiles = scipy.stats.t.ppf(_TAIL, [max(cases, people) - 1, people - 1])
+    return float(size * (quantiles[0] / quantiles[1]) ** 2)
+
+
+def mean_where_defined(values: Float[np.ndarray, "seeds *rest"]) -> Float[np.ndarray, "*rest"]:
+    """Averages over the seeds in which a statistic has a value."""
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        return np.asarray(np.nanmean(values, 0))

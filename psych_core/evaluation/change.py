@@ -1,32 +1,44 @@
-"""Change within people: each later visit against the person's first."""
+"""Change within people: each later visit against the person's baseline."""
+
+import dataclasses
 
 import numpy as np
 import pandas as pd
 
 from psych_core.data.visits import VISIT
-from psych_core.evaluation.estimates import Sample
-from psych_core.evaluation.results import Predictions
+from psych_core.evaluation.estimates import Pooled, Sample
+
+NOBODY = "Nobody has a labelled baseline and a later visit among these examples, so change is not defined."
 
 
 def pairs(sample: Sample, examples: pd.DataFrame) -> Sample:
-    """A row for each later visit, whose targets are those of the first visit and then its own."""
-    order = pd.to_numeric(examples[VISIT], errors="coerce")
-    paired = []
-    for own in sample.seeds:
-        visits = pd.DataFrame(
-            {"person": sample.person[own.ids].to_numpy(), "order": order[own.ids].to_numpy()}
-        ).dropna()
-        first = visits.groupby("person").order.transform("idxmin").astype(int)
-        later = first.index[first != first.index]
-        before, after = own.rows(first[later].to_numpy()), own.rows(later.to_numpy())
+    """Returns a row for each visit after a baseline, in order. Its columns are the baseline's, and then its own."""
+
+    def paired(pooled: Pooled) -> Pooled:
+        visits = _visits(pooled.ids, examples)
+        baselines = visits[visits.order == 1].drop_duplicates("person").set_index("person").row
+        later = visits[(visits.order > 1) & visits.person.isin(baselines.index)].sort_values("order", kind="stable")
+        before, after = pooled.rows(baselines[later.person].to_numpy()), pooled.rows(later.row.to_numpy())
         truth, prediction = np.hstack([before.truth, after.truth]), np.hstack([before.prediction, after.prediction])
-        paired.append(Predictions(after.ids, own.targets * 2, truth, prediction))
-    return sample._replace(seeds=paired)
+        return dataclasses.replace(after, truth=truth, prediction=prediction)
+
+    return sample.mapped(paired)
 
 
-def change(paired: Predictions, target: int) -> tuple[np.ndarray, np.ndarray]:
-    """The true and the predicted change of one target."""
-    truth, predicted = (
-        np.diff(values.reshape(len(values), 2, len(paired.targets) // 2)[:, :, target]) for values in paired[2:]
+def last_visits(paired: Sample) -> Sample:
+    """Keeps each person's last row of `pairs`."""
+    return paired.mapped(lambda pooled: pooled.rows(~paired.person[pooled.ids].duplicated(keep="last").to_numpy()))
+
+
+def left_out(sample: Sample, paired: Sample, examples: pd.DataFrame) -> list[str]:
+    """Returns a sentence that counts the people who have a later visit but are in no pair, if there are any."""
+    visits = _visits(np.array(sorted(sample.ids), object), examples)
+    count = len(set(visits.person[visits.order > 1]) - set(paired.people))
+    return (
+        [f"{count:,} people with a later visit are left out, having no baseline to compare it with."] if count else []
     )
-    return truth[:, 0], predicted[:, 0]
+
+
+def _visits(ids: np.ndarray, examples: pd.DataFrame) -> pd.DataFrame:
+    order = pd.to_numeric(examples[VISIT][ids], errors="coerce").to_numpy()
+    return pd.DataFrame({"row": np.arange(len(ids)), "person": examples.person[ids].to_numpy(), "order": order})

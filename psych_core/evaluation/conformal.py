@@ -2,31 +2,52 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from jaxtyping import Float
 
+from psych_core.config import UncertaintyConfig
 from psych_core.data.splits import Fold
 from psych_core.errors import require
 
 
-def people_needed(level: float) -> int:
-    """The fewest calibration scores with which `threshold` is finite."""
-    return math.ceil(round(level / (1 - level), 9))
+@dataclass(frozen=True)
+class Conformal:
+    """A coverage level, and whose each example is.
 
+    One person's examples are alike, so together they count as one (Lee, Barber and Willett, 2023).
+    """
 
-def threshold(scores: Float[np.ndarray, "examples"], level: float) -> float:
-    """What a new score stays within, with probability `level` or more; infinite if there are too few scores."""
-    known = np.sort(scores[~np.isnan(scores)])
-    rank = math.ceil(round((len(known) + 1) * level, 9))
-    return float(known[rank - 1]) if rank <= len(known) else math.inf
+    level: float
+    person: pd.Series  # By id.
 
+    @classmethod
+    def of(cls, config: UncertaintyConfig, examples: pd.DataFrame) -> "Conformal":
+        """Takes the people from a table with the columns `id` and `person`."""
+        units = examples.person if config.unit == "people" else examples.id
+        return cls(config.level, pd.Series(units.to_numpy(), examples.id.to_numpy()))
 
-def check_calibration_size(folds: Sequence[Fold], level: float) -> None:
-    """Refuses a level that the calibration examples are too few for."""
-    fewest = min(len(fold.calibration) for fold in folds)
-    require(
-        fewest >= people_needed(level),
-        f"uncertainty.level: too few people for {level:g}. It needs {people_needed(level)} calibration examples and a "
-        f"fold has {fewest}. Lower the level or raise uncertainty.calibration_fraction.",
-    )
+    @property
+    def people_needed(self) -> int:
+        """The fewest calibration people with whom `threshold` is finite."""
+        return math.ceil(round(self.level / (1 - self.level), 9))
+
+    def threshold(self, scores: Float[np.ndarray, "examples"], ids: np.ndarray) -> float:
+        """Returns what a new person's score stays within, with probability `level` or more; infinite with too few."""
+        known = ~np.isnan(scores)
+        person, people = pd.factorize(self.person[ids[known]])
+        order = np.argsort(scores[known], kind="stable")
+        reached = np.cumsum(1 / np.bincount(person)[person][order])
+        rank = np.searchsorted(reached, self.level * (len(people) + 1) - 1e-7)
+        return float(scores[known][order][rank]) if rank < len(reached) else math.inf
+
+    def check(self, folds: Sequence[Fold]) -> None:
+        """Refuses a level that a fold's calibration people are too few for."""
+        fewest = min(self.person.iloc[fold.calibration].nunique() for fold in folds)
+        require(
+            fewest >= self.people_needed,
+            f"uncertainty.level: too few people for {self.level:g}. It needs {self.people_needed} calibration people "
+            f"and a fold has {fewest}. Lower the level or raise uncertainty.calibration_fraction.",
+        )

@@ -1,19 +1,66 @@
-"""Any statistic of held-out predictions, averaged over seeds and with its interval over people."""
+"""Any statistic of held-out predictions, pooled within a seed, averaged over seeds, and with its interval."""
 
-import warnings
-from collections.abc import Callable, Collection, Sequence
-from typing import NamedTuple
+import dataclasses
+import functools
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Float, Int
 
-from psych_core.evaluation.bootstrap import interval
-from psych_core.evaluation.results import Predictions, Results
-from psych_core.evaluation.statistics import Resampled, Weights
+from psych_core.evaluation import bootstrap
+from psych_core.evaluation.predictions import ratio
 
 NOT_DEFINED = "not defined"
-Change = Callable[[tuple[int, int], Predictions], Predictions]
-Statistic = Callable[[Predictions, Weights], dict[str, Resampled]]
+
+Weights = Float[np.ndarray, "resamples rows"]  # How often each row counts.
+Resampled = Float[np.ndarray, "resamples"]
+
+
+class Share(NamedTuple):
+    """A statistic that is some cases out of others, such as a sensitivity. It gets an exact interval."""
+
+    hits: np.ndarray  # For each row.
+    cases: np.ndarray
+
+    def under(self, weights: Weights) -> Resampled:
+        """Returns the share when each row counts as often as `weights` says."""
+        return ratio(weights @ self.hits, weights @ self.cases)
+
+
+@dataclass(frozen=True)
+class Pooled:
+    """The labelled predictions of all the folds of one seed.
+
+    Attributes:
+        fold: Each row's fold. Scores of different folds come from different models, and must not be ranked together.
+        terms: Each row's terms of the sums that the scorer's metrics are functions of.
+        weight: How much each row counts. It is 1 unless several seeds' rows have been merged.
+    """
+
+    ids: np.ndarray
+    targets: tuple[str, ...]
+    truth: Float[np.ndarray, "rows _"]
+    prediction: Float[np.ndarray, "rows _"]
+    fold: Int[np.ndarray, "rows"]
+    terms: Float[np.ndarray, "rows _"]
+    weight: Float[np.ndarray, "rows"]
+
+    @classmethod
+    def joined(cls, parts: Sequence["Pooled"]) -> "Pooled":
+        """Puts several with the same targets end to end."""
+        arrays: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in _ARRAYS}
+        return dataclasses.replace(parts[0], **arrays)
+
+    def rows(self, chosen: np.ndarray) -> "Pooled":
+        """Returns some of the rows."""
+        return dataclasses.replace(self, **{name: getattr(self, name)[chosen] for name in _ARRAYS})
+
+
+_ARRAYS = ("ids", "truth", "prediction", "fold", "terms", "weight")
+Statistic = Callable[[Pooled, Weights], Mapping[str, Resampled | Share]]
 
 
 class Estimate(NamedTuple):
@@ -29,54 +76,109 @@ class Estimate(NamedTuple):
         return f"{self.value:z.2f}" + (f" ({self.low:z.2f} to {self.high:z.2f})" if np.isfinite(self.low) else "")
 
 
-class Sample(NamedTuple):
+@dataclass(frozen=True)
+class Sample:
     """Each seed's labelled predictions, and the person of each id."""
 
-    seeds: Sequence[Predictions]
+    seeds: Sequence[Pooled]
     person: pd.Series
 
-    @classmethod
-    def of(cls, results: Results, variant: str, changed: Change = lambda run, predictions: predictions) -> "Sample":
-        """A variant's on the reported split. `changed` sees each run's before they are pooled."""
-        by_seed: dict[int, list[Predictions]] = {}
-        for run, predictions in results.runs(variant, results.split):
-            is_labelled = np.isfinite(predictions.truth).any(1)
-            by_seed.setdefault(run[0], []).append(changed(run, predictions).rows(is_labelled))
-        return cls([Predictions.joined(folds) for folds in by_seed.values()], results.examples.person)
+    @functools.cached_property
+    def ids(self) -> set[str]:
+        """The examples of any seed."""
+        return {name for pooled in self.seeds for name in pooled.ids}
 
-    def among(self, ids: Collection[str]) -> "Sample":
-        """Only some examples."""
-        return self._replace(seeds=[own.rows(pd.Index(own.ids).isin(ids)) for own in self.seeds])
+    @functools.cached_property
+    def people(self) -> pd.Index:
+        """The people of any seed."""
+        return pd.Index(sorted(set(self.person[list(self.ids)])))
 
     @property
-    def people(self) -> pd.Index:
-        """Everybody in any seed."""
-        return pd.Index(sorted({person for own in self.seeds for person in self.person[own.ids]}))
+    def is_cross_validated(self) -> bool:
+        """Whether the rows come from several folds."""
+        return any(len(np.unique(pooled.fold)) > 1 for pooled in self.seeds)
 
-    def estimates(self, statistic: Statistic) -> dict[str, Estimate]:
-        """A resample draws people, each with all of their examples."""
-        people = self.people
-        owners = [people.get_indexer(self.person[own.ids]) for own in self.seeds]
+    def mapped(self, change: Callable[[Pooled], Pooled]) -> "Sample":
+        """Returns the sample with a change made to each seed's rows."""
+        return Sample([change(pooled) for pooled in self.seeds], self.person)
 
-        def mean_of_seeds(drawn: np.ndarray) -> dict[str, Resampled]:
-            found = [statistic(own, drawn[:, owner]) for own, owner in zip(self.seeds, owners, strict=True)]
-            with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # Not defined in any seed.
-                return {name: np.nanmean([one[name] for one in found], 0) for name in found[0]}
+    def among(self, ids: Collection[str]) -> "Sample":
+        """Returns the sample of only some examples."""
+        return self.mapped(lambda pooled: pooled.rows(pd.Index(pooled.ids).isin(ids)))
 
-        values = mean_of_seeds(np.ones((1, len(people))))
-        low, high = interval(lambda drawn: np.array([*mean_of_seeds(drawn).values()]), len(people))
-        found = {name: Estimate(value[0], low[k], high[k]) for k, (name, value) in enumerate(values.items())}
-        if at_an_end := [name for name, one in found.items() if one.low == one.high and one.value in (0, 1)]:
-            by_person = mean_of_seeds(np.eye(len(people), dtype=np.float32))
-            found |= {
-                name: _all_or_none(found[name].value, int(np.isfinite(by_person[name]).sum())) for name in at_an_end
-            }
-        return found
+    def merged(self) -> "Sample":
+        """Returns all seeds' rows as one pool, in which each example counts once however many seeds tested it."""
+        pooled = Pooled.joined(self.seeds)
+        example, _ = pd.factorize(pooled.ids)
+        return Sample([dataclasses.replace(pooled, weight=1 / np.bincount(example)[example])], self.person)
 
+    def by_seed(self, statistic: Statistic) -> dict[str, Float[np.ndarray, "seeds"]]:
+        """Returns each seed's value of every statistic."""
+        values = self._values(statistic, np.ones((1, len(self.people))))
+        return {name: by_seed[:, 0] for name, by_seed in values.items()}
 
-def _all_or_none(share: float, people: int) -> Estimate:
-    """Every resample of such a share is alike, so it gets Clopper and Pearson's interval for the people behind it."""
-    if not people:
-        return Estimate(share, np.nan, np.nan)
-    bound = 0.025 ** (1 / people)
-    return Estimate(share, bound, 1.0) if share else Estimate(share, 0.0, 1 - bound)
+    def resampled(self, statistic: Statistic) -> dict[str, Resampled]:
+        """Returns every statistic's mean over seeds in each resample, which draws people with all of their examples."""
+        people = len(self.people)
+        draws = bootstrap.resamples(people) if people else [np.ones((1, 0))]
+        batches = [self._values(statistic, counts) for counts in draws]
+        by_name = {name: np.hstack([batch[name] for batch in batches]) for name in batches[0]}
+        return {name: bootstrap.mean_where_defined(values) for name, values in by_name.items()}
+
+    def estimates(self, statistic: Statistic, means_of_shares: Collection[str] = ()) -> dict[str, Estimate]:
+        """Returns every statistic with its interval.
+
+        A `Share` gets an exact interval. So do the `means_of_shares`, such as macro-F1, for the number of independent
+        cases that their variance over the resamples is worth. All others get the bootstrap's percentiles, and no
+        interval if every resample is alike.
+        """
+        resampled = self.resampled(statistic)
+        as_given = [statistic(pooled, pooled.weight[None]) for pooled in self.seeds]
+        variance_factor = bootstrap.CROSS_VALIDATED_VARIANCE if self.is_cross_validated else 1.0
+        estimates = {}
+        for name, by_seed in self.by_seed(statistic).items():
+            value = float(bootstrap.mean_where_defined(by_seed))
+            shares = [share for share in (found[name] for found in as_given) if isinstance(share, Share)]
+            if not np.isfinite(value):
+                low, high = np.nan, np.nan
+            elif shares:
+                low, high = bootstrap.exact_interval(value, self._size_of_share(value, shares))
+            elif name in means_of_shares:
+                low, high = bootstrap.exact_interval(value, self._size_of_mean(value, resampled[name], variance_factor))
+            else:
+                low, high = bootstrap.percentile_interval(resampled[name], len(self.people), variance_factor)
+            estimates[name] = Estimate(value, low, high) if high - low > 1e-9 else Estimate(value, np.nan, np.nan)
+        return estimates
+
+    @functools.cached_property
+    def _owners(self) -> list[Int[np.ndarray, "_"]]:
+        """For each seed, each row's place among `people`."""
+        return [self.people.get_indexer(self.person[pooled.ids]) for pooled in self.seeds]
+
+    def _values(self, statistic: Statistic, counts: np.ndarray) -> dict[str, Float[np.ndarray, "seeds resamples"]]:
+        by_seed = []
+        for pooled, owner in zip(self.seeds, self._owners, strict=True):
+            weights = counts[:, owner] * pooled.weight
+            found = statistic(pooled, weights).items()
+            by_seed.append({name: value.under(weights) if isinstance(value, Share) else value for name, value in found})
+        return {name: np.array([values[name] for values in by_seed]) for name in by_seed[0]}
+
+    def _by_person(self, by_seed: Sequence[np.ndarray]) -> Float[np.ndarray, "seeds people"]:
+        rows = zip(self.seeds, self._owners, by_seed, strict=True)
+        return np.array(
+            [np.bincount(owner, pooled.weight * values, len(self.people)) for pooled, owner, values in rows], float
+        )
+
+    def _size_of_share(self, value: float, shares: Sequence[Share]) -> float:
+        hits, cases = (
+            self._by_person([share.hits for share in shares]),
+            self._by_person([share.cases for share in shares]),
+        )
+        totals = cases.sum(1, keepdims=True)
+        influence = ratio(hits - ratio(hits.sum(1, keepdims=True), totals) * cases, totals)
+        variance = np.square(bootstrap.mean_where_defined(influence)).sum()
+        return bootstrap.effective_size(value, float(variance), cases.max(0))
+
+    def _size_of_mean(self, value: float, resampled: Resampled, variance_factor: float) -> float:
+        rows = self._by_person([np.ones(len(pooled.ids)) for pooled in self.seeds]).max(0)
+        return bootstrap.effective_size(value, variance_factor * float(np.nanvar(resampled)), rows)

@@ -1,48 +1,22 @@
-"""`predictions.csv` as arrays, and metrics as functions of sums over people."""
+"""`predictions.csv` by variant and run, with its metrics and the choice of the variant that a report describes."""
 
 import functools
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from psych_core.evaluation.bootstrap import interval
+from psych_core.data.splits import run_name
+from psych_core.evaluation.estimates import Pooled, Resampled, Sample, Share, Statistic, Weights
+from psych_core.evaluation.predictions import COLUMNS, Predictions
 from psych_core.runs.sweeps import split_name
 
-COLUMNS = ("variant", "seed", "fold", "split", "id", "target", "truth", "prediction")
+STATISTICS_VERSION = 2  # Raise it when a figure's definition changes, so that stored ones are computed again.
+CHOSEN = "the choice in each fold"  # Stands for the variant that did best on each fold's own dev rows.
 
-
-class Predictions(NamedTuple):
-    """One run's predictions for one split. Unknown truth is NaN."""
-
-    ids: np.ndarray
-    targets: tuple[str, ...]
-    truth: Float[np.ndarray, "examples targets"]
-    prediction: Float[np.ndarray, "examples targets"]
-
-    @classmethod
-    def joined(cls, parts: Iterable["Predictions"]) -> "Predictions":
-        """Several with the same targets, end to end."""
-        ids, targets, truth, prediction = zip(*parts, strict=True)
-        return cls(np.concatenate(ids), targets[0], np.concatenate(truth), np.concatenate(prediction))
-
-    def rows(self, chosen: np.ndarray) -> "Predictions":
-        """Some of the examples."""
-        return Predictions(self.ids[chosen], self.targets, self.truth[chosen], self.prediction[chosen])
-
-    def long(self) -> pd.DataFrame:
-        """A row for each example and target."""
-        return pd.DataFrame(
-            {
-                "id": np.repeat(self.ids, len(self.targets)),
-                "target": np.tile(self.targets, len(self.ids)),
-                "truth": self.truth.ravel(),
-                "prediction": self.prediction.ravel(),
-            }
-        )
+Runs = dict[tuple[int, int], dict[str, Predictions]]  # By seed and fold, and then by split.
 
 
 class Scorer(Protocol):
@@ -50,6 +24,7 @@ class Scorer(Protocol):
 
     headline: dict[str, str]  # Metrics and their titles, the main one first.
     higher_is_better: bool
+    means_of_shares: tuple[str, ...]  # The metrics that average several shares, and so lie between 0 and 1.
 
     def statistics(self, predictions: Predictions, dev: Predictions | None) -> Float[np.ndarray, "examples statistics"]:
         """Each example's terms of the sums. `dev` is the same run's dev split."""
@@ -57,55 +32,45 @@ class Scorer(Protocol):
     def metrics(self, sums: Float[np.ndarray, "... statistics"], targets: tuple[str, ...]) -> dict[str, np.ndarray]:
         """Every metric; NaN where it has no example."""
 
-
-@dataclass(frozen=True)
-class Tally:
-    """A variant's sums for each seed and person."""
-
-    scorer: Scorer
-    targets: tuple[str, ...]
-    people: pd.Index
-    sums: Float[np.ndarray, "seeds people statistics"]
-
-    def by_seed(self) -> dict[str, Float[np.ndarray, "seeds"]]:
-        """Each metric, pooled over the people of a seed."""
-        return self.scorer.metrics(self.sums.sum(1), self.targets)
-
-    def means(self, weights: Float[np.ndarray, "... people"]) -> dict[str, Float[np.ndarray, "..."]]:
-        """Each metric's mean over seeds, with each person counted as often as `weights` says."""
-        metrics = self.scorer.metrics(np.tensordot(weights, self.sums, (-1, 1)), self.targets)
-        return {
-            name: np.ma.masked_invalid(values).mean(-1, keepdims=True).filled(np.nan)[..., 0]
-            for name, values in metrics.items()
-        }
-
-    def summary(self) -> dict[str, dict[str, Any]]:
-        """Each metric's mean and SD over seeds, and its 95% interval over people."""
-        by_seed = self.by_seed()
-        low, high = interval(lambda weights: np.array([*self.means(weights).values()]), len(self.people))
-        return {
-            name: {
-                "mean": pd.Series(values).mean(),
-                "sd": pd.Series(values).std(),
-                "interval": [low[index], high[index]],
-                "seeds": values.tolist(),
-            }
-            for index, (name, values) in enumerate(by_seed.items())
-        }
+    def shares(self, terms: Float[np.ndarray, "examples statistics"], targets: tuple[str, ...]) -> dict[str, Share]:
+        """Returns the metrics that are some cases out of others, with each example's counts."""
 
 
 class Results:
-    """The predictions of several variants, and the person of each id."""
+    """The predictions of several variants, and the person of each id.
+
+    Args:
+        table: Rows of `predictions.csv`.
+        examples: `examples.csv`.
+        scorer: The metrics.
+        references: The names of the variants that the models have to beat.
+        failed: The names of the runs that failed. A seed with such a run has no figure.
+        primary: Which model is described: the `best` on the dev rows, or the `first`.
+        scorers: Scorers for the variants that have thresholds of their own.
+    """
 
     def __init__(
-        self, table: pd.DataFrame, examples: pd.DataFrame, scorer: Scorer, references: Collection[str] = ()
+        self,
+        table: pd.DataFrame,
+        examples: pd.DataFrame,
+        scorer: Scorer,
+        references: Collection[str] = (),
+        failed: Collection[str] = (),
+        primary: str = "best",
+        scorers: Mapping[str, Scorer] | None = None,
     ) -> None:
         self.scorer = scorer
-        self._references = references
         self.examples = examples.set_index("id")
-        self.by_variant: dict[str, dict[tuple[int, int], dict[str, Predictions]]] = {}
+        self._references = references
+        self._primary = primary
+        self._scorers = scorers or {}
+        self._seeds = table.seed.unique().tolist()
+        self.by_variant: dict[str, Runs] = {}
         for (variant, seed, fold, split), rows in table.groupby(list(COLUMNS[:4]), sort=False):
-            self.by_variant.setdefault(variant, {}).setdefault((seed, fold), {})[split] = _wide(rows)
+            of_this_seed = run_name(variant, seed, 0).removesuffix("0")
+            if not any(name.startswith(of_this_seed) for name in failed):
+                runs = self.by_variant.setdefault(variant, {})
+                runs.setdefault((seed, fold), {})[split] = Predictions.from_long(rows)
 
     @functools.cached_property
     def split(self) -> str:
@@ -121,39 +86,64 @@ class Results:
     @property
     def references(self) -> list[str]:
         """The variants that the models have to beat."""
-        return [variant for variant in self.by_variant if variant not in self.models]
+        return [variant for variant in self.by_variant if split_name(variant)[0] in self._references]
+
+    @property
+    def candidates(self) -> list[str]:
+        """The models that the described one is chosen from. One with other targets than the first is not among them."""
+        first = self.models[0]
+        return [first] if self._primary == "first" else [name for name in self.models if self.comparable(name, first)]
 
     @functools.cached_property
-    def best_on_dev(self) -> str:
-        """The model that a report describes. One with other targets than the first, such as fewer classes, is not."""
-        rivals = [name for name in self.models if self.comparable(name, self.models[0])]
-        return self._best(rivals, "dev") if len(rivals) > 1 else rivals[0]
+    def described(self) -> str:
+        """The model that the report describes, and that `predict`, `evaluate` and `export` use."""
+        return self._best(self.candidates, "dev")
+
+    @functools.cached_property
+    def reported(self) -> str:
+        """Whose held-out predictions tell what to expect of the described model.
+
+        Where one fold's dev rows are another's test rows, the model that is best on all dev rows was partly chosen by
+        its test rows, and its own figures flatter it. The answer is then `CHOSEN`, unless every fold agrees.
+        """
+        described = self.described
+        dev_meets_test = self.ids(described, "dev") & self.ids(described, "test")
+        return CHOSEN if dev_meets_test and set(self.choices.values()) != {described} else described
+
+    @functools.cached_property
+    def choices(self) -> dict[tuple[int, int], str]:
+        """For each seed and fold, the candidate that did best on that fold's dev rows. Of equals, the first wins."""
+        losses: dict[tuple[int, int], dict[str, float]] = {}
+        for variant in self.candidates:
+            for run, dev in self.runs(variant, "dev"):
+                losses.setdefault(run, {})[variant] = np.nan_to_num(loss(self.scorer, dev), nan=np.inf)
+        return {run: min(by_variant, key=by_variant.__getitem__) for run, by_variant in losses.items()}
 
     def best_reference(self, variant: str) -> str:
         """The hardest reference to beat on the reported split, among those of the variant's own arm of a sweep."""
         arm = split_name(variant)[1]
-        own = [name for name in self.references if split_name(name)[1] == arm]
-        shared = [name for name in self.references if not split_name(name)[1]]
-        return self._best(own or shared or self.references, self.split)
+        comparable = [name for name in self.references if self.comparable(name, variant)] or self.references
+        of_its_arm = [name for name in comparable if variant == CHOSEN or split_name(name)[1] == arm]
+        shared = [name for name in comparable if not split_name(name)[1]]
+        return self._best(of_its_arm or shared or comparable, self.split)
 
     def comparable(self, first: str, second: str) -> bool:
         """Whether two variants predict the same targets."""
         return self.targets(first) == self.targets(second)
 
-    def _best(self, variants: list[str], split: str) -> str:
-        metric = next(iter(self.scorer.headline))
-        scores = pd.Series({name: np.mean(self.tally(name, split).by_seed()[metric]) for name in variants})
-        return scores.sort_values(ascending=not self.scorer.higher_is_better, kind="stable").index[0]
+    def runs_of(self, variant: str) -> Runs:
+        """Returns the runs of a variant, or of `CHOSEN`."""
+        if variant == CHOSEN and variant not in self.by_variant:
+            return {run: self.by_variant[choice][run] for run, choice in self.choices.items()}
+        return self.by_variant[variant]
 
     def runs(self, variant: str, split: str) -> Iterator[tuple[tuple[int, int], Predictions]]:
         """A variant's predictions for a split, by seed and fold."""
-        return ((key, splits[split]) for key, splits in self.by_variant[variant].items() if split in splits)
+        return ((run, splits[split]) for run, splits in self.runs_of(variant).items() if split in splits)
 
     def targets(self, variant: str) -> tuple[str, ...]:
         """The items or classes that a variant predicts."""
-        return next(
-            predictions.targets for splits in self.by_variant[variant].values() for predictions in splits.values()
-        )
+        return next(predictions.targets for splits in self.runs_of(variant).values() for predictions in splits.values())
 
     def ids(self, variant: str, split: str) -> set[str]:
         """The examples that a variant predicts in a split, under any seed."""
@@ -163,26 +153,66 @@ class Results:
         """All of a variant's predictions for a split, end to end."""
         return Predictions.joined(predictions for _, predictions in self.runs(variant, split))
 
-    def tally(self, variant: str, split: str, ids: Collection[str] | None = None) -> Tally:
-        """A variant's sums for a split, over `ids` if given."""
-        kept = self.examples.person[self.examples.index.isin(self.ids(variant, split) if ids is None else ids)]
-        people = pd.Index(sorted(set(kept)))
-        by_seed: dict[int, np.ndarray] = {}
-        for key, predictions in self.runs(variant, split):
-            statistics = self.scorer.statistics(predictions, self.by_variant[variant][key].get("dev"))
-            person = people.get_indexer(kept.reindex(predictions.ids))
-            sums = by_seed.setdefault(key[0], np.zeros((len(people), statistics.shape[1])))
-            np.add.at(sums, person[person >= 0], statistics[person >= 0])
-        return Tally(self.scorer, predictions.targets, people, np.array([*by_seed.values()]))
+    def sample(self, variant: str, split: str = "") -> Sample:
+        """Returns a variant's labelled predictions for a split, by default the reported one."""
+        scorer = self._scorers.get(variant, self.scorer)
+        runs = self.runs_of(variant)
+        by_seed: dict[int, list[Pooled]] = {}
+        for (seed, fold), predictions in self.runs(variant, split or self.split):
+            terms, rows = scorer.statistics(predictions, runs[seed, fold].get("dev")), len(predictions.ids)
+            pooled = Pooled(*predictions, fold=np.full(rows, fold), terms=terms, weight=np.ones(rows))
+            by_seed.setdefault(seed, []).append(pooled.rows(np.isfinite(predictions.truth).any(1)))
+        return Sample([Pooled.joined(folds) for folds in by_seed.values()], self.examples.person)
+
+    def main_metric(self, variant: str, split: str = "") -> float:
+        """Returns a variant's main metric, averaged over seeds."""
+        by_seed = self.sample(variant, split).by_seed(as_statistic(self.scorer))
+        return float(pd.Series(by_seed[next(iter(self.scorer.headline))]).mean())
+
+    def summary(self, variant: str, split: str = "") -> dict[str, dict[str, Any]]:
+        """Returns each metric's entry in `metrics.json`. Among `seeds`, one with a failed run is NaN."""
+        summary = summarised(self.sample(variant, split), self.scorer)
+        seeds = list(dict.fromkeys(seed for (seed, _), _ in self.runs(variant, split or self.split)))
+        for entry in summary.values():
+            entry["seeds"] = pd.Series(entry["seeds"], seeds).reindex(self._seeds).tolist()
+        return summary
 
     def metrics(self) -> dict[str, dict[str, Any]]:
         """Every variant's summary for the dev and test splits."""
         return {
-            variant: {
-                split: self.tally(variant, split).summary() for split in ("dev", "test") if self.ids(variant, split)
-            }
+            variant: {split: self.summary(variant, split) for split in ("dev", "test") if self.ids(variant, split)}
             for variant in self.by_variant
         }
+
+    def _best(self, variants: list[str], split: str) -> str:
+        if len(variants) == 1:
+            return variants[0]
+        scores = pd.Series({name: self.main_metric(name, split) for name in variants})
+        return scores.sort_values(ascending=not self.scorer.higher_is_better, kind="stable").index[0]
+
+
+def as_statistic(scorer: Scorer, names: Collection[str] = ()) -> Statistic:
+    """Returns a scorer's metrics, or only those named, as a statistic of a `Sample`."""
+
+    def statistic(pooled: Pooled, weights: Weights) -> dict[str, Resampled | Share]:
+        values = scorer.metrics(weights @ pooled.terms, pooled.targets) | scorer.shares(pooled.terms, pooled.targets)
+        return {name: values[name] for name in names or values}
+
+    return statistic
+
+
+def summarised(sample: Sample, scorer: Scorer) -> dict[str, dict[str, Any]]:
+    """Returns each metric's mean and SD over seeds, its 95% interval over people, and each seed's value."""
+    by_seed = sample.by_seed(as_statistic(scorer))
+    return {
+        name: {
+            "mean": estimate.value,
+            "sd": pd.Series(by_seed[name]).std(),
+            "interval": [estimate.low, estimate.high],
+            "seeds": by_seed[name].tolist(),
+        }
+        for name, estimate in sample.estimates(as_statistic(scorer), scorer.means_of_shares).items()
+    }
 
 
 def loss(scorer: Scorer, predictions: Predictions) -> float:
@@ -190,15 +220,3 @@ def loss(scorer: Scorer, predictions: Predictions) -> float:
     metrics = scorer.metrics(scorer.statistics(predictions, predictions).sum(0), predictions.targets)
     value = float(metrics[next(iter(scorer.headline))])
     return -value if scorer.higher_is_better else value
-
-
-def ratio(numerator: np.ndarray, denominator: np.ndarray, empty: float = np.nan) -> np.ndarray:
-    """A quotient that is `empty` where the denominator is 0."""
-    return np.where(denominator > 0, numerator / np.where(denominator > 0, denominator, 1), empty)
-
-
-def _wide(rows: pd.DataFrame) -> Predictions:
-    (row, ids), (column, targets) = pd.factorize(rows.id), pd.factorize(rows.target)
-    values = np.full((2, len(ids), len(targets)), np.nan)
-    values[:, row, column] = rows[["truth", "prediction"]].to_numpy(float).T
-    return Predictions(np.asarray(ids, object), tuple(targets), *values)

@@ -1,24 +1,28 @@
 """Statistics of agreement and of screening. Each takes how often every row counts, so that it serves a bootstrap.
 
 A statistic is NaN where it is not defined, as for a constant or for too few rows.
+
+Each fold has its own model, whose level moves against the fold's own labels, since those are missing from its training
+rows. Ranked together, the folds of a model that knows nothing look worse than chance. So the AUC, the correlation and
+the slopes compare only rows of the same fold.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 import scipy.special
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 
-from psych_core.evaluation.results import ratio
+from psych_core.evaluation.estimates import Resampled, Share, Weights
+from psych_core.evaluation.predictions import ratio
 
 Values = Float[np.ndarray, "rows"]
 Flags = Bool[np.ndarray, "rows"]
-Weights = Float[np.ndarray, "resamples rows"]
-Resampled = Float[np.ndarray, "resamples"]
+Folds = Int[np.ndarray, "rows"]
 
 _FEWEST_ROWS = 3
 _NO_VARIANCE = 1e-10
-_NEWTON_STEPS = 15
+_NEWTON_STEPS = 30
 
 
 class _Moments(NamedTuple):
@@ -53,23 +57,42 @@ class _Moments(NamedTuple):
         return self.predicted - self.truth
 
 
+def _within_folds(values: Values, fold: Folds, weights: Weights) -> Float[np.ndarray, "resamples rows"]:
+    """Returns each value less the mean of its fold."""
+    _, place = np.unique(fold, return_inverse=True)
+    is_in = np.equal.outer(place, np.arange(place.max(initial=0) + 1))
+    means = ratio((weights * values[None]) @ is_in, weights @ is_in, 0.0)
+    return values[None] - means[:, place]
+
+
+def association(truth: Values, predicted: Values, fold: Folds, weights: Weights) -> dict[str, Resampled]:
+    """Returns Pearson's r, and the slope of the truth on the prediction, with a level of its own for each fold."""
+    x, y = _within_folds(predicted, fold, weights), _within_folds(truth, fold, weights)
+    count = weights.sum(1)
+    xx, yy, xy = (
+        ratio((weights * product).sum(1), count * (count >= _FEWEST_ROWS)) for product in (x * x, y * y, x * y)
+    )
+    xx, yy = np.where(xx > _NO_VARIANCE, xx, 0), np.where(yy > _NO_VARIANCE, yy, 0)
+    return {"Pearson r": ratio(xy, np.sqrt(xx * yy)), "calibration slope": ratio(xy, xx)}
+
+
 def agreement(truth: Values, predicted: Values, weights: Weights) -> dict[str, Resampled]:
-    """Shrout and Fleiss's ICC(2,1), Lin's concordance, Bland and Altman's limits, and the calibration line."""
+    """Returns Shrout and Fleiss's ICC(2,1), Lin's concordance, Bland and Altman's limits, and the mean calibration.
+
+    The calibration intercept is that of a line whose slope is held at 1 (Van Calster et al., 2016).
+    """
     found = _Moments.of(truth, predicted, weights)
     count, variances = found.rows, found.truth_variance + found.predicted_variance
     between = (variances / 2 + found.covariance) * count / (count - 1)  # The mean squares of a two-way ANOVA.
     error = np.maximum(variances / 2 - found.covariance, 0) * count / (count - 1)
     raters = count * found.bias**2 / 2
-    slope = ratio(found.covariance, found.predicted_variance)
     return {
         "ICC(2,1)": ratio(between - error, between + error + 2 * (raters - error) / count - _NO_VARIANCE),
         "concordance": found.concordance,
-        "Pearson r": ratio(found.covariance, np.sqrt(found.truth_variance * found.predicted_variance)),
         "bias": found.bias,
         "lower limit of agreement": found.bias - 1.96 * np.sqrt(2 * error),
         "upper limit of agreement": found.bias + 1.96 * np.sqrt(2 * error),
-        "calibration slope": slope,
-        "calibration intercept": found.truth - slope * found.predicted,
+        "calibration intercept": -found.bias,
     }
 
 
@@ -81,22 +104,23 @@ def weighted_kappa(truth: Values, predicted: Values, weights: Weights) -> Resamp
     return _Moments.of(truth, predicted, weights).concordance
 
 
-def screening(ill: Flags, flagged: Flags, weights: Weights) -> dict[str, Resampled]:
-    """The four shares of a two-by-two table."""
-
-    def share(among: Flags) -> Resampled:
-        return ratio(weights @ (among & (ill == flagged)), weights @ among)
-
-    return {"sensitivity": share(ill), "specificity": share(~ill), "PPV": share(flagged), "NPV": share(~flagged)}
+def screening(ill: Flags, flagged: Flags) -> dict[str, Share]:
+    """Returns the four shares of a two-by-two table."""
+    cases = {"sensitivity": ill, "specificity": ~ill, "PPV": flagged, "NPV": ~flagged}
+    return {name: Share(among & (ill == flagged), among) for name, among in cases.items()}
 
 
-def auc(ill: Flags, score: Values, weights: Weights) -> Resampled:
-    """The chance that an ill row scores higher than another, with ties counting half."""
-    order = np.argsort(score[~ill])
-    others = score[~ill][order]
-    below = np.pad(weights[:, ~ill][:, order].cumsum(1), ((0, 0), (1, 0)))
-    beaten = sum(below[:, np.searchsorted(others, score[ill], side)] for side in ("left", "right")) / 2
-    return ratio((weights[:, ill] * beaten).sum(1), weights[:, ill].sum(1) * below[:, -1])
+def auc(ill: Flags, score: Values, fold: Folds, weights: Weights) -> Resampled:
+    """Returns the chance that an ill row scores higher than another of the same fold, with ties counting half."""
+    won, pairs = np.zeros((2, len(weights)))
+    for number in np.unique(fold):
+        cases, controls = ill & (fold == number), ~ill & (fold == number)
+        order = np.argsort(score[controls])
+        below = np.pad(weights[:, controls][:, order].cumsum(1), ((0, 0), (1, 0)))
+        ends = [np.searchsorted(score[controls][order], score[cases], side) for side in ("left", "right")]
+        won += (weights[:, cases] * (below[:, ends[0]] + below[:, ends[1]]) / 2).sum(1)
+        pairs += weights[:, cases].sum(1) * below[:, -1]
+    return ratio(won, pairs)
 
 
 def net_benefit(ill: Flags, flagged: Flags, threshold: float) -> float:
@@ -104,21 +128,41 @@ def net_benefit(ill: Flags, flagged: Flags, threshold: float) -> float:
     return float(np.mean(flagged & ill) - np.mean(flagged & ~ill) * threshold / (1 - threshold))
 
 
-def logistic_calibration(ill: Flags, probability: Values, weights: Weights) -> dict[str, Resampled]:
-    """Cox's logistic regression of the outcome on the predicted log odds. Under separation it has no maximum."""
-    x = scipy.special.logit(probability.clip(1e-6, 1 - 1e-6))
-    intercept, slope = np.zeros((2, len(weights)))
+def logistic_calibration(ill: Flags, probability: Values, fold: Folds, weights: Weights) -> dict[str, Resampled]:
+    """Returns the slope of Cox's regression of the outcome on the log odds, and the intercept at a slope of 1.
+
+    For the slope, the log odds are centred within each fold. Under separation it has no maximum.
+    """
+    log_odds = scipy.special.logit(probability.clip(1e-6, 1 - 1e-6))
     with np.errstate(all="ignore"):
-        for _ in range(_NEWTON_STEPS):
-            fitted = scipy.special.expit(intercept[:, None] + slope[:, None] * x[None])
-            residual, curvature = weights * (ill[None] - fitted), weights * fitted * (1 - fitted)
-            a, b, c = curvature.sum(1), curvature @ x, curvature @ x**2
-            determinant = np.where(a * c - b**2 > 1e-9 * a * c, a * c - b**2, np.nan)
-            step = (a * (residual @ x) - b * residual.sum(1)) / determinant
-            level_step = (residual.sum(1) - b * step) / a
-            slope, intercept = slope + step, intercept + level_step
-            is_moving = np.abs(step) + np.abs(level_step) > 1e-6
-            if not is_moving.any():
-                break
-    slope[is_moving] = intercept[is_moving] = np.nan
-    return {"calibration slope": slope, "calibration intercept": intercept}
+        slope = _logistic_slope(ill, _within_folds(log_odds, fold, weights), weights)
+        return {"calibration slope": slope, "calibration intercept": _logistic_intercept(ill, log_odds, weights)}
+
+
+def _logistic_slope(ill: Flags, x: Float[np.ndarray, "resamples rows"], weights: Weights) -> Resampled:
+    intercept, slope = np.zeros((2, len(weights)))
+    for _ in range(_NEWTON_STEPS):
+        fitted = scipy.special.expit(intercept[:, None] + slope[:, None] * x)
+        residual, curvature = weights * (ill[None] - fitted), weights * fitted * (1 - fitted)
+        a, b, c = curvature.sum(1), (curvature * x).sum(1), (curvature * x * x).sum(1)
+        determinant = np.where((a * c - b**2 > 1e-9 * a * c) & (c > _NO_VARIANCE * a), a * c - b**2, np.nan)
+        step = (a * (residual * x).sum(1) - b * residual.sum(1)) / determinant
+        level_step = (residual.sum(1) - b * step) / a
+        slope, intercept = slope + step, intercept + level_step
+        is_moving = np.abs(step) + np.abs(level_step) > 1e-6
+        if not is_moving.any():
+            break
+    return np.where(is_moving, np.nan, slope)
+
+
+def _logistic_intercept(ill: Flags, log_odds: Values, weights: Weights) -> Resampled:
+    """Finds the shift of the log odds under which as many are expected to be ill as are."""
+    shift, observed = np.zeros(len(weights)), weights @ ill
+    has_both = (observed > 0) & (weights @ ~ill > 0)
+    for _ in range(_NEWTON_STEPS):
+        fitted = scipy.special.expit(shift[:, None] + log_odds[None])
+        step = (observed - (weights * fitted).sum(1)) / (weights * fitted * (1 - fitted)).sum(1)
+        shift = shift + step.clip(-1, 1)  # A whole step overshoots when the probabilities are extreme.
+        if not (np.abs(step[has_both]) > 1e-6).any():
+            break
+    return np.where(has_both, shift, np.nan)

@@ -5,8 +5,10 @@ from collections.abc import Callable, Collection, Iterator
 import numpy as np
 import pandas as pd
 
+from psych_core.config import SMALLEST_GROUP
 from psych_core.data.visits import VISIT
-from psych_core.evaluation.results import Predictions, Results
+from psych_core.evaluation.predictions import Predictions
+from psych_core.evaluation.results import Results
 
 _MOST_GROUPS = 8
 # From training features and truth, and held-out features, to predictions.
@@ -14,13 +16,22 @@ Fitter = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
 
 def groups_of(column: pd.Series) -> pd.Series:
-    """A column's values as a few groups: thirds of a number such as age, or else its commonest values."""
+    """Returns a column's values as a few groups: thirds of a number such as age, or else its commonest values."""
     known = column.replace("", np.nan)
     numbers = pd.to_numeric(known.str.replace(",", "."), errors="coerce")
     if numbers.nunique() > _MOST_GROUPS and numbers.count() >= 0.9 * known.count():
-        thirds = numbers.groupby(pd.qcut(numbers, 3, duplicates="drop"), observed=True)
-        return thirds.transform(lambda values: f"{values.min():g} to {values.max():g}").fillna("unknown")
+        # The names give the two cuts alone, since the highest and the lowest value are each one person's.
+        low, high = (f"{cut:.3g}" for cut in numbers.quantile([1 / 3, 2 / 3], "lower"))
+        conditions = [numbers <= float(low), numbers <= float(high), numbers > float(high)]
+        names = [f"up to {low}", f"over {low} to {high}", f"over {high}"]
+        return pd.Series(np.select(conditions, names, "unknown"), column.index)
     return known.where(known.isin(known.value_counts().index[:_MOST_GROUPS]) | known.isna(), "other").fillna("unknown")
+
+
+def shown_groups(groups: pd.Series, person: pd.Series) -> pd.Series:
+    """Merges the groups that have too few people into `other`, and leaves that out too if it is still too small."""
+    merged = groups.where(person.groupby(groups).transform("nunique") >= SMALLEST_GROUP, "other")
+    return merged[person.groupby(merged).transform("nunique") >= SMALLEST_GROUP]
 
 
 def subgroup_columns(examples: pd.DataFrame) -> list[str]:
@@ -32,7 +43,7 @@ def subgroups(examples: pd.DataFrame, ids: Collection[str]) -> dict[str, pd.Inde
     """Each subgroup's ids among `ids`, by a label that counts its people. `examples` has a row for each id."""
     found, chosen = {}, examples.loc[sorted(ids)]
     for column in subgroup_columns(examples):
-        for group, members in chosen.groupby(groups_of(examples[column])):
+        for group, members in chosen.groupby(shown_groups(groups_of(examples[column])[chosen.index], chosen.person)):
             found[f"{column}: {group} ({members.person.nunique()} people)"] = members.index
     return found
 

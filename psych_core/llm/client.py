@@ -14,12 +14,13 @@ from etils import epath
 
 from psych_core.data.files import existing, read_text
 from psych_core.errors import InputError
+from psych_core.files.writing import write_whole
 from psych_core.llm.server import BadReply, Content, Endpoint, Server
-from psych_core.runs.outputs import write_whole
 from psych_core.runtime.cache import cache_folder, digest
 from psych_core.runtime.progress import bar, say
 
 T = TypeVar("T")
+WRITTEN_BY = "model-written by "  # Stands before the model's name in a table's column `source`.
 _FAILURES_IN_A_ROW = 8  # Of one kind, after which nothing more is sent.
 _SAMPLING_TEMPERATURE = 0.7
 
@@ -71,9 +72,20 @@ class Request(NamedTuple):
 
 
 def ask(
-    endpoint: Endpoint, requests: Mapping[Any, Callable[[], Request | Content]], parse: Callable[[str], T]
+    endpoint: Endpoint,
+    requests: Mapping[Any, Callable[[], Request | Content]],
+    parse: Callable[[str], T],
+    note_owner: Callable[[Any, str], None] = lambda name, key: None,
 ) -> Answers[T]:
-    """Each request is made when its turn comes, since one may hold video frames. `parse` raises `BadReply`."""
+    """Sends the requests that the cache cannot answer, and returns every answer.
+
+    Args:
+        endpoint: The server and its model.
+        requests: A function for each request, by any name. It is called when its turn comes, since a request may hold
+            video frames.
+        parse: Reads a reply, and raises `BadReply` for one that cannot be used.
+        note_owner: Called with a request's name and its key in the cache, before its answer is stored.
+    """
     server = Server(endpoint)
     address = server.address
     try:
@@ -83,10 +95,11 @@ def ask(
     latest: deque[str] = deque(maxlen=_FAILURES_IN_A_ROW)  # How requests ended; empty for an answer.
     hopeless = threading.Event()
 
-    def answer(request: Request) -> T:
+    def answer(name: Any, request: Request) -> T:
         options = shared | request.options()
         identity = [address.hostname, address.port, address.path, endpoint.model, options, request.content]
         path = epath.Path(cache_folder("answers")) / digest([*identity, request.sample] if request.sample else identity)
+        note_owner(name, path.name)
         with contextlib.suppress(OSError, ValueError, BadReply):
             return parse(json.loads(path.read_bytes()))
         if hopeless.is_set():
@@ -95,10 +108,10 @@ def ask(
         write_whole(path, json.dumps(reply).encode())
         return value
 
-    def outcome(make: Callable[[], Request | Content]) -> T | BadReply:
-        made = make()
+    def outcome(name: Any) -> T | BadReply:
+        made = requests[name]()
         try:
-            value = answer(made if isinstance(made, Request) else Request(made))
+            value = answer(name, made if isinstance(made, Request) else Request(made))
         except BadReply as failure:
             latest.append(str(failure))
             if latest.count(str(failure)) == _FAILURES_IN_A_ROW:
@@ -109,7 +122,7 @@ def ask(
 
     say(f"The data of {len(requests):,} requests goes to {address.hostname}, for the model {endpoint.model}.")
     with server.client, ThreadPoolExecutor(max(endpoint.concurrency, 1)) as threads:
-        found = list(bar("Asking", "request", threads.map(outcome, requests.values()), total=len(requests)))
+        found = list(bar("Asking", "request", threads.map(outcome, requests), total=len(requests)))
     answers = dict(zip(requests, found, strict=True))
     failures = {name: str(value) for name, value in answers.items() if isinstance(value, BadReply)}
     values = {name: value for name, value in answers.items() if not isinstance(value, BadReply)}

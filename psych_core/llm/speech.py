@@ -15,9 +15,9 @@ from psych_core.data.sound import RATE, read_sound
 from psych_core.data.speaker_tracks import speech_spans
 from psych_core.encoders.checkpoint import Checkpoint
 from psych_core.errors import InputError, import_extra
+from psych_core.files.writing import write_json
 from psych_core.llm.client import Answers
-from psych_core.runs.outputs import write_json
-from psych_core.runtime.cache import cache_folder, digest, file_digest
+from psych_core.runtime.cache import cache_entry, digest, file_digest
 from psych_core.runtime.progress import bar
 
 _SILENCE = 1e-4  # Whisper invents words for silence.
@@ -64,7 +64,8 @@ class Transcriber:
         return [Said(*one) for one in self._cached("dialogue", files, said) if one[-1]]
 
     def _cached(self, kind: str, files: Sequence[Path], make: Callable[[], Any]) -> Any:
-        path = epath.Path(cache_folder("answers")) / digest([self.key, kind, *map(file_digest, files)])
+        first, *others = map(file_digest, files)
+        path = epath.Path(cache_entry("transcripts", f"{first}-{digest([self.key, kind, *others])[:32]}"))
         if not path.exists():
             write_json(path, make())
         return json.loads(path.read_bytes())

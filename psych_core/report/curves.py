@@ -6,10 +6,12 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_curve
 
-from psych_core.evaluation.results import Predictions
-from psych_core.evaluation.statistics import Flags, Values, net_benefit
+from psych_core.evaluation.predictions import Predictions
+from psych_core.evaluation.statistics import Flags, Folds, Values, net_benefit
 from psych_core.report.charts import MOST_POINTS, panels
 from psych_core.report.page import Figure
+from psych_core.scales.scale import Scale
+from psych_core.scales.totals import whole_totals
 
 THRESHOLDS = np.arange(1, 17) / 20
 _ROWS_IN_A_GROUP, _MOST_GROUPS = 15, 10
@@ -23,10 +25,13 @@ def against_truth(axes: Any, truth: Values, predicted: Values, what: str) -> Non
     axes.set(xlabel=f"true {what}", ylabel=f"predicted {what}")
 
 
-def totals(predictions: Predictions, variant: str) -> Figure:
+def totals(predictions: Predictions, scale: Scale, variant: str) -> Figure:
     """A scale's totals against the truth."""
+    whole = whole_totals(predictions.truth, predictions.prediction, scale)
+    sums = predictions.truth[:, -1], predictions.prediction[:, -1]
     figure, (axes,) = panels(1, height=3.8)
-    against_truth(axes, predictions.truth[:, -1], predictions.prediction[:, -1], "total")
+    truth, predicted = whole if np.isfinite(whole).any() else sums
+    against_truth(axes, truth, predicted, "total")
     return Figure("totals", f"Predicted against true totals for {variant}. The line is a perfect prediction.", figure)
 
 
@@ -49,11 +54,24 @@ def calibration(axes: Any, truth: Values, predicted: Values, label: str | None =
     axes.set(xlabel="predicted", ylabel="observed", title="Calibration")
 
 
-def roc(axes: Any, ill: Flags, score: Values, label: str | None = None) -> None:
-    """Nothing is drawn unless there are ill rows and others."""
+def mean_roc(ill: Flags, score: Values, fold: Folds) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the folds' mean sensitivity at each false alarm rate. The area under it is `statistics.auc`."""
+    rates = np.linspace(0, 1, 401)
+    curves, pairs = [], []
+    for rows in (fold == number for number in np.unique(fold)):
+        if 0 < ill[rows].sum() < rows.sum():
+            curves.append(np.interp(rates, *roc_curve(ill[rows], score[rows])[:2]))
+            pairs.append(ill[rows].sum() * (~ill[rows]).sum())
+    if not curves:
+        return np.zeros(0), np.zeros(0)
+    return np.append(0, rates), np.append(0, np.average(curves, 0, pairs))
+
+
+def roc(axes: Any, ill: Flags, score: Values, fold: Folds, label: str | None = None) -> None:
+    """Nothing is drawn unless a fold has ill rows and others."""
     if not axes.lines:
         axes.plot([0, 1], [0, 1], color="grey", linewidth=1, linestyle="-")
-    axes.plot(*(roc_curve(ill, score)[:2] if 0 < ill.sum() < len(ill) else ([], [])), label=label)
+    axes.plot(*mean_roc(ill, score, fold), label=label)
     axes.set(xlabel="1 - specificity", ylabel="sensitivity", title="ROC")
 
 

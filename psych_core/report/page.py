@@ -1,11 +1,13 @@
 """A report's parts, and how they become one HTML file with a CSV, LaTeX or SVG copy of each."""
 
 import base64
+import dataclasses
+import html
 import io
 import re
 import warnings
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,10 +15,9 @@ from typing import Any
 import jinja2
 import matplotlib.figure
 import pandas as pd
-from etils import epath
 
 from psych_core.evaluation.estimates import NOT_DEFINED, Estimate
-from psych_core.runs.outputs import as_csv, write_whole
+from psych_core.files.writing import as_csv
 
 _SYNTHETIC = "Synthetic demo data."
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
@@ -62,7 +63,7 @@ class Section:
 def estimates_table(name: str, caption: str, label: str, rows: Mapping[str, Mapping[str, Any]]) -> Table:
     """A row for each of `rows`, named in a first column `label`."""
     frame = pd.DataFrame([{label: row, **values} for row, values in rows.items()], dtype=object)
-    return Table(name, f"{caption} In brackets, 95% intervals from a bootstrap over people.", frame)
+    return Table(name, f"{caption} In brackets, 95% intervals over people.", frame)
 
 
 def render(template: str, **values: Any) -> str:
@@ -72,8 +73,13 @@ def render(template: str, **values: Any) -> str:
     return environment.get_template(template).render(**values)
 
 
-def write_report(folder: epath.Path, title: str, synthetic: bool, sections: Sequence[Section]) -> list[str]:
-    """Writes `report.html`, `tables/` and `figures/`, and returns those paths. On the demo, every caption says so."""
+def report_files(
+    title: str, synthetic: bool, sections: Sequence[Section], redacted: Callable[[str], str] = lambda text: text
+) -> dict[str, bytes]:
+    """Returns the files of `tables/` and `figures/`, and then `report.html`. On the demo, every caption says so.
+
+    All of their text goes through `redacted`.
+    """
     files: dict[str, bytes] = {}
     numbers = Counter[type]()
     shown = []
@@ -81,20 +87,28 @@ def write_report(folder: epath.Path, title: str, synthetic: bool, sections: Sequ
         elements: list[dict[str, Any]] = []
         for element in section.elements:
             if isinstance(element, str):
-                elements.append({"kind": "text", "text": element})
+                elements.append({"kind": "text", "text": redacted(element)})
                 continue
             numbers[type(element)] += 1
-            caption = _caption(element, synthetic)
+            caption = redacted(_caption(element, synthetic))
             if isinstance(element, Table):
-                content = _table(element, caption, synthetic, files)
+                content = _table(_redacted_table(element, redacted), caption, synthetic, files)
             else:
-                content = _figure(element, synthetic, files)
+                content = _figure(element, synthetic, files, redacted)
             elements.append(content | {"caption": f"{type(element).__name__} {numbers[type(element)]}. {caption}"})
         shown.append({"title": section.title, "elements": elements})
     files["report.html"] = render("report.html", title=title, synthetic=synthetic, sections=shown).encode()
-    for name, saved in files.items():
-        write_whole(folder / name, saved)
-    return list(files)
+    return files
+
+
+def _redacted_table(table: Table, redacted: Callable[[str], str]) -> Table:
+    frame = table.frame.rename(columns=lambda name: redacted(str(name)))
+    for name, column in frame.items():
+        if column.dtype.kind == "O":
+            frame[name] = pd.Series(
+                [redacted(cell) if isinstance(cell, str) else cell for cell in column], column.index, object
+            )
+    return dataclasses.replace(table, frame=frame)
 
 
 def _caption(element: Table | Figure, synthetic: bool) -> str:
@@ -119,10 +133,15 @@ def _as_numbers(frame: pd.DataFrame) -> pd.DataFrame:
     return numbers
 
 
-def _figure(figure: Figure, synthetic: bool, files: dict[str, bytes]) -> dict[str, Any]:
+def _figure(figure: Figure, synthetic: bool, files: dict[str, bytes], redacted: Callable[[str], str]) -> dict[str, Any]:
     if synthetic:
         figure.figure.supxlabel(_SYNTHETIC, fontsize="x-small", color="grey", x=1, ha="right")
-    svg = files[f"figures/{figure.name}.svg"] = _svg(figure.figure)
+
+    def label(text: re.Match[str]) -> str:
+        return html.escape(redacted(html.unescape(text[0])), quote=False)
+
+    svg = re.sub(r"(?<=>)[^<>]+(?=</text>)", label, _svg(figure.figure).decode()).encode()
+    files[f"figures/{figure.name}.svg"] = svg
     return {"kind": "figure", "svg": base64.b64encode(svg).decode()}
 
 

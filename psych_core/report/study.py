@@ -3,17 +3,24 @@
 import re
 from collections import Counter
 from collections.abc import Mapping
-from pathlib import Path
 
 import pandas as pd
 
+from psych_core.config import EACH_ID_A_PERSON, ExperimentConfig
+from psych_core.data.person_ids import visits_pattern
+from psych_core.evaluation.results import CHOSEN
 from psych_core.report.page import Section, Table
+from psych_core.report.sections import encoder_names
 from psych_core.runs.folder import RunFolder
+from psych_core.runs.sharing import shareable_counts
 from psych_core.runs.sweeps import grid
-from psych_core.runtime.folders import names_a_folder
 
 _LEAVES_OUT = re.compile(
     r"(?:rows|interviews|transcripts|examples|ids|videos|clips)\b.*(?:dropped|left out|without a face)"
+)
+INTERVALS = (
+    "95% intervals are from 2,000 bootstrap resamples of people, or for proportions are exact ones for the effective "
+    "number of people. Differences are paired. Bootstrap intervals are widened under cross-validation."
 )
 
 
@@ -32,7 +39,7 @@ def tuning(folder: RunFolder) -> Section:
 
 def left_out(counts: Mapping[str, int], read: int, labelled: int, used: int) -> Table:
     """The flow of examples, with the reader's own reasons for what never became one."""
-    rows = {reason.removeprefix("Warning: "): count for reason, count in counts.items() if _LEAVES_OUT.search(reason)}
+    rows = {reason: count for reason, count in shareable_counts(counts).items() if _LEAVES_OUT.search(reason)}
     rows |= {
         "examples read": read,
         "of these, without a label": read - labelled,
@@ -45,7 +52,7 @@ def left_out(counts: Mapping[str, int], read: int, labelled: int, used: int) -> 
 def methods(folder: RunFolder) -> Section:
     """A paragraph to start a paper's methods from."""
     results = folder._results
-    variant = results.best_on_dev
+    variant = results.described
     labelled = folder._truth.index[folder._truth.notna().any(axis=1)]
     used = folder.manifest.get("analysed", len(labelled.intersection(folder.splits.id)))
     flow = left_out(folder.manifest["counts"], len(folder.examples), len(labelled), used)
@@ -61,8 +68,9 @@ def paragraph(folder: RunFolder, variant: str) -> str:
     design = f"{config.folds}-fold cross-validation by person" if config.folds else "one split"
     person = examples.set_index("id").person[first.id].to_numpy()
     shared = (first.groupby(person).split.nunique() > 1).sum()
-    encoders = [Path(name).name if names_a_folder(name) else name for name in manifest["encoder_hashes"]]
+    encoders = encoder_names(manifest)
     tuned = f"{len(grid(config))} settings of {' and '.join(grid(config)[0])}"
+    was_chosen = len(results.candidates) > 1 and variant == results.described
     sentences = [
         f"We predicted {folder._outcome(variant).description} with the variant {variant} of "
         f"{config.method.upper()}, in "
@@ -71,13 +79,25 @@ def paragraph(folder: RunFolder, variant: str) -> str:
         *(f"For change over time, {note}." for note in manifest.get("visits", ())),
         f"The pretrained encoders ({', '.join(encoders)}) were frozen." if encoders else "",
         f"We used {design}, with {len(config.seeds)} seed(s); the first fold had {sizes} examples.",
+        _doubt_about_people(examples, config),
         f"{shared:,} people had examples in more than one of those parts." if shared else "",
         f"Within each fold, the dev rows chose from {tuned}." if config.tune else "",
-        f"Of {len(results.models)} variants, we describe the best on the dev rows." if len(results.models) > 1 else "",
+        f"It was the best of {len(results.candidates)} variants on the dev rows." if was_chosen else "",
+        "Its figures are those of making that choice within each fold."
+        if was_chosen and results.reported == CHOSEN
+        else "",
         f"The references ({', '.join(results.references)}) were fitted on the training and dev rows.",
         f"The main measure was the {title} on the {results.split} split, pooled within a seed and averaged over seeds.",
-        "95% intervals are from 2,000 bootstrap resamples of people, and differences are paired.",
+        INTERVALS,
         f"Conformal prediction aimed at {config.uncertainty.level:.0%} coverage." if config.uncertainty.level else "",
         "A final model was then fitted in the same way on all labelled people." if config.final else "",
     ]
     return " ".join(filter(None, sentences))
+
+
+def _doubt_about_people(examples: pd.DataFrame, config: ExperimentConfig) -> str:
+    """A folder from a release that did not look for visits in ids may have split one person's visits apart."""
+    takes_ids_for_people = config.data.person_pattern == EACH_ID_A_PERSON and examples.person.is_unique
+    if takes_ids_for_people and visits_pattern(examples.id.tolist()):
+        return "Each id was taken for another person, although some ids look like visits of one."
+    return ""

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from etils import epath
 
-from psych_core.runs.outputs import write_json
+from psych_core.files.writing import write_json
 
 OUTPUTS = ("splits.csv", "examples.csv", "labels.csv", "predictions.csv", "metrics.json", "report.html")
 _FILE = "checksums.json"

@@ -11,8 +11,9 @@ from jaxtyping import Bool, Float
 from psych_core.config import EncoderConfig, SpeechConfig
 from psych_core.data.examples import Examples
 from psych_core.data.splits import Rows, Run
+from psych_core.encoders.names import NameMask
 from psych_core.errors import require_choice
-from psych_core.evaluation.results import Predictions
+from psych_core.evaluation.predictions import Predictions
 from psych_core.runs.fitted import Fitted, Labelled
 from psych_core.runs.store import ModelStore
 
@@ -42,6 +43,18 @@ class Corpus(Protocol):
 
     def content_hashes(self) -> list[str]:
         """A short hash of what each example says or shows, whatever its id."""
+
+    def words_by_example(self) -> list[str]:
+        """All that each example says, as one text. It is empty for an example that has only recordings."""
+
+    def texts_to_embed(self, config: Any) -> list[str]:
+        """The texts whose languages `encoder.name` has to know."""
+
+    def with_name_mask(self, mask: NameMask | None) -> "Corpus":
+        """Returns the corpus whose words reach a text encoder through that mask."""
+
+    def is_brief(self) -> Bool[np.ndarray, "examples"]:
+        """Marks the examples that have so little content that somebody else may have the same by chance."""
 
     def labelled(self, rows: Rows) -> Labelled | None:
         """Which of a scale's items some rows have; None without a scale."""
@@ -94,6 +107,13 @@ class MayHoldRows(Protocol):
     """An estimator whose models may contain their training rows, as nearest neighbours do. It is never exported."""
 
     may_hold_rows: bool
+
+
+@runtime_checkable
+class LearnsTerms(Protocol):
+    """An estimator with weights for words. It is not exported if those include words that only a few people used."""
+
+    knows_rare_terms: bool
 
 
 @dataclass(frozen=True)

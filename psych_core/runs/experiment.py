@@ -1,6 +1,7 @@
 """From a config to a finished run folder, for either method."""
 
 import contextlib
+import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -10,20 +11,25 @@ import pandas as pd
 from etils import epath
 
 from psych_core.config import EncoderConfig, SpeechConfig
+from psych_core.data.people import settled_folds, with_people
 from psych_core.data.splits import FINAL, SPLITS, Fold, Run, final_fold, make_folds, run_name
 from psych_core.encoders.checkpoint import Checkpoint
+from psych_core.encoders.languages import ONE_LANGUAGE, encoder_for, languages_of
+from psych_core.encoders.names import NameMask
 from psych_core.errors import InputError, require
-from psych_core.evaluation.conformal import check_calibration_size
-from psych_core.evaluation.results import COLUMNS, Predictions
+from psych_core.evaluation.conformal import Conformal
+from psych_core.evaluation.predictions import COLUMNS, Predictions
+from psych_core.evaluation.results import STATISTICS_VERSION
+from psych_core.files.writing import absolute, make_private, write_csv, write_json
 from psych_core.runs import checksums
+from psych_core.runs.contents import CONTENTS, joining_copies
 from psych_core.runs.estimator import Corpus, UsesEncoders
 from psych_core.runs.fitting import Fitter, Job, settings_for
 from psych_core.runs.folder import RunFolder
 from psych_core.runs.identity import RunIdentity, locked, stored_config
-from psych_core.runs.outputs import absolute, write_csv, write_json
-from psych_core.runs.store import FORMAT_VERSION, ModelStore
+from psych_core.runs.manifest import read_json
+from psych_core.runs.store import ModelStore
 from psych_core.runs.sweeps import Arm, arms
-from psych_core.runs.validation import CONTENTS, contents_of
 from psych_core.runtime import hosts
 from psych_core.runtime.cache import Fingerprint
 from psych_core.runtime.devices import profiled
@@ -32,23 +38,72 @@ from psych_core.runtime.progress import say
 F = TypeVar("F", bound=RunFolder)
 
 
+def train(
+    kind: type[F], config: Any, read: Callable[[Any], Corpus], workdir: str | Path | None, profile: bool = False
+) -> F:
+    """Runs an experiment. A folder that an earlier release started goes on under that release's defaults."""
+    folders = [absolute(workdir)] if workdir else sorted(absolute("runs").glob(f"{config.method}-*"))
+    for path in folders:
+        earlier = config.as_started(stored_config(path))
+        if earlier == config:
+            continue
+        plan = Plan(kind, earlier, read) if workdir else _plan_if_it_matches(kind, earlier, read, path)
+        if plan:
+            say(f"{path} was started by an earlier release and keeps its defaults. A new --workdir gets today's.")
+            return plan.run(path, profile)
+    return Plan(kind, config, read).run(workdir, profile)
+
+
+def _plan_if_it_matches(
+    kind: type[F], config: Any, read: Callable[[Any], Corpus], path: epath.Path
+) -> "Plan[F] | None":
+    with contextlib.suppress(InputError):
+        if kind(path).config.essentials() == config.essentials():
+            plan = Plan(kind, config, read)
+            return None if plan.identity().differences(kind(path)) else plan
+    return None
+
+
+def with_people_settled(corpus: Any, config: Any) -> tuple[Any, Any]:
+    """Returns the corpus with its copies joined and the config with its folds, or refuses what cannot be split."""
+    if config.data.join_copies:
+        corpus = dataclasses.replace(corpus, examples=joining_copies(corpus))
+    corpus.check(max(config.folds, 0))
+    return corpus, config.replace({"folds": settled_folds(corpus.examples, config)})
+
+
+def _with_encoder_settled(corpus: Corpus, config: Any) -> tuple[Any, list[str]]:
+    """Returns the config with an encoder for the corpus's languages, unless the user named one, and those languages."""
+    preferred = config.encoder.model
+    languages = languages_of(corpus.texts_to_embed(config))
+    fitting = encoder_for(languages, preferred)
+    if config.encoder.is_chosen_by_language:
+        if languages:
+            say(f"The text's language is {' and '.join(languages)}, so its encoder is {fitting}.")
+        return config.with_encoder(fitting), languages
+    if fitting != preferred and preferred in ONE_LANGUAGE:
+        say(f"Warning: the encoder {preferred} was not made for {' and '.join(languages)}. {fitting} was.")
+    return config, languages
+
+
 class Plan(Generic[F]):
     """A config with its corpus read, checked and split. `kind` is the method's run folder, and `read` its reader."""
 
     def __init__(self, kind: type[F], config: Any, read: Callable[[Any], Corpus]) -> None:
         self._kind = kind
         self._registry = kind._registry
-        self._config = config
         self._read = read
         for variant in config.variants:
             self._registry.check(variant)
+        corpus = read(arms(config)[0].config)
+        self._variants = self._registry.variants(config, corpus)
+        self._corpus, config = with_people_settled(corpus, config)
+        config, self._languages = _with_encoder_settled(corpus, config)
+        self._config = config
         self._arms = arms(config)
-        self._corpus = read(self._arms[0].config)
-        self._variants = self._registry.variants(config, self._corpus)
-        self._corpus.check(config.folds)
-        self._contents = contents_of(self._corpus)
+        self._corpus = self._with_names_hidden(self._corpus, self._arms[0].config)
         self._folds = make_folds(self._corpus.examples.for_splitting(), config)
-        check_calibration_size(self._folds, config.uncertainty.level)
+        Conformal.of(config.uncertainty, self._corpus.examples.table()).check(self._folds)
         self._final = [final_fold(self._corpus.examples.for_splitting(), config)] if config.final else []
 
         self._facts: dict[str, Any] = {}
@@ -69,19 +124,33 @@ class Plan(Generic[F]):
         for _, corpus, jobs in self._arms_with_runs() if embed else ():
             for estimator in self._with_encoders(jobs):
                 estimator.embed(corpus)
-        return _summary(self._corpus, self._contents)
+        return self._summary()
 
-    def run(self, workdir: str | Path | None, profile: bool = False) -> F:
+    def identity(self) -> RunIdentity:
+        """Returns all that decides the experiment's result."""
+        return RunIdentity(self._config, self._fingerprints, self._facts, self._revisions())
+
+    def _with_names_hidden(self, corpus: Corpus, config: Any) -> Corpus:
+        words = corpus.words_by_example()
+        if not (config.data.hide_names and any(words)):
+            return corpus
+        return corpus.with_name_mask(NameMask.of(words, corpus.examples.people.tolist(), self._languages))
+
+    def _summary(self) -> str:
+        folds = self._config.folds
+        design = f"{folds}-fold cross-validation by person" if folds else "one split"
+        return f"{self._corpus.summary()}\n  testing: {design}"
+
+    def run(self, workdir: str | Path | epath.Path | None, profile: bool = False) -> F:
         """Fits what `workdir` lacks and writes the outputs. A finished folder is left untouched."""
         kind, config = self._kind, self._config
-        if workdir and (earlier := config.as_started(stored_config(absolute(workdir)))) != config:
-            say(f"{workdir} was started by an earlier release, and keeps that release's defaults.")
-            return Plan(kind, earlier, self._read).run(workdir, profile)
-        say(_summary(self._corpus, self._contents))
-        identity = RunIdentity(config, self._fingerprints, self._facts, self._revisions())
+        say(self._summary())
+        identity = self.identity()
         path = absolute(workdir) if workdir else identity.default_workdir(kind)
         if identity.has_started(kind, path) and self._is_finished(kind(path)):
             say(f"{path} is finished already.")
+            if read_json(path / "metrics.json").get("statistics_version") != STATISTICS_VERSION:
+                say(f"Its report is outdated. Write it again with: python -m launch.report --workdir={path}")
             return kind(path)
 
         say(f"Run folder: {path}")
@@ -90,13 +159,15 @@ class Plan(Generic[F]):
             hosts.wait_for_all()
             if hosts.is_writer():
                 checksums.forget(path)
-                identity.start(path, self._corpus.examples)
+                identity.start(path, self._corpus.examples, self._languages)
             hosts.wait_for_all()
             store = ModelStore(path, config.checkpoint_seconds, kind(path)._upgrade)
             fitter = Fitter(self._registry, config, store, kind(path)._scorer())
             with profiled(path / "profile") if profile else contextlib.nullcontext():
                 fitted = list(fitter(job for _, _, jobs in self._arms_with_runs() for job in jobs))
             if hosts.is_writer():
+                if profile:
+                    make_private(path / "profile")
                 self._write(path, sorted(fitted, key=lambda pair: self._place(pair[0])), fitter.tuned)
             hosts.wait_for_all()
         return kind(path)
@@ -114,9 +185,14 @@ class Plan(Generic[F]):
         """One arm at a time, so that a long sweep needs the memory of two."""
         with_references, trained_once = set(), set[str]()
         for arm in self._arms:
-            corpus = self._corpus if arm is self._arms[0] else self._read(arm.config)
+            corpus: Any = self._corpus if arm is self._arms[0] else self._read(arm.config)
             same_examples = corpus.examples.ids == self._corpus.examples.ids
             require(same_examples, f"sweep: {arm.suffix} changes which examples are read.")
+            if corpus is not self._corpus:
+                corpus = dataclasses.replace(
+                    corpus, examples=with_people(corpus.examples, self._corpus.examples.people)
+                )
+                corpus = self._with_names_hidden(corpus, arm.config)
             corpus.check(arm.config.folds)
             suffixes = dict.fromkeys(self._registry.variants(arm.config, corpus), arm.suffix)
             for variant in list(suffixes):
@@ -180,13 +256,12 @@ class Plan(Generic[F]):
         rows = [_rows(run, predictions) for run, predictions in fitted if predictions and run.fold.index != FINAL]
         tables = self._corpus_tables() | {
             "predictions.csv": pd.concat(rows, ignore_index=True),
-            CONTENTS: self._contents,
+            CONTENTS: pd.DataFrame({"id": corpus.examples.ids, "hash": corpus.content_hashes()}),
         }
         for name, table in tables.items():
             write_csv(path / name, table)
         folder = self._kind(path)
-        metrics = {"format_version": FORMAT_VERSION, "synthetic": folder.manifest["synthetic"]}
-        write_json(path / "metrics.json", metrics | {"variants": folder._results.metrics()})
+        write_json(path / "metrics.json", folder._computed_figures())
         checksums.record(path, [*tables, "metrics.json"])
         folder.report()
 
@@ -195,7 +270,7 @@ class Plan(Generic[F]):
         is_format_1 = folder.manifest["format_version"] == 1
         if not (self._looks_whole(folder) if is_format_1 else checksums.all_whole(folder.path)):
             return False
-        by_variant = folder._results.by_variant
+        by_variant = folder._trained.by_variant
         final = [(0, FINAL)] if self._final else []
         runs = (run_name(name, *run) for name in folder._stored_variants for run in (*by_variant[name], *final))
         return all(folder._store.find_model(name) for name in runs)
@@ -206,7 +281,7 @@ class Plan(Generic[F]):
         if not all(path.exists() and path.read_bytes().endswith((b"\n", b"</html>")) for path in paths):
             return False
         try:
-            *_, last_but_one, last = folder.metrics
+            *_, last_but_one, last = read_json(folder.path / "metrics.json")["variants"]
             sizes = folder.predictions.groupby(["variant", "seed", "fold"]).size()
             same_rows = all(len(folder._table(name)) == len(table) for name, table in self._corpus_tables().items())
         except InputError:
@@ -214,19 +289,6 @@ class Plan(Generic[F]):
         run = self._folds[-1].seed, self._folds[-1].index
         has_report = (folder.path / "report.html").read_bytes().rstrip().endswith(b"</html>")
         return has_report and same_rows and sizes.get((last, *run), 0) == sizes.get((last_but_one, *run))
-
-
-def _summary(corpus: Corpus, contents: pd.DataFrame) -> str:
-    """What was read, with a warning of content that several people share, since folds part only people."""
-    table = contents.assign(person=corpus.examples.people)[corpus.usable]
-    shared = table[table.groupby("hash").person.transform("nunique") > 1]
-    if shared.empty:
-        return corpus.summary()
-    first, second = shared[shared.hash == shared.hash.iloc[0]].drop_duplicates("person").id[:2]
-    return (
-        f"{corpus.summary()}\n  Warning: {len(shared):,} examples have the same content as another person's, such as "
-        f"{first[:40]} and {second[:40]}. A model may train on one and be tested on the other"
-    )
 
 
 def _rows(run: Run, predictions: Predictions) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """A variant's models and references as a small folder to hand over, with nothing of any one person."""
 
 import dataclasses
+import tempfile
 import textwrap
 from pathlib import Path
 from typing import Any
@@ -9,36 +10,25 @@ import jinja2
 import pandas as pd
 from etils import epath
 
+from psych_core.config import SMALLEST_GROUP
 from psych_core.errors import require
 from psych_core.evaluation.comparison import span
-from psych_core.fields import dotted
+from psych_core.files.outputs import Output, files_under
+from psych_core.files.writing import absolute, write_json, write_whole
 from psych_core.report.study import paragraph
 from psych_core.runs import checksums
-from psych_core.runs.estimator import MayHoldRows
+from psych_core.runs.contents import CONTENTS, corpus_hash
+from psych_core.runs.estimator import LearnsTerms, MayHoldRows
 from psych_core.runs.fitted import Fitted
 from psych_core.runs.manifest import EXPORT_VERSION
-from psych_core.runs.outputs import absolute, write_json, write_whole
-from psych_core.runs.serving import LOCAL_MODEL, ServingFolder
+from psych_core.runs.serving import ServingFolder
+from psych_core.runs.sharing import Redactor, shareable_config, without_paths
 from psych_core.runs.store import FORMAT_VERSION, ModelStore
 from psych_core.runs.summary import mean_and_sd
 from psych_core.runs.sweeps import split_name
-from psych_core.runtime.folders import names_a_folder
+from psych_core.runtime.progress import say
 
-_MODELS = (
-    "rater.model",
-    "encoder.name",
-    "evidence.encoder",
-    "speech.name",
-    "model.description_encoder",
-    "data.transcriber",
-)
-# These may name a place or a person, and a model needs none of them.
-_RESET = (
-    *("sweep", "tune", "face_model", "data.pretrain_path", "data.subgroup_columns", "data.person_column"),
-    *("data.visit_column", "data.interviewer_names", "data.participant_names", "data.other_names"),
-    *("rater.ratings", "rater.endpoint", "rater.prompts", "rater.key_variable"),
-)
-_KEPT_IN_MANIFEST = ("method", "synthetic", "source", "versions", "precision")
+_KEPT_IN_MANIFEST = ("method", "synthetic", "source", "versions", "precision", "languages")
 
 
 def export(folder: ServingFolder, output: str | Path, variant: str) -> epath.Path:
@@ -46,57 +36,72 @@ def export(folder: ServingFolder, output: str | Path, variant: str) -> epath.Pat
     path = absolute(output)
     require(not folder._is_export, f"{folder.path} is an exported model already.")
     require(variant in folder.variants, f"variant: {variant} is a reference, and is exported with any model.")
-    require(not path.exists() or (path.is_dir() and not any(path.iterdir())), f"output: {path} exists already.")
-    config = folder._arm(variant)
-    name = split_name(variant)[0]
+    require(not path.is_file() and not (path / "manifest.json").exists(), f"output: {path} exists already.")
+    destination = Output(path, "export", [folder.path])
     require(
-        not isinstance(folder._registry.estimator(name, config), MayHoldRows),
+        not isinstance(folder._registry.estimator(split_name(variant)[0], folder._arm(variant)), MayHoldRows),
         f"variant: {variant} is a scikit-learn model, which may hold its training rows, so it is not exported.",
     )
-    store, served, metrics = ModelStore(path), {}, {}
-    for stored in folder._with_references(variant):
-        own, bare = folder._served(stored), split_name(stored)[0]
-        runs = {}
-        for run, setting in own.runs.items():
-            fitted, new_name = folder._stored_model(run), bare + run.removeprefix(stored)
-            store.save_model(new_name, Fitted(fitted.model, total_only=fitted.total_only, labelled=fitted.labelled))
-            runs[new_name] = _without_paths(setting)
-        served[bare] = dataclasses.asdict(dataclasses.replace(own, runs=runs, note=own.note.replace(stored, bare)))
-        metrics[bare] = folder.metrics[stored]
-
-    facts = folder._facts_of(variant)
-    shared = _shareable(config, name, facts)
-    manifest = {key: folder.manifest[key] for key in _KEPT_IN_MANIFEST} | {
-        "format_version": FORMAT_VERSION,
-        "export_version": EXPORT_VERSION,
-        "variant": name,
-        "split": folder._results.split,
-        "encoder_hashes": {own[:12]: own for own in folder.manifest["encoder_hashes"].values()},
-        "facts": {"": dataclasses.asdict(facts)},
-        "served": served,
-        "profile": folder._profile(),
-    }
-    write_json(path / "config.json", dataclasses.asdict(shared))
-    write_json(path / "metrics.json", {"format_version": FORMAT_VERSION, "variants": metrics})
-    write_whole(path / "model-card.md", _card(folder, variant, manifest, metrics, shared).encode())
-    checksums.record(path, ["metrics.json"])
-    write_json(path / "manifest.json", manifest)
+    require(
+        not _knows_rare_terms(folder, variant),
+        f"{variant} has weights for words that fewer than {SMALLEST_GROUP} people used, such as a patient's name, so "
+        f"it is not exported. Fit it again without them: python -m launch.train --config={folder.path / 'config.json'} "
+        f"--config.evidence.term_people={SMALLEST_GROUP} --workdir={folder.path}-refitted",
+    )
+    with tempfile.TemporaryDirectory() as scratch:
+        staged = absolute(scratch)
+        _write(folder, variant, staged)
+        files = sorted(files_under(staged), key=lambda file: file == staged / "manifest.json")
+        destination.write_folder({str(file.relative_to(staged)): file.read_bytes() for file in files})
     return path
 
 
-def _shareable(config: Any, variant: str, facts: Any) -> Any:
-    """The config without paths and names. An empty `data.path` would mean the demo."""
-    fields, defaults = dotted(config), dotted(type(config)())
-    changes = {name: defaults[name] for name in _RESET if name in fields}
-    changes |= _without_paths({name: fields[name] for name in _MODELS if name in fields})
-    changes |= {"variants": (variant,), "data.path": config.data.path and "(not exported)"}
-    if fields.get("scale"):
-        changes["scale"] = facts.scale.name
-    return config.replace({name: value for name, value in changes.items() if value != fields[name]})
+def _knows_rare_terms(folder: ServingFolder, variant: str) -> bool:
+    config = folder._arm(variant)
+    settings = folder._served(variant).runs.values()
+    estimators = (folder._registry.estimator(split_name(variant)[0], config.replace(setting)) for setting in settings)
+    return any(isinstance(estimator, LearnsTerms) and estimator.knows_rare_terms for estimator in estimators)
 
 
-def _without_paths(fields: dict[str, str]) -> dict[str, str]:
-    return fields | {name: LOCAL_MODEL for name in _MODELS if names_a_folder(fields.get(name, ""))}
+def _write(folder: ServingFolder, variant: str, path: epath.Path) -> None:
+    store, served, metrics = ModelStore(path), {}, {}
+    for stored in folder._with_references(variant):
+        bare = split_name(stored)[0]
+        if _knows_rare_terms(folder, stored):
+            say(f"The reference {bare} is left out, since it has weights for words that only a few people used.")
+            continue
+        serving, runs = folder._served(stored), {}
+        for run, setting in serving.runs.items():
+            fitted, new_name = folder._stored_model(run), bare + run.removeprefix(stored)
+            store.save_model(new_name, Fitted(fitted.model, total_only=fitted.total_only, labelled=fitted.labelled))
+            runs[new_name] = without_paths(setting)
+        served[bare] = dataclasses.asdict(
+            dataclasses.replace(serving, runs=runs, note=serving.note.replace(stored, bare))
+        )
+        metrics[bare] = folder._expected(stored)
+
+    name, facts = split_name(variant)[0], folder._facts_of(variant)
+    config = shareable_config(folder._arm(variant)).replace({"variants": (name,)})
+    if facts.scale:
+        config = config.replace({"scale": facts.scale.name})
+    manifest = {key: value for key, value in folder.manifest.items() if key in _KEPT_IN_MANIFEST} | {
+        "format_version": FORMAT_VERSION,
+        "export_version": EXPORT_VERSION,
+        "variant": name,
+        "split": folder._split,
+        "encoder_hashes": {revision[:12]: revision for revision in folder.manifest["encoder_hashes"].values()},
+        "facts": {"": dataclasses.asdict(facts)},
+        "served": served,
+        "profile": folder._profile(variant),
+    }
+    if (folder.path / CONTENTS).exists():
+        manifest["corpus_hash"] = corpus_hash(folder._table(CONTENTS).hash)
+    write_json(path / "config.json", dataclasses.asdict(config))
+    write_json(path / "metrics.json", {"format_version": FORMAT_VERSION, "variants": metrics})
+    card = _card(folder, variant, manifest, metrics, config)
+    write_whole(path / "model-card.md", card.encode())
+    checksums.record(path, ["metrics.json"])
+    write_json(path / "manifest.json", manifest)
 
 
 def _card(folder: ServingFolder, variant: str, manifest: dict[str, Any], metrics: dict[str, Any], config: Any) -> str:
@@ -108,7 +113,7 @@ def _card(folder: ServingFolder, variant: str, manifest: dict[str, Any], metrics
     ]
     table = pd.DataFrame(rows, columns=["variant", "95% interval", *scorer.headline.values()])
     table.insert(2, "95% interval", table.pop("95% interval"))
-    methods = paragraph(folder, variant).replace(variant, manifest["variant"])
+    methods = Redactor(folder.config)(paragraph(folder, variant).replace(variant, manifest["variant"]))
     template = jinja2.Template((Path(__file__).parent / "model_card.txt").read_text("utf-8"), trim_blocks=True)
     return template.render(
         manifest=manifest,

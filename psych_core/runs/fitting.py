@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from psych_core.data.splits import Fold, Run
-from psych_core.evaluation.results import Predictions, Scorer, loss
+from psych_core.evaluation.predictions import Predictions
+from psych_core.evaluation.results import Scorer, loss
 from psych_core.fields import dotted
 from psych_core.runs.estimator import Corpus, Estimator, JoinsArms, Registry
 from psych_core.runs.fitted import Fitted
@@ -88,7 +89,8 @@ class Fitter:
                 losses[run.name] = float(scored.model["loss"])
         best = np.nan_to_num([[losses[run.name] for run in runs] for runs in trials], nan=np.inf).argmin(0)
         for number in sorted(set(best)):
-            runs = [run for run, own in zip(job.runs, best, strict=True) if own == number]
+            chose_it = itertools.compress(job.runs, best == number)
+            runs = [dataclasses.replace(run, trial=_trial_name(number)) for run in chose_it]
             self.tuned |= {run.name: settings[number] for run in runs}
             say(f"tune: {len(runs)} run(s) chose {', '.join(map('='.join, settings[number].items()))}.")
             yield Job(job.config.replace(settings[number]), job.corpus, runs)
@@ -109,7 +111,11 @@ def settings_for(job: Job, registry: Registry) -> list[dict[str, str]]:
 
 def _trial(run: Run, number: int) -> Run:
     fold = Fold(run.fold.seed, run.fold.index, run.fold.train, run.fold.dev)
-    return Run(run.variant, fold, f"{run.arm}[trial {number + 1}]")
+    return Run(run.variant, fold, run.arm + _trial_name(number))
+
+
+def _trial_name(number: int) -> str:
+    return f"[trial {number + 1}]"
 
 
 def _with_labelled(corpus: Corpus, run: Run, fitted: Fitted) -> Fitted:

@@ -14,15 +14,17 @@ from etils import epath
 from psych_core.data.splits import run_name
 from psych_core.errors import InputError, require
 from psych_core.evaluation.comparison import headline
-from psych_core.evaluation.results import Results, Scorer
+from psych_core.evaluation.conformal import Conformal
+from psych_core.evaluation.results import CHOSEN, STATISTICS_VERSION, Results, Scorer
+from psych_core.files.writing import absolute, read_csv, write_json, write_whole
 from psych_core.report import charts
-from psych_core.report.page import Section, write_report
+from psych_core.report.page import Section, report_files
 from psych_core.runs import checksums, format_1
 from psych_core.runs.estimator import Registry
 from psych_core.runs.fitted import Fitted
 from psych_core.runs.manifest import read_json, read_manifest, with_nan
 from psych_core.runs.outcome import Outcome
-from psych_core.runs.outputs import absolute, read_csv
+from psych_core.runs.sharing import Redactor
 from psych_core.runs.store import ModelStore
 from psych_core.runs.summary import Summary
 from psych_core.runs.sweeps import Arm, C, arms, split_name
@@ -41,7 +43,7 @@ class RunFolder(Generic[C]):
     def __init__(self, workdir: str | Path | epath.Path) -> None:
         self.path = absolute(workdir)
         self.manifest = read_manifest(workdir)
-        self.config: C = self._config_type.of(read_json(self.path / "config.json"))
+        self.config: C = self._config_type.from_stored(read_json(self.path / "config.json"))
         if self.manifest["format_version"] == 1:
             self.config = self.config.from_format_1()
         self._store = ModelStore(self.path, upgrade=self._upgrade)
@@ -62,19 +64,53 @@ class RunFolder(Generic[C]):
         """`examples.csv`."""
         return self._table("examples.csv")
 
-    @functools.cached_property
+    @property
     def metrics(self) -> dict[str, Any]:
         """By variant, split and metric: `mean`, `sd`, `interval` and `seeds`. No value is NaN."""
+        return dict(self._figures["variants"])
+
+    @functools.cached_property
+    def _figures(self) -> dict[str, Any]:
+        """The content of `metrics.json`, computed again if an earlier release's statistics are stored there."""
         with self._output("metrics.json") as content:
-            stored = with_nan(json.loads(content)["variants"])
-        # Format 1 also scored the items that a model did not learn.
-        is_outdated = self.manifest["format_version"] == 1 and self.predictions.prediction.isna().any()
-        return stored | self._results.metrics() if is_outdated else stored
+            stored = with_nan(json.loads(content))
+        is_current = stored.get("statistics_version") == STATISTICS_VERSION
+        return stored if is_current or self._is_export else self._computed_figures()
+
+    def _computed_figures(self) -> dict[str, Any]:
+        results = self._results
+        figures = {
+            "format_version": self.manifest["format_version"],
+            "statistics_version": STATISTICS_VERSION,
+            "synthetic": self.manifest["synthetic"],
+            "variants": results.metrics(),
+        }
+        if results.models:
+            figures["described"] = results.described
+        if results.models and results.reported == CHOSEN:
+            figures["chosen_in_each_fold"] = {split: results.summary(CHOSEN, split) for split in ("dev", "test")}
+        return figures
+
+    @property
+    def _with_the_choice(self) -> dict[str, Any]:
+        """`metrics`, after those of choosing a variant within each fold if the headline is of that."""
+        chosen = self._figures.get("chosen_in_each_fold")
+        return ({CHOSEN: chosen} if chosen else {}) | self.metrics
+
+    def _expected(self, variant: str) -> dict[str, Any]:
+        """Returns a variant's metrics by split. If it was chosen among several, they are those of the choosing."""
+        require(variant in self.metrics, f"Every seed of {variant} had a run that failed, so it has no figures.")
+        is_described = variant == self._figures.get("described")
+        return dict((is_described and self._figures.get("chosen_in_each_fold")) or self.metrics[variant])
+
+    @property
+    def _split(self) -> str:
+        return str(self.manifest["split"]) if self._is_export else self._results.split
 
     @property
     def variants(self) -> list[str]:
         """The variants that have a trained model."""
-        return [self.manifest["variant"]] if self._is_export else self._results.models
+        return [self.manifest["variant"]] if self._is_export else self._trained.models
 
     def summary(self) -> str:
         """The main metrics beside the references', as a table for a terminal."""
@@ -85,12 +121,12 @@ class RunFolder(Generic[C]):
 
     def _summary(self) -> Summary:
         """A sweep's dev results come first, since a setting is to be chosen by them."""
-        split = self.manifest["split"] if self._is_export else self._results.split
+        split = self._split
         folds = f", {self.config.folds} folds" if self.config.folds else ""
         headings = {"dev": "Results on the dev split. Choose a setting by these."} if self.config.sweep else {}
         headings[split] = f"Results on the {split} split: mean ± SD over {len(self.config.seeds)} seed(s){folds}."
         remarks = [] if self._is_export else self._remarks()
-        return Summary(self.metrics, self._scorer().headline, headings, remarks, self.manifest["synthetic"])
+        return Summary(self._with_the_choice, self._scorer().headline, headings, remarks, self.manifest["synthetic"])
 
     @property
     def _is_export(self) -> bool:
@@ -100,7 +136,13 @@ class RunFolder(Generic[C]):
         """Writes `report.html`, with each run folder or `predictions.csv` in `compare` paired by id."""
         with charts.style():
             title = f"{self.config.method.upper()} on {self.manifest['source']}"
-            written = write_report(self.path, title, self.manifest["synthetic"], list(self._sections(compare)))
+            files = report_files(
+                title, self.manifest["synthetic"], list(self._sections(compare)), Redactor(self.config)
+            )
+        for name, content in files.items():
+            write_whole(self.path / name, content)
+        write_json(self.path / "metrics.json", self._figures)
+        written = [*files, "metrics.json"]
         earlier = {name for name in checksums.recorded(self.path) if re.fullmatch(_REPORT_FILES, name)} - set(written)
         for name in earlier:
             (self.path / name).unlink(missing_ok=True)
@@ -116,12 +158,13 @@ class RunFolder(Generic[C]):
 
     def _remarks(self) -> list[str]:
         """The result in words."""
-        remarks = [f"Failed, and left out: {name}." for name in self.manifest["failed"]]
-        if self.variants:
+        remarks = [f"{name} failed, so that seed has no figure for the variant." for name in self.manifest["failed"]]
+        models = self._results.models
+        if models:
             remarks.append(headline(self._results))
-        if self.variants and self.config.final:
+        if models and self.config.final:
             remarks.append("A final model was fitted on everybody. It has no test of its own: expect these errors.")
-        return remarks + [note for note in map(self._note, self.variants) if note]
+        return remarks + [note for note in map(self._note, models) if note]
 
     def _upgrade_predictions(self, predictions: pd.DataFrame) -> pd.DataFrame:
         return predictions
@@ -151,7 +194,20 @@ class RunFolder(Generic[C]):
 
     @functools.cached_property
     def _results(self) -> Results:
+        """The predictions that the figures come from, which leave out a seed with a failed run."""
+        failed, primary = self.manifest["failed"], self.config.primary
+        return Results(self.predictions, self.examples, self._scorer(), self._registry.references, failed, primary)
+
+    @functools.cached_property
+    def _trained(self) -> Results:
+        """The predictions of every run that has a model."""
+        if not self.manifest["failed"]:
+            return self._results
         return Results(self.predictions, self.examples, self._scorer(), self._registry.references)
+
+    @functools.cached_property
+    def _conformal(self) -> Conformal:
+        return Conformal.of(self.config.uncertainty, self.examples)
 
     @functools.cached_property
     def _truth(self) -> pd.DataFrame:
@@ -178,7 +234,7 @@ class RunFolder(Generic[C]):
         """Format 1 kept the references' predictions, and not their models."""
         if self._is_export:
             return list(self.manifest["served"])
-        return self.variants if self.manifest["format_version"] == 1 else list(self._results.by_variant)
+        return self.variants if self.manifest["format_version"] == 1 else list(self._trained.by_variant)
 
     def _model(self, variant: str, run: tuple[int, int]) -> Fitted:
         return self._stored_model(run_name(variant, *run))
@@ -188,4 +244,7 @@ class RunFolder(Generic[C]):
 
     def _models(self, variant: str) -> Iterator[Fitted]:
         """A variant's model for each seed and fold, read one at a time."""
-        return (self._model(variant, run) for run in self._results.by_variant[variant])
+        return (
+            self._model(variant, run)
+            for run in self._results.by_variant.get(variant) or self._trained.by_variant[variant]
+        )

@@ -17,16 +17,20 @@ from psych_core import __version__
 from psych_core.config import ExperimentConfig
 from psych_core.data.examples import DEMO, Examples
 from psych_core.errors import InputError, require
+from psych_core.files.writing import absolute, make_private, make_private_folder, write_json
 from psych_core.runs.checksums import OUTPUTS
 from psych_core.runs.folder import RunFolder
 from psych_core.runs.manifest import read_json, read_manifest
-from psych_core.runs.outputs import absolute, write_json
 from psych_core.runs.store import FORMAT_VERSION
 from psych_core.runtime import hosts
 from psych_core.runtime.cache import Fingerprint, digest
 from psych_core.runtime.devices import compute_dtype
 from psych_core.runtime.folders import is_local
 
+_NAMES_IN_A_RUN = (
+    *("config.json", "manifest.json", "checksums.json", "contents.csv", *OUTPUTS),
+    *("models", "checkpoints", "tensorboard", "profile", "tables", "figures"),
+)
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "jraph", "orbax-checkpoint", "transformers", "numpy", "scikit-learn")
 
 
@@ -60,7 +64,7 @@ class RunIdentity:
         """Whether this experiment has started in `path`. Raises `InputError` if something else has."""
         require(not path.exists() or path.is_dir(), f"workdir: {path} is a file.")
         if not (path / "manifest.json").exists():
-            taken = [name for name in ("config.json", "models", *OUTPUTS) if (path / name).exists()]
+            taken = [name for name in _NAMES_IN_A_RUN if (path / name).exists()]
             require(not taken, f"workdir: {path} is not a run folder but has {', '.join(taken)}. Choose another.")
             return False
         manifest = read_manifest(path)
@@ -93,7 +97,7 @@ class RunIdentity:
                 return [f"the {name} changed" for name in changed]
         return ["the encoder's files or pooling changed"] if manifest["encoder_hashes"] != self.encoders else []
 
-    def start(self, path: epath.Path, examples: Examples) -> None:
+    def start(self, path: epath.Path, examples: Examples, languages: list[str]) -> None:
         """Marks a folder as this experiment's, in the present format."""
         manifest = {
             "format_version": FORMAT_VERSION,
@@ -103,6 +107,8 @@ class RunIdentity:
             "data_hash": examples.fingerprint.content,
             "data_hashes": {arm: fingerprint.content for arm, fingerprint in self.fingerprints.items()},
             "encoder_hashes": self.encoders,
+            "languages": languages,
+            "ids_are_rows": examples.is_numbered,
             "counts": dict(examples.counts),
             "versions": {"mtsp-pmlf-jax": __version__, "python": platform.python_version()}
             | {name: importlib.metadata.version(name) for name in _LIBRARIES},
@@ -111,6 +117,10 @@ class RunIdentity:
             "facts": {arm: dataclasses.asdict(facts) for arm, facts in self.facts.items()},
             "failed": [],
         }
+        if is_local(path) and all(
+            entry.name in _NAMES_IN_A_RUN or entry.name.startswith(".") for entry in path.iterdir()
+        ):
+            make_private(path)  # A folder that also holds the user's own files keeps its permissions.
         write_json(path / "manifest.json", manifest)
         fields, stored = dataclasses.asdict(self.config), stored_config(path)
         write_json(path / "config.json", _only_those_of(stored, fields) if stored else fields)
@@ -135,8 +145,9 @@ def locked(path: epath.Path) -> Iterator[None]:
     """Keeps a second process out of a local folder. The lock ends with the process, however that ends."""
     with contextlib.ExitStack() as stack:
         if hosts.is_writer() and is_local(path):
+            make_private_folder(path)
             try:
-                stack.enter_context(filelock.FileLock(f"{path}/.lock", timeout=0))
+                stack.enter_context(filelock.FileLock(f"{path}/.lock", timeout=0, mode=0o600))
             except filelock.Timeout:
                 raise InputError(f"workdir: another process is using {path}.") from None
         yield

@@ -8,10 +8,10 @@ from typing import Any
 from etils import epath
 
 from psych_core.errors import InputError, require
-from psych_core.runs.outputs import absolute
+from psych_core.files.writing import absolute
 from psych_core.runs.store import FORMAT_VERSION
 
-EXPORT_VERSION = 1
+EXPORT_VERSION = 2
 
 
 def read_manifest(workdir: str | Path | epath.Path) -> dict[str, Any]:

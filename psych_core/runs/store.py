@@ -19,6 +19,7 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 
 from psych_core.data.splits import Run
 from psych_core.errors import InputError
+from psych_core.files.writing import make_private, make_private_folder
 from psych_core.runs import format_1
 from psych_core.runs.fitted import Fitted, as_tree
 from psych_core.runtime import hosts
@@ -28,7 +29,7 @@ from psych_core.runtime.progress import say
 from psych_core.training.method import Logs
 from psych_core.training.steps import TrainState
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _CHECKPOINTS_KEPT = 2
 
 Fit = Callable[[Sequence[Run]], Iterator[tuple[Run, Fitted]]]
@@ -79,7 +80,7 @@ class ModelStore:
         if found is None:
             return None
         tree, record = found
-        if record.pop("format_version", 1) == FORMAT_VERSION:
+        if record.pop("format_version", 1) > 1:
             return Fitted(tree.pop("model", None), **tree, **record)
         if not tree["params"] or self._upgrade is None:
             return Fitted(None, **record)
@@ -125,7 +126,7 @@ class ModelStore:
     def _write_events(self, name: str, history: Sequence[Logs]) -> None:
         """Writes the whole history anew, so that a resumed run shows each epoch once."""
         folder = self._path("tensorboard", name)
-        folder.mkdir(parents=True, exist_ok=True)
+        make_private_folder(folder)
         with (folder / "events.out.tfevents.0").open("wb") as file:
             for epoch, logs in enumerate(history, 1):
                 scalars = [
@@ -135,6 +136,7 @@ class ModelStore:
                 ]
                 event = Event(wall_time=time.time(), step=epoch, summary=Summary(value=scalars))
                 RecordWriter(file).write(event.SerializeToString())
+        make_private(folder)
 
 
 def _by_name(state: TrainState) -> dict[str, np.ndarray]:
@@ -159,12 +161,13 @@ def _checksum(tree: PyTree, record: dict[str, Any]) -> str:
 def _save(path: epath.Path, tree: PyTree, record: dict[str, Any]) -> None:
     record = record | {"format_version": FORMAT_VERSION}
     path.rmtree(missing_ok=True)
-    path.mkdir(parents=True)
+    make_private_folder(path)
     with written_locally(path / "arrays") as arrays:
         # Orbax refuses a tree without arrays, which is what a failed run has.
         _checkpointer().save(arrays, {"tree": jax.tree.map(np.asarray, tree), "saved": np.ones(1)})
         (arrays / "commit_success.txt").write_text("")  # Orbax writes the folder's path into it.
     (path / "record.json").write_text(json.dumps(record | {"checksum": _checksum(tree, record)}))
+    make_private(path)
 
 
 def _load(path: epath.Path) -> tuple[PyTree, dict[str, Any]] | None:

@@ -20,12 +20,14 @@ _SHARED = (
         "sweep",
         "tune",
         "final",
+        "primary",
         "scale",
         "uncertainty.",
         "data.path",
         "data.demo_",
     ),
-    *("data.item_columns", "data.total_column", "data.visit_column"),
+    *("data.item_columns", "data.total_column", "data.visit_column", "data.item_coding", "data.total_from"),
+    *("data.sheet", "data.person_pattern", "data.join_copies", "data.keep_split"),
     *("data.id_column", "data.person_column", "data.subgroup_columns", "data.dev_fraction", "data.test_fraction"),
 )
 

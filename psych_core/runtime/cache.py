@@ -1,13 +1,18 @@
 """Where caches live, and the hashes that key them."""
 
+import contextlib
+import contextvars
 import functools
 import hashlib
 import json
 import os
-from collections.abc import Callable
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import filelock
 import platformdirs
 
 ENVIRONMENT_VARIABLE = "MTSP_PMLF_CACHE"
@@ -15,12 +20,17 @@ KINDS = {
     "corpora": "prepared corpora, with their text",
     "embeddings": "embeddings, from which text and speech can be partly recovered",
     "faces": "the face model, and each video's facial features",
-    "answers": "language models' answers and transcripts",
+    "transcripts": "Whisper's transcripts",
+    "answers": "language models' answers",
+    "owners": "hashes that tell whose entry is whose, for the action forget",
+    "scratch": "the files of a prediction that is running, or was killed",
     "programs": "compiled programs",
     "compiler": "the GPU compiler that benchmarks.compile fetches",
     "hashes": "large files' hashes",
 }
+RECEIPTS = "receipts"  # Empty files that tell which outputs may be replaced. Clearing the caches keeps them.
 _LARGE = 64 * 2**20
+_scratch: contextvars.ContextVar[Path | None] = contextvars.ContextVar("scratch", default=None)
 
 
 def cache_folder(kind: str) -> Path:
@@ -30,6 +40,52 @@ def cache_folder(kind: str) -> Path:
     folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     folder.mkdir(mode=0o700, exist_ok=True)
     return folder
+
+
+def entry_to_write(kind: str, name: str) -> Path:
+    """Returns where a new entry goes: into the cache, or within `keeping_nothing` into its temporary folder."""
+    scratch = _scratch.get()
+    if scratch is None:
+        return cache_folder(kind) / name
+    (scratch / kind).mkdir(exist_ok=True)
+    return scratch / kind / name
+
+
+def cache_entry(kind: str, name: str) -> Path:
+    """Returns the cache's entry if it has one of that name, and otherwise the place to write it."""
+    kept = cache_folder(kind) / name
+    return kept if kept.exists() else entry_to_write(kind, name)
+
+
+def is_keeping_nothing() -> bool:
+    """Tells whether the caller runs within `keeping_nothing`."""
+    return _scratch.get() is not None
+
+
+@contextlib.contextmanager
+def keeping_nothing() -> Iterator[None]:
+    """Within the block the caches are still read, but new entries go to a folder that is deleted at its end."""
+    remove_abandoned_scratch()
+    with contextlib.ExitStack() as stack:
+        with filelock.FileLock(cache_folder("scratch") / "lock"):
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=cache_folder("scratch"))))
+            stack.enter_context(filelock.FileLock(folder / "in_use"))
+        stack.callback(_scratch.reset, _scratch.set(folder))
+        yield
+
+
+def remove_own_scratch() -> None:
+    """Deletes the folder of `keeping_nothing`, for a process that is about to end without leaving that block."""
+    if scratch := _scratch.get():
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def remove_abandoned_scratch() -> None:
+    """Deletes the folders that killed processes left. A living process holds a lock in its own."""
+    with filelock.FileLock(cache_folder("scratch") / "lock"):
+        for folder in cache_folder("scratch").glob("*/"):
+            with contextlib.suppress(filelock.Timeout, OSError), filelock.FileLock(folder / "in_use", timeout=0):
+                shutil.rmtree(folder)
 
 
 def digest(value: Any) -> str:
@@ -47,7 +103,7 @@ def file_digest(path: Path) -> str:
     if status.st_size <= _LARGE:
         return _hashed(path)
     name = digest([str(path.resolve()), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns])
-    kept = cache_folder("hashes") / name
+    kept = cache_entry("hashes", name)
     if not kept.exists() or len(found := kept.read_text()) != len(name):
         kept.write_text(found := _hashed(path))
     return found

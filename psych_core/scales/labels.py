@@ -13,7 +13,7 @@ from psych_core.scales.scale import Scale
 
 
 class Scores(NamedTuple):
-    """NaN is "not assessed". Where any item is assessed, `total` is the sum of those that are."""
+    """NaN is "not assessed". `total` is the clinician's own, or else the sum of the items that are assessed."""
 
     items: tuple[float, ...]
     total: float
@@ -39,22 +39,25 @@ class Labels(NamedTuple):
     total_weights: Float[Array | np.ndarray, "interviews items"]
 
 
-def items_in_total(scores: Float[np.ndarray, "interviews items"]) -> Bool[np.ndarray, "interviews items"]:
-    """A total covers the assessed items, or all of them where none is."""
+def items_in_total(
+    scores: Float[np.ndarray, "interviews items"], totals: Float[np.ndarray, "interviews"]
+) -> Bool[np.ndarray, "interviews items"]:
+    """A total that is the sum of the assessed items covers those. Any other total covers the whole scale."""
     assessed = np.isfinite(scores)
-    return assessed | ~assessed.any(1, keepdims=True)
+    is_their_sum = assessed.any(1) & np.isclose(np.nansum(scores, 1), totals, rtol=0, atol=1e-3)
+    return assessed | ~is_their_sum[:, None]
 
 
-def labelled_items(scores: Float[np.ndarray, "interviews items"]) -> Labelled:
+def labelled_items(scores: Float[np.ndarray, "interviews items"], totals: Float[np.ndarray, "interviews"]) -> Labelled:
     """The items that any of these labelled interviews has."""
-    return Labelled(scored=np.isfinite(scores).any(0), in_total=np.asarray(items_in_total(scores).any(0)))
+    return Labelled(scored=np.isfinite(scores).any(0), in_total=np.asarray(items_in_total(scores, totals).any(0)))
 
 
 def as_labels(
     scores: Float[np.ndarray, "interviews items"], totals: Float[np.ndarray, "interviews"], scale: Scale
 ) -> Labels:
     """Labels from scores in the scale's units, where NaN is unknown."""
-    counted = items_in_total(scores) & np.isfinite(totals)[:, None]
+    counted = items_in_total(scores, totals) & np.isfinite(totals)[:, None]
     return Labels(
         np.nan_to_num((scores - scale.low) / scale.span).astype(np.float32),
         np.isfinite(scores),
@@ -75,6 +78,10 @@ def filled_fractions(labels: Labels, rows: Rows) -> Float[np.ndarray, "rows item
     items, assessed, total, total_weights = (np.asarray(column)[rows] for column in labels)
     mean = mean_fractions(labels, rows)
     shift = (total - total_weights @ mean) / total_weights.sum(1)
+    # Where the total covers items that are missing, those share what the assessed ones leave of it.
+    unknown_weights = total_weights * ~assessed
+    remainder = total - (total_weights * items * assessed).sum(1) - unknown_weights @ mean
+    shift = np.divide(remainder, unknown_weights.sum(1), out=shift, where=unknown_weights.any(1))
     return np.where(assessed, items, mean + shift[:, None])
 
 

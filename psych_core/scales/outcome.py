@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
 from sklearn.linear_model import LinearRegression, Ridge
 
-from psych_core.evaluation.estimates import Sample, Statistic
-from psych_core.evaluation.results import Predictions, Results, ratio
-from psych_core.evaluation.statistics import Resampled, Weights
+from psych_core.evaluation.conformal import Conformal
+from psych_core.evaluation.estimates import Pooled, Resampled, Share, Statistic, Weights
+from psych_core.evaluation.predictions import Predictions, ratio
+from psych_core.evaluation.results import Results
 from psych_core.report.page import Section
-from psych_core.runs.outcome import Served
+from psych_core.runs.outcome import ByModel, Served, averaged
 from psych_core.scales import validity
 from psych_core.scales.metrics import ItemScorer
 from psych_core.scales.scale import TOTAL, Scale
@@ -30,19 +30,20 @@ class ScaleOutcome:
 
     def scorer(self, thresholds: Sequence[float] = ()) -> ItemScorer:
         """Errors in the scale's units."""
-        return ItemScorer(self._concordance)
+        return ItemScorer(self._scale, self._concordance)
 
-    def margins(self, held_out: Iterable[Predictions], level: float) -> list[float]:
+    def margins(self, held_out: Iterable[Predictions], conformal: Conformal) -> list[float]:
         """With too few residuals for the level, an interval is the whole range."""
         widest = np.append(self._scale.span, self._scale.span.sum())
-        return list(np.minimum(half_widths(held_out, level), widest).tolist())
+        return list(np.minimum(half_widths(held_out, conformal), widest).tolist())
 
     def thresholds(self, dev: Iterable[Predictions]) -> list[float]:
         """Scores need none."""
         return []
 
-    def columns(self, predicted: Float[np.ndarray, "rows targets"], served: Served) -> pd.DataFrame:
+    def columns(self, by_model: ByModel, served: Served) -> pd.DataFrame:
         """Each item and the total, and then their intervals' ends."""
+        predicted = averaged(by_model)
         targets = [*self._scale.names, TOTAL]
         table = pd.DataFrame(predicted, columns=targets)
         if served.level:
@@ -51,20 +52,19 @@ class ScaleOutcome:
             table = table.join(pd.DataFrame(high, columns=targets).add_suffix("_high"))
         return table
 
-    def coverage(self, served: Served) -> Statistic:
+    def coverage(self, by_model: ByModel, served: Served) -> Statistic:
         """For the total, and for the items together."""
+        low, high = intervals(averaged(by_model), np.array(served.margins), self._scale)
 
-        def statistic(found: Predictions, weights: Weights) -> dict[str, Resampled]:
-            low, high = intervals(found.prediction, np.array(served.margins), self._scale)
-            known = np.isfinite(found.truth + found.prediction)
-            holds = (low - 1e-6 <= found.truth) & (found.truth <= high + 1e-6)
-            return {
-                f"{part} {name}": ratio(
-                    weights @ np.where(known, values, 0)[:, own].sum(1), weights @ known[:, own].sum(1)
-                )
-                for part, own in (("total", slice(-1, None)), ("item", slice(-1)))
-                for name, values in (("coverage", holds), ("width", high - low))
-            }
+        def statistic(pooled: Pooled, weights: Weights) -> dict[str, Resampled | Share]:
+            known = np.isfinite(pooled.truth + pooled.prediction)
+            holds = (low - 1e-6 <= pooled.truth) & (pooled.truth <= high + 1e-6)
+            values: dict[str, Resampled | Share] = {}
+            for part, columns in (("total", slice(-1, None)), ("item", slice(-1))):
+                cases, widths = known[:, columns].sum(1), np.where(known, high - low, 0)[:, columns].sum(1)
+                values[f"{part} coverage"] = Share(holds[:, columns].sum(1), cases)
+                values[f"{part} width"] = ratio(weights @ widths, weights @ cases)
+            return values
 
         return statistic
 
@@ -81,7 +81,7 @@ class ScaleOutcome:
 
     def sections(self, results: Results, variant: str) -> Iterator[Section]:
         """Screening needs a scale with a cut-off, and change a corpus with visits."""
-        sample = Sample.of(results, variant)
+        sample = results.sample(variant)
         yield Section("Agreement", list(validity.agreement(sample, self._scale, variant)))
         yield Section("Screening", list(validity.screening(results, self._scale, variant)))
         yield Section("Change over time", list(validity.change(sample, results.examples, self._scale, variant)))

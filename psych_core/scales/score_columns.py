@@ -6,6 +6,8 @@ import re
 from collections import Counter
 from collections.abc import Collection
 
+import numpy as np
+
 from psych_core.config import DataConfig
 from psych_core.data.cells import is_code, is_empty, number, plain
 from psych_core.data.files import parse_json
@@ -18,13 +20,17 @@ from psych_core.scales.scale import TOTAL, Item, Scale
 _NUMBER_AND_WORDS = re.compile(r"(-?\d{1,3}) ?[-–=:,.)] ?(\D.*)|\((-?\d{1,3})\) ?(\D.*)")
 _WORDS_AND_NUMBER = re.compile(r"(\D.{0,200}?) ?\((-?\d{1,3})\)")
 _IF_UNASSESSED = "If it means unassessed, set data.unassessed."
-_ENOUGH_ANSWERS = 50  # With fewer, the lowest score may be absent by chance.
+_ENOUGH_ROWS, _ENOUGH_ANSWERS = 10, 50  # With fewer, the lowest score may be absent by chance.
+_ROUNDING = 1e-3  # Of each item.
 
 
-def checked_score(cell: str, item: Item, column: str, unassessed: Collection[str] = (), code: str = "") -> float:
+def checked_score(
+    cell: str, item: Item, column: str, unassessed: Collection[str] = (), code: str = "", from_one: bool = False
+) -> float:
     """An item's score, which must be in its range. An answer may be a number, the scale's words for it, or both.
 
-    Words that the scale knows count for more than a number beside or behind them, which is `code`.
+    Words that the scale knows count for more than a number beside or behind them, which is `code`. With
+    `from_one`, the number 1 stands for the item's lowest score.
     """
     words = cell
     if found := _NUMBER_AND_WORDS.fullmatch(cell):
@@ -43,11 +49,12 @@ def checked_score(cell: str, item: Item, column: str, unassessed: Collection[str
         raise InputError(
             f"column {column} does not hold a number, or one of the item's labels in the scale file. {_IF_UNASSESSED}"
         ) from None
+    shift = 1 - item.min if from_one else 0
     require(
-        math.isnan(score) or item.min <= score <= item.max,
-        f"{column} is {score:g}, outside {item.min:g} to {item.max:g}. {_IF_UNASSESSED}",
+        math.isnan(score) or item.min <= score - shift <= item.max,
+        f"{column} is {score:g}, outside {item.min + shift:g} to {item.max + shift:g}. {_IF_UNASSESSED}",
     )
-    return score
+    return score - shift
 
 
 class ScoreColumns:
@@ -56,6 +63,8 @@ class ScoreColumns:
     def __init__(self, table: Table, scale: Scale, config: DataConfig, without_labels: str = "") -> None:
         self._scale = scale
         self._codes = config.unassessed
+        self._from_one = config.item_coding == "from_one"
+        self._sums_items = config.total_from == "items"
         self.notes: list[str] = []
         self.counts = Counter[str]()
         self._items = find_items(table, scale, config.item_columns, self.notes)
@@ -69,9 +78,15 @@ class ScoreColumns:
             )
         if any(plain(row["model_labelled"]) in ("true", "1") for row in table.rows):
             self.notes.append("Warning: the scores are model-labelled, so errors measure agreement with that model")
-        self._check_coding(table)
+        if config.item_coding == "auto":
+            self._check_coding(table)
         items = str(self._items) or self._listed or "none found, so only the total is learned"
         self.notes.insert(0, f"items: {items}; total: {self._total or 'their sum'}")
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns that are read."""
+        return [name for name in (*self._items.columns, self._listed, self._total, "model_labelled") if name]
 
     def __call__(self, row: Row) -> Scores:
         if row[self._listed]:
@@ -81,20 +96,24 @@ class ScoreColumns:
             items = [self._score(row, item, column) for item, column in pairs]
         total = self._total_of(row)
         scores = Scores.of(items, total)
-        if all(map(math.isnan, items)):
-            low, high = self._scale.low.sum(), (self._scale.low + self._scale.span).sum()
-            require(
-                math.isnan(total) or low <= total <= high,
-                f"{self._total} is {total:g}, outside {low:g} to {high:g}. {_IF_UNASSESSED}",
-            )
-        elif abs(scores.total - total) > 1e-3 * len(items):
-            require(any(map(math.isnan, items)), f"{self._total} is {total:g}, but the items sum to {scores.total:g}.")
+        is_missing = np.isnan(items)
+        if math.isnan(total) or (not is_missing.all() and abs(scores.total - total) <= _ROUNDING * len(items)):
+            return scores
+        if self._sums_items and not is_missing.all():
             self.counts["totals replaced by the sum of the items that were assessed"] += 1
-        return scores
+            return scores
+        remedy = "To use the items' sum, set data.total_from=items."
+        require(not self._from_one, f"{self._total} may add up the codes or the scores. {remedy}")
+        require(is_missing.any(), f"{self._total} is {total:g}, but the items sum to {scores.total:g}. {remedy}")
+        low = np.nansum(items) + self._scale.low[is_missing].sum()
+        high = low + self._scale.span[is_missing].sum()
+        advice = _IF_UNASSESSED if is_missing.all() else f"That is what the row's items allow. {remedy}"
+        require(low <= total <= high, f"{self._total} is {total:g}, outside {low:g} to {high:g}. {advice}")
+        return Scores(scores.items, total)
 
     def _score(self, row: Row, item: Item, column: str | None) -> float:
         code = row.code(column) if row.codes else ""
-        return checked_score(row[column], item, column or "", self._codes, code)
+        return checked_score(row[column], item, column or "", self._codes, code, self._from_one)
 
     def _total_of(self, row: Row) -> float:
         """A code that is also a possible total, such as 9, is one, unless every item holds a code as well."""
@@ -131,13 +150,15 @@ class ScoreColumns:
                     too_high |= cell == item.max + 1
         if not above_lowest or min(above_lowest) < 1:
             return
-        doubt = "no item ever has its lowest score, so the answers look coded from one above it, such as from 1 for 0"
+        answers = above_lowest.total()
+        is_impossible = too_high and answers >= len(self._scale.items)
+        is_implausible = len(table.rows) >= _ENOUGH_ROWS and answers >= _ENOUGH_ANSWERS and len(above_lowest) > 1
         require(
-            not too_high or above_lowest.total() < len(self._scale.items),
-            f"{table.name}: {doubt}. Subtract 1 from each, or give the scale file that min and max.",
+            not (is_impossible or is_implausible),
+            f"{table.name}: no item ever has its lowest score, so the answers look coded from one above it, such as "
+            "from 1 for 0. If they are, set data.item_coding=from_one. If they are the scale's own scores, set "
+            "data.item_coding=scale.",
         )
-        if above_lowest.total() >= _ENOUGH_ANSWERS and len(above_lowest) > 1:
-            self.notes.append(f"Warning: {doubt}")
 
     def _number_in(self, row: Row, item: Item, column: str | None) -> float | None:
         """The number of an answer that is not in the scale's words."""
@@ -155,4 +176,7 @@ class ScoreColumns:
             isinstance(values, list) and len(values) == len(items),
             f"{self._listed} must hold the {len(items)} scores of {self._scale.name}. Check the config's scale.",
         )
-        return [checked_score(str(v), item, item.name, self._codes) for v, item in zip(values, items, strict=True)]
+        pairs = zip(values, items, strict=True)
+        return [
+            checked_score(str(value), item, item.name, self._codes, from_one=self._from_one) for value, item in pairs
+        ]

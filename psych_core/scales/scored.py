@@ -7,7 +7,7 @@ from jaxtyping import Bool, Float
 
 from psych_core.data.examples import Examples
 from psych_core.data.splits import Rows
-from psych_core.evaluation.results import Predictions
+from psych_core.evaluation.predictions import Predictions
 from psych_core.runs.fitted import Fitted, Labelled, as_record
 from psych_core.scales.labels import Labels, as_labels, labelled_items
 from psych_core.scales.metrics import as_predictions
@@ -33,13 +33,17 @@ class Scored:
 
     def labelled(self, rows: Rows) -> Labelled:
         """The items that some training rows have."""
-        return labelled_items(self.scores[rows])
+        return labelled_items(self.scores[rows], self.totals[rows])
 
-    def predictions(self, fitted: Fitted, rows: Rows, values: Float[np.ndarray, "rows items"]) -> Predictions:
-        """A model's item scores, in the scale's units, with their total. What the model did not learn is NaN."""
+    def predictions(self, fitted: Fitted, rows: Rows, values: Float[np.ndarray, "rows outputs"]) -> Predictions:
+        """Returns a model's item scores, in the scale's units, with their total. What it did not learn is NaN.
+
+        A model whose total is not the sum of its items gives that total as one more column of `values`.
+        """
         ids = np.array(self.examples.ids)[rows]
-        in_total = as_record(Labelled, fitted.labelled).in_total
-        predictions = as_predictions(ids, self.scores[rows], self.totals[rows], values * in_total, self.scale)
+        items = values[:, : len(self.scale.items)] * as_record(Labelled, fitted.labelled).in_total
+        model_totals = values[:, -1] if values.shape[1] > items.shape[1] else None
+        predictions = as_predictions(ids, self.scores[rows], self.totals[rows], items, self.scale, model_totals)
         predictions.prediction[:, :-1][:, ~learned_items(fitted)] = np.nan
         return predictions
 

@@ -1,14 +1,14 @@
 """The tables of a scale's errors and intervals."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
+from psych_core.evaluation.conformal import Conformal
 from psych_core.evaluation.results import Results
 from psych_core.report.page import Table
 from psych_core.report.sections import Summaries
 from psych_core.scales.scale import Scale
+from psych_core.scales.totals import whole_true_totals
 from psych_core.scales.uncertainty import half_widths, intervals
 
 
@@ -30,36 +30,39 @@ def corpus(
     examples: pd.DataFrame, truth: pd.DataFrame, scale: Scale, units: tuple[str, str], in_paper: str = ""
 ) -> Table:
     """`units` are what an example is called, and what its length counts."""
+    totals = pd.Series(whole_true_totals(truth.to_numpy(), scale))
     facts = {
         "scale": f"{scale.name}, {len(scale.items)} items",
         "range of the total": f"{scale.low.sum():g} to {(scale.low + scale.span).sum():g}",
         units[0]: f"{len(examples):,}",
         "people": f"{examples.person.nunique():,}",
-        f"{units[1]}, median (range)": "{:g} ({:g} to {:g})".format(*examples.length.quantile([0.5, 0, 1])),
-        "total, mean ± SD": f"{truth.total.mean():.1f} ± {truth.total.std():.1f}",
+        f"{units[1]}, median (quartiles)": "{:g} ({:g} to {:g})".format(*examples.length.quantile([0.5, 0.25, 0.75])),
+        "total, mean ± SD": f"{totals.mean():.1f} ± {totals.std():.1f}",
     }
     return Table("table4", "The corpus.", pd.DataFrame(facts.items(), columns=["what", "value"]), in_paper)
 
 
-def coverage(results: Results, scale: Scale, level: float) -> Table:
+def coverage(results: Results, scale: Scale, conformal: Conformal) -> Table:
     """Each run's intervals come from its own calibration people."""
     rows = []
     for variant, runs in results.by_variant.items():
-        covered, widths = [], []
-        for splits in runs.values():
+        by_run = []
+        for (seed, _), splits in runs.items():
             predictions = splits[results.split]
-            half = half_widths([splits["calibration"]], level)
+            half = half_widths([splits["calibration"]], conformal)
             error = np.abs(predictions.prediction - predictions.truth)
-            covered.append(np.where(np.isnan(error), np.nan, error <= half + 1e-6))
+            covered = np.where(np.isnan(error), np.nan, error <= half + 1e-6)
             low, high = intervals(predictions.prediction, half, scale)
-            widths.append(high - low)
-        row: list[Any] = [variant]
-        for targets in (slice(-1), slice(-1, None)):  # The items, then the total.
-            row += [pd.Series(np.concatenate(values)[:, targets].ravel()).mean() for values in (covered, widths)]
-        rows.append(row)
+            by_run.append((seed, covered, high - low))
+        by_seed = []
+        for seed in {seed for seed, _, _ in by_run}:
+            covered, widths = (np.concatenate([run[k] for run in by_run if run[0] == seed]) for k in (1, 2))
+            parts = covered[:, :-1], widths[:, :-1], covered[:, -1], widths[:, -1]
+            by_seed.append([pd.Series(values.ravel()).mean() for values in parts])
+        rows.append([variant, *np.mean(by_seed, 0)])
     frame = pd.DataFrame(rows, columns=["variant", "item coverage", "item width", "total coverage", "total width"])
     return Table(
         "uncertainty",
-        f"Coverage and mean width of {level:.0%} conformal intervals on the {results.split} split.",
+        f"Coverage and mean width of {conformal.level:.0%} conformal intervals on the {results.split} split.",
         frame,
     )

@@ -5,15 +5,18 @@ from collections.abc import Iterable
 import numpy as np
 from jaxtyping import Float
 
-from psych_core.evaluation.conformal import threshold
-from psych_core.evaluation.results import Predictions
+from psych_core.evaluation.conformal import Conformal
+from psych_core.evaluation.predictions import Predictions
 from psych_core.scales.scale import Scale
 
 
-def half_widths(calibration: Iterable[Predictions], level: float) -> Float[np.ndarray, "targets"]:
-    """For each target, the error that a share `level` of new people stay within, averaged over the runs."""
-    errors = (np.abs(predictions.prediction - predictions.truth) for predictions in calibration)
-    return np.mean([[threshold(column, level) for column in one.T] for one in errors], 0)
+def half_widths(calibration: Iterable[Predictions], conformal: Conformal) -> Float[np.ndarray, "targets"]:
+    """For each target, the error that the level's share of new people stay within, averaged over the runs."""
+    by_run = []
+    for predictions in calibration:
+        errors = np.abs(predictions.prediction - predictions.truth)
+        by_run.append([conformal.threshold(column, predictions.ids) for column in errors.T])
+    return np.mean(by_run, 0)
 
 
 def intervals(

@@ -18,7 +18,7 @@ from psych_core.config import EncoderConfig, ExperimentConfig, SpeechConfig
 from psych_core.data.splits import Fold, Rows, Run
 from psych_core.dropout import Key
 from psych_core.errors import InputError, require
-from psych_core.evaluation.results import Predictions
+from psych_core.evaluation.predictions import Predictions
 from psych_core.layers import Standardiser
 from psych_core.packing import unroll
 from psych_core.runs.fitted import Fitted, as_record

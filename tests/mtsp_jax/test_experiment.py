@@ -105,12 +105,12 @@ def test_a_finished_folder_is_untouched_and_guarded(experiment, config, tmp_path
     (folder / "metrics.json").unlink()
     with filelock.FileLock(folder / ".lock"), pytest.raises(InputError, match="another process"):
         mtsp_jax.train(config, folder)
-    (folder / "manifest.json").write_text(json.dumps(experiment.manifest | {"format_version": 3}))
-    with pytest.raises(InputError, match="format version 3"):
+    (folder / "manifest.json").write_text(json.dumps(experiment.manifest | {"format_version": 4}))
+    with pytest.raises(InputError, match="format version 4"):
         mtsp_jax.load(folder)
 
 
-def test_the_report_opens_and_pairs_other_predictions_by_id(experiment, tmp_path):
+def test_the_report_opens_and_pairs_other_predictions_by_id(experiment, tmp_path, capsys):
     theirs = experiment.predictions.query(
         "variant == 'full' and split == 'test' and target != 'total' and id != '<script>'"
     )
@@ -119,9 +119,11 @@ def test_the_report_opens_and_pairs_other_predictions_by_id(experiment, tmp_path
     folder = shutil.copytree(experiment.path, tmp_path / "run")
     page = inspect_page(mtsp_jax.load(folder).report([tmp_path / "torch.csv", experiment.path]))
     assert page.figures >= 7
-    assert re.search(r"only in this run.*<script>", page.text)
-    assert re.search(r"only in .*torch.csv.*stranger", page.text)
-    assert "sex: 女" in page.text
+    said = capsys.readouterr().err
+    assert re.search(r"only in this run.*<script>", said)
+    assert re.search(r"torch.csv is called other 1(.|\n)*only in other 1.*stranger", said)
+    assert "1 ids are only in other 1" in page.text
+    assert not re.search("<script>|stranger|torch.csv", page.text)
     paired = pd.read_csv(folder / "tables/comparison_1_differences.csv").set_index("variant").loc["full"]
     assert (paired.people, paired.difference) == (7, pytest.approx(0, abs=1e-5))
     assert r"\toprule" in (folder / "tables/table3.tex").read_text()

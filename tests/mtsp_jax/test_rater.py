@@ -162,3 +162,23 @@ def test_every_built_in_score_has_an_anchor_that_a_run_folder_keeps(name):
 def test_notes_under_keys_near_the_new_ones_still_open():
     item = {"name": "sad", "max": 3, "label": "Sadness", "anchor": "p. 4", "labels": "on the form", "anchors": "p. 5"}
     assert scale_from_json({"items": [item], "windows": 2}).names == ["sad"]
+
+
+def test_a_blank_rating_costs_only_its_item_and_another_model_is_refused(study, server, tmp_path):
+    config, ratings = study
+    table = ratings.assign(source="model-written by first")
+    table.loc["p13", "Sleep"] = np.nan
+    table.to_csv(path := tmp_path / "ratings.csv")
+    source = {"rater.ratings": path}
+    experiment = mtsp_jax.train(config.replace(source | {"rater.blend": False}), tmp_path / "run")
+    assert "p13" in held_out(experiment, "rater").index
+    found = experiment.predict(tmp_path / "t.csv", "zero_shot", overrides=source).set_index("id").loc["p13"]
+    assert found[PHQ8.names].isna().tolist() == [name == "Sleep" for name in PHQ8.names]
+    assert found.total == pytest.approx(ratings.drop(columns="Sleep").loc["p13"].mean() * 8)
+    assert "prorated" in found.note
+
+    table.assign(source="model-written by second").to_csv(path)
+    for other in (source, named(server)):
+        with pytest.raises(InputError, match="was calibrated for another language model"):
+            experiment.predict(tmp_path / "t.csv", overrides=other)
+    assert not server.bodies

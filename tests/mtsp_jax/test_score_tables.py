@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -7,9 +8,10 @@ import pytest
 
 from mtsp_jax.config import InterviewDataConfig
 from mtsp_jax.data.prepared import load_corpus
-from psych_core import InputError
+from psych_core import Fitted, InputError
 from psych_core.data import limits
 from psych_core.data.tables import parse_table
+from psych_core.scales.labels import filled_fractions
 from psych_core.scales.scale import load_scale
 
 SCORES = np.random.default_rng(0).integers(0, 4, (12, 8))
@@ -84,8 +86,33 @@ def test_redcap_visits_belong_to_their_record(read):
     assert "person: record_id" in corpus.summary()
 
 
-def test_ids_that_look_like_visits_are_pointed_out(read):
-    assert "one person's visits" in read(survey().assign(id=[f"{n // 2}_v{n % 2}" for n in range(12)])).summary()
+@pytest.mark.parametrize(
+    "name",
+    [
+        "P{}_v{}",
+        "sub-0{}_ses-0{}",
+        "{}-T{}",
+        "P{}w{}",
+        "ann{}.{}",
+        "P{} ({})",
+        "P{}_2024-01-1{}",
+        "v{1}_P{0}",
+        "P{}_{}m",
+    ],
+)
+def test_ids_that_look_like_visits_are_refused_until_it_is_settled(read, name):
+    table = survey().assign(id=[name.format(row // 2, row % 2) for row in range(12)])
+    with pytest.raises(InputError, match="look like visits of one person") as error:
+        read(table)
+    pattern, column = re.search(r"person_pattern='(.+?)'\..*person_column='(.+)'", str(error.value)).groups()
+    assert pd.factorize(read(table, person_pattern=pattern).examples.people)[0].tolist() == [n // 2 for n in range(12)]
+    assert len(set(read(table, person_column=column).examples.people)) == 12
+
+
+def test_a_repeated_name_is_asked_about_and_a_sites_numbering_is_not(read):
+    with pytest.raises(InputError, match="column Name repeats"):
+        read(survey(Name=list("abcdef") * 2))
+    assert len(set(read(survey().assign(id=[f"site{n % 2}_{n}" for n in range(12)])).examples.people)) == 12
 
 
 @pytest.mark.parametrize("header_rows", [1, 2])
@@ -124,13 +151,41 @@ def test_missing_codes_in_any_column(read):
     assert [one.subgroups["age"] for one in corpus.examples.identities[:2]] == ["", "30"]
 
 
-def test_what_may_be_left_out_is_told(read, tmp_path):
+def test_answers_without_the_lowest_score_need_their_coding_stated(read):
+    table = survey(scores=SCORES.clip(0, 2) + 1)
+    with pytest.raises(InputError, match=r"data\.item_coding=from_one"):
+        read(table)
+    np.testing.assert_array_equal(read(table, item_coding="from_one").scores, SCORES.clip(0, 2))
+    np.testing.assert_array_equal(read(table, item_coding="scale").scores, SCORES.clip(0, 2) + 1)
+    np.testing.assert_array_equal(read(table[:5]).scores, SCORES[:5].clip(0, 2) + 1)
+
+
+def test_the_clinicians_total_stands_beside_blank_items(read):
+    table = survey(total=SCORES.sum(1)).astype(object)
+    table.iloc[0, 2:] = [22, 3, 3, *[""] * 6]
+    corpus = read(table)
+    assert corpus.totals[0] == 22
+    predicted = corpus.predictions(Fitted({}, labelled=corpus.labelled(np.arange(12))), np.arange(1), np.ones((1, 8)))
+    assert predicted.prediction[0, -1] == 8
+    assert corpus.scale.scores(filled_fractions(corpus.fractions, np.arange(12)))[0].sum() == pytest.approx(22)
+    assert read(table, total_from="items").totals[0] == 6
+    with pytest.raises(InputError, match="total is 5, outside 6 to 24"):
+        read(table.assign(total=[5, *SCORES.sum(1)[1:]]))
+
+
+def test_a_second_sheet_or_a_cut_is_refused(read, tmp_path):
     with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
-        for sheet in ("north", "south"):
-            survey().to_excel(book, sheet_name=sheet, index=False)
-    assert "only the sheet north is read, and not south" in read(tmp_path / "t.xlsx").summary()
+        survey().to_excel(book, sheet_name="north", index=False)
+        survey()[:7].to_excel(book, sheet_name="south", index=False, startrow=2)
+        pd.DataFrame({"variable": ["id", "text"], "meaning": "x"}).to_excel(book, sheet_name="codes", index=False)
+    with pytest.raises(InputError, match=r"sheets north, south have the same columns.*data\.sheet"):
+        read(tmp_path / "t.xlsx")
+    assert len(read(tmp_path / "t.xlsx", sheet="South").totals) == 7
     (tmp_path / "cut.csv").write_text(survey().to_csv(index=False)[:-7])
-    assert "row 13 on have fewer cells" in read(tmp_path / "cut.csv").summary()
+    with pytest.raises(InputError, match="row 13: only this last row has fewer cells"):
+        read(tmp_path / "cut.csv")
+    with pytest.raises(InputError, match="Excel has cut it off"):
+        read(survey().assign(text="so " * 10_922 + "o"))
 
 
 def test_files_and_words_in_each_others_columns(read, tmp_path):

@@ -135,6 +135,8 @@ def test_word_is_read_with_its_changes_accepted(tmp_path):
             ["When?", "Late.", "4:30 at best.", "Around 5:00"],
         ),
         ("Sleep: poor.\nMood: low.", ["Sleep: poor.", "Mood: low."]),
+        ("Patient: Well. [nods, says she wants to die] [laughs]", ["Well.", "[nods, says she wants to die]"]),
+        ("Patient: No [crying] <suicidal> <clears throat> [笑] [inaudible 00:12]", ["No [crying] <suicidal>"]),
         ("<p>Patient: I can&#39;t&nbsp;eat.</p><p>No._x000D_</p>", ["I can't eat.", "No."]),
         ("Patient: a" + "\t" * 200_000 + "b", ["a b"]),
         ("Doctor: Well?\n\x1b[38;5;34mPatient: No.\x1b[0m\x00", ["Well?", "No."]),

@@ -57,7 +57,10 @@ def test_full_learns_a_planted_signal(experiment):
 def test_tfidf_is_scikit_learns_on_the_training_and_dev_rows(experiment, table):
     splits = experiment.splits.query("seed == 0 and fold == 0").set_index("id").split
     known, test = table.loc[splits.index[splits != "test"]], table.loc[splits.index[splits == "test"]]
-    words = TfidfVectorizer(token_pattern=r"\w+", ngram_range=(1, 2), min_df=2, sublinear_tf=True)
+    terms = TfidfVectorizer(token_pattern=r"\w+", ngram_range=(1, 2)).build_analyzer()
+    users = known.assign(term=known.text.map(terms)).explode("term").groupby("term").person.nunique()
+    assert users.min() < 5 <= users.max()
+    words = TfidfVectorizer(analyzer=terms, vocabulary=users.index[users >= 5], sublinear_tf=True)
     x, y = words.fit_transform(known.text).toarray(), known[PHQ8.names].to_numpy()
     ridges = [Ridge(penalty * x.var(0).sum()) for penalty in PENALTIES]
     left_out = [cross_val_predict(ridge, x, y, groups=known.person, cv=LeaveOneGroupOut()) for ridge in ridges]

@@ -5,9 +5,11 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import f1_score
 
 import pmlf_jax
-from psych_core import InputError
+from psych_core import Fitted, InputError
+from psych_core.runs import fitting
 from tests.browser import inspect_page
 from tests.support import MARKER, held_out, manifest, pmlf_config
 
@@ -58,6 +60,13 @@ def test_prediction_needs_no_description_or_label(experiment, path, tmp_path):
     np.testing.assert_allclose(found.loc[expected.index, expected.columns], expected, atol=1e-5)
 
     new.drop(columns="audio").to_csv(path.with_name("mute.csv"), index=False)
+    refused = moved.predict(path.with_name("mute.csv"), evidence=True)
+    assert refused[["ill", "健康", "effect_face"]].isna().all(axis=None)
+    assert set(refused.label) == set(refused.label_set) == {""}
+    assert set(refused.note) == {"The model was trained for audio+face+text, and the input has face+text."}
+    new.drop(columns="face").to_csv(path.with_name("unseen.csv"), index=False)
+    assert moved.predict(path.with_name("unseen.csv"), "modalities_a").label.all()
+    moved.config = moved.config.replace({"model.modality_dropout": 0.2})
     mute = moved.predict(path.with_name("mute.csv")).set_index("id")
     fall = [found.loc[name, label] - mute.loc[name, label] for name, label in found.label.items()]
     np.testing.assert_allclose(found.effect_audio, fall, atol=1e-5)
@@ -104,9 +113,36 @@ def test_several_labels_a_class_subset_and_no_stage_1(tmp_path, capsys):
         rows.append({"id": person, "label": label, "face": f"{person}.npy"})
     pd.DataFrame(rows).to_csv(tmp_path / "m.csv", index=False)
     changes = {"train.epochs": 15, "train.learning_rate": 0.02, "sweep": "model.multi_label=true,false,classes=a,c"}
-    experiment = pmlf_jax.train(pmlf_config(changes | {"data.path": tmp_path / "m.csv"}), tmp_path / "run")
+    experiment = pmlf_jax.train(pmlf_config(changes | {"data.path": tmp_path / "m.csv", "folds": 0}), tmp_path / "run")
     assert "Stage 1 is skipped" in capsys.readouterr().err
     assert list(held_out(experiment, "full[classes=a,c]")) == ["a", "c"]
     assert experiment.metrics["full[model.multi_label=false]"]["test"]["accuracy"]["mean"] == 0.75
     assert experiment.metrics["full"]["test"]["accuracy"]["mean"] == 1
     assert experiment.predict(tmp_path / "m.csv").label[:4].tolist() == ["a", "b", "a;b", "c"]
+
+    # Elsewhere, each baseline is scored at its own thresholds, as `predict` would apply it.
+    model = pmlf_jax.load(experiment.export(tmp_path / "model", "full"))
+    there = pd.DataFrame(rows[:20]).assign(face=lambda rows: f"{tmp_path}/" + rows.face)
+    metrics = model.evaluate(there).metrics
+    for name in ("full", "majority", "logistic"):
+        chosen = model.predict(there, name).label.str.get_dummies(";").reindex(columns=list("abc"), fill_value=0)
+        expected = f1_score(there.label.str.replace(" ", "").str.get_dummies(";"), chosen, average="macro")
+        assert metrics[name]["test"]["macro_f1"]["mean"] == pytest.approx(expected)
+    assert model._served("majority").thresholds != model._served("full").thresholds
+
+
+def test_stage_1_follows_the_setting_that_each_variant_chose(path, tmp_path, monkeypatch):
+    score = fitting.Fitter._score
+
+    def prefers_its_own_width(self, job, runs):
+        for run, _ in score(self, job, runs):
+            yield run, Fitted({"loss": np.float64((job.config.model.width == 8) == (run.variant == "full"))})
+
+    monkeypatch.setattr(fitting.Fitter, "_score", prefers_its_own_width)
+    changes = {"variants": "full,no_contrastive", "tune": "model.width=8,4", "train.learning_rate": 0}
+    epochs = {"train.epochs": 1, "pretrain.epochs": 1}
+    experiment = pmlf_jax.train(pmlf_config(changes | epochs | {"data.path": path}), tmp_path / "run")
+    for variant, trial in (("full", 2), ("no_contrastive", 1)):
+        first = experiment._model(f"stage1[trial {trial}]", (0, 0)).model["face"]
+        faces = experiment._model(variant, (0, 0)).model["params"]["face"]
+        assert all(jax.tree.leaves(jax.tree.map(lambda one, stacked: (stacked == one).all(), first, faces)))

@@ -15,7 +15,9 @@ from pmlf_jax.data.features.descriptions import template
 from pmlf_jax.data.features.frames import Frames
 from pmlf_jax.data.sources import read_corpus
 from psych_core import InputError
-from psych_core.runs.outputs import write_csv
+from psych_core.files.outputs import Output
+from psych_core.files.writing import write_csv
+from psych_core.runtime import owners
 from tests.media import FACE_MODEL, needs_a_face, pictures, tone, write_video
 from tests.support import launch, pmlf_config
 
@@ -108,7 +110,7 @@ def test_videos_without_a_face_or_cut_off_are_counted_and_named(tmp_path):
 
 
 @needs_a_face
-def test_from_a_folder_of_videos_to_a_new_videos_class_and_to_features_without_faces(tmp_path):
+def test_from_a_folder_of_videos_to_a_new_videos_class_and_to_features_without_faces(tmp_path, cache):
     images = [image.crop((165, 0, 485, 240)) for image in pictures(4)]
 
     def record(path, person):
@@ -126,12 +128,19 @@ def test_from_a_folder_of_videos_to_a_new_videos_class_and_to_features_without_f
     done = launch("predict", f"--workdir={tmp_path}/run", f"--input={new}", f"--output={tmp_path}/out.csv")
     assert pd.read_csv(tmp_path / "out.csv")[["id", "label"]].values.tolist() == [["visitor", "tilted"]], done.stderr
 
-    copy, counts = annotation.faces(config, FACE_MODEL, shared := tmp_path / "shared/manifest.csv")
-    write_csv(shared, copy)
+    pd.DataFrame(labels).assign(born="1970-01-01", sex="f").to_csv(tmp_path / "videos/labels.csv", index=False)
+    copy, counts = annotation.faces(config, FACE_MODEL, Output(tmp_path / "shared/manifest_files", "annotate"))
+    write_csv(shared := tmp_path / "shared/manifest.csv", copy)
+    assert list(copy) == ["id", "label", "sex", "task", "clip", "audio", "text", "face"]
+    assert not copy.drop(columns="id").stack().str.contains("p[0-9]|videos").any()
     expected = experiment.predict(tmp_path / "videos")
     shutil.rmtree(tmp_path / "videos")
     assert counts == Counter({"videos read": 12})
     pd.testing.assert_frame_equal(experiment.predict(shared, overrides={"face_model": "absent"}), expected)
+
+    cached = set(cache.glob("faces/*.csv"))
+    assert owners.forget(owners.origin_of(tmp_path / "videos"), "p3")["faces"] == 2
+    assert len(cached - set(cache.glob("faces/*.csv"))) == 1
 
     (tmp_path / "openface.csv").write_text("AU01_r,AU02_r\n1,2\n")
     (tmp_path / "other.csv").write_text("id,face\nx,openface.csv\n")

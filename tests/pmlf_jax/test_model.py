@@ -21,7 +21,7 @@ from pmlf_jax.model.selective_scan import selective_scan
 from pmlf_jax.report.metrics import ClassScorer
 from psych_core import initializers
 from psych_core.data.splits import Fold, Run
-from psych_core.evaluation.results import Predictions
+from psych_core.evaluation.predictions import Predictions
 from psych_core.runtime import devices
 from psych_core.runtime.devices import compiler_options
 from psych_core.training.trainer import Predictor, Trainer

@@ -29,7 +29,13 @@ def table(tmp_path_factory):
 
 @pytest.mark.parametrize("linear_path", [False, True])
 def test_planted_severity_is_learned_and_survives_export(linear_path, table, tmp_path):
-    changes = {"scale": "phq8", "train.epochs": 25, "train.learning_rate": 0.01, "model.linear_path": linear_path}
+    changes = {
+        "scale": "phq8",
+        "folds": 0,
+        "train.epochs": 25,
+        "train.learning_rate": 0.01,
+        "model.linear_path": linear_path,
+    }
     experiment = pmlf_jax.train(pmlf_config(changes | {"uncertainty.level": 0.8}), tmp_path / "run", data=table[:100])
     errors = {name: own["test"]["total_mae"]["mean"] for name, own in experiment.metrics.items()}
     assert list(errors) == ["full", "mean", "median", "ridge"]

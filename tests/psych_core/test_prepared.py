@@ -19,7 +19,7 @@ def test_a_corpus_past_a_gigabyte_is_prepared_in_order_and_in_little_memory():
 
     tracemalloc.start()
     try:
-        source, counts = open_prepared(Megabytes, records, "large")
+        source, counts = open_prepared(Megabytes, records, "origin", "content", "key")
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()

@@ -15,8 +15,8 @@ from psych_core.data import limits
 from psych_core.data.archives import read_members
 from psych_core.data.cells import id_key, number
 from psych_core.data.tables import parse_table, read_table
+from psych_core.files.writing import read_csv, write_csv
 from psych_core.packing import pack
-from psych_core.runs.outputs import read_csv, write_csv
 
 CELLS = st.text('ab,;|"\n 好', min_size=1).map(str.strip).filter(bool)
 

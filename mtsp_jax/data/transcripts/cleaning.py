@@ -10,8 +10,15 @@ from mtsp_jax.data.transcripts.turns import Turn
 from psych_core.data import limits
 from psych_core.data.sentences import sentences
 
-_TAG = re.compile(
-    r"</?[^\W\d][^<>]{0,40}>|\[[^\[\]]{0,40}\]|\bx{3,}\b|\bscrubbed_entry\b|#\d\d:\d\d:\d\d-\d#", re.IGNORECASE
+_BRACKETED = re.compile(r"</?[^\W\d][^<>]{0,40}>|\[[^\[\]]{0,40}\]")
+_PLACEHOLDER = re.compile(r"\bx{3,}\b|\bscrubbed_entry\b|#\d\d:\d\d:\d\d-\d#", re.IGNORECASE)
+# Brackets that hold only such words, numbers and punctuation are a tag. Any others are a transcriber's note.
+_TAG_WORDS = re.compile(
+    r"(?:laugh|sigh|cough|sniff|yawn|breath|inhal|exhal|chuckl|giggl|clear|throat|sneez|paus|nois|sync|synch|overlap"
+    r"|tisk|tsk|mumbl|clap|beep)(?:e|es|s|ed|ing|ter|le|les)?|inaudible|unintelligible|indistinct|unclear|crosstalk"
+    r"|silence|music|applause|background|static|blank|audio|deep|long|short|sec|seconds?|unk|vocalized|sound|x+"
+    r"|br|p|b|i|u|em|strong|div|span|font|笑声?|咳嗽|叹气|噪音|杂音|听不清楚?|停顿|沉默|音乐",
+    re.IGNORECASE,
 )
 _FILLER = re.compile(r"(?<![\w'-])(?:u+m+|u+h+|erm+|h+m+|m{2,})(?![\w'-]),?|[嗯呃]+[，,、]?", re.IGNORECASE)
 # Three of a Latin letter, or four of anything else but a digit. Fewer is spelling or reduplication (谢谢, 对对对).
@@ -28,12 +35,13 @@ _WITH_UM = re.compile(
 _ENGLISH = re.compile(r"\b(?:i|you|he|she|it|we|they|the|and|to|of|is|was|not|that|my|in|have|yes|yeah|well)\b", re.I)
 
 
-def clean(text: str, counts: Counter[str]) -> str:
+def clean(text: str, counts: Counter[str], keep_notes: bool = True) -> str:
     """Removes non-speech tags, fillers and stretched characters, and counts each.
 
-    Short answers stay, and so does a filler that is the whole turn: "mm" or 嗯 is then a yes.
+    Short answers stay, and so does a filler that is the whole turn: "mm" or 嗯 is then a yes. Words in brackets
+    that are no known tag stay too, unless `keep_notes` is off.
     """
-    text, tags = _TAG.subn(" ", text)
+    text, tags = _without_tags(text, keep_notes)
     without_fillers, fillers = _without_fillers(text)
     if _has_words(without_fillers):
         text = without_fillers
@@ -44,17 +52,41 @@ def clean(text: str, counts: Counter[str]) -> str:
     return " ".join(text.split()) if _has_words(text) else ""
 
 
-def refine(pieces: Iterable[Turn], max_characters: int, counts: Counter[str], by_sentence: bool = False) -> list[Turn]:
+def refine(
+    pieces: Iterable[Turn],
+    max_characters: int,
+    counts: Counter[str],
+    by_sentence: bool = False,
+    keep_notes: bool = True,
+) -> list[Turn]:
     """Cleans turns. One longer than `max_characters` is cut into sentences, and a longer sentence into chunks."""
     turns: list[Turn] = []
     for piece in pieces:
-        text = clean(piece.text, counts)
+        text = clean(piece.text, counts, keep_notes)
         counts["turns without words dropped"] += not text
         for sentence in sentences(text) if by_sentence or len(text) > max_characters else [text]:
             limits.check("the transcript", len(turns) + len(sentence) // (max_characters + 1), limits.TURNS, "turns")
             chunks = textwrap.wrap(sentence, max_characters, break_on_hyphens=False)
             turns += [dataclasses.replace(piece, text=chunk) for chunk in chunks if _has_words(chunk)]
     return turns
+
+
+def _without_tags(text: str, keep_notes: bool) -> tuple[str, int]:
+    removed = 0
+
+    def replacement(bracketed: re.Match[str]) -> str:
+        nonlocal removed
+        words = re.findall(r"[^\W\d_]+", bracketed[0])
+        # DAIC-WOZ writes a word that was broken off as `people <peop>`.
+        word_before = "".join(text[max(bracketed.start() - 40, 0) : bracketed.start()].split()[-1:])
+        is_broken_off = bracketed[0].startswith("<") and word_before.startswith(bracketed[0][1:-1])
+        if keep_notes and not is_broken_off and not all(map(_TAG_WORDS.fullmatch, words)):
+            return bracketed[0]
+        removed += 1
+        return " "
+
+    text, placeholders = _PLACEHOLDER.subn(" ", _BRACKETED.sub(replacement, text))
+    return text, removed + placeholders
 
 
 def _without_fillers(text: str) -> tuple[str, int]:

@@ -67,7 +67,8 @@ class TurnReader:
         if utterances is None:
             utterances = read_lines(unescaped(text), speakers.role, self._counts)
         pieces = speakers.turns(utterances, inner_tags=True)
-        return refine(pieces, self._config.max_turn_characters, self._counts, by_sentence=len(pieces) == 1)
+        config = self._config
+        return refine(pieces, config.max_turn_characters, self._counts, len(pieces) == 1, config.keep_notes)
 
     def from_table(self, name: str, content: bytes, speakers: Speakers | None = None) -> list[Turn]:
         """The turns of a table, or of a speech recogniser's JSON."""
@@ -81,7 +82,7 @@ class TurnReader:
             else piece
             for piece in (speakers or self._speakers((), ())).turns(utterances, inner_tags=False)
         ]
-        return refine(pieces, config.max_turn_characters, self._counts)
+        return refine(pieces, config.max_turn_characters, self._counts, keep_notes=config.keep_notes)
 
     def _from_file(self, file: Path, speakers: Speakers) -> list[Turn]:
         suffix = file.suffix.lower()

@@ -20,14 +20,16 @@ _END_COLUMNS = ("end_time", "stop_time", "end", "stop")
 _WHISPER_CPP_HEADER = re.compile(rb"(?:\xef\xbb\xbf)?start,end,(?:speaker,)?text\r?\n")
 
 
-def open_segments(content: bytes, name: str, text_column: str, encoding: str, expected: tuple[str, ...] = ()) -> Table:
+def open_segments(
+    content: bytes, name: str, text_column: str, encoding: str, expected: tuple[str, ...] = (), sheet: str | None = None
+) -> Table:
     """A table, or a speech recogniser's JSON as a table with `start`, `end`, `speaker` and `text`."""
     if name.lower().endswith(".json") and content.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
         return tables.from_records(name, _recognised(parse_json(decode(content, name, encoding), name), name))
     if _WHISPER_CPP_HEADER.match(content) and b'\\"' in content:  # It escapes quotation marks as C does.
         content = re.sub(rb'\\(["\\])', lambda found: b'""' if found[1] == b'"' else b"\\", content)
     columns = [*expected, *TEXT_COLUMNS, text_column, *SPEAKER_COLUMNS[:2], "confidence", "start_time", "start", "end"]
-    return tables.parse_table(content, name, columns, encoding)
+    return tables.parse_table(content, name, columns, encoding, sheet=sheet)
 
 
 def has_turns(table: Table) -> bool:

@@ -13,7 +13,7 @@ from jaxtyping import Float, Int
 
 from psych_core.data.files import existing
 from psych_core.errors import InputError, import_extra, require
-from psych_core.runs.outputs import write_whole
+from psych_core.files.writing import write_whole
 from psych_core.runtime.cache import cache_folder, file_digest
 from psych_core.runtime.progress import say
 

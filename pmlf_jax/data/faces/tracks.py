@@ -17,8 +17,8 @@ from pmlf_jax.data.faces.bundle import Bundle, bundle_hash
 from pmlf_jax.data.faces.tracker import Tracker
 from psych_core.data.video import SampledVideo
 from psych_core.errors import InputError
-from psych_core.runs.outputs import write_json
-from psych_core.runtime.cache import cache_folder, digest, file_digest
+from psych_core.files.writing import write_json
+from psych_core.runtime.cache import cache_entry, digest, file_digest
 from psych_core.runtime.progress import bar
 
 _FORMAT_VERSION = 1
@@ -33,7 +33,7 @@ class Track(NamedTuple):
     is_cut_off: bool
 
     def count_faults(self, video: Path, counts: Counter[str]) -> None:
-        """Names a video that has no face or is cut off."""
+        """Counts a video that has no face or is cut off, and names it for the terminal alone."""
         if self.is_cut_off or not self.faces:
             fault = "cut off" if self.is_cut_off else "without a face"
             counts[f"videos {fault}"] += 1
@@ -52,7 +52,7 @@ class FaceTracks:
     def __call__(self, videos: Iterable[Path]) -> list[Track | InputError]:
         """Each video's track, or why it cannot be read. The videos share the cores."""
         videos = list(videos)
-        files = [cache_folder("faces") / f"{digest([self.key, file_digest(video)])[:32]}.csv" for video in videos]
+        files = [cache_entry("faces", f"{file_digest(video)}-{self.key[:32]}.csv") for video in videos]
         new = {file: video for file, video in zip(files, videos, strict=True) if not _cached(file)}
         errors = self._extract_all(new) if new else {}
         return [_cached(file) or errors[file] for file in files]

@@ -1,8 +1,9 @@
-"""Writes files whole or not at all, and CSV files that a spreadsheet opens safely."""
+"""Writes files whole or not at all, for their owner alone, and CSV files that a spreadsheet opens safely."""
 
 import io
 import json
 import math
+import os
 import re
 import threading
 from pathlib import Path
@@ -21,21 +22,49 @@ def absolute(path: str | Path | epath.Path) -> epath.Path:
     return epath.Path(Path(path).expanduser().resolve() if is_local(path) else path)
 
 
+def make_private_folder(path: str | os.PathLike[str]) -> None:
+    """Makes a folder and any missing parents, so that only their owner can enter them. Existing ones are unchanged."""
+    if not is_local(path):
+        epath.Path(path).mkdir(parents=True, exist_ok=True)
+        return
+    for folder in (*reversed(Path(path).parents), Path(path)):
+        if not folder.is_dir():
+            folder.mkdir(mode=0o700, exist_ok=True)
+
+
+def make_private(path: str | os.PathLike[str]) -> None:
+    """Takes away other accounts' access to a file, or to a folder and all that it holds."""
+    if is_local(path):
+        for entry in (Path(path), *Path(path).rglob("*")):
+            if not entry.is_symlink():
+                entry.chmod(entry.stat().st_mode & 0o700)
+
+
 def write_whole(path: epath.Path, content: bytes) -> None:
-    """Writes under another name first, so that a kill or a full disk leaves the old file or the new one."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    """Writes a file that only its owner can read.
+
+    The content goes under another name first, so that a kill or a full disk leaves the old file or the new one.
+    """
+    make_private_folder(path.parent)
     partial = path.with_name(f".{path.name}.{threading.get_native_id()}.partial")
     try:
+        if is_local(partial):
+            Path(partial).touch(mode=0o600)
         partial.write_bytes(content)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
 
 
-def write_json(path: epath.Path, value: Any) -> None:
-    """Writes strict JSON, in which NaN is `null`."""
+def as_json(value: Any) -> bytes:
+    """Returns strict JSON, in which NaN is `null`."""
     strict = json.loads(json.dumps(value), parse_constant=lambda _: None)
-    write_whole(path, json.dumps(strict, indent=2, ensure_ascii=False).encode() + b"\n")
+    return json.dumps(strict, indent=2, ensure_ascii=False).encode() + b"\n"
+
+
+def write_json(path: epath.Path, value: Any) -> None:
+    """Writes a value as strict JSON."""
+    write_whole(path, as_json(value))
 
 
 def as_csv(table: pd.DataFrame) -> bytes:

@@ -1,0 +1,59 @@
+"""Finds the person in an id such as `P07_v2`, and refuses ids that look like that when nobody has said who is who."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection
+
+from psych_core.data.cells import id_key
+from psych_core.errors import InputError
+
+_VISIT = r"(?:v|t|s|w|wk|m|d|tp|ses|sess|visit|session|wave|week|month|day|time|round|take|part|fu)[-_ ]?[0-9]+"
+_STAGE = r"(?:pre|post|bl|baseline|screening|fu|follow.?up|before|after)"
+# With these, one person who has two ids is enough.
+_SURE_PATTERNS = (
+    rf"(.+?)[-_ ./]+(?:{_VISIT}|{_STAGE})",
+    rf"(.*[0-9])(?:{_VISIT}|{_STAGE}|[a-d])",
+    r"(.+?)[-_ ]+[0-9]{4}-?[01][0-9]-?[0-3][0-9]",
+    rf"{_STAGE}[-_ ./]+(.+)",
+)
+# These also fit a site and its participants, such as `site1_07`, where the first part has few values and many ids.
+_DOUBTFUL_PATTERNS = (r"(.+?)[-_ ./(]+[^-_ ./(]+", rf"{_VISIT}[-_ ./]+(.+)")
+# A message suggests the first of these that finds the same people.
+_SHORT_PATTERNS = ("(.+)_.+", "(.+)-.+", "(.+?)_.+", "(.+?)-.+", "(.*[0-9])[a-z]+[0-9]*", ".+?[-_](.+)")
+_USUAL_VISITS = 6
+_LONGEST_ID = 120
+
+
+def person_in(name: str, pattern: str) -> str:
+    """Returns what the pattern's group finds in a whole id, or the id itself if it does not fit."""
+    match = re.fullmatch(pattern, name, re.IGNORECASE) if len(name) <= _LONGEST_ID else None
+    return (match and match[1]) or name
+
+
+def visits_pattern(ids: Collection[str]) -> tuple[str, list[str]] | None:
+    """Returns a pattern under which some ids are visits of one person, and such a person's ids, if there is one."""
+    distinct = sorted({id_key(name): name for name in ids}.values())
+    for pattern in (*_SURE_PATTERNS, *_DOUBTFUL_PATTERNS):
+        by_person = defaultdict(list)
+        for name in distinct:
+            by_person[person_in(name, pattern).casefold()].append(name)
+        most = max(by_person.values(), key=len, default=[])
+        repeated = sum(len(names) > 1 for names in by_person.values())
+        is_like_visits = len(most) <= max(repeated, min(len(by_person), _USUAL_VISITS))
+        if repeated and (pattern in _SURE_PATTERNS or is_like_visits):
+            people = [person_in(name, pattern) for name in distinct]
+            alike = (short for short in _SHORT_PATTERNS if [person_in(name, short) for name in distinct] == people)
+            return next(alike, pattern), most
+    return None
+
+
+def refuse_visits_in_ids(ids: Collection[str], table: str, id_column: str) -> None:
+    """Raises `InputError` if the ids seem to name a person and a visit, with both ways to settle it."""
+    if found := visits_pattern(ids):
+        pattern, (first, second, *_) = found
+        raise InputError(
+            f"{table}: ids such as {first[:40]} and {second[:40]} look like visits of one person, who must not be on "
+            f"both sides of a split. If they are, add a column person, or pass "
+            f"--config.data.person_pattern='{pattern}'. If each id is another person, pass "
+            f"--config.data.person_column='{id_column}'."
+        )

@@ -1,0 +1,65 @@
+"""What a report or an export must not show: paths, names, and anything else that may point to one person."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+from psych_core.fields import dotted
+from psych_core.runs.sweeps import arms, grid
+from psych_core.runtime.folders import names_a_folder
+
+LOCAL_MODEL = "(a local folder)"  # What is shown in place of a model's path.
+_MODEL_FIELDS = (
+    *("rater.model", "encoder.name", "evidence.encoder", "speech.name", "model.description_encoder"),
+    "data.transcriber",
+)
+# These may name a place or a person, and a trained model needs none of them.
+_PRIVATE_FIELDS = (
+    *("sweep", "tune", "face_model", "data.pretrain_path", "data.subgroup_columns", "data.person_column"),
+    *("data.visit_column", "data.interviewer_names", "data.participant_names", "data.other_names"),
+    *("data.sheet", "data.person_pattern"),
+    *("rater.ratings", "rater.endpoint", "rater.prompts", "rater.key_variable"),
+)
+
+
+def shareable_config(config: Any) -> Any:
+    """Returns a config without paths and names. `data.path` gets a placeholder, since an empty one means the demo."""
+    fields, defaults = dotted(config), dotted(type(config)())
+    changes = {name: defaults[name] for name in _PRIVATE_FIELDS if name in fields}
+    changes |= without_paths({name: fields[name] for name in _MODEL_FIELDS if name in fields})
+    changes["data.path"] = config.data.path and "(not exported)"
+    return config.replace({name: value for name, value in changes.items() if value != fields[name]})
+
+
+def without_paths(fields: Mapping[str, str]) -> dict[str, str]:
+    """Replaces the fields that name a model by its folder."""
+    return {**fields} | {name: LOCAL_MODEL for name in _MODEL_FIELDS if names_a_folder(fields.get(name, ""))}
+
+
+def shareable_counts(counts: Mapping[str, int]) -> dict[str, int]:
+    """Returns the readers' counts without the warnings, which may name a file, and without what stands in brackets."""
+    shown = Counter[str]()
+    for reason, count in counts.items():
+        if not reason.startswith("Warning: "):
+            shown[re.sub(r" \(.*", "", reason)] += count
+    return dict(shown)
+
+
+class Redactor:
+    """Hides the paths and names that a sweep or a grid puts into variants' names and into tables."""
+
+    def __init__(self, config: Any) -> None:
+        settings = [tuple(arm.suffix[1:-1].split("=", 1)) for arm in arms(config) if arm.suffix]
+        settings += [pair for setting in grid(config) for pair in setting.items()]
+        private = [
+            (field, value)
+            for field, value in dict.fromkeys(settings)
+            if field in _PRIVATE_FIELDS or (field in _MODEL_FIELDS and names_a_folder(value))
+        ]
+        self._shown = {pair: f"(private value {number})" for number, pair in enumerate(private, 1)}
+
+    def __call__(self, text: str) -> str:
+        for (field, value), shown in self._shown.items():
+            text = shown if text == value else text.replace(f"[{field}={value}]", f"[{field}={shown}]")
+        return text
