@@ -38,9 +38,8 @@ class Facts:
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "Facts":
         """From `manifest.json`."""
-        return cls(
-            scale_from_json(content["scale"]), content["speakers"], content.get("ratings", ""), content.get("rater")
-        )
+        scale, mask = scale_from_json(content["scale"]), NameMask.from_json(content.get("name_mask"))
+        return cls(scale, content["speakers"], content.get("ratings", ""), content.get("rater"), mask)
 
 
 class Citations(NamedTuple):
