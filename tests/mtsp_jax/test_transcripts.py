@@ -141,7 +141,7 @@ def test_word_is_read_with_its_changes_accepted(tmp_path):
         ("Patient: a" + "\t" * 200_000 + "b", ["a b"]),
         ("Doctor: Well?\n\x1b[38;5;34mPatient: No.\x1b[0m\x00", ["Well?", "No."]),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_segmentation(transcript, turns):
     assert [turn.text for turn in cut(transcript, max_turn_characters=40)] == turns
