@@ -11,11 +11,11 @@ from benchmarks import inputs, torch_settings
 from benchmarks.twins.whisper import at_own_length
 from benchmarks.workload import Prepared, Settings
 from psych_core.config import SpeechConfig
-from psych_core.data.sound import RATE
-from psych_core.data.spectra import HOP
 from psych_core.encoders.checkpoint import Checkpoint
-from psych_core.encoders.listener import Listener
 from psych_core.encoders.models.whisper import Whisper
+from psych_core.encoders.sound_embedder import SoundEmbedder
+from psych_core.media.sound import RATE
+from psych_core.media.spectra import HOP
 from psych_core.runtime.devices import compute_dtype
 
 _LAYERS = (1, 2, 3, 4, 5, 6)
@@ -39,8 +39,10 @@ def prepare(side: str, settings: Settings) -> Prepared:
             model.save_pretrained(folder)
             checkpoint = Checkpoint(SpeechConfig(folder))
             params = checkpoint.params()
-        listener = Listener(Whisper(checkpoint.shape, _LAYERS, compute_dtype(settings.precision)), params)
-        return Prepared(lambda: listener(clips), lambda: Listener(Whisper(checkpoint.shape, _LAYERS), params)(whole)[0])
+        sound_embedder = SoundEmbedder(Whisper(checkpoint.shape, _LAYERS, compute_dtype(settings.precision)), params)
+        return Prepared(
+            lambda: sound_embedder(clips), lambda: SoundEmbedder(Whisper(checkpoint.shape, _LAYERS), params)(whole)[0]
+        )
 
     best, device = side == "torch_best", torch_settings.DEVICE
     extractor = transformers.WhisperFeatureExtractor()

@@ -18,17 +18,17 @@ from benchmarks.workload import Machine, Settings, an_epoch
 from mtsp_jax.config import Config
 from mtsp_jax.estimators.paper import PaperNetwork
 from psych_core.config import TrainConfig
+from psych_core.data.scales.scale import load_scale
 from psych_core.data.splits import Fold, Run
-from psych_core.encoders import embedder, listener, on_devices
+from psych_core.encoders import embedder, on_devices, sound_embedder
 from psych_core.encoders.models.bert import Bert, BertShape
 from psych_core.encoders.models.clip import ClipShape, ClipText
 from psych_core.encoders.models.decoder import Decoder, DecoderShape
 from psych_core.encoders.models.sound import SpeechModel
 from psych_core.encoders.models.wav2vec2 import Wav2vec2, Wav2vec2Shape
 from psych_core.encoders.models.whisper import Whisper, WhisperShape
-from psych_core.packing import pack, round_up
+from psych_core.nn.packing import pack, round_up
 from psych_core.runtime.devices import planned_for
-from psych_core.scales.scale import load_scale
 from psych_core.training.mesh import Placement
 from psych_core.training.trainer import Trainer
 
@@ -154,7 +154,7 @@ def _encoding(model: Any, devices: Sequence[Any]) -> Program:
     packed: PyTree
     if isinstance(model, SpeechModel):
         window = np.zeros((1, model.shape.channels), np.float32)
-        packed = listener.lay_out([window], packing, np.arange(1), rows, width, model.shape.stride)
+        packed = sound_embedder.lay_out([window], packing, np.arange(1), rows, width, model.shape.stride)
     else:
         packed = embedder.lay_out([[1]], packing, rows, width)
     params = jax.eval_shape(model.init, jax.random.key(0), packed)["params"]

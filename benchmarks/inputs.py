@@ -5,7 +5,7 @@ import numpy as np
 from mtsp_jax.data.corpus import Embedded
 from pmlf_jax.data.paradigm import MMH_TASKS
 from pmlf_jax.data.recordings import Moments, Recordings
-from psych_core.data.sound import RATE
+from psych_core.media.sound import RATE
 
 _FACE_FEATURES, _MFCCS, _BERT_WIDTH = 185, 13, 768
 

@@ -10,8 +10,8 @@ from benchmarks import inputs
 from benchmarks.workload import Prepared, Settings, our_epochs
 from mtsp_jax.config import Config
 from mtsp_jax.estimators.paper import PaperNetwork
+from psych_core.data.scales.scale import load_scale
 from psych_core.data.splits import Fold, Run
-from psych_core.scales.scale import load_scale
 from psych_core.training.batches import in_batches
 from psych_core.training.trainer import Predictor, Trainer
 

@@ -13,7 +13,7 @@ from pmlf_jax.data.recordings import Recordings
 from pmlf_jax.estimators.stage_2 import Classification
 from pmlf_jax.estimators.targets import ClassTargets
 from psych_core.data.splits import Fold, Rows, Run
-from psych_core.layers import Standardiser
+from psych_core.nn.layers import Standardiser
 from psych_core.training.batches import shuffled_batches
 from psych_core.training.trainer import Predictor, Trainer
 

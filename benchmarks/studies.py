@@ -1,5 +1,6 @@
 """Invented studies whose true figures are known, for `benchmarks.coverage`."""
 
+import dataclasses
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -12,13 +13,15 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.linear_model import LogisticRegression, RidgeCV
 
 from mtsp_jax import Config
-from pmlf_jax.report.metrics import ClassScorer
+from psych_core.data.scales.scale import TOTAL, load_scale
 from psych_core.data.splits import make_folds
+from psych_core.estimators.predictions import Predictions
+from psych_core.evaluation.class_outcome import ClassOutcome
 from psych_core.evaluation.comparison import paired_difference
-from psych_core.evaluation.predictions import Predictions
-from psych_core.evaluation.results import CHOSEN, Results, Scorer, as_statistic
-from psych_core.scales.metrics import ItemScorer
-from psych_core.scales.scale import TOTAL, load_scale
+from psych_core.evaluation.estimates import Pooled, only, values_of
+from psych_core.evaluation.outcome import Outcome
+from psych_core.evaluation.results import CHOSEN, Results
+from psych_core.evaluation.scale_outcome import ScaleOutcome
 
 _FEATURES = 12
 _FRESH_PEOPLE = 5_000
@@ -35,9 +38,9 @@ class Design:
 
     draw: Callable[[np.random.Generator, int], tuple[Features, Truth]]
     targets: tuple[str, ...]
-    scorer: Scorer
+    outcome: Outcome
     models: dict[str, tuple[Callable[[], Any], slice]]
-    references: dict[str, tuple[Callable[[], Any], slice]]
+    baselines: dict[str, tuple[Callable[[], Any], slice]]
 
 
 def _scale_design(signal: float, variants: int = 2) -> Design:
@@ -51,12 +54,12 @@ def _scale_design(signal: float, variants: int = 2) -> Design:
         f"model {number + 1}": (lambda: RidgeCV(_PENALTIES), slice(number % 8, number % 8 + 4 - number // 8))
         for number in range(variants)
     }
-    references: dict[str, tuple[Callable[[], Any], slice]] = {
+    baselines: dict[str, tuple[Callable[[], Any], slice]] = {
         "mean": (DummyRegressor, slice(None)),
         "median": (lambda: DummyRegressor(strategy="median"), slice(None)),
         "linear": (lambda: RidgeCV(_PENALTIES), slice(-2, None)),
     }
-    return Design(draw, (*_PHQ8.names, TOTAL), ItemScorer(_PHQ8), models, references)
+    return Design(draw, (*_PHQ8.names, TOTAL), ScaleOutcome(_PHQ8), models, baselines)
 
 
 def _class_design(shares: tuple[float, ...], distance: float) -> Design:
@@ -67,8 +70,9 @@ def _class_design(shares: tuple[float, ...], distance: float) -> Design:
         return centres[label] + random.normal(size=(people, _FEATURES)), np.eye(len(shares))[label]
 
     models = {"model 1": (LogisticRegression, slice(8)), "model 2": (LogisticRegression, slice(4, None))}
-    references = {"majority": (DummyClassifier, slice(None)), "linear": (LogisticRegression, slice(-4, None))}
-    return Design(draw, tuple("ABCD"[: len(shares)]), ClassScorer(), models, references)
+    baselines = {"majority": (DummyClassifier, slice(None)), "linear": (LogisticRegression, slice(-4, None))}
+    classes = tuple("ABCD"[: len(shares)])
+    return Design(draw, classes, ClassOutcome(classes), models, baselines)
 
 
 DESIGNS = {
@@ -84,15 +88,15 @@ def simulate(design: Design, number: int, people: int, seeds: int = 1) -> tuple[
     random = np.random.default_rng(number)
     features, truth = design.draw(random, people)
     fresh_features, fresh_truth = design.draw(random, _FRESH_PEOPLE)
-    ids, has_classes = np.arange(people).astype(str), isinstance(design.scorer, ClassScorer)
+    ids, has_classes = np.arange(people).astype(str), isinstance(design.outcome, ClassOutcome)
     labels = truth.argmax(1) if has_classes else truth
     table = pd.DataFrame({"person": ids, "split": "", "labelled": True, "stratum": labels if has_classes else 0})
     folds = make_folds(table, Config().replace({"folds": 5, "seeds": range(seeds)}))
 
-    rows, fresh_sums = [], {}
-    for name, (make, columns) in (design.models | design.references).items():
+    rows, on_fresh = [], {}
+    for name, (make, columns) in (design.models | design.baselines).items():
         for fold in folds:
-            # As with the toolkit's references, the dev rows are predicted without themselves and then learned from.
+            # As with the toolkit's baselines, the dev rows are predicted without themselves and then learned from.
             for split, known, held_out in (("dev", fold.train, fold.dev), ("test", fold.train_and_dev, fold.test)):
                 model = make().fit(features[known, columns], labels[known])
                 predict = model.predict_proba if has_classes else model.predict
@@ -103,31 +107,33 @@ def simulate(design: Design, number: int, people: int, seeds: int = 1) -> tuple[
             fresh = Predictions(
                 np.arange(_FRESH_PEOPLE), design.targets, fresh_truth, predict(fresh_features[:, columns])
             )
-            fresh_sums[name, fold.seed, fold.index] = len(fold.test) * design.scorer.statistics(fresh, None).sum(0)
+            pooled = Pooled.of(fresh, design.outcome.decisions(fresh, None))
+            on_fresh[name, fold.seed, fold.index] = dataclasses.replace(pooled, weight=len(fold.test) * pooled.weight)
 
-    results = Results(pd.concat(rows), pd.DataFrame({"id": ids, "person": ids}), design.scorer, design.references)
-    metric, true_figures = next(iter(design.scorer.headline)), {}
+    results = Results(pd.concat(rows), pd.DataFrame({"id": ids, "person": ids}), design.outcome, design.baselines)
+    metric, true_figures = next(iter(design.outcome.headline)), {}
     for name in (CHOSEN, *results.by_variant):
-        sums = sum(fresh_sums[choice if name == CHOSEN else name, *run] for run, choice in results.choices.items())
-        true_figures[name] = float(design.scorer.metrics(np.asarray(sums), design.targets)[metric])
+        runs = [on_fresh[choice if name == CHOSEN else name, *run] for run, choice in results.choices.items()]
+        pooled = Pooled.joined(runs)
+        true_figures[name] = float(values_of(design.outcome.metrics, pooled, pooled.weight[None])[metric][0])
     return results, true_figures
 
 
 def coverage(name: str, numbers: Iterable[int], people: int, seeds: int = 1) -> dict[str, float]:
     """Returns, for each interval of a report's first section, the share of the studies in which it holds the truth."""
     design, studies = DESIGNS[name], []
-    metric = next(iter(design.scorer.headline))
-    statistic = as_statistic(design.scorer, [metric])
+    metric = next(iter(design.outcome.headline))
+    statistic = only(design.outcome.metrics, metric)
     for number in numbers:
         results, truth = simulate(design, number, people, seeds)
         holds = {}
         for title, variant in {"headline": results.reported, **{name: name for name in results.by_variant}}.items():
-            _, low, high = results.sample(variant).estimates(statistic, design.scorer.means_of_shares)[metric]
+            _, low, high = results.sample(variant).estimates(statistic, design.outcome.means_of_shares)[metric]
             # A figure that no resample changes, such as that of `majority`, is given without an interval.
             holds[title] = low <= truth[variant] <= high if np.isfinite(low) else np.nan
-        reference = results.best_reference(results.reported)
-        difference = paired_difference(results, results.reported, reference)
-        holds["difference"] = difference.low <= truth[results.reported] - truth[reference] <= difference.high
+        baseline = results.best_baseline(results.reported)
+        difference = paired_difference(results, results.reported, baseline)
+        holds["difference"] = difference.low <= truth[results.reported] - truth[baseline] <= difference.high
         studies.append(holds)
     return dict(pd.DataFrame(studies, dtype=float).mean())
 
@@ -138,7 +144,7 @@ def gains_on_noise(numbers: Iterable[int], people: int, seeds: int = 1) -> pd.Da
     for number in numbers:
         results, _ = simulate(_scale_design(signal=0.0, variants=20), number, people, seeds)
         constant = results.main_metric("mean")
-        difference = paired_difference(results, results.reported, results.best_reference(results.reported))
+        difference = paired_difference(results, results.reported, results.best_baseline(results.reported))
         studies.append(
             {
                 "headline": constant - results.main_metric(results.reported),

@@ -12,7 +12,8 @@ torch.backends.cudnn.allow_tf32 = False  # Its convolutions would not be float32
 
 def autocast(best: bool) -> contextlib.AbstractContextManager[Any]:
     """bfloat16 for the best side, on a device that has instructions for it."""
-    return torch.autocast(DEVICE, torch.bfloat16, best and (DEVICE == "cuda" or torch.cpu._is_avx512_bf16_supported()))
+    has_bfloat16 = DEVICE == "cuda" or torch.cpu.get_capabilities().get("avx512_bf16", False)
+    return torch.autocast(DEVICE, torch.bfloat16, best and has_bfloat16)
 
 
 def compiled(function: Any, best: bool) -> Any:

@@ -9,8 +9,8 @@ import shutil
 from absl import flags
 
 from launch import command
+from psych_core.data import owners
 from psych_core.errors import require, require_choice
-from psych_core.runtime import owners
 from psych_core.runtime.cache import KINDS, cache_folder
 
 _CONFIG = flags.DEFINE_string("config", None, "For forget: the config file that the corpus was read with.")

@@ -18,9 +18,9 @@ from typing import Any, NoReturn
 
 from absl import app, flags
 
-from psych_core.config_files import load_config
+from psych_core.config.fields import dotted
+from psych_core.config.files import load_config
 from psych_core.errors import InputError, require, require_choice
-from psych_core.fields import dotted
 from psych_core.runtime import preemption
 from psych_core.runtime.allocator import reuse_freed_memory
 from psych_core.runtime.cache import remove_own_scratch
@@ -54,8 +54,13 @@ def configured(name: str, overrides: Overrides) -> tuple[ModuleType, Any]:
     return method, method.Config.of(config).replace(overrides)
 
 
-def opened(workdir: str) -> Any:
-    """A run folder of either method."""
+def opened(workdir: str, config: str | None = None) -> Any:
+    """Opens a run folder of either method.
+
+    A run folder never names code to run. A user's own estimator is registered by running the `config` file first.
+    """
+    if config:
+        load_config(config)
     from psych_core.runs.manifest import read_manifest
 
     return package(read_manifest(workdir).get("method")).load(workdir)

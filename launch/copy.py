@@ -11,14 +11,14 @@ import pmlf_jax
 import psych_core
 from launch import command
 from pmlf_jax.recorder.paradigm import template
-from psych_core.config_files import shipped_folder, shipped_names
+from psych_core.config.files import shipped_folder, shipped_names
 from psych_core.errors import require, require_choice
 
 
 def main(overrides: command.Overrides, name: str = "", destination: str = "") -> None:
     packages = [Path(package.__file__ or "").parent for package in (mtsp_jax, pmlf_jax)]
     files = {name: shipped_folder() / name for name in shipped_names()}
-    files |= {path.name: path for path in sorted(Path(psych_core.__file__).parent.glob("scales/*.json"))}
+    files |= {path.name: path for path in sorted(Path(psych_core.__file__).parent.glob("data/scales/*.json"))}
     name = "paradigm.toml" if name == "paradigm" else Path(name).name
     require_choice("what to copy", name, [*files, "paradigm.toml", "prompts"])
     target = Path(destination or name)

@@ -13,14 +13,15 @@ from psych_core.files.writing import as_csv
 _WORKDIR = flags.DEFINE_string("workdir", None, "A finished run folder, or an exported model.", required=True)
 _INPUT = flags.DEFINE_string("input", None, "A transcript or recording, a folder of them, or a table.", required=True)
 _OUTPUT = flags.DEFINE_string("output", None, "The CSV file to write.", required=True)
-_VARIANT = flags.DEFINE_string("variant", None, "The variant or reference to use. By default, the report's.")
+_CONFIG = flags.DEFINE_string("config", None, "A config file that registers your own estimator, if it has one.")
+_VARIANT = flags.DEFINE_string("variant", None, "The variant or baseline to use. By default, the report's.")
 _EVIDENCE = flags.DEFINE_bool("evidence", False, "Add what drove each prediction. MTSP also writes FILE.html.")
 
 
 def main(overrides: command.Overrides) -> None:
     require(_OUTPUT.value.lower().endswith(".csv"), f"output: {_OUTPUT.value} must end in .csv.")
     output = Output(_OUTPUT.value, "predict", [_INPUT.value, overrides.get("rater.ratings", "")])
-    experiment = command.opened(_WORKDIR.value)
+    experiment = command.opened(_WORKDIR.value, _CONFIG.value)
     has_page = _EVIDENCE.value and experiment.config.method == "mtsp"
     options = {"page": output.path.with_suffix(".html")} if has_page else {}
     table = experiment.predict(_INPUT.value, _VARIANT.value, evidence=_EVIDENCE.value, overrides=overrides, **options)

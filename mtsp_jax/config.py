@@ -4,7 +4,7 @@ import dataclasses
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from psych_core.config import (
     BERT_CHINESE,
@@ -16,13 +16,20 @@ from psych_core.config import (
     require_at_least,
     require_fraction,
 )
+from psych_core.config.roles import (
+    CORPUS,
+    DESIGN,
+    INCIDENTAL,
+    MODEL_NAME,
+    NEW_INPUT,
+    ONE_INPUT,
+    PRIVATE,
+    READING,
+    TRAINING,
+)
 from psych_core.errors import require, require_choice
 from psych_core.llm.server import Endpoint
 
-_WAYS_TO_RATINGS = tuple(
-    f"rater.{name}"
-    for name in ("ratings", "endpoint", "key_variable", "concurrency", "timeout", "retries", "max_tokens", "prompts")
-)
 SAME_ENCODER = "encoder.name"  # As `evidence.encoder`: whatever that field names, even bert-base-chinese.
 
 
@@ -30,19 +37,25 @@ SAME_ENCODER = "encoder.name"  # As `evidence.encoder`: whatever that field name
 class InterviewDataConfig(DataConfig):
     """How transcripts are cut and filtered, and which columns hold their speakers."""
 
-    transcriber: str = "openai/whisper-small"
-    speakers: str = "auto"
-    interviewer_names: tuple[str, ...] = (
+    transcriber: Annotated[str, CORPUS | READING | NEW_INPUT | MODEL_NAME] = "openai/whisper-small"
+    speakers: Annotated[str, CORPUS] = "auto"
+    interviewer_names: Annotated[tuple[str, ...], CORPUS | READING | NEW_INPUT | PRIVATE] = (
         *("interviewer", "doctor", "clinician", "therapist", "ellie", "医生", "大夫"),
     )
-    participant_names: tuple[str, ...] = ("participant", "patient", "client", "患者", "病人")
-    min_confidence: float = 0.0
-    max_turn_characters: int = 500
-    other_names: tuple[str, ...] = ()
-    interviewer_column: str = "interviewer"
-    participant_column: str = "participant"
-    text_version: str = "summary"
-    keep_notes: bool = True
+    participant_names: Annotated[tuple[str, ...], CORPUS | READING | NEW_INPUT | PRIVATE] = (
+        "participant",
+        "patient",
+        "client",
+        "患者",
+        "病人",
+    )
+    min_confidence: Annotated[float, CORPUS | READING] = 0.0
+    max_turn_characters: Annotated[int, CORPUS | READING] = 500
+    other_names: Annotated[tuple[str, ...], CORPUS | READING | NEW_INPUT | PRIVATE] = ()
+    interviewer_column: Annotated[str, CORPUS | READING | NEW_INPUT] = "interviewer"
+    participant_column: Annotated[str, CORPUS | READING | NEW_INPUT] = "participant"
+    text_version: Annotated[str, CORPUS | READING] = "summary"
+    keep_notes: Annotated[bool, CORPUS | READING] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -61,15 +74,15 @@ class InterviewDataConfig(DataConfig):
 class ModelConfig:
     """The dialogue Transformer, and how its summary meets the task graph."""
 
-    width: int = 200
-    layers: int = 2
-    heads: int = 4
-    dropout: float = 0.3
-    fusion: str = "gate"
-    head_dropout: float = 0.0
-    output: str = "sigmoid"
-    start: str = "mean"
-    standardise: bool = True
+    width: Annotated[int, TRAINING] = 200
+    layers: Annotated[int, TRAINING] = 2
+    heads: Annotated[int, TRAINING] = 4
+    dropout: Annotated[float, TRAINING] = 0.3
+    fusion: Annotated[str, TRAINING] = "gate"
+    head_dropout: Annotated[float, TRAINING] = 0.0
+    output: Annotated[str, TRAINING] = "sigmoid"
+    start: Annotated[str, TRAINING] = "mean"
+    standardise: Annotated[bool, TRAINING] = True
 
     def __post_init__(self) -> None:
         require_at_least(1, "model.", self, "width", "layers", "heads")
@@ -84,14 +97,14 @@ class ModelConfig:
 class GraphConfig:
     """The GAT over the items, and where its two learned edge weights start."""
 
-    embedding: int = 64
-    width: int = 128
-    layers: int = 2
-    heads: int = 4
-    dropout: float = 0.1
-    intra_weight: float = 1.0
-    inter_weight: float = 0.6
-    form: str = "sparse"
+    embedding: Annotated[int, TRAINING] = 64
+    width: Annotated[int, TRAINING] = 128
+    layers: Annotated[int, TRAINING] = 2
+    heads: Annotated[int, TRAINING] = 4
+    dropout: Annotated[float, TRAINING] = 0.1
+    intra_weight: Annotated[float, TRAINING] = 1.0
+    inter_weight: Annotated[float, TRAINING] = 0.6
+    form: Annotated[str, TRAINING] = "sparse"
 
     def __post_init__(self) -> None:
         require_at_least(1, "graph.", self, "embedding", "width", "layers", "heads")
@@ -105,16 +118,16 @@ class GraphConfig:
 class LossConfig:
     """Eq. 3's beta, and the pace of Eq. 2. `prior_pairs`, such as `Sleep:Tired:0.7`, replace Eq. 1's weights."""
 
-    prior_weight: float = 0.01
-    first_pace: float = 0.5
-    last_pace: float = 2.0
-    pace_form: str = "linear"
-    pace_units: str = "normalised"
-    pace_update: str = "epoch"
-    prior_units: str = "normalised"
-    prior_pairs: tuple[str, ...] = ()
-    sum_items: bool = False
-    dev_by_batch: bool = False
+    prior_weight: Annotated[float, TRAINING] = 0.01
+    first_pace: Annotated[float, TRAINING] = 0.5
+    last_pace: Annotated[float, TRAINING] = 2.0
+    pace_form: Annotated[str, TRAINING] = "linear"
+    pace_units: Annotated[str, TRAINING] = "normalised"
+    pace_update: Annotated[str, TRAINING] = "epoch"
+    prior_units: Annotated[str, TRAINING] = "normalised"
+    prior_pairs: Annotated[tuple[str, ...], TRAINING] = ()
+    sum_items: Annotated[bool, TRAINING] = False
+    dev_by_batch: Annotated[bool, TRAINING] = False
 
     def __post_init__(self) -> None:
         require_at_least(0, "loss.", self, "prior_weight")
@@ -134,19 +147,19 @@ class LossConfig:
 class EvidenceConfig:
     """The variant `evidence`. Each switch turns off one of its parts."""
 
-    encoder: str = ""
-    temperature: float = 0.12
-    following: int = 3
-    lexical: bool = True
-    whole_interview: bool = True
-    fit_dev: bool = True
-    ordinal: bool = True
-    graph: bool = True
-    prior: bool = True
-    self_paced: bool = True
-    epochs: int = 15
-    learning_rate: float = 1e-3
-    term_people: int = SMALLEST_GROUP
+    encoder: Annotated[str, TRAINING | NEW_INPUT | MODEL_NAME] = ""
+    temperature: Annotated[float, TRAINING] = 0.12
+    following: Annotated[int, TRAINING] = 3
+    lexical: Annotated[bool, TRAINING] = True
+    whole_interview: Annotated[bool, TRAINING] = True
+    fit_dev: Annotated[bool, TRAINING] = True
+    ordinal: Annotated[bool, TRAINING] = True
+    graph: Annotated[bool, TRAINING] = True
+    prior: Annotated[bool, TRAINING] = True
+    self_paced: Annotated[bool, TRAINING] = True
+    epochs: Annotated[int, TRAINING] = 15
+    learning_rate: Annotated[float, TRAINING] = 1e-3
+    term_people: Annotated[int, TRAINING] = SMALLEST_GROUP
 
     def __post_init__(self) -> None:
         require_at_least(0, "evidence.", self, "term_people")
@@ -160,19 +173,19 @@ class EvidenceConfig:
 class RaterConfig:
     """Where a language model's ratings come from: the table `ratings`, or the server `endpoint`."""
 
-    ratings: str = ""
-    endpoint: str = ""
-    model: str = ""
-    samples: int = 1
-    blend: bool = True
-    least_rated: float = 0.75
-    key_variable: str = Endpoint.key_variable
-    concurrency: int = Endpoint.concurrency
-    timeout: float = Endpoint.timeout
-    retries: int = Endpoint.retries
-    max_tokens: int = Endpoint.max_tokens
-    extra_body: str = Endpoint.extra_body
-    prompts: str = ""
+    ratings: Annotated[str, CORPUS | INCIDENTAL | NEW_INPUT | ONE_INPUT | PRIVATE] = ""
+    endpoint: Annotated[str, CORPUS | INCIDENTAL | NEW_INPUT | ONE_INPUT | PRIVATE] = ""
+    model: Annotated[str, CORPUS | NEW_INPUT | MODEL_NAME] = ""
+    samples: Annotated[int, CORPUS] = 1
+    blend: Annotated[bool, CORPUS] = True
+    least_rated: Annotated[float, CORPUS] = 0.75
+    key_variable: Annotated[str, CORPUS | INCIDENTAL | NEW_INPUT | ONE_INPUT | PRIVATE] = Endpoint.key_variable
+    concurrency: Annotated[int, CORPUS | INCIDENTAL | NEW_INPUT] = Endpoint.concurrency
+    timeout: Annotated[float, CORPUS | INCIDENTAL | NEW_INPUT] = Endpoint.timeout
+    retries: Annotated[int, CORPUS | INCIDENTAL | NEW_INPUT] = Endpoint.retries
+    max_tokens: Annotated[int, CORPUS | INCIDENTAL | NEW_INPUT] = Endpoint.max_tokens
+    extra_body: Annotated[str, CORPUS] = Endpoint.extra_body
+    prompts: Annotated[str, CORPUS | INCIDENTAL | NEW_INPUT | PRIVATE] = ""
 
     def __post_init__(self) -> None:
         require(not (self.ratings and self.endpoint), "Set rater.ratings or rater.endpoint, and not both.")
@@ -198,9 +211,9 @@ class RaterConfig:
 class Config(ExperimentConfig):
     """An MTSP experiment."""
 
-    method: str = "mtsp"
+    method: Annotated[str, DESIGN] = "mtsp"
     data: InterviewDataConfig = InterviewDataConfig()
-    scale: str = "phq8"
+    scale: Annotated[str, DESIGN] = "phq8"
     model: ModelConfig = ModelConfig()
     graph: GraphConfig = GraphConfig()
     loss: LossConfig = LossConfig()
@@ -226,16 +239,5 @@ class Config(ExperimentConfig):
         return super().replace(changes)
 
     def essentials(self) -> dict[str, Any]:
-        """The encoder of `evidence` counts by its name, however that was arrived at, and ratings by their hash."""
-        fields = {name: value for name, value in super().essentials().items() if name not in _WAYS_TO_RATINGS}
-        return fields | {"evidence.encoder": self.evidence_encoder.name}
-
-    def for_new_people(self) -> Self:
-        """A stored server is never contacted, and a stored table's ids are other people's, so both are dropped."""
-        unnamed = {"rater.ratings": "", "rater.endpoint": "", "rater.key_variable": RaterConfig.key_variable}
-        return super().for_new_people().replace(unnamed)
-
-    def from_format_1(self) -> Self:
-        """There `encoder.name` was copied into `evidence.encoder`."""
-        is_copy = self.evidence.encoder == self.encoder.name
-        return self.replace({"evidence.encoder": SAME_ENCODER}) if is_copy else self
+        """The encoder of `evidence` counts by its name, however that was arrived at."""
+        return super().essentials() | {"evidence.encoder": self.evidence_encoder.name}

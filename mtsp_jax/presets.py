@@ -5,7 +5,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from mtsp_jax.config import Config
-from psych_core.config_files import Preset, with_presets
+from psych_core.config.files import Preset, with_presets
 
 MENTAL_BERT = "mental/mental-bert-base-uncased"
 MED_BERT = "trueto/medbert-base-wwm-chinese"

@@ -1,8 +1,7 @@
 """PMLF's config. The defaults are the paper's where it gives any."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Annotated, NamedTuple
 
 from pmlf_jax.data.features.openface import GROUPS
 from psych_core.config import (
@@ -14,8 +13,18 @@ from psych_core.config import (
     require_at_least,
     require_fraction,
 )
+from psych_core.config.roles import (
+    CORPUS,
+    DESIGN,
+    EXECUTION,
+    INCIDENTAL,
+    MODEL_NAME,
+    NEW_INPUT,
+    PRIVATE,
+    READING,
+    TRAINING,
+)
 from psych_core.errors import require, require_choice
-from psych_core.fields import dotted
 
 _PAPER_WIDTH, _DEMO_WIDTH = 256, 32
 CLIP = "openai/clip-vit-base-patch32"
@@ -46,16 +55,16 @@ class BackboneSize(NamedTuple):
 class ClipDataConfig(DataConfig):
     """How recordings become frames. Past `memory_gb` they stream from disk; -1 is a quarter of a device's memory."""
 
-    dev_fraction: float = 0.2
-    test_fraction: float = 0.2
-    demo_size: int = 130
-    demo_kind: str = "five_tasks"
-    face_groups: tuple[str, ...] = ("landmarks", "pose", "gaze", "action_units")
-    face_rate: float = 10.0
-    min_confidence: float = 0.7
-    window_seconds: float = 24.0
-    memory_gb: float = -1.0
-    pretrain_path: str = ""
+    dev_fraction: Annotated[float, DESIGN] = 0.2
+    test_fraction: Annotated[float, DESIGN] = 0.2
+    demo_size: Annotated[int, DESIGN | READING] = 130
+    demo_kind: Annotated[str, DESIGN | READING] = "five_tasks"
+    face_groups: Annotated[tuple[str, ...], CORPUS | READING] = ("landmarks", "pose", "gaze", "action_units")
+    face_rate: Annotated[float, CORPUS | READING] = 10.0
+    min_confidence: Annotated[float, CORPUS | READING] = 0.7
+    window_seconds: Annotated[float, CORPUS | READING] = 24.0
+    memory_gb: Annotated[float, EXECUTION | INCIDENTAL] = -1.0
+    pretrain_path: Annotated[str, CORPUS | READING | INCIDENTAL | PRIVATE] = ""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -75,21 +84,21 @@ class ModelConfig:
     and so trains on what it misses. `linear_blend` mixes the two after training.
     """
 
-    backbone: str = "resnet_transformer"
-    width: int = 0
-    blocks: int = 4
-    layers: int = 2
-    heads: int = 4
-    dropout: float = 0.1
-    audio_stride: int = 8
-    modality_dropout: float = 0.0
-    linear_blend: bool = False
-    multi_label: bool = True
-    description_encoder: str = ""
-    linear_path: bool = False
-    select_by: str = "f1"
-    pool_sd: bool = False
-    shuffle_frames: bool = False
+    backbone: Annotated[str, TRAINING] = "resnet_transformer"
+    width: Annotated[int, TRAINING] = 0
+    blocks: Annotated[int, TRAINING] = 4
+    layers: Annotated[int, TRAINING] = 2
+    heads: Annotated[int, TRAINING] = 4
+    dropout: Annotated[float, TRAINING] = 0.1
+    audio_stride: Annotated[int, TRAINING] = 8
+    modality_dropout: Annotated[float, TRAINING] = 0.0
+    linear_blend: Annotated[bool, TRAINING] = False
+    multi_label: Annotated[bool, CORPUS] = True
+    description_encoder: Annotated[str, TRAINING | MODEL_NAME] = ""
+    linear_path: Annotated[bool, TRAINING] = False
+    select_by: Annotated[str, TRAINING] = "f1"
+    pool_sd: Annotated[bool, TRAINING] = False
+    shuffle_frames: Annotated[bool, TRAINING] = False
 
     def __post_init__(self) -> None:
         require_at_least(0, "model.", self, "width")
@@ -102,11 +111,11 @@ class ModelConfig:
 class LossConfig:
     """Eq. 1 and its uses. `guidance` weights stage 1's loss, kept on in stage 2."""
 
-    temperature: float = 0.2
-    form: str = "symmetric"
-    contrastive_weight: float = 1.0
-    guidance: float = 0.0
-    class_weights: bool = False
+    temperature: Annotated[float, TRAINING] = 0.2
+    form: Annotated[str, TRAINING] = "symmetric"
+    contrastive_weight: Annotated[float, TRAINING] = 1.0
+    guidance: Annotated[float, TRAINING] = 0.0
+    class_weights: Annotated[bool, TRAINING] = False
 
     def __post_init__(self) -> None:
         require_at_least(1e-3, "loss.", self, "temperature")
@@ -121,12 +130,12 @@ class Config(ExperimentConfig):
     With `scale`, it predicts that scale's scores in place of classes.
     """
 
-    method: str = "pmlf"
+    method: Annotated[str, DESIGN] = "pmlf"
     data: ClipDataConfig = ClipDataConfig()
-    classes: tuple[str, ...] = ()
+    classes: Annotated[tuple[str, ...], CORPUS] = ()
     speech: SpeechConfig = _MFCCS
-    face_model: str = ""
-    scale: str = ""
+    face_model: Annotated[str, CORPUS | INCIDENTAL | NEW_INPUT | PRIVATE] = ""
+    scale: Annotated[str, DESIGN] = ""
     model: ModelConfig = ModelConfig()
     loss: LossConfig = LossConfig()
     train: TrainConfig = _STAGE_2
@@ -138,21 +147,6 @@ class Config(ExperimentConfig):
         require(self.size.width % self.size.heads == 0, "model.width must be a multiple of model.heads.")
         require(not (self.scale and self.classes), "Set scale or classes, and not both.")
         require(len(set(self.classes)) != 1, "classes must name at least two.")
-
-    def essentials(self) -> dict[str, Any]:
-        """The face model counts by its hash, which is part of the corpus's."""
-        return {name: value for name, value in super().essentials().items() if name != "face_model"}
-
-    def as_started(self, stored: Mapping[str, Any]) -> Self:
-        """The configs for small corpora once had a blend in place of `FOR_FEW_PEOPLE`, and `paper` had no CLIP."""
-        config = super().as_started(stored)
-        if stored.get("method") != self.method or "linear_path" in stored["model"]:
-            return config
-        before, now = dotted(Config.from_stored(stored)), dotted(config)
-        changed: dict[str, Any] = {"model.description_encoder": CLIP}
-        if config.model.pool_sd:
-            changed |= FOR_FEW_PEOPLE | {"model.linear_blend": False}
-        return config.replace({name: before[name] for name, value in changed.items() if now[name] == value})
 
     @property
     def uses_speech(self) -> bool:

@@ -5,8 +5,8 @@ from ml_collections import ConfigDict
 from pmlf_jax.config import CLIP, FOR_FEW_PEOPLE, Config
 from pmlf_jax.estimators.variants import EACH_TASK, VARIANTS
 from psych_core.config import BERT_CHINESE
-from psych_core.config_files import Preset, with_presets
-from psych_core.fields import dotted
+from psych_core.config.fields import dotted
+from psych_core.config.files import Preset, with_presets
 
 SMALL_CORPUS = FOR_FEW_PEOPLE | {
     "model.width": 32,

@@ -11,7 +11,8 @@ import pandas as pd
 import mtsp_jax
 import pmlf_jax
 from mtsp_jax.data.demo import demo_interviews
-from psych_core.scales.scale import load_scale
+from psych_core.data.scales.scale import load_scale
+from psych_core.evaluation.estimates import Pooled, values_of
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests/fixtures"
@@ -134,3 +135,8 @@ def in_twin_layout(make_twin, gradients):
     """A twin copies parameters by an affine map, so the copy of zeros is taken off."""
     ours, zeros = make_twin(jax.device_get(gradients)), make_twin(jax.tree.map(np.zeros_like, gradients))
     return {name: (a - b).detach() for (name, a), b in zip(ours.named_parameters(), zeros.parameters(), strict=True)}
+
+
+def metrics_of(outcome, predictions, dev=None):
+    pooled = Pooled.of(predictions, outcome.decisions(predictions, dev))
+    return {name: values[0] for name, values in values_of(outcome.metrics, pooled, pooled.weight[None]).items()}

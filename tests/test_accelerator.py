@@ -11,10 +11,10 @@ from jax.experimental.pallas import tpu
 
 from benchmarks import inputs
 from benchmarks.pmlf import stage_2
-from psych_core import attention
 from psych_core.encoders.embedder import Embedder, lay_out
 from psych_core.encoders.models.bert import Bert, BertShape
-from psych_core.packing import pack
+from psych_core.nn import attention
+from psych_core.nn.packing import pack
 from psych_core.runtime.devices import fused_attention_kernel, planned_for
 from psych_core.training.steps import Steps
 from psych_core.training.trainer import Predictor

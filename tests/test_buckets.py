@@ -9,7 +9,7 @@ from etils.epath import backend
 from fsspec.implementations.memory import MemoryFileSystem
 
 import mtsp_jax
-from psych_core.runs.store import ModelStore
+from psych_core.estimators.store import ModelStore
 from tests.support import interviews, mtsp_config
 
 pytestmark = pytest.mark.usefixtures("cheap_reports")

@@ -9,7 +9,8 @@ import pytest
 import mtsp_jax
 from launch.command import configured
 from psych_core import Fitted, InputError
-from psych_core.config import BERT_CHINESE, MINILM, MULTILINGUAL_MINILM, XLM_ROBERTA
+from psych_core.config import BERT_CHINESE, EACH_ID_A_PERSON, MINILM, MULTILINGUAL_MINILM, XLM_ROBERTA
+from psych_core.data.person_ids import files_of_one_person
 from psych_core.encoders.languages import encoder_for, languages_of
 from tests.support import PHQ8, TINY_BERT, held_out, interviews, launch, mtsp_config
 from tests.test_own_estimator import ByLength
@@ -176,3 +177,44 @@ def test_the_choice_of_encoder_is_said_and_stored_and_another_language_gets_no_s
     found = train(unsplit(12), **{"encoder.name": "auto"}).predict([SAID["en"], SAID["zh"]])
     assert found.total.isna().tolist() == [False, True]
     assert found.note[1] == "The words are in the language zh, and the model knows only en."
+
+
+def test_merged_cells_in_the_column_of_people_are_refused(train):
+    table = unsplit(20).assign(person=[f"n{row // 2}" if row % 2 == 0 else "" for row in range(20)])
+    with pytest.raises(InputError, match="Merged cells"):
+        train(table)
+    assert train(table.assign(person=["same", "same", *[""] * 18])).examples.person.nunique() == 19
+
+
+def test_visits_that_show_only_in_file_names_are_refused(tmp_path):
+    table = unsplit(20).assign(file=[f"P{row // 2}_v{row % 2}.txt" for row in range(20)])
+    for file, text in zip(table.file, table.text, strict=True):
+        (tmp_path / file).write_text(text)
+    table.drop(columns=["text", "id"]).to_csv(tmp_path / "t.csv", index=False)
+    config = mtsp_config({"data.path": tmp_path / "t.csv"})
+    with pytest.raises(InputError, match=r"P0_v\d.txt and P0_v\d.txt look like visits"):
+        mtsp_jax.prepare(config)
+    assert "of 20 people" in mtsp_jax.prepare(config.replace({"data.person_pattern": EACH_ID_A_PERSON}))
+    tasks = [(f"s{person}", f"{task}_s{person}.wav") for person in range(3) for task in ("read", "talk", "watch")]
+    assert files_of_one_person(tasks) == []
+
+
+def test_a_blank_questionnaire_whose_sum_is_0_is_refused(train):
+    table = unsplit(20).astype(dict.fromkeys(PHQ8.names, float))
+    table.loc[3, list(PHQ8.names)] = np.nan
+    with pytest.raises(InputError, match="sum of a blank questionnaire"):
+        train(table.assign(total=table[list(PHQ8.names)].sum(axis=1)))
+
+
+def test_nothing_to_share_gives_one_persons_scores(train, tmp_path):
+    table = unsplit(40).astype(dict.fromkeys(PHQ8.names, float)).assign(sex=["f"] * 20 + ["m"] * 19 + ["x"])
+    table.loc[1:, PHQ8.names[-1]] = np.nan
+    experiment = train(table.drop(columns="total", errors="ignore"))
+    groups = (experiment.path / "tables/screening_subgroups.csv").read_text()
+    assert "sex: f (20 people)" in groups
+    assert "sex: m or other (20 people)" in groups
+    with pytest.raises(InputError, match=f"Fewer than 5 people have a score for {PHQ8.names[-1]}"):
+        experiment.export(tmp_path / "model")
+    experiment.evaluate(unsplit(1).assign(id="new", text="Patient: Something else."), tmp_path / "site")
+    assert not list(tmp_path.glob("site/tables/*"))
+    assert "Fewer than 5 people were scored" in (tmp_path / "site/report.html").read_text()

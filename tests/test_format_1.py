@@ -9,7 +9,7 @@ import pytest
 import mtsp_jax
 import pmlf_jax
 from psych_core import InputError
-from psych_core.runs import format_1
+from psych_core.runs.old_formats import models as format_1
 from tests.support import FIXTURES, PHQ8, ROOT, TINY_BERT, held_out, interviews, manifest, mtsp_config, pmlf_config
 
 RELATIVE_BERT = "tests/fixtures/tiny_bert"  # As the fixtures name it.
@@ -47,8 +47,8 @@ def test_an_unfinished_one_resumes_to_what_that_release_got(package, config, tmp
     (tmp_path / "tests").symlink_to(ROOT / "tests")
     monkeypatch.chdir(tmp_path)
     resumed = []
-    checkpoint = format_1.checkpoint
-    monkeypatch.setattr(format_1, "checkpoint", lambda *given: resumed.append(1) or checkpoint(*given))
+    checkpoint = format_1._checkpoint
+    monkeypatch.setattr(format_1, "_checkpoint", lambda *given: resumed.append(1) or checkpoint(*given))
     config = config.replace({"data.path": corpus_of(package, tmp_path), "encoder.name": RELATIVE_BERT})
     experiment = package.train(config)
     assert (str(experiment.path), resumed) == (str(workdir), [1])

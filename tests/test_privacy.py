@@ -15,8 +15,8 @@ import mtsp_jax
 import pmlf_jax
 from mtsp_jax.data import annotation
 from psych_core.config import MINILM
+from psych_core.data import owners
 from psych_core.encoders.names import NameMask
-from psych_core.runtime import owners
 from tests.support import PHQ8, TINY_BERT, flags, interviews, launch, manifest, mtsp_config, pmlf_config
 from tests.test_own_estimator import NearestFace
 
@@ -96,7 +96,7 @@ def test_one_persons_word_moves_an_export_no_more_than_words_that_nobody_said(tm
     changes = {"encoder.name": MINILM, "variants": "evidence", "folds": 2, "final": True, "train.epochs": 1}
     model = mtsp_jax.load(mtsp_jax.train(mtsp_config(changes), tmp_path / "run", data=table).export(tmp_path / "model"))
     ordinary = interviews(45).text[44]
-    texts = [f"{ordinary}\nParticipant: My name is {name}." for name in (SECRET, *UNSAID)]
+    texts = [f"{ordinary}\nParticipant: My name is {name}." for name in (SECRET, *map(str.title, UNSAID))]
     assert np.ptp(model.predict(texts, "tfidf").total) == 0
     assert np.ptp(model.predict(texts).total) < 1e-5
 
@@ -140,20 +140,32 @@ def test_a_person_who_withdraws_leaves_the_caches(server, tmp_path):
     )
     mtsp_jax.prepare(config, embed=True)
     annotation.summarize(config, server.endpoint)
-    (database,) = cache.glob("embeddings/*.sqlite")
+    (database,) = cache.glob("mtsp-pmlf-jax/embeddings/*.sqlite")
     keys = [bytes.fromhex(owners.text_key(sentence.replace(SECRET, "X"))) for sentence in words]
     assert all(key in database.read_bytes() for key in keys)
 
-    (before,) = cache.glob("corpora/**/*.array_record*")
+    (before,) = cache.glob("mtsp-pmlf-jax/corpora/**/*.array_record*")
     table[2:].to_csv(tmp_path / "t.csv", index=False)
     mtsp_jax.prepare(config)
-    (after,) = cache.glob("corpora/**/*.array_record*")
+    (after,) = cache.glob("mtsp-pmlf-jax/corpora/**/*.array_record*")
     assert after != before
 
     forget = "cache", "forget", "--config=configs/phq8.py", *flags({"data.path": tmp_path / "t.csv"}), "P0"
     assert "2 in answers" in launch(*forget).stdout
     traces = [SECRET.encode(), *keys, *(key.hex().encode() for key in keys)]
     assert [file for file, content in cached(cache).items() if any(trace in content for trace in traces)] == []
-    assert len(list(cache.glob("answers/*"))) == 10
+    assert len(list(cache.glob("mtsp-pmlf-jax/answers/*"))) == 10
     assert sqlite3.connect(database).execute("SELECT count(*) FROM checked_vectors").fetchone()[0] > 20
     assert "know no id or person P0" in launch(*forget).stderr
+
+
+def test_a_person_who_withdraws_leaves_every_wave_and_a_copy_with_other_ids(tmp_path, monkeypatch):
+    monkeypatch.setenv("MTSP_PMLF_CACHE", str(tmp_path))
+    first, second = (interviews(12).drop(columns="split").assign(id=list("abcdefghijkl")) for _ in range(2))
+    second["text"] += " That was a year later."
+    for name, table in {"first": first, "second": second, "copy": second.assign(id=list("mnopqrstuvwx"))}.items():
+        table.to_csv(tmp_path / f"{name}.csv", index=False)
+        mtsp_jax.prepare(mtsp_config({"data.path": tmp_path / f"{name}.csv"}))
+    assert len(list(tmp_path.rglob("*.array_record*"))) == 3
+    assert owners.forget(owners.origin_of(tmp_path / "second.csv"), "c")["corpora"] == 3
+    assert not list(tmp_path.rglob("*.array_record*"))

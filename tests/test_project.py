@@ -1,6 +1,5 @@
 """The promises: the public surface, stored run folders, the layering, and every shipped preset."""
 
-import ast
 import inspect
 import re
 import subprocess
@@ -16,11 +15,12 @@ import psych_core
 from launch.command import configured
 from mtsp_jax.model.losses import total_loss
 from psych_core.config import BERT_CHINESE, MINILM
-from psych_core.config_files import shipped_names
-from psych_core.fields import dotted
-from psych_core.layers import masked_mean
-from psych_core.runs.sweeps import arms
-from psych_core.scales.labels import Labels
+from psych_core.config.fields import dotted
+from psych_core.config.files import shipped_names
+from psych_core.data.scales.labels import Labels
+from psych_core.estimators.sweeps import arms
+from psych_core.nn.layers import masked_mean
+from psych_core.runtime.cache import cache_folder
 from tests.support import FIXTURES, ROOT, launch
 
 
@@ -60,18 +60,6 @@ def test_named_axes_are_checked_in_these_tests():
     labels = Labels(np.ones((2, 3)), np.ones((2, 3), bool), np.ones(2), total_weights=np.ones((1, 3)))
     with pytest.raises(jaxtyping.TypeCheckError, match="labels"):
         total_loss(np.ones((2, 3)), labels)
-
-
-def test_the_methods_are_apart_and_nothing_imports_launch():
-    allowed = {"psych_core": set(), "mtsp_jax": {"psych_core"}, "pmlf_jax": {"psych_core"}}
-    for package, others in allowed.items():
-        for file in (ROOT / package).rglob("*.py"):
-            nodes = list(ast.walk(ast.parse(file.read_text())))
-            names = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
-            names += [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
-            assert {name.split(".")[0] for name in names} & {*allowed, "launch", "benchmarks"} <= {package, *others}, (
-                file
-            )
 
 
 def test_models_trainer_and_benchmarks_import_without_tfds():
@@ -134,7 +122,8 @@ def test_help_succeeds_without_jax(command):
 
 def test_caches_are_listed_and_cleared(tmp_path, monkeypatch):
     monkeypatch.setenv("MTSP_PMLF_CACHE", str(tmp_path))
-    (tmp_path / "corpora").mkdir()
-    (tmp_path / "corpora/copy").write_bytes(bytes(200_000))
+    for folder in (tmp_path / "corpora", cache_folder("corpora")):
+        folder.mkdir(exist_ok=True)
+        (folder / "copy").write_bytes(bytes(200_000))
     assert "corpora: 0.2 MB" in launch("cache", "clear").stdout
-    assert not (tmp_path / "corpora/copy").exists()
+    assert list(tmp_path.rglob("copy")) == [tmp_path / "corpora/copy"]

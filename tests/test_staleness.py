@@ -14,7 +14,7 @@ import pmlf_jax
 from mtsp_jax.data.prepared import read_corpus as read_interviews
 from pmlf_jax.data import sources
 from psych_core import InputError
-from psych_core.fields import dotted
+from psych_core.config.fields import dotted
 from psych_core.runtime import cache
 from tests.support import PHQ8, TINY_BERT, interviews, manifest, mtsp_config, pmlf_config
 from tests.test_own_estimator import ByLength, NearestFace
@@ -185,12 +185,12 @@ def test_an_error_elsewhere_leaves_the_prepared_corpus(tmp_path, monkeypatch):
     monkeypatch.setenv("MTSP_PMLF_CACHE", str(tmp_path / "cache"))
     config = pmlf_config({"data.path": manifest(tmp_path, 10)})
     sources.read_corpus(config)
-    before = {file: file.stat().st_mtime_ns for file in tmp_path.glob("cache/corpora/*/**/*")}
+    before = {file: file.stat().st_mtime_ns for file in tmp_path.glob("cache/mtsp-pmlf-jax/corpora/*/**/*")}
     monkeypatch.setattr(sources, "frames_of", lambda record: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         sources.read_corpus(config)
     assert len(before) > 3
-    assert before == {file: file.stat().st_mtime_ns for file in tmp_path.glob("cache/corpora/*/**/*")}
+    assert before == {file: file.stat().st_mtime_ns for file in tmp_path.glob("cache/mtsp-pmlf-jax/corpora/*/**/*")}
 
 
 def test_a_folder_from_before_auto_pooling_goes_on_with_the_mean(tmp_path, monkeypatch, capsys):

@@ -54,7 +54,9 @@ class Shifted:
 
 def test_tune_chooses_on_dev_rows_and_only_the_choice_meets_the_test_rows(tmp_path, monkeypatch):
     monkeypatch.setitem(mtsp_jax.ESTIMATORS, "shifted", Shifted)
-    config = mtsp_config({"variants": "shifted", "tune": "model.dropout=0,0.3,0.6;model.layers=1,2"})
+    config = mtsp_config(
+        {"variants": "shifted", "tune": "model.dropout=0,0.3,0.6;model.layers=1,2", "data.item_coding": "scale"}
+    )
     table = interviews()
     for test_score in (0, 3):
         monkeypatch.setattr(Shifted, "met", {})
@@ -117,7 +119,7 @@ def test_an_exported_scale_model_is_evaluated_elsewhere(scale_run, sites, tmp_pa
     model = mtsp_jax.load(shutil.move(tmp_path / "out", tmp_path / "elsewhere"))
     assert_has_none_of(model.path, ["patient0", "someone", MARKER, "女", str(FIXTURES), str(scale_run.path.parent)])
     for name in ("full", "tfidf"):
-        fitted = model._stored_model(f"{name}/final")
+        fitted = model.study.folder.model(f"{name}/final")
         assert (fitted.held_out, fitted.diagnostics) == (None, None)
     assert "2-fold cross-validation" in (model.path / "model-card.md").read_text()
     with pytest.raises(InputError, match="encoder in a local folder"):
@@ -225,7 +227,7 @@ def test_a_users_regressor_and_module_join_a_sweep_whose_dev_results_come_first(
     )
     found = experiment.predict(table[is_test], "ridge[train.epochs=4]")[PHQ8.names]
     np.testing.assert_allclose(found, expected.clip(0, 3), atol=1e-3)
-    history = experiment._model("small[train.epochs=4]", (0, 0)).history
+    history = experiment.study.folder.model("small[train.epochs=4]/seed0-fold0").history
     assert history[-1]["loss"] < history[0]["loss"]
     with pytest.raises(InputError, match="may hold its training rows"):
         experiment.export(tmp_path / "model")

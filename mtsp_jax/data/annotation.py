@@ -16,19 +16,19 @@ from mtsp_jax.data.ratings import PROMPTS, ask_for_ratings, by_item, item_line, 
 from mtsp_jax.data.transcripts.recordings import transcripts
 from mtsp_jax.data.transcripts.turns import Turn
 from mtsp_jax.report.evidence import evidence_columns
-from psych_core.data import tables
-from psych_core.data.cells import id_key
 from psych_core.data.examples import DEMO, Identity
-from psych_core.data.files import existing
+from psych_core.data.owners import origin_of
 from psych_core.data.prepared import note_recordings
+from psych_core.data.scales.scale import TOTAL, Scale, load_scale
 from psych_core.errors import InputError, NoLabels, require
-from psych_core.llm import speech
+from psych_core.estimators.scored import as_predictions
+from psych_core.files import tables
+from psych_core.files.cells import id_key
+from psych_core.files.reading import existing
 from psych_core.llm.client import Answers, ask, prompt
 from psych_core.llm.server import BadReply, Endpoint
-from psych_core.runtime.owners import origin_of
 from psych_core.runtime.progress import say
-from psych_core.scales.metrics import as_predictions
-from psych_core.scales.scale import TOTAL, Scale, load_scale
+from psych_core.speech import transcriber as speech
 
 
 def summarize(config: Config, endpoint: Endpoint) -> tuple[pd.DataFrame, Answers]:

@@ -11,16 +11,15 @@ from jaxtyping import Bool, Float, Int
 
 from mtsp_jax.data.transcripts.turns import Turn
 from psych_core.data.examples import Examples
+from psych_core.data.owners import text_key
 from psych_core.data.people import BRIEF_CHARACTERS
+from psych_core.data.scales.scale import Scale, scale_from_json
 from psych_core.encoders.featurizer import Featurizer
 from psych_core.encoders.names import NameMask
 from psych_core.errors import NoLabels, require
-from psych_core.evaluation.predictions import ratio
+from psych_core.estimators.predictions import ratio
+from psych_core.estimators.scored import Scored
 from psych_core.runtime.cache import digest
-from psych_core.runtime.owners import text_key
-from psych_core.scales.labels import Labels
-from psych_core.scales.scale import Scale, scale_from_json
-from psych_core.scales.scored import Scored
 
 WITHOUT_LABELS = "If there are no labels, `python -m launch.annotate score` has a language model rate the interviews."
 
@@ -94,11 +93,6 @@ class Corpus(Scored):
     def usable(self) -> Bool[np.ndarray, "interviews"]:
         """The interviews that have a turn, and a rating if there are any. All variants then meet the same ones."""
         return np.array([bool(turns) for turns in self.turns]) & (self.ratings.has if self.ratings else True)
-
-    @property
-    def labels(self) -> Labels:
-        """Another name for `fractions`."""
-        return self.fractions
 
     @functools.cached_property
     def texts(self) -> list[str]:

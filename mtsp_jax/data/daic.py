@@ -6,10 +6,10 @@ from pathlib import Path
 from mtsp_jax.config import InterviewDataConfig
 from mtsp_jax.data.entries import Entry, Index
 from psych_core.data import daic
-from psych_core.data.files import find
+from psych_core.data.scales.labels import Scores
+from psych_core.data.scales.scale import Scale
 from psych_core.errors import require
-from psych_core.scales.labels import Scores
-from psych_core.scales.scale import Scale
+from psych_core.files.reading import find
 
 TRANSCRIPT = "*_transcript.csv"
 WOZ = "DAIC-WOZ"

@@ -8,8 +8,8 @@ import numpy as np
 
 from mtsp_jax.data.entries import Entry, Index
 from psych_core.data.examples import DEMO, Identity
-from psych_core.scales.labels import Scores
-from psych_core.scales.scale import Item, Scale
+from psych_core.data.scales.labels import Scores
+from psych_core.data.scales.scale import Item, Scale
 
 _SPLIT_CYCLE = ("train", "dev", "train", "test", "train")
 

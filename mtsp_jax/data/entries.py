@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from psych_core.data.examples import Identity
-from psych_core.scales.labels import Scores
+from psych_core.data.scales.labels import Scores
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from mtsp_jax.data.transcripts.reader import SUFFIXES
 from mtsp_jax.data.transcripts.recordings import is_recording
-from psych_core.data import sound
-from psych_core.data.files import find
-from psych_core.data.loose_files import by_owner, files_with, listed
 from psych_core.errors import require
+from psych_core.files.loose_files import by_owner, files_with, listed
+from psych_core.files.reading import find
+from psych_core.media import sound
 
 
 def files_of_ids(table: Path, ids: Sequence[str], notes: list[str]) -> dict[str, tuple[Path, ...]]:

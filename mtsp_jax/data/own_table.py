@@ -15,16 +15,16 @@ from mtsp_jax.data.transcripts.reader import SUFFIXES
 from mtsp_jax.data.transcripts.recordings import is_recording
 from mtsp_jax.data.transcripts.segments import open_segments
 from psych_core.config import EACH_ID_A_PERSON
-from psych_core.data import sound
-from psych_core.data.cells import id_key, is_missing, split_name
 from psych_core.data.examples import OWN_TABLE, IdentityColumns
-from psych_core.data.files import beside, find, names_a_file, read_bytes
-from psych_core.data.loose_files import listed
-from psych_core.data.tables import FRAME, Table
+from psych_core.data.scales.labels import Scores
+from psych_core.data.scales.scale import TOTAL, Scale
+from psych_core.data.scales.score_columns import ScoreColumns
 from psych_core.errors import Problems, placed, require
-from psych_core.scales.labels import Scores
-from psych_core.scales.scale import TOTAL, Scale
-from psych_core.scales.score_columns import ScoreColumns
+from psych_core.files.cells import id_key, is_missing, split_name
+from psych_core.files.loose_files import listed
+from psych_core.files.reading import beside, find, names_a_file, read_bytes
+from psych_core.files.tables import FRAME, Table
+from psych_core.media import sound
 
 SUMMARIES = "*summary_*.json"
 _REDCAP_COLUMNS = ("redcap_event_name", "redcap_repeat_instrument", "Event Name", "Repeat Instrument")

@@ -7,15 +7,15 @@ from pathlib import Path
 
 from mtsp_jax.config import InterviewDataConfig
 from mtsp_jax.data.entries import Entry, Index
-from psych_core.data.cells import id_key
 from psych_core.data.examples import Identity
-from psych_core.data.files import find
-from psych_core.data.tables import read_table
+from psych_core.data.scales.labels import Scores
+from psych_core.data.scales.scale import Scale
+from psych_core.data.scales.score_columns import checked_score
 from psych_core.data.visits import VISIT
 from psych_core.errors import Problems, require
-from psych_core.scales.labels import Scores
-from psych_core.scales.scale import Scale
-from psych_core.scales.score_columns import checked_score
+from psych_core.files.cells import id_key
+from psych_core.files.reading import find
+from psych_core.files.tables import read_table
 
 LABELS = "hamd_annotation*.*"
 CHUNKS = "*_correction_timestamp_emotion.txt"

@@ -20,17 +20,17 @@ from mtsp_jax.data.transcripts.reader import TurnReader
 from mtsp_jax.data.transcripts.recordings import is_recording
 from mtsp_jax.data.transcripts.speakers import NAME_FIELDS, of_role
 from mtsp_jax.data.transcripts.turns import PARTICIPANT, Turn
-from psych_core.data.archives import DamagedArchive
-from psych_core.data.cells import plain
 from psych_core.data.examples import Examples, check_identities
-from psych_core.data.files import existing
+from psych_core.data.owners import text_key
 from psych_core.data.prepared import CorpusBuilder, Record, cache_key, note_recordings, open_prepared, origin_of
-from psych_core.data.tables import FRAME, from_frame
+from psych_core.data.scales.scale import Scale, load_scale
 from psych_core.errors import Problems, require
+from psych_core.files.archives import DamagedArchive
+from psych_core.files.cells import plain
+from psych_core.files.reading import existing
+from psych_core.files.tables import FRAME, from_frame
 from psych_core.runtime.cache import Fingerprint
-from psych_core.runtime.owners import text_key
 from psych_core.runtime.progress import bar, say
-from psych_core.scales.scale import Scale, load_scale
 
 
 class Interviews(CorpusBuilder):

@@ -14,16 +14,16 @@ from jaxtyping import Float
 from mtsp_jax.config import Config
 from mtsp_jax.data.corpus import Citations, Corpus, Ratings
 from mtsp_jax.data.transcripts.turns import Turn
-from psych_core.data.cells import id_key, plain
-from psych_core.data.files import existing
-from psych_core.data.tables import Table, read_table
+from psych_core.data.scales.item_columns import find_items
+from psych_core.data.scales.scale import Item, Scale
+from psych_core.data.scales.score_columns import checked_score
 from psych_core.errors import Problems, require
+from psych_core.files.cells import id_key, plain
+from psych_core.files.reading import existing
+from psych_core.files.tables import Table, read_table
 from psych_core.llm.client import WRITTEN_BY, Answers, Request, ask, json_object, prompt
 from psych_core.llm.server import BadReply, Endpoint
 from psych_core.runtime.progress import say
-from psych_core.scales.item_columns import find_items
-from psych_core.scales.scale import Item, Scale
-from psych_core.scales.score_columns import checked_score
 
 PROMPTS = Path(__file__).parent.parent / "prompts"
 

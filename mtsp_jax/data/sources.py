@@ -12,13 +12,14 @@ from mtsp_jax.data.entries import Entry, Index
 from mtsp_jax.data.loose_files import files_by_name
 from mtsp_jax.data.own_table import SUMMARIES, open_table, read_own_table, read_summaries
 from mtsp_jax.data.transcripts.segments import has_turns
-from psych_core.data import daic, tables
+from psych_core.data import daic
 from psych_core.data.examples import Identity
-from psych_core.data.files import existing, find
-from psych_core.data.loose_files import labels_table
+from psych_core.data.scales.labels import Scores
+from psych_core.data.scales.scale import TOTAL, Scale
 from psych_core.errors import NoLabels, require
-from psych_core.scales.labels import Scores
-from psych_core.scales.scale import TOTAL, Scale
+from psych_core.files import tables
+from psych_core.files.loose_files import labels_table
+from psych_core.files.reading import existing, find
 
 
 def index_corpus(config: InterviewDataConfig, scale: Scale) -> Index:

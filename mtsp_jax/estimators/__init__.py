@@ -1,1 +1,1 @@
-"""Every way of predicting: the paper's variants, `evidence`, and the references."""
+"""Every way of predicting: the paper's variants, `evidence`, and the baselines."""

@@ -11,8 +11,8 @@ from sklearn.preprocessing import normalize
 from mtsp_jax.config import EvidenceConfig
 from mtsp_jax.estimators.terms import TermCounts, Vocabulary, idf_of, term_frequency, tfidf
 from psych_core.data.splits import Rows
-from psych_core.packing import unroll
-from psych_core.scales.ridge import KernelRidge
+from psych_core.estimators.ridge import KernelRidge
+from psych_core.nn.packing import unroll
 
 _BUCKETS = 2**16  # Of a model without a vocabulary.
 _PENALTIES = (0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 100.0)

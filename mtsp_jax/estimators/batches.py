@@ -10,10 +10,10 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from mtsp_jax.model.network import PackedTurns
+from psych_core.data.scales.labels import Labels
 from psych_core.data.splits import Rows
-from psych_core.packing import Columns, pack_each, round_up, side_by_side
+from psych_core.nn.packing import Columns, pack_each, round_up, side_by_side
 from psych_core.runtime.devices import backend
-from psych_core.scales.labels import Labels
 from psych_core.training.method import BatchPlan, MicroBatch
 
 _TURNS_AT_ONCE_ON_CPU = 768  # Few enough for activations to stay in the cache, and a last micro-batch to waste little.

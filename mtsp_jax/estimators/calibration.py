@@ -13,9 +13,9 @@ import pandas as pd
 import scipy.special
 from jaxtyping import Float
 
-from psych_core.evaluation.predictions import ratio
-from psych_core.scales.labels import items_in_total
-from psych_core.scales.scale import Scale
+from psych_core.data.scales.labels import items_in_total
+from psych_core.data.scales.scale import Scale
+from psych_core.estimators.predictions import ratio
 
 Scores = Float[np.ndarray, "rows items"]
 

@@ -19,18 +19,19 @@ from mtsp_jax.model.evidence import Correction, rescaled
 from mtsp_jax.model.graph import task_edges
 from mtsp_jax.model.network import PackedTurns, Scored
 from mtsp_jax.model.ordinal import OrdinalSteps, steps_of, towards_medians
-from psych_core import initializers
 from psych_core.config import SMALLEST_GROUP, EncoderConfig, TrainConfig
+from psych_core.data.scales.labels import as_labels, filled_fractions
+from psych_core.data.scales.scale import Scale
 from psych_core.data.splits import Rows, Run
-from psych_core.dropout import Key
 from psych_core.encoders.text import TextEncoder
-from psych_core.evaluation.predictions import Predictions, ratio
-from psych_core.runs.fitted import Fitted, as_record
-from psych_core.runs.store import ModelStore
-from psych_core.scales.labels import as_labels, filled_fractions
-from psych_core.scales.scale import Scale
-from psych_core.scales.scored import learned_items
-from psych_core.training.method import Method, Params, Start
+from psych_core.estimators.fitted import Fitted, as_record
+from psych_core.estimators.networks import fit_networks
+from psych_core.estimators.predictions import Predictions, ratio
+from psych_core.estimators.scored import learned_items
+from psych_core.estimators.store import ModelStore
+from psych_core.nn import initializers
+from psych_core.nn.dropout import Key
+from psych_core.training.method import Method, Params, Start, Trained
 from psych_core.training.trainer import Predictor, Trainer
 
 
@@ -69,19 +70,16 @@ class Evidence:
         """Fits each run's ridge when its turn comes, and then its network."""
         network = self._network(corpus)
         trainer = Trainer(network.method, network.loader, network.train_config, self._config.lanes)
-        for run, trained in trainer.fit(runs, store):
+
+        def finish(run: Run, trained: Trained) -> Fitted:
             ridge, _ = network.ridges.pop(run.name)
-            if trained.failed:
-                yield run, Fitted(None, history=trained.history)
-                continue
-            fitted = Fitted(
+            return Fitted(
                 model=EvidenceModel(ridge, trained.params, trained.constants._replace(start=None)),
                 held_out=corpus.scale.scores(trained.outputs.fraction),
                 diagnostics=Diagnostics.of(trained.outputs, trained.constants.switches),
-                history=trained.history,
-                best_epoch=trained.best_epoch,
             )
-            yield run, fitted
+
+        return fit_networks(trainer, runs, store, finish)
 
     def predict(self, fitted: Fitted, corpus: Corpus, rows: Rows) -> Predictions:
         """Applies one run's ridge and network."""

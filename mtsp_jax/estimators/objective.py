@@ -16,10 +16,10 @@ from mtsp_jax.model import losses
 from mtsp_jax.model.network import Scored
 from mtsp_jax.model.self_pacing import Pacing, next_weights, running_loss
 from psych_core.config import RATES, TrainConfig
+from psych_core.data.scales.labels import Labels
+from psych_core.data.scales.scale import Scale
 from psych_core.data.splits import Run
-from psych_core.dropout import Key
-from psych_core.scales.labels import Labels
-from psych_core.scales.scale import Scale
+from psych_core.nn.dropout import Key
 from psych_core.training.batches import in_batches
 from psych_core.training.method import Logs, Params
 

@@ -14,19 +14,20 @@ from mtsp_jax.estimators.diagnostics import Diagnostics
 from mtsp_jax.estimators.objective import PER_RUN_FIELDS, Objective, Switches, Variant
 from mtsp_jax.model.graph import task_edges
 from mtsp_jax.model.network import Mtsp, PackedTurns, Scored
-from psych_core import initializers
 from psych_core.config import EncoderConfig
+from psych_core.data.scales.labels import as_labels, mean_fractions
+from psych_core.data.scales.scale import Scale
 from psych_core.data.splits import Rows, Run
-from psych_core.dropout import Key
 from psych_core.encoders.text import TextEncoder
-from psych_core.evaluation.predictions import Predictions
-from psych_core.layers import Standardiser
-from psych_core.runs.fitted import Fitted, as_record
-from psych_core.runs.store import ModelStore
+from psych_core.estimators.fitted import Fitted, as_record
+from psych_core.estimators.networks import fit_networks
+from psych_core.estimators.predictions import Predictions
+from psych_core.estimators.store import ModelStore
+from psych_core.nn import initializers
+from psych_core.nn.dropout import Key
+from psych_core.nn.layers import Standardiser
 from psych_core.runtime.devices import compute_dtype
-from psych_core.scales.labels import as_labels, mean_fractions
-from psych_core.scales.scale import Scale
-from psych_core.training.method import Method, Params, Start
+from psych_core.training.method import Method, Params, Start, Trained
 from psych_core.training.trainer import Predictor, Trainer
 
 VARIANTS = {
@@ -67,19 +68,16 @@ class Paper:
         """Trains on the training rows, and stops on the dev rows."""
         network = PaperNetwork(self.embed(corpus), corpus.scale, self._config)
         trainer = Trainer(network.method, network.loader, self._config.train, self._config.lanes)
-        for run, trained in trainer.fit(runs, store):
-            if trained.failed:
-                yield run, Fitted(None, history=trained.history)
-                continue
-            fitted = Fitted(
+
+        def finish(run: Run, trained: Trained) -> Fitted:
+            return Fitted(
                 model=PaperModel(trained.params, trained.constants),
                 held_out=corpus.scale.scores(trained.outputs.fraction),
                 diagnostics=Diagnostics.of(trained.outputs, trained.constants.switches),
-                history=trained.history,
-                best_epoch=trained.best_epoch,
                 total_only=not VARIANTS[run.variant].items,
             )
-            yield run, fitted
+
+        return fit_networks(trainer, runs, store, finish)
 
     def predict(self, fitted: Fitted, corpus: Corpus, rows: Rows) -> Predictions:
         """Applies one run's network."""

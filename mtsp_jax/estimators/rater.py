@@ -14,13 +14,13 @@ from mtsp_jax.estimators.calibration import Calibration, Sample, calibrate, erro
 from mtsp_jax.estimators.diagnostics import Diagnostics
 from mtsp_jax.estimators.evidence import Evidence
 from psych_core.config import EncoderConfig
+from psych_core.data.scales.labels import filled_fractions
 from psych_core.data.splits import Rows, Run
 from psych_core.errors import InputError
-from psych_core.evaluation.predictions import Predictions
-from psych_core.runs.fitted import Fitted, as_record
-from psych_core.runs.store import ModelStore
-from psych_core.scales.labels import filled_fractions
-from psych_core.scales.scored import learned_items
+from psych_core.estimators.fitted import Fitted, as_record
+from psych_core.estimators.predictions import Predictions
+from psych_core.estimators.scored import learned_items
+from psych_core.estimators.store import ModelStore
 
 
 @runtime_checkable

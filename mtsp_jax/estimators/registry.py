@@ -3,12 +3,13 @@
 from collections.abc import Callable
 
 from mtsp_jax.config import Config
+from mtsp_jax.estimators.baselines import Tfidf
 from mtsp_jax.estimators.evidence import Evidence
 from mtsp_jax.estimators.paper import VARIANTS, Paper
 from mtsp_jax.estimators.rater import Rater, ZeroShot
-from mtsp_jax.estimators.references import Tfidf
-from psych_core.runs.estimator import Estimator, Registry
-from psych_core.scales.constant import Constant, means, medians
+from psych_core.estimators.constant import Constant, means, medians
+from psych_core.estimators.interface import Estimator
+from psych_core.estimators.registry import Registry
 
 ESTIMATORS: dict[str, Callable[[Config], Estimator]] = {
     **dict.fromkeys(VARIANTS, Paper),
@@ -21,7 +22,7 @@ ESTIMATORS: dict[str, Callable[[Config], Estimator]] = {
 }
 REGISTRY = Registry(
     ESTIMATORS,
-    references=("mean", "median", "tfidf", "zero_shot"),
-    reference_fields=("data.", "rater.", "evidence.term_people="),
-    has_reference=lambda name, config: name != "zero_shot" or config.rater.has_source,
+    baselines=("mean", "median", "tfidf", "zero_shot"),
+    baseline_fields=("data.", "rater.", "evidence.term_people="),
+    has_baseline=lambda name, config: name != "zero_shot" or config.rater.has_source,
 )

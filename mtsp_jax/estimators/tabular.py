@@ -8,10 +8,10 @@ import numpy as np
 from mtsp_jax.config import Config
 from mtsp_jax.data.corpus import Corpus
 from psych_core.config import EncoderConfig
+from psych_core.data.scales.labels import filled_fractions
 from psych_core.data.splits import Rows
 from psych_core.encoders.text import TextEncoder
-from psych_core.scales.labels import filled_fractions
-from psych_core.training.own_models import SCORES, Features, Shares
+from psych_core.estimators.tabular import SCORES, Features, Shares
 
 
 class MeanEmbeddings:

@@ -8,9 +8,9 @@ from jaxtyping import Array, Float
 
 from mtsp_jax.config import GraphConfig
 from mtsp_jax.model.graph import LEAKY_SLOPE, Edges
-from psych_core import initializers
-from psych_core.dropout import Dropout, Key
-from psych_core.layers import dense, layer_norm
+from psych_core.nn import initializers
+from psych_core.nn.dropout import Dropout, Key
+from psych_core.nn.layers import dense, layer_norm
 
 
 def _linear(features: int, name: str, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch features"]:

@@ -11,9 +11,9 @@ from jaxtyping import Array, Float
 from mtsp_jax.config import EvidenceConfig, GraphConfig
 from mtsp_jax.model.graph import Edges, TaskGraph
 from mtsp_jax.model.network import PackedTurns, Scored
-from psych_core import initializers
-from psych_core.dropout import Dropout, Key
-from psych_core.layers import dense
+from psych_core.nn import initializers
+from psych_core.nn.dropout import Dropout, Key
+from psych_core.nn.layers import dense
 
 _WIDTH = 32
 _DROPOUT = 0.3

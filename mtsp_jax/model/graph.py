@@ -10,10 +10,10 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from mtsp_jax.config import GraphConfig
-from psych_core import initializers
-from psych_core.dropout import Dropout, Key
-from psych_core.layers import dense, layer_norm
-from psych_core.scales.scale import Scale
+from psych_core.data.scales.scale import Scale
+from psych_core.nn import initializers
+from psych_core.nn.dropout import Dropout, Key
+from psych_core.nn.layers import dense, layer_norm
 
 SELF, INTRA, INTER = range(3)
 LEAKY_SLOPE = 0.2

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Array, Float
 
+from psych_core.data.scales.labels import Labels
+from psych_core.data.scales.scale import Scale
 from psych_core.errors import require_choice
-from psych_core.scales.labels import Labels
-from psych_core.scales.scale import Scale
 
 
 def pair_weights(scores: Float[np.ndarray, "interviews items"], scale: Scale) -> Float[np.ndarray, "items items"]:

@@ -11,9 +11,9 @@ from jaxtyping import Array, Bool, Float, Int
 from mtsp_jax.config import GraphConfig, ModelConfig
 from mtsp_jax.model.dense_graph import DenseTaskGraph, ItemGate
 from mtsp_jax.model.graph import Edges, TaskGraph
-from psych_core import initializers
-from psych_core.dropout import Dropout, Key
-from psych_core.layers import TransformerLayer, dense, segment_mean, sinusoids
+from psych_core.nn import initializers
+from psych_core.nn.dropout import Dropout, Key
+from psych_core.nn.layers import TransformerLayer, dense, segment_mean, sinusoids
 
 _HEAD_START = 0.1  # Small head weights start every prediction near its bias.
 

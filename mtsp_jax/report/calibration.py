@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from mtsp_jax.estimators.diagnostics import Diagnostics
+from psych_core.data.scales.scale import TOTAL, Scale
 from psych_core.report import charts
 from psych_core.report.page import Element, Figure, Table
-from psych_core.scales.scale import TOTAL, Scale
 
 
 def calibration(runs: Sequence[Diagnostics], scale: Scale, variant: str) -> Iterator[Element]:

@@ -8,8 +8,8 @@ from jaxtyping import Float
 
 from mtsp_jax.data.corpus import Citations
 from mtsp_jax.data.transcripts.turns import INTERVIEWER, Turn
+from psych_core.data.scales.scale import TOTAL
 from psych_core.report.page import render
-from psych_core.scales.scale import TOTAL
 
 TOP_TURNS = 3
 _LEAST_EFFECT = 1e-6

@@ -10,12 +10,12 @@ from sklearn.decomposition import PCA
 
 from mtsp_jax.model.graph import task_edges
 from psych_core.config import SMALLEST_GROUP
-from psych_core.evaluation.predictions import Predictions
+from psych_core.data.scales.scale import Scale
+from psych_core.estimators.fitted import Fitted
+from psych_core.estimators.predictions import Predictions
+from psych_core.evaluation.totals import whole_true_totals
 from psych_core.report import charts
 from psych_core.report.page import Figure
-from psych_core.runs.fitted import Fitted
-from psych_core.scales.scale import Scale
-from psych_core.scales.totals import whole_true_totals
 
 _MOST_VIOLINS = 16
 

@@ -2,10 +2,10 @@
 
 import pandas as pd
 
+from psych_core.data.scales.scale import Scale
+from psych_core.report.findings import Summaries
 from psych_core.report.page import Table
-from psych_core.report.sections import Summaries
-from psych_core.runs.summary import mean_and_sd
-from psych_core.scales.scale import Scale
+from psych_core.report.summary import mean_and_sd
 
 # Test MAE and RMSE of the total in the paper's Table 2.
 _TABLE_2 = {

@@ -17,21 +17,21 @@ from pmlf_jax.data.features.descriptions import names_a_diagnosis
 from pmlf_jax.data.folder import FROM_FOLDER
 from pmlf_jax.data.manifest import cells_of, columns_read, open_manifest
 from pmlf_jax.data.sources import load_corpus
-from psych_core.data.cells import id_key, is_empty, plain
+from psych_core.data import owners
 from psych_core.data.examples import DEMO, Identity
-from psych_core.data.files import beside, existing
 from psych_core.data.prepared import note_recordings
-from psych_core.data.sound import RATE, read_sound
-from psych_core.data.tables import Table
+from psych_core.data.scales.scale import load_scale
 from psych_core.errors import placed, require
-from psych_core.evaluation.predictions import Predictions
+from psych_core.estimators.predictions import Predictions
+from psych_core.files.cells import id_key, is_empty, plain
 from psych_core.files.outputs import Output
-from psych_core.llm import speech
+from psych_core.files.reading import beside, existing
+from psych_core.files.tables import Table
 from psych_core.llm.client import WRITTEN_BY, Answers, ask, json_object, prompt
 from psych_core.llm.server import BadReply, Content, Endpoint
 from psych_core.llm.video import frame_parts
-from psych_core.runtime import owners
-from psych_core.scales.scale import load_scale
+from psych_core.media.sound import RATE, read_sound
+from psych_core.speech import transcriber as speech
 
 _PROMPTS = Path(__file__).parent.parent / "prompts"
 _MEANINGS = {"hc": "healthy", "md": "major depression", "anx": "an anxiety disorder", "sc": "schizophrenia"}

@@ -11,13 +11,13 @@ from pmlf_jax.config import ClipDataConfig
 from pmlf_jax.data.entries import Clip, is_sound, read_audio, read_face
 from pmlf_jax.data.faces.tracks import FaceTracks, Track
 from pmlf_jax.data.features.frames import Frames, read_array
-from psych_core.data import sound
-from psych_core.data.cells import unescaped
-from psych_core.data.documents import document_text
-from psych_core.data.files import read_text
-from psych_core.data.video import lacks_its_index
 from psych_core.errors import InputError, require
-from psych_core.llm.speech import Transcriber
+from psych_core.files.cells import unescaped
+from psych_core.files.documents import document_text
+from psych_core.files.reading import read_text
+from psych_core.media import sound
+from psych_core.media.video import lacks_its_index
+from psych_core.speech.transcriber import Transcriber
 
 Cells = Mapping[
     str, str | Path

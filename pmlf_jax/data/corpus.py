@@ -15,9 +15,11 @@ from pmlf_jax.config import Config
 from pmlf_jax.data.paradigm import MODALITIES
 from pmlf_jax.data.recordings import Recordings
 from psych_core.config import SMALLEST_GROUP, EncoderConfig, SpeechConfig
-from psych_core.data.cells import plain
 from psych_core.data.examples import Examples
+from psych_core.data.owners import text_key
 from psych_core.data.people import BRIEF_CHARACTERS
+from psych_core.data.scales.labels import Labelled
+from psych_core.data.scales.scale import Scale, scale_from_json
 from psych_core.data.sentences import sentences
 from psych_core.data.splits import Rows
 from psych_core.encoders.featurizer import Featurizer
@@ -25,11 +27,10 @@ from psych_core.encoders.names import NameMask
 from psych_core.encoders.speech import SpeechEncoder
 from psych_core.encoders.text import TextEncoder
 from psych_core.errors import require
-from psych_core.evaluation.predictions import Predictions
-from psych_core.runs.fitted import Fitted, Labelled
+from psych_core.estimators.fitted import Fitted
+from psych_core.estimators.predictions import Predictions
+from psych_core.files.cells import plain
 from psych_core.runtime.cache import digest
-from psych_core.runtime.owners import text_key
-from psych_core.scales.scale import Scale, scale_from_json
 
 _FEWEST_PEOPLE = 3  # One each for training, dev and test.
 _STAGE_1 = {

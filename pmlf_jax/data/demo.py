@@ -20,8 +20,8 @@ from pmlf_jax.data.entries import Clip, Index, Source
 from pmlf_jax.data.features.frames import Frames
 from pmlf_jax.data.paradigm import MMH_TASKS, Task
 from psych_core.data.examples import DEMO, Identity
-from psych_core.scales.labels import Scores
-from psych_core.scales.scale import Scale
+from psych_core.data.scales.labels import Scores
+from psych_core.data.scales.scale import Scale
 
 _UNITS = ("au01_r", "au04_r", "au06_r", "au12_r", "au15_r", "au25_r")
 _BROW, _SMILE = 1, 3

@@ -12,14 +12,15 @@ from pmlf_jax.config import ClipDataConfig
 from pmlf_jax.data.entries import Clip, Index, Source, face_from_csv
 from pmlf_jax.data.features import audio
 from pmlf_jax.data.features.frames import Frames
-from psych_core.data import daic, limits
-from psych_core.data.archives import read_members
-from psych_core.data.cells import number
-from psych_core.data.files import read_bytes
-from psych_core.data.tables import parse_table
+from psych_core.config import limits
+from psych_core.data import daic
+from psych_core.data.scales.labels import Scores
+from psych_core.data.scales.scale import Scale
 from psych_core.errors import placed, require
-from psych_core.scales.labels import Scores
-from psych_core.scales.scale import Scale
+from psych_core.files.archives import read_members
+from psych_core.files.cells import number
+from psych_core.files.reading import read_bytes
+from psych_core.files.tables import parse_table
 
 CLASSES = ("not depressed", "depressed")
 _CUTOFF = 10

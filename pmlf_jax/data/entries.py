@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 from pmlf_jax.config import ClipDataConfig
 from pmlf_jax.data.features import audio, openface
 from pmlf_jax.data.features.frames import Frames, checked, read_array
-from psych_core.data import limits
+from psych_core.config import limits
 from psych_core.data.examples import Identity
-from psych_core.data.files import read_bytes
-from psych_core.data.sound import sound_blocks
-from psych_core.scales.labels import Scores
+from psych_core.data.scales.labels import Scores
+from psych_core.files.reading import read_bytes
+from psych_core.media.sound import sound_blocks
 
 
 class Clip(NamedTuple):

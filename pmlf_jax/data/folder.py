@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pmlf_jax.config import ClipDataConfig
-from psych_core.data import sound
-from psych_core.data.cells import id_key, plain
-from psych_core.data.loose_files import Owned, by_owner, files_with, listed, words
-from psych_core.data.tables import Row, Table
 from psych_core.errors import InputError, require
+from psych_core.files.cells import id_key, plain
+from psych_core.files.loose_files import MatchedFile, by_owner, files_with, listed, words
+from psych_core.files.tables import Row, Table
+from psych_core.media import sound
 
 ONLY_TASK = "recording"
 _COLUMN_OF = dict.fromkeys(sound.SUFFIXES, "audio") | dict.fromkeys(sound.VIDEO_SUFFIXES, "video") | {".txt": "text"}
@@ -47,11 +47,11 @@ def without_labels(path: Path, config: ClipDataConfig, tasks: Sequence[str]) -> 
     folder = path if path.is_dir() else path.parent
     files = files_with(folder, sound.SUFFIXES) if path.is_dir() else [path]
     require(files, f"input: {path} holds no recording, and no manifest.csv.")
-    owned: dict[str, list[Owned]] = {}
+    owned: dict[str, list[MatchedFile]] = {}
     for file in files:
         name, rest = _id_and_rest(file.relative_to(folder).with_suffix("").as_posix(), tasks)
         beside = [text for text in [file.with_suffix(".txt")] if text.is_file()]
-        owned.setdefault(name or folder.resolve().name, []).extend(Owned(one, rest) for one in [file, *beside])
+        owned.setdefault(name or folder.resolve().name, []).extend(MatchedFile(one, rest) for one in [file, *beside])
     rows = [
         clip
         for name, own in owned.items()
@@ -71,7 +71,7 @@ def _id_and_rest(name: str, tasks: Sequence[str]) -> tuple[str, str]:
     return person, words(rest)
 
 
-def _clips(row: Row, files: list[Owned], folder: Path) -> list[Row]:
+def _clips(row: Row, files: list[MatchedFile], folder: Path) -> list[Row]:
     """Files whose names differ only in their ending are one clip. A number at a name's end counts a task's clips."""
     clips: dict[str, dict[str, Path]] = {}
     for file, rest in files:

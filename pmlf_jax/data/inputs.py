@@ -9,8 +9,8 @@ from pmlf_jax.data.corpus import Corpus, Facts
 from pmlf_jax.data.features import audio
 from pmlf_jax.data.paradigm import MODALITIES
 from pmlf_jax.data.recordings import Moments, Recordings
-from psych_core.data.cells import plain, spelling_key
 from psych_core.errors import InputError, require
+from psych_core.files.cells import plain, spelling_key
 from psych_core.runtime.progress import say
 
 

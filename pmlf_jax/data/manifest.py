@@ -14,16 +14,16 @@ from pmlf_jax.data import folder
 from pmlf_jax.data.clip_reader import Cells, ClipReader, sound_of, video_of
 from pmlf_jax.data.entries import Index, Source
 from pmlf_jax.data.paradigm import MODALITIES
-from psych_core.data import sound
-from psych_core.data.cells import category, id_key, is_missing, plain, spelling_key
 from psych_core.data.examples import MANIFEST, Identity, IdentityColumns
-from psych_core.data.files import beside, names_a_file
-from psych_core.data.loose_files import labels_table
-from psych_core.data.tables import FRAME, Row, Table, read_table
+from psych_core.data.scales.labels import Scores
+from psych_core.data.scales.scale import Scale
+from psych_core.data.scales.score_columns import ScoreColumns
 from psych_core.errors import Problems, require
-from psych_core.scales.labels import Scores
-from psych_core.scales.scale import Scale
-from psych_core.scales.score_columns import ScoreColumns
+from psych_core.files.cells import category, id_key, is_missing, plain, spelling_key
+from psych_core.files.loose_files import labels_table
+from psych_core.files.reading import beside, names_a_file
+from psych_core.files.tables import FRAME, Row, Table, read_table
+from psych_core.media import sound
 
 _BETWEEN_LABELS = re.compile(r"[;；]")
 _MAYBE_BETWEEN_LABELS = re.compile(r"[|+,，、]")

@@ -15,10 +15,10 @@ from pmlf_jax.data.entries import Clip, Index, Source, read_face
 from pmlf_jax.data.features import audio
 from pmlf_jax.data.features.frames import Frames, read_array
 from pmlf_jax.data.paradigm import MMH_SOURCE
-from psych_core.data.cells import id_key, split_name
 from psych_core.data.examples import Identity
-from psych_core.data.files import existing, find, read_text
 from psych_core.errors import Problems, require
+from psych_core.files.cells import id_key, split_name
+from psych_core.files.reading import existing, find, read_text
 
 MARK = "trainpath/trainvideopath.txt"
 _CLASSES = {"0": "MD", "1": "SC", "2": "ANX", "3": "HC"}

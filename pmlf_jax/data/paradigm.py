@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from psych_core.data.cells import plain
+from psych_core.files.cells import plain
 
 MODALITIES = ("face", "audio", "text")
 

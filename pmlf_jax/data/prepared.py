@@ -14,7 +14,7 @@ from pmlf_jax.config import ClipDataConfig
 from pmlf_jax.data.entries import Clip, Index, is_sound
 from pmlf_jax.data.features.descriptions import names_a_diagnosis, template
 from pmlf_jax.data.paradigm import MODALITIES
-from psych_core.data import limits
+from psych_core.config import limits
 from psych_core.data.examples import check_identities
 from psych_core.data.prepared import CorpusBuilder, Record, cache_key, note_recordings, open_prepared, origin_of
 from psych_core.errors import Problems, require

@@ -8,10 +8,10 @@ import numpy as np
 from jaxtyping import Float
 
 from pmlf_jax.data.corpus import Corpus, Facts
+from psych_core.data.scales.labels import Scores
+from psych_core.data.scales.scale import Scale
 from psych_core.errors import NoLabels
-from psych_core.scales.labels import Scores
-from psych_core.scales.scale import Scale
-from psych_core.scales.scored import Scored
+from psych_core.estimators.scored import Scored
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

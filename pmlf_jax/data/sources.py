@@ -19,13 +19,13 @@ from pmlf_jax.data.recordings import Moments, Recordings
 from pmlf_jax.data.scored import ScoredCorpus
 from psych_core.data import daic
 from psych_core.data.examples import Examples
-from psych_core.data.files import existing
+from psych_core.data.owners import text_key
 from psych_core.data.prepared import origin_of
+from psych_core.data.scales.scale import Scale, load_scale
 from psych_core.data.sentences import sentences
-from psych_core.data.tables import FRAME, from_frame
 from psych_core.errors import require
-from psych_core.runtime.owners import text_key
-from psych_core.scales.scale import Scale, load_scale
+from psych_core.files.reading import existing
+from psych_core.files.tables import FRAME, from_frame
 
 
 def read_corpus(config: Config, frame: pd.DataFrame | None = None) -> Corpus:

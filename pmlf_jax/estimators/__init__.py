@@ -1,1 +1,1 @@
-"""Every way of predicting: the two stages, and the references."""
+"""Every way of predicting: the two stages, and the baselines."""

@@ -8,7 +8,7 @@ from jaxtyping import Array, Float, Int
 
 from pmlf_jax.data.recordings import Recordings
 from psych_core.data.splits import Rows
-from psych_core.packing import unroll
+from psych_core.nn.packing import unroll
 from psych_core.training.method import BatchPlan, MicroBatch
 
 STEPS = 16

@@ -1,4 +1,4 @@
-"""A linear model on clip statistics: the reference `logistic` or `ridge`, which a network may also build on."""
+"""A linear model on clip statistics: the baseline `logistic` or `ridge`, which a network may also build on."""
 
 from typing import NamedTuple
 
@@ -8,11 +8,11 @@ from jaxtyping import Bool, Float
 from pmlf_jax.data.corpus import Corpus
 from pmlf_jax.data.recordings import Recordings
 from pmlf_jax.data.scored import ScoredCorpus
-from pmlf_jax.estimators.logistic import LinearModel, Problem, emphases, scaling_of
+from pmlf_jax.estimators.logistic import LinearModel, Problem, candidate_weights, scaling_of
 from pmlf_jax.estimators.targets import LOGITS_PER_RANGE
+from psych_core.data.scales.labels import filled_fractions
 from psych_core.data.splits import Fold, Rows
-from psych_core.scales.labels import filled_fractions
-from psych_core.scales.ridge import ridge_by_person
+from psych_core.estimators.ridge import ridge_by_person
 
 Views = Bool[np.ndarray, "views modalities tasks"]
 
@@ -66,8 +66,8 @@ class ClipStatistics:
     ) -> tuple[LinearModel, Float[np.ndarray, "rows items"]]:
         """With the weighting of modalities whose totals are nearest when a person is left out."""
         targets, found = LOGITS_PER_RANGE * filled_fractions(corpus.fractions, rows), []
-        for emphasis in emphases(self._modality, kept):
-            mean, factor = scaling_of(self.features[rows], emphasis)
+        for feature_weights in candidate_weights(self._modality, kept):
+            mean, factor = scaling_of(self.features[rows], feature_weights)
             x = np.nan_to_num(self.features[rows] - mean) * factor
             ridge = ridge_by_person(x, targets, corpus.examples.people[rows], corpus.scale.span)
             found.append((LinearModel(mean, factor[:, None] * ridge.weights, ridge.intercept), ridge.left_out))

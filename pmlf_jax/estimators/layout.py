@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from pmlf_jax.model.clips import PackedClips
-from psych_core.packing import Columns, pack_each, round_up, side_by_side, unroll
+from psych_core.nn.packing import Columns, pack_each, round_up, side_by_side, unroll
 from psych_core.runtime.devices import backend
 
 LONGEST_PIECE = 512  # Steps. A longer clip is encoded in equal pieces, which are pooled together.

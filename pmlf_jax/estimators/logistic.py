@@ -15,8 +15,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
-from pmlf_jax.report.metrics import log_loss, probabilities
 from psych_core.data.splits import Rows
+from psych_core.estimators.probabilities import log_loss, probabilities
 
 _INVERSE_PENALTIES = np.logspace(-4, 2, 13)
 _STEPS_PAST_THE_BEST = 2  # The loss along the penalties has one valley, and the weakest are the slowest to fit.
@@ -34,13 +34,13 @@ class LinearModel(NamedTuple):
 
 
 class Setting(NamedTuple):
-    """`emphasis` multiplies each standardised feature, so that a smaller one is a stronger penalty on it."""
+    """`feature_weights` multiplies each standardised feature, so that a smaller one is a stronger penalty on it."""
 
-    emphasis: Float[np.ndarray, "features"]
+    feature_weights: Float[np.ndarray, "features"]
     inverse_penalty: float
 
 
-_SEARCHED: dict[str, Setting] = {}  # The reference, a network's linear path and each trial of `tune` search alike.
+_SEARCHED: dict[str, Setting] = {}  # The baseline, a network's linear path and each trial of `tune` search alike.
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Problem:
 
     def fit(self, rows: Rows, setting: Setting) -> LinearModel:
         """The model of some rows."""
-        mean, factor = scaling_of(self.features[rows], setting.emphasis)
+        mean, factor = scaling_of(self.features[rows], setting.feature_weights)
         x = self._scaled(rows, mean, factor)
         basis = _basis(x)
         weights, bias = fit_logistic(
@@ -76,7 +76,9 @@ class Problem:
             folds = [(rows[~out], rows[out]) for out in _inner_folds(people, self.labels[rows], seeds)]
             # These are hundreds of small fits, which checks and waiting threads would slow down.
             with threadpool_limits(1), sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
-                found = [self._best_penalty(folds, emphasis) for emphasis in emphases(modality, kept)]
+                found = [
+                    self._best_penalty(folds, feature_weights) for feature_weights in candidate_weights(modality, kept)
+                ]
             _, _SEARCHED[question] = min(found, key=lambda loss_and_setting: loss_and_setting[0])
         return _SEARCHED[question]
 
@@ -90,10 +92,10 @@ class Problem:
             logits[out] = np.nan_to_num(self.features[rows[out]] - model.mean) @ model.kernel + model.bias
         return logits
 
-    def _best_penalty(self, folds: list[tuple[Rows, Rows]], emphasis: np.ndarray) -> tuple[float, Setting]:
+    def _best_penalty(self, folds: list[tuple[Rows, Rows]], feature_weights: np.ndarray) -> tuple[float, Setting]:
         prepared = []
         for train, left_out in folds:
-            scaling = scaling_of(self.features[train], emphasis)
+            scaling = scaling_of(self.features[train], feature_weights)
             x = self._scaled(train, *scaling)
             basis = _basis(x)
             prepared.append((x @ basis, self.labels[train], self._scaled(left_out, *scaling) @ basis))
@@ -109,20 +111,22 @@ class Problem:
             losses.append(log_loss(predicted, truth, self.multi_label, self.balanced))
             if len(losses) - 1 - np.argmin(losses) >= _STEPS_PAST_THE_BEST:
                 break
-        return min(losses), Setting(emphasis, _INVERSE_PENALTIES[np.argmin(losses)])
+        return min(losses), Setting(feature_weights, _INVERSE_PENALTIES[np.argmin(losses)])
 
     def _scaled(self, rows: Rows, mean: np.ndarray, factor: np.ndarray) -> Float[np.ndarray, "rows features"]:
         return np.nan_to_num(self.features[rows] - mean) * factor
 
 
-def scaling_of(features: Float[np.ndarray, "rows features"], emphasis: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def scaling_of(
+    features: Float[np.ndarray, "rows features"], feature_weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Each feature's mean, and the factor that standardises and weights it: 0 for one that does not vary."""
     values = features.astype(float)
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # A feature that no row has.
         mean = np.nan_to_num(np.nanmean(values, 0))
         deviation = np.nan_to_num(np.nanstd(values, 0))
     varies = deviation > 1e-5 * (1 + np.abs(mean))
-    return mean, emphasis / np.where(varies, deviation, np.inf)
+    return mean, feature_weights / np.where(varies, deviation, np.inf)
 
 
 def fit_logistic(
@@ -159,7 +163,9 @@ def _basis(x: Float[np.ndarray, "rows features"]) -> Float[np.ndarray, "features
     return x.T @ (vectors[:, real] / np.sqrt(values[real]))
 
 
-def emphases(modality: Int[np.ndarray, "features"], kept: Bool[np.ndarray, "features"]) -> Iterator[np.ndarray]:
+def candidate_weights(
+    modality: Int[np.ndarray, "features"], kept: Bool[np.ndarray, "features"]
+) -> Iterator[np.ndarray]:
     """Every feature alike; every modality alike, however many features it has; and that without each modality."""
     yield kept.astype(float)
     sizes = np.bincount(modality, kept)

@@ -5,14 +5,15 @@ from collections.abc import Callable
 from pmlf_jax.config import Config
 from pmlf_jax.data.corpus import Corpus
 from pmlf_jax.data.paradigm import MMH_SOURCE
-from pmlf_jax.estimators.references import Linear, Majority
+from pmlf_jax.estimators.baselines import Linear, Majority
 from pmlf_jax.estimators.rivals import DepMambaRival, MultRival
 from pmlf_jax.estimators.two_stages import TwoStages
 from pmlf_jax.estimators.variants import EACH_TASK, NO_TASK, VARIANTS, variant_of
-from psych_core.data.cells import plain
 from psych_core.errors import require
-from psych_core.runs.estimator import Estimator, Registry
-from psych_core.scales.constant import Constant, means, medians
+from psych_core.estimators.constant import Constant, means, medians
+from psych_core.estimators.interface import Estimator
+from psych_core.estimators.registry import Registry
+from psych_core.files.cells import plain
 
 ESTIMATORS: dict[str, Callable[[Config], Estimator]] = {
     **dict.fromkeys([*VARIANTS, EACH_TASK], TwoStages),
@@ -45,9 +46,9 @@ def _variants(config: Config, corpus: Corpus) -> tuple[str, ...]:
 
 REGISTRY = Registry(
     ESTIMATORS,
-    references=(*_FOR_CLASSES, *_FOR_A_SCALE),
-    has_reference=lambda name, config: name in (_FOR_A_SCALE if config.scale else _FOR_CLASSES),
-    reference_fields=("data.", "classes=", "encoder.", "speech.", "model.multi_label=", "loss.class_weights="),
+    baselines=(*_FOR_CLASSES, *_FOR_A_SCALE),
+    has_baseline=lambda name, config: name in (_FOR_A_SCALE if config.scale else _FOR_CLASSES),
+    baseline_fields=("data.", "classes=", "encoder.", "speech.", "model.multi_label=", "loss.class_weights="),
     variants=_variants,
     ignores=lambda name: ("model.backbone=",) if name in ("depmamba", "mult") else (),
 )

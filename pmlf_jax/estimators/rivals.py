@@ -17,16 +17,17 @@ from pmlf_jax.estimators.aligned_clips import STEPS, AlignedLoader, Batch, Frame
 from pmlf_jax.estimators.targets import targets_of
 from pmlf_jax.model.depmamba import DepMamba, Statistics
 from pmlf_jax.model.mult import Mult
-from psych_core import initializers
 from psych_core.config import RATES, EncoderConfig, SpeechConfig
 from psych_core.data.splits import Rows, Run
-from psych_core.dropout import Key
-from psych_core.evaluation.predictions import Predictions
-from psych_core.layers import Standardiser, masked_mean
-from psych_core.runs.fitted import Fitted, as_record
-from psych_core.runs.store import ModelStore
+from psych_core.estimators.fitted import Fitted, as_record
+from psych_core.estimators.networks import fit_networks
+from psych_core.estimators.predictions import Predictions
+from psych_core.estimators.store import ModelStore
+from psych_core.nn import initializers
+from psych_core.nn.dropout import Key
+from psych_core.nn.layers import Standardiser, masked_mean
 from psych_core.runtime.devices import products_in
-from psych_core.training.method import Logs, Method, Params, Start
+from psych_core.training.method import Logs, Method, Params, Start, Trained
 from psych_core.training.trainer import Predictor, Trainer
 
 _SAMPLE = 32  # Clips of each modality.
@@ -146,14 +147,13 @@ class Rival:
         config = self._config
         network = _Network(self, self.embed(corpus), corpus, config)
         calibrated = jax.jit(network.calibrated)
-        for run, trained in Trainer(network.method, network.loader, config.train, config.lanes).fit(runs, store):
-            if trained.failed:
-                yield run, Fitted(None, history=trained.history)
-                continue
+
+        def finish(run: Run, trained: Trained) -> Fitted:
             calibration = calibrated(trained.params, trained.constants, network.loader.tables.frames)
             model = RivalModel(trained.params, jax.device_get(calibration))
-            held_out = network.targets.values(trained.outputs)
-            yield run, Fitted(model, held_out, history=trained.history, best_epoch=trained.best_epoch)
+            return Fitted(model, network.targets.values(trained.outputs))
+
+        return fit_networks(Trainer(network.method, network.loader, config.train, config.lanes), runs, store, finish)
 
     def predict(self, fitted: Fitted, corpus: Corpus, rows: Rows) -> Predictions:
         """Applies one run's network."""

@@ -16,12 +16,13 @@ from pmlf_jax.model.backbones import Extractor
 from pmlf_jax.model.clips import PackedClips
 from pmlf_jax.model.losses import contrastive_loss
 from pmlf_jax.model.network import Aligned, Clips, FaceAlignment
-from psych_core import initializers
 from psych_core.data.splits import Fold, Run
-from psych_core.dropout import Key
-from psych_core.layers import Standardiser
-from psych_core.runs.fitted import Fitted
-from psych_core.runs.store import ModelStore
+from psych_core.estimators.fitted import Fitted
+from psych_core.estimators.networks import fit_networks
+from psych_core.estimators.store import ModelStore
+from psych_core.nn import initializers
+from psych_core.nn.dropout import Key
+from psych_core.nn.layers import Standardiser
 from psych_core.runtime.devices import compute_dtype
 from psych_core.training.method import Logs, Method, Params, Start
 from psych_core.training.trainer import Trainer
@@ -82,8 +83,7 @@ class Pretraining:
     def fit(self, store: ModelStore, runs: Sequence[Run]) -> Iterator[tuple[Run, Fitted]]:
         """Trains runs made by `run`. A model is the module's parameters."""
         trainer = Trainer(self.method, self.loader, self._config.pretrain, self._config.lanes)
-        for run, trained in trainer.fit(runs, store, "Stage 1"):
-            yield run, Fitted(trained.params, history=trained.history, best_epoch=trained.best_epoch)
+        return fit_networks(trainer, runs, store, lambda run, trained: Fitted(trained.params), "Stage 1")
 
     def _init(self, run: Run) -> Start:
         params = initializers.draw(self._declarations, [run.fold.seed, run.fold.index])

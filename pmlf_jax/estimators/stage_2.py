@@ -18,10 +18,10 @@ from pmlf_jax.estimators.targets import Targets
 from pmlf_jax.estimators.variants import Variant, variant_of
 from pmlf_jax.model.losses import contrastive_loss
 from pmlf_jax.model.network import Pmlf, Switches
-from psych_core import initializers
 from psych_core.data.splits import Fold, Run
-from psych_core.dropout import Key
-from psych_core.layers import Standardiser
+from psych_core.nn import initializers
+from psych_core.nn.dropout import Key
+from psych_core.nn.layers import Standardiser
 from psych_core.training.method import Logs, Method, Params, Start
 
 

@@ -9,9 +9,9 @@ from pmlf_jax.data.inputs import with_widths
 from pmlf_jax.data.scored import ScoredCorpus
 from pmlf_jax.estimators.clip_statistics import ClipStatistics
 from psych_core.config import EncoderConfig, SpeechConfig
+from psych_core.data.scales.labels import filled_fractions
 from psych_core.data.splits import Rows
-from psych_core.scales.labels import filled_fractions
-from psych_core.training.own_models import ONE_CLASS, SCORES, SEVERAL_CLASSES, Features, Shares
+from psych_core.estimators.tabular import ONE_CLASS, SCORES, SEVERAL_CLASSES, Features, Shares
 
 
 class StatisticsTable:

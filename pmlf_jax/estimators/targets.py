@@ -9,10 +9,11 @@ from jaxtyping import Array, Bool, Float
 from pmlf_jax.config import Config
 from pmlf_jax.data.corpus import Corpus
 from pmlf_jax.data.scored import ScoredCorpus
+from pmlf_jax.estimators.selection import selection_score
 from pmlf_jax.model.losses import classification_loss
-from pmlf_jax.report.metrics import log_loss, probabilities, selection_score
+from psych_core.data.scales.labels import Labels, mean_fractions
 from psych_core.data.splits import Rows
-from psych_core.scales.labels import Labels, mean_fractions
+from psych_core.estimators.probabilities import log_loss, probabilities
 
 Logits = Float[np.ndarray, "rows outputs"]
 LOGITS_PER_RANGE = 4.0  # An item's logit is its share of the range times this, so that both kinds vary about as much.

@@ -24,11 +24,12 @@ from psych_core.config import RATES, EncoderConfig, SpeechConfig
 from psych_core.data.splits import Rows, Run
 from psych_core.encoders.text import TextEncoder
 from psych_core.errors import require_choice
-from psych_core.evaluation.predictions import Predictions
-from psych_core.runs.fitted import Fitted, as_record
-from psych_core.runs.store import ModelStore
+from psych_core.estimators.fitted import Fitted, as_record
+from psych_core.estimators.networks import fit_networks
+from psych_core.estimators.predictions import Predictions
+from psych_core.estimators.store import ModelStore
 from psych_core.runtime.progress import say
-from psych_core.training.method import Params
+from psych_core.training.method import Params, Trained
 from psych_core.training.trainer import Predictor, Trainer
 
 
@@ -80,24 +81,19 @@ class TwoStages:
                 yield run, Fitted(None)
         readout, targets = Readout(recordings, corpus, config), functools.partial(targets_of, corpus)
         stage = Classification(recordings, corpus.tasks, targets, config, descriptions, pretrained, readout.offsets)
-        for run, trained in Trainer(stage.method, stage.loader, config.train, config.lanes).fit(
-            ready, store, "Stage 2"
-        ):
-            if trained.failed:
-                yield run, Fitted(None, history=trained.history)
-                continue
+
+        def finish(run: Run, trained: Trained) -> Fitted:
             balanced = config.replace(run.changes).loss.class_weights
             last_step, views = readout.fit(trained.outputs.logits, trained.constants.switches.keeps, run.fold, balanced)
-            fitted = Fitted(
+            has_linear_path = np.bool_(config.model.linear_path)
+            return Fitted(
                 model=PmlfModel(trained.params, trained.constants._replace(offsets=None), last_step),
                 held_out=views[:, 0],
-                diagnostics=Diagnostics(
-                    trained.outputs.features, views, last_step.linear_share, np.bool_(config.model.linear_path)
-                ),
-                history=trained.history,
-                best_epoch=trained.best_epoch,
+                diagnostics=Diagnostics(trained.outputs.features, views, last_step.linear_share, has_linear_path),
             )
-            yield run, fitted
+
+        trainer = Trainer(stage.method, stage.loader, config.train, config.lanes)
+        yield from fit_networks(trainer, ready, store, finish, "Stage 2")
 
     def predict(self, fitted: Fitted, corpus: Corpus, rows: Rows) -> Predictions:
         """Applies one run's network."""

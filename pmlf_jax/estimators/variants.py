@@ -8,9 +8,9 @@ import numpy as np
 from jaxtyping import Bool
 
 from pmlf_jax.data.paradigm import MODALITIES
-from psych_core.data.cells import plain
 from psych_core.errors import require
-from psych_core.runs.sweeps import split_name
+from psych_core.estimators.sweeps import split_name
+from psych_core.files.cells import plain
 
 NO_TASK = "no_task_"
 EACH_TASK = f"{NO_TASK}*"

@@ -14,9 +14,9 @@ from jaxtyping import Array, Float
 from pmlf_jax.config import BackboneSize
 from pmlf_jax.model.mamba import MambaLayer
 from pmlf_jax.model.steps import Steps
-from psych_core import initializers
-from psych_core.dropout import Dropout, Key
-from psych_core.layers import TransformerLayer, costly, dense, layer_norm, product, recomputed, sinusoids
+from psych_core.nn import initializers
+from psych_core.nn.dropout import Dropout, Key
+from psych_core.nn.layers import TransformerLayer, dense, kept_for_backward, layer_norm, product, recomputed, sinusoids
 from psych_core.runtime.devices import backend
 
 _NARROW = 32
@@ -39,7 +39,7 @@ class Convolution(nn.Module):
         if width > _NARROW:  # One product is faster than three, but XLA joins narrow arrays an element at a time.
             taps = [jnp.concatenate(taps, -1)]
         products = map(product, taps, jnp.split(kernel, len(taps)))
-        return costly(functools.reduce(jnp.add, products)) + bias[None, None]
+        return kept_for_backward(functools.reduce(jnp.add, products)) + bias[None, None]
 
 
 class ResidualBlock(nn.Module):

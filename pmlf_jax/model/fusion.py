@@ -8,9 +8,9 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from pmlf_jax.config import BackboneSize
-from psych_core import initializers
-from psych_core.dropout import Dropout, Key
-from psych_core.layers import TransformerLayer, dense, masked_mean
+from psych_core.nn import initializers
+from psych_core.nn.dropout import Dropout, Key
+from psych_core.nn.layers import TransformerLayer, dense, masked_mean
 
 _EMBEDDING_SCALE = 0.1  # So that a token's content, not its task, leads at the start.
 

@@ -11,9 +11,9 @@ from jaxtyping import Array, Float
 
 from pmlf_jax.model.selective_scan import selective_scan
 from pmlf_jax.model.steps import Steps
-from psych_core import initializers
-from psych_core.dropout import Dropout, Key
-from psych_core.layers import dense, layer_norm
+from psych_core.nn import initializers
+from psych_core.nn.dropout import Dropout, Key
+from psych_core.nn.layers import dense, layer_norm
 
 STATE, KERNEL = 16, 4
 # A layer is a product of several projections. From Mamba's own start that product is near zero, so a clip's mean hardly

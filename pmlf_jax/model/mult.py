@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from psych_core import initializers
-from psych_core.dropout import Dropout, Key, fold_in
-from psych_core.layers import attend, dense, layer_norm
+from psych_core.nn import initializers
+from psych_core.nn.dropout import Dropout, Key, fold_in
+from psych_core.nn.layers import attend, dense, layer_norm
 
 _FEWEST_MEMORY_LAYERS = 3
 

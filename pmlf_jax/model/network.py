@@ -13,9 +13,9 @@ from pmlf_jax.model.backbones import Extractor
 from pmlf_jax.model.clips import PackedClips, clip_tokens
 from pmlf_jax.model.fusion import Fused, Fusion
 from pmlf_jax.model.steps import Steps
-from psych_core import initializers
-from psych_core.dropout import Dropout, Key, fold_in
-from psych_core.layers import Standardiser
+from psych_core.nn import initializers
+from psych_core.nn.dropout import Dropout, Key, fold_in
+from psych_core.nn.layers import Standardiser
 
 Tokens = Float[Array, "examples modalities clips width"]
 Present = Bool[Array, "examples modalities clips"]

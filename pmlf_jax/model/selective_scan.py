@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from psych_core.layers import costly
+from psych_core.nn.layers import kept_for_backward
 
 _STRETCH = 16
 
@@ -63,7 +63,7 @@ def _forward(a: Rates, inputs: _Inputs) -> tuple[Array, tuple[Rates, _Inputs, Ar
 
     scanned: Any = jax.lax.scan(stretch, jnp.zeros((inputs.b.shape[2], *a.shape)), inputs)
     _, (y, starts) = scanned
-    return costly(y), (a, inputs, costly(starts))
+    return kept_for_backward(y), (a, inputs, kept_for_backward(starts))
 
 
 def _backward(kept: tuple[Rates, _Inputs, Array], of_y: Array) -> tuple[Rates, _Inputs]:

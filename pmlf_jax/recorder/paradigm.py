@@ -12,10 +12,10 @@ from typing import Any
 import av
 from PIL import Image
 
-from psych_core.data.cells import plain
-from psych_core.data.files import beside, existing, read_text
-from psych_core.data.sound import open_media
 from psych_core.errors import InputError, Problems, placed, require
+from psych_core.files.cells import plain
+from psych_core.files.reading import beside, existing, read_text
+from psych_core.media.sound import open_media
 
 FORMAT_VERSION = 1
 LONGEST_SECONDS = 1200  # Of any clip. One with a button ends by itself then.

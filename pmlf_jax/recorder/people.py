@@ -14,9 +14,9 @@ from etils import epath
 
 from pmlf_jax.recorder.paradigm import Clip, Paradigm
 from pmlf_jax.recorder.takes import Take
-from psych_core.data.cells import category, id_key, identifier, is_empty, plain
-from psych_core.data.tables import read_table
 from psych_core.errors import require
+from psych_core.files.cells import category, id_key, identifier, is_empty, plain
+from psych_core.files.tables import read_table
 from psych_core.files.writing import as_written, write_csv, write_json
 from psych_core.runtime.cache import digest
 

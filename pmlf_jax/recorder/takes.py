@@ -9,9 +9,9 @@ from pathlib import Path
 import av
 
 from pmlf_jax.recorder.paradigm import LONGEST_SECONDS, Clip
-from psych_core.data.sound import open_media
 from psych_core.errors import InputError, require
 from psych_core.files.writing import make_private
+from psych_core.media.sound import open_media
 
 _BYTES_PER_SECOND = 2 * 2**20  # Several times what the page asks the browser for.
 _SPARE_SECONDS = 10

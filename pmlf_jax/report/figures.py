@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from pmlf_jax.report.metrics import SEVEN
+from psych_core.evaluation.class_metrics import SEVEN
 from psych_core.report import charts
+from psych_core.report.findings import Summaries
 from psych_core.report.page import Figure
-from psych_core.report.sections import Summaries
 
 _IN_BARS = ("macro_f1", "accuracy", "macro_precision", "macro_recall", "weighted_f1")
 

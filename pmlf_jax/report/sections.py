@@ -1,58 +1,21 @@
-"""What PMLF's report shows, in order."""
+"""What PMLF's report shows for classes, in order."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterable
 
 import numpy as np
 
 from pmlf_jax.data.paradigm import MMH_SOURCE
-from pmlf_jax.estimators.logistic import fit_logistic
 from pmlf_jax.estimators.two_stages import Diagnostics
 from pmlf_jax.estimators.variants import FIGURE_6, ablation
 from pmlf_jax.report import figures, tables
-from pmlf_jax.report.metrics import SEVEN, probabilities
-from psych_core.report import sections, study
+from psych_core.estimators.fitted import Fitted, as_record
+from psych_core.estimators.sweeps import split_name
+from psych_core.evaluation.class_metrics import SEVEN
+from psych_core.report import classes, methods, sections
+from psych_core.report.findings import Findings, SectionMaker, Summaries
 from psych_core.report.page import Element, Section, Table
-from psych_core.runs.fitted import Fitted, as_record
-from psych_core.runs.folder import RunFolder
-from psych_core.runs.sweeps import split_name
 
-_DEV_SCORES = {"f1": "1 less dev macro-F1", "log_loss": "dev log loss"}
-
-
-def report_sections(folder: RunFolder, compare: Sequence[str | Path]) -> Iterator[Section]:
-    """Macro-F1 and recall lead, since accuracy hides a small class."""
-    results, found = folder._results, sections.summaries(folder)
-    recalls = {f"recall/{name}": f"recall {name}" for name in folder._truth.columns}
-    titles = {"macro_f1": "macro-F1"} | recalls | {"accuracy": "accuracy"}
-    yield sections.result(folder, titles, "Each variant and reference")
-    if not results.models:
-        return
-    variant, reported = results.described, results.reported
-    diagnostics = [as_record(Diagnostics, fitted.diagnostics) for fitted in folder._models(variant)]
-    yield sections.comparisons(folder, compare)
-    yield sections.differences(folder)
-    seven = Table("table3", "The paper's seven metrics.", sections.metric_table(found, SEVEN), "Table 3")
-    yield Section(
-        "Classes",
-        [seven, figures.confusion(results.targets(variant), found[reported], reported), *tables.comorbid(results)],
-    )
-    yield from folder._outcome(variant).sections(results, reported)
-    yield Section("Ablations", list(_ablations(found)))
-    by_classes = any(entry.startswith("classes") for entry in folder.config.sweep)
-    yield sections.sweep(folder, in_paper="Table 5" if by_classes else "")
-    yield study.tuning(folder)
-    if folder.manifest["source"] == MMH_SOURCE:
-        yield Section("Published figures", [tables.published()])
-    if folder.config.uncertainty.level:
-        yield Section("Uncertainty", list(tables.coverage(results, folder._conformal)))
-    if views := [own.views for own in diagnostics if own.views is not None]:
-        yield Section("Missing at prediction", [tables.missing(folder, variant, views)])
-    yield sections.subgroups(folder, _class_from_confounds, results.targets(variant))
-    yield Section("Inside the model", list(_inside(folder, variant)))
-    yield Section("The corpus", [tables.corpus(results.examples, folder._truth)])
-    yield study.methods(folder)
-    yield sections.provenance(folder)
+_DEV_SCORES = {"f1": "1 minus dev macro-F1", "log_loss": "dev log loss"}
 
 
 def linear_note(variant: str, models: Iterable[Fitted]) -> str:
@@ -74,38 +37,96 @@ def linear_note(variant: str, models: Iterable[Fitted]) -> str:
     )
 
 
-def _ablations(found: sections.Summaries) -> Iterator[Element]:
-    def shown_in(where: str) -> sections.Summaries:
-        return {name: found[name] for name in ablation(where, list(found))}
+def _result(findings: Findings) -> Section:
+    """Leads with macro-F1 and each class's recall, since accuracy hides a small class."""
+    recalls = {f"recall/{name}": f"recall {name}" for name in findings.folder.truth.columns}
+    return sections.result(findings, {"macro_f1": "macro-F1"} | recalls | {"accuracy": "accuracy"})
 
+
+def _classes(findings: Findings) -> Section:
+    results, summaries = findings.results, findings.summaries()
+    variant = results.reported
+    seven = Table("table3", "The paper's seven metrics.", sections.metric_table(summaries, SEVEN), "Table 3")
+    confusion = figures.confusion(results.targets(variant), summaries[variant], variant)
+    return Section("Classes", [seven, confusion, *tables.comorbid(results)])
+
+
+def _ablations(findings: Findings) -> Section:
+    summaries = findings.summaries()
+
+    def shown_in(where: str) -> Summaries:
+        return {name: summaries[name] for name in ablation(where, list(summaries))}
+
+    elements: list[Element] = []
     if chosen := shown_in("Table 4"):
-        yield Table("table4", "Retrained without each task.", sections.metric_table(chosen, SEVEN), "Table 4")
+        elements.append(
+            Table("table4", "Retrained without each task.", sections.metric_table(chosen, SEVEN), "Table 4")
+        )
     if chosen := shown_in("Figure 4"):
         caption = "Retrained on some modalities: a is audio, v the face, and t text."
-        yield figures.ablation("figure4", caption, chosen, "Figure 4")
+        elements.append(figures.ablation("figure4", caption, chosen, "Figure 4"))
     if chosen := shown_in("Figure 5"):
-        yield figures.ablation("figure5", "Retrained without some of the modules.", chosen, "Figure 5")
+        elements.append(figures.ablation("figure5", "Retrained without some of the modules.", chosen, "Figure 5"))
+    return Section("Ablations", elements)
 
 
-def _inside(folder: RunFolder, variant: str) -> Iterator[Element]:
-    """What the first run's diagnostics show, for a model that has any."""
-    by_variant = folder._results.by_variant
-    run, splits = next(iter(by_variant[variant].items()))
-    if folder._model(variant, run).history:
-        histories = [fitted.history for fitted in folder._models(variant)]
-        yield sections.learning_curves(
-            histories, f"Stage 2 of {variant}'s runs.", _DEV_SCORES[folder.config.model.select_by]
-        )
+def _sweep(findings: Findings) -> Section:
+    is_over_classes = any(entry.startswith("classes") for entry in findings.folder.config.sweep)
+    return sections.sweep(findings, "Table 5" if is_over_classes else "")
+
+
+def _published(findings: Findings) -> Section:
+    is_mmh = findings.folder.manifest["source"] == MMH_SOURCE
+    return Section("Published figures", [tables.published()] if is_mmh else [])
+
+
+def _missing(findings: Findings) -> Section:
+    """Shows how the result falls without each modality and task, if the described variant recorded that."""
+    results = findings.results
+    diagnostics = (as_record(Diagnostics, fitted.diagnostics) for fitted in findings.models(results.described))
+    views = [of_run.views for of_run in diagnostics if of_run.views is not None]
+    return Section("Missing at prediction", [tables.missing(results, findings.facts, views)] if views else [])
+
+
+def _inside(findings: Findings) -> Section:
+    """Shows the learning curves of the described variant, and its first run's features."""
+    results = findings.results
+    variant = results.described
+    run, splits = next(iter(results.by_variant[variant].items()))
+    elements: list[Element] = []
+    if findings.model(variant, run).history:
+        histories = [fitted.history for fitted in findings.models(variant)]
+        dev_score = _DEV_SCORES[findings.folder.config.model.select_by]
+        elements.append(sections.learning_curves(histories, f"Stage 2 of {variant}'s runs.", dev_score))
     features = {}
     for name in (variant, *(contrasted + split_name(variant)[1] for contrasted in FIGURE_6)):
-        if run in by_variant.get(name, ()):
-            features[name] = as_record(Diagnostics, folder._model(name, run).diagnostics).features
+        if run in results.by_variant.get(name, ()):
+            features[name] = as_record(Diagnostics, findings.model(name, run).diagnostics).features
     if features[variant] is not None:
-        truth = np.concatenate([rows.truth for rows in splits.values()])
-        yield figures.embeddings(features, truth, folder._results.targets(variant))
+        truth = np.concatenate([predictions.truth for predictions in splits.values()])
+        elements.append(figures.embeddings(features, truth, results.targets(variant)))
+    return Section("Inside the model", elements)
 
 
-def _class_from_confounds(features: np.ndarray, truth: np.ndarray, held_out: np.ndarray) -> np.ndarray:
-    """Balanced, since a model that always answers the largest class would hide a confound."""
-    weights, bias = fit_logistic(features, truth == 1, multi_label=False, inverse_penalty=1.0)
-    return probabilities(held_out @ weights + bias - np.log(truth.mean(0).clip(1e-3)), multi_label=False)
+def _corpus(findings: Findings) -> Section:
+    return Section("The corpus", [tables.corpus(findings.results.examples, findings.folder.truth)])
+
+
+SECTIONS: tuple[SectionMaker, ...] = (
+    _result,
+    sections.comparisons,
+    sections.differences,
+    _classes,
+    *classes.VALIDITY_SECTIONS,
+    _ablations,
+    _sweep,
+    methods.tuning,
+    _published,
+    classes.uncertainty,
+    _missing,
+    sections.subgroups_and_confounds,
+    _inside,
+    _corpus,
+    methods.methods,
+    sections.provenance,
+)

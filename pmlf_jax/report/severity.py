@@ -1,36 +1,49 @@
 """What PMLF's report shows for a rating scale, in order."""
 
-from collections.abc import Iterator, Sequence
-from pathlib import Path
-
-from psych_core.report import curves, sections, study
+from psych_core.report import curves, methods, scale_tables, scales, sections
+from psych_core.report.findings import Findings, SectionMaker
 from psych_core.report.page import Section
-from psych_core.runs.folder import RunFolder
-from psych_core.scales import tables
-from psych_core.scales.outcome import total_from_confounds
-from psych_core.scales.scale import TOTAL, Scale
 
 
-def severity_sections(folder: RunFolder, scale: Scale, compare: Sequence[str | Path]) -> Iterator[Section]:
-    """The parts of MTSP's report that do not look inside its model."""
-    results, found = folder._results, sections.summaries(folder)
-    yield sections.result(folder, results.scorer.headline, "Each variant and reference")
-    if not results.models:
-        return
-    variant, reported = results.described, results.reported
-    yield sections.comparisons(folder, compare, TOTAL)
-    yield sections.differences(folder)
-    yield sections.sweep(folder, "")
-    yield study.tuning(folder)
-    if folder.config.uncertainty.level:
-        yield Section("Uncertainty", [tables.coverage(results, scale, folder._conformal)])
-    yield Section("Totals", [curves.totals(results.pooled(reported, results.split), scale, reported)])
-    yield from folder._outcome(variant).sections(results, reported)
-    errors = tables.item_errors(found, scale)
-    yield Section("Items", [] if errors.empty else [tables.by_item(errors, found)])
-    yield sections.subgroups(folder, total_from_confounds, [TOTAL])
-    if histories := [fitted.history for fitted in folder._models(variant) if fitted.history]:
-        yield Section("Inside the model", [sections.learning_curves(histories, f"{variant}'s runs.", "dev total MAE")])
-    yield Section("The corpus", [tables.corpus(folder.examples, folder._truth, scale, ("examples", "seconds"))])
-    yield study.methods(folder)
-    yield sections.provenance(folder)
+def _totals(findings: Findings) -> Section:
+    results = findings.results
+    predictions = results.pooled(results.reported, results.split)
+    return Section("Totals", [curves.totals(predictions, findings.scale, results.reported)])
+
+
+def _items(findings: Findings) -> Section:
+    summaries = findings.summaries()
+    errors = scale_tables.item_errors(summaries, findings.scale)
+    return Section("Items", [] if errors.empty else [scale_tables.by_item(errors, summaries)])
+
+
+def _inside(findings: Findings) -> Section:
+    variant = findings.results.described
+    histories = [fitted.history for fitted in findings.models(variant) if fitted.history]
+    if not histories:
+        return Section("Inside the model")
+    return Section("Inside the model", [sections.learning_curves(histories, f"{variant}'s runs.", "dev total MAE")])
+
+
+def _corpus(findings: Findings) -> Section:
+    folder = findings.folder
+    table = scale_tables.corpus(folder.examples, folder.truth, findings.scale, ("examples", "seconds"))
+    return Section("The corpus", [table])
+
+
+SECTIONS: tuple[SectionMaker, ...] = (
+    sections.result,
+    sections.comparisons,
+    sections.differences,
+    sections.sweep,
+    methods.tuning,
+    scales.uncertainty,
+    _totals,
+    *scales.VALIDITY_SECTIONS,
+    _items,
+    sections.subgroups_and_confounds,
+    _inside,
+    _corpus,
+    methods.methods,
+    sections.provenance,
+)

@@ -1,19 +1,17 @@
 """The tables of PMLF's report."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from pmlf_jax.report.uncertainty import calibration_error, least_probabilities
+from pmlf_jax.data.corpus import Facts
 from psych_core.config import SMALLEST_GROUP
-from psych_core.evaluation.conformal import Conformal
 from psych_core.evaluation.results import Results, summarised
 from psych_core.evaluation.subgroups import groups_of, shown_groups, subgroup_columns
 from psych_core.report import sections
-from psych_core.report.page import Element, Table
-from psych_core.runs.folder import RunFolder
+from psych_core.report.page import Table
 
 # Accuracy and macro-F1 on MMH's test split, from the paper's Table 3.
 _PUBLISHED = {
@@ -36,38 +34,14 @@ def comorbid(results: Results) -> list[Table]:
     for variant in results.by_variant:
         several = results.sample(variant).mapped(lambda pooled: pooled.rows(pooled.truth.sum(1) > 1))
         if len(several.people) >= SMALLEST_GROUP:
-            found[variant] = summarised(several, results.scorer)
+            found[variant] = summarised(several, results.outcome)
     titles = {"weighted_f1": "weighted F1", "weighted_recall": "weighted recall", "accuracy": "all diagnoses right"}
     return [Table("comorbid", "People with several diagnoses.", sections.metric_table(found, titles))] if found else []
 
 
-def coverage(results: Results, conformal: Conformal) -> Iterator[Element]:
-    """Each run's class sets come from its own calibration people. Figures are pooled within a seed, and averaged."""
-    rows, too_few = [], set()
-    for variant, runs in results.by_variant.items():
-        classes = results.targets(variant)
-        least = {run: least_probabilities([splits["calibration"]], conformal) for run, splits in runs.items()}
-        too_few |= set(np.array(classes)[np.min(list(least.values()), 0) == 0])
-        by_seed = []
-        for seed, pooled in zip(dict.fromkeys(seed for seed, _ in runs), results.sample(variant).seeds, strict=True):
-            sets = pooled.prediction >= np.array([least[seed, fold] for fold in pooled.fold])
-            covered = pd.DataFrame(np.where(pooled.truth == 1, sets, np.nan), columns=classes).add_prefix("coverage ")
-            overall = {"coverage": covered.stack().mean(), "set size": sets.sum(1).mean()}
-            by_seed.append(overall | covered.mean().to_dict() | {"calibration error": calibration_error(pooled)})
-        rows.append({"variant": variant} | pd.DataFrame(by_seed).mean().to_dict())
-    if too_few:
-        yield (
-            f"There are too few people for {conformal.level:.0%} coverage of {', '.join(sorted(too_few))}: a class "
-            f"needs {conformal.people_needed} calibration people. In a fold that has fewer, it is in every set."
-        )
-    caption = f"Coverage and mean size of {conformal.level:.0%} conformal class sets."
-    yield Table("uncertainty", caption, pd.DataFrame(rows))
-
-
-def missing(folder: RunFolder, variant: str, views_by_run: Sequence[Float[np.ndarray, "_ views classes"]]) -> Table:
+def missing(results: Results, facts: Facts, views_by_run: Sequence[Float[np.ndarray, "_ views classes"]]) -> Table:
     """The stored views of each run, scored as if each were a variant. Thresholds stay those of the whole dev rows."""
-    results = folder._results
-    facts = folder._facts_of(variant)
+    variant = results.described
     names = ["nothing", *facts.modalities, *(f"task {task}" for task in facts.tasks)]
     tables = []
     for ((seed, fold), splits), views in zip(results.by_variant[variant].items(), views_by_run, strict=True):
@@ -76,10 +50,10 @@ def missing(folder: RunFolder, variant: str, views_by_run: Sequence[Float[np.nda
             for view, name in enumerate(names):
                 seen = rows._replace(prediction=own[:, view]) if split == results.split else rows
                 tables.append(seen.long().assign(variant=name, seed=seed, fold=fold, split=split))
-    hidden = Results(pd.concat(tables), folder.examples, results.scorer)
+    hidden = Results(pd.concat(tables), results.examples.reset_index(), results.outcome)
     found = {name: hidden.summary(name, results.split) for name in names}
     caption = f"{variant} when a modality or task is absent at prediction, without retraining."
-    return Table("missing", caption, sections.metric_table(found, results.scorer.headline, "absent"))
+    return Table("missing", caption, sections.metric_table(found, results.outcome.headline, "absent"))
 
 
 def corpus(examples: pd.DataFrame, truth: pd.DataFrame) -> Table:

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from psych_core.config import DataConfig
-from psych_core.data.cells import id_key, number, split_name
 from psych_core.data.examples import Identity, subgroup_value
-from psych_core.data.files import find
-from psych_core.data.tables import Row, read_table
 from psych_core.errors import Problems, require
+from psych_core.files.cells import id_key, number, split_name
+from psych_core.files.reading import find
+from psych_core.files.tables import Row, read_table
 
 WOZ_LABELS = "*_split_depression_avec2017.csv"
 EDAIC_LABELS = ("detailed_la*.csv", "train_split.csv")

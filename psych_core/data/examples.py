@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from psych_core.config import EACH_ID_A_PERSON, DataConfig
-from psych_core.data.cells import category, id_key, identifier, is_code, is_empty, is_missing, plain, split_name
-from psych_core.data.person_ids import person_in, refuse_visits_in_ids
-from psych_core.data.tables import Row, Table
+from psych_core.data import owners
+from psych_core.data.person_ids import files_of_one_person, person_in, refuse_visits_in_ids
 from psych_core.data.visits import VISIT, visit_order
 from psych_core.errors import InputError, Problems, require
-from psych_core.runtime import owners
+from psych_core.files.cells import category, id_key, identifier, is_code, is_empty, is_missing, plain, split_name
+from psych_core.files.tables import Row, Table
 from psych_core.runtime.cache import Fingerprint
 
 DEMO = "synthetic demo"
@@ -30,6 +30,7 @@ _MAYBE_PERSON_KEYS = {
     *("userid", "speakerid", "actor", "actorid", "individual", "姓名", "患者", "被试"),
 }
 _FEWEST_PEOPLE = 3
+_FILE_COLUMNS = ("file", "video", "face", "audio")
 
 
 @dataclass(frozen=True)
@@ -136,6 +137,38 @@ class IdentityColumns:
         if self.id:
             ids = [identifier(row.code(self.id)) for row in table.rows if not self._named_person(row)]
             refuse_visits_in_ids(ids, table.name, self.id)
+        if not self.person:
+            self._refuse_visits_in_files(table)
+        elif self.person != self.id:
+            self._refuse_merged_cells(table)
+
+    def _refuse_visits_in_files(self, table: Table) -> None:
+        """Refuses a table whose files are named like `P07_v1.txt` and `P07_v2.txt`, and have different ids."""
+        for column in filter(None, map(table.find, _FILE_COLUMNS)):
+            files = {(self._key_of(row), row[column]) for row in table.rows if not is_empty(row[column])}
+            if alike := files_of_one_person(sorted(files)):
+                raise InputError(
+                    f"{table.name}: files such as {alike[0]} and {alike[1]} look like visits of one person, who must "
+                    "not be on both sides of a split. If they are, add a column person. If each is another person's, "
+                    f"pass --config.data.person_pattern='{EACH_ID_A_PERSON}'."
+                )
+
+    def _refuse_merged_cells(self, table: Table) -> None:
+        """Refuses a column of people that has gaps and joins no two examples, as a spreadsheet's merged cells do."""
+        person_by_id = {
+            self._key_of(row): id_key(self._named_person(row)) for row in table.rows if self._named_person(row)
+        }
+        without_person = [row for row in table.rows if self._key_of(row) not in person_by_id]
+        people = {*person_by_id.values(), *map(self._key_of, without_person)}
+        if person_by_id and without_person and len(people) == len({self._key_of(row) for row in table.rows}):
+            raise InputError(
+                f"{without_person[0].place}: the column {self.person} is empty here, and names nobody twice. Merged "
+                "cells look like that, and would put a person on both sides of a split. Fill it in on every row. If a "
+                f"row without a person is another person, pass --config.data.person_pattern='{EACH_ID_A_PERSON}'."
+            )
+
+    def _key_of(self, row: Row) -> str:
+        return id_key(identifier(row.code(self.id))) if self.id else row.place
 
 
 def subgroup_value(cell: str, codes: Collection[str] = ()) -> str:

@@ -1,11 +1,12 @@
 """Finds the person in an id such as `P07_v2`, and refuses ids that look like that when nobody has said who is who."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Collection
 
-from psych_core.data.cells import id_key
 from psych_core.errors import InputError
+from psych_core.files.cells import id_key
 
 _VISIT = r"(?:v|t|s|w|wk|m|d|tp|ses|sess|visit|session|wave|week|month|day|time|round|take|part|fu)[-_ ]?[0-9]+"
 _STAGE = r"(?:pre|post|bl|baseline|screening|fu|follow.?up|before|after)"
@@ -45,6 +46,23 @@ def visits_pattern(ids: Collection[str]) -> tuple[str, list[str]] | None:
             alike = (short for short in _SHORT_PATTERNS if [person_in(name, short) for name in distinct] == people)
             return next(alike, pattern), most
     return None
+
+
+def files_of_one_person(files: Collection[tuple[str, str]]) -> list[str]:
+    """Returns two files of different examples whose names differ only by a visit, if that is the corpus's habit.
+
+    `files` has pairs of an example's id and the path of one of its files.
+    """
+    for pattern in _SURE_PATTERNS:
+        by_person: dict[str, dict[str, str]] = defaultdict(dict)
+        for name, file in files:
+            by_person[person_in(os.path.splitext(file)[0], pattern).casefold()][name] = file
+        repeated = [list(by_id.values()) for by_id in by_person.values() if len(by_id) > 1]
+        # In `reading_s01.wav` and `interview_s01.wav`, the first part is a task, and so each id has several of them.
+        each_id_has_one_person = sum(map(len, by_person.values())) == len({name for name, _ in files})
+        if repeated and each_id_has_one_person and max(map(len, repeated)) <= len(by_person):
+            return repeated[0][:2]
+    return []
 
 
 def refuse_visits_in_ids(ids: Collection[str], table: str, id_column: str) -> None:

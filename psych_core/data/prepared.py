@@ -1,7 +1,6 @@
 """Prepared corpora: TFDS datasets of ArrayRecord files in the cache, read without TensorFlow."""
 
 import contextlib
-import dataclasses
 import io
 import shutil
 from collections import Counter
@@ -13,15 +12,14 @@ import filelock
 import tensorflow_datasets as tfds
 
 from psych_core.config import DataConfig
+from psych_core.config.roles import READING, fields_with
+from psych_core.data import owners
 from psych_core.data.examples import Identity
-from psych_core.data.tables import FRAME
-from psych_core.runtime import owners
+from psych_core.files.tables import FRAME
 from psych_core.runtime.cache import Fingerprint, cache_folder, digest, entry_to_write, file_digest, is_keeping_nothing
 from psych_core.runtime.progress import say
 
 FORMAT_VERSION = 5
-# Every other field of `data`, and so any new one, counts as changing what is read from a file.
-_NOT_FOR_READING = ("path", "dev_fraction", "test_fraction", "subgroup_columns", "speakers", "memory_gb", "hide_names")
 Record = dict[str, Any]
 Records = Callable[[Counter[str]], Iterable[Record]]
 
@@ -76,7 +74,7 @@ def note_recordings(origin: str, recordings: Iterable[tuple[Identity, Iterable[P
 
 def cache_key(files: Iterable[Path], config: DataConfig) -> str:
     """Hashes what decides a corpus's records besides its content. A file's name counts, since it chooses the reader."""
-    fields = {name: value for name, value in dataclasses.asdict(config).items() if name not in _NOT_FOR_READING}
+    fields = {name: getattr(config, name) for name in fields_with(READING, config)}
     return digest([[file.name for file in files], fields])
 
 

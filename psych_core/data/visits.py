@@ -65,7 +65,10 @@ def _times(table: pd.DataFrame) -> tuple[list[np.ndarray], list[float]]:
     counted = {word: _COUNTED.fullmatch(word) for word in set(words) - _NAMED.keys()}
     is_month_name = words.str.match(r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z.]*\d{4}$").any()
     if all(counted.values()) and months.equals(iso) and not is_month_name:
-        times = words.map(_NAMED | _numbers(counted, table.cell)).to_numpy()
+        numbers = _numbers(counted, table.cell)
+        if "post" in set(words):
+            numbers = _after_treatment(numbers)
+        times = words.map(_NAMED | numbers).to_numpy()
         return [times], _baseline(set(times.tolist()))
     readings = [_dates(months, day_first) for day_first in (True, False)]
     if whole := [dates.to_numpy() for dates in readings if dates.notna().all()]:
@@ -90,6 +93,16 @@ def _numbers(counted: dict[str, re.Match[str] | None], cells: pd.Series) -> dict
         f"{_FIELD}: a visit such as 11.23 may be a number, a day or a month. Write dates as 2023-11-30.",
     )
     return {word: float(match[2].replace(",", ".")) for word, match in matches.items()}
+
+
+def _after_treatment(numbers: dict[str, float]) -> dict[str, float]:
+    """Places numbered follow-ups after the visit `post`. Any other numbered visit could be before it or after it."""
+    require(
+        all(re.search(r"followup|^fu\d", word) for word in numbers),
+        f"{_FIELD}: it is not clear whether post comes before or after the numbered visits. Number all the visits "
+        "1, 2, 3, or give dates.",
+    )
+    return {word: _NAMED["followup"] + number for word, number in numbers.items()}
 
 
 def _baseline(times: set[float]) -> list[float]:

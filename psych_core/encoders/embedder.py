@@ -8,7 +8,7 @@ from jaxtyping import Float, Int
 
 from psych_core.encoders.models.tokens import PackedTokens
 from psych_core.encoders.on_devices import OnDevices
-from psych_core.packing import Packing, pack, round_up, unroll
+from psych_core.nn.packing import Packing, pack, round_up, unroll
 
 SHORT_ROW = 128  # Attention costs the square of a row, so only the texts that need it get a longer one.
 _TOKENS_PER_SLOT = 4

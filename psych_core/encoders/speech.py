@@ -9,13 +9,13 @@ import numpy as np
 from jaxtyping import Float
 
 from psych_core.config import SpeechConfig
-from psych_core.data.sound import RATE, read_sound
 from psych_core.encoders.checkpoint import Checkpoint
-from psych_core.encoders.listener import Listener
 from psych_core.encoders.models.sound import STEPS_PER_SECOND
+from psych_core.encoders.sound_embedder import SoundEmbedder
 from psych_core.encoders.store import EmbeddingStore
 from psych_core.errors import require
-from psych_core.packing import round_up
+from psych_core.media.sound import RATE, read_sound
+from psych_core.nn.packing import round_up
 from psych_core.runtime.cache import digest, file_digest
 from psych_core.runtime.devices import compute_dtype
 from psych_core.runtime.progress import bar, say
@@ -56,7 +56,7 @@ class SpeechEncoder:
     def steps(self, sounds: Sequence[Sound]) -> list[Float[np.ndarray, "_ width"]]:
         """The model's output for each sound, at 50 steps a second. A long sound goes in windows of one length."""
         windows = [self._windows(sound) for sound in sounds]
-        encoded = iter(self._listener([window for own in windows for window in own]))
+        encoded = iter(self._embedder([window for own in windows for window in own]))
         return [np.concatenate([next(encoded) for _ in own]) for own in windows]
 
     def _windows(self, sound: Sound) -> list[Sound]:
@@ -68,12 +68,12 @@ class SpeechEncoder:
         return [np.pad(window, (0, max(_SHORTEST - len(window), 0))) for window in windows]
 
     @functools.cached_property
-    def _listener(self) -> Listener:
-        return Listener(self._model, self._checkpoint.params())
+    def _embedder(self) -> SoundEmbedder:
+        return SoundEmbedder(self._model, self._checkpoint.params())
 
     def _encode(self, files: dict[str, Path]) -> None:
         sounds = ((name, read_sound(file, until_damage=True)) for name, file in files.items())
-        size = min(_CALLS_PER_WRITE * self._listener.tokens_per_call * _SAMPLES_PER_STEP, _MOST_SAMPLES_PER_WRITE)
+        size = min(_CALLS_PER_WRITE * self._embedder.tokens_per_call * _SAMPLES_PER_STEP, _MOST_SAMPLES_PER_WRITE)
         with bar("Encoding speech", "file", total=len(files)) as progress:
             for share in _shares(sounds, size):
                 self._store.write(dict(zip(share, map(_frames, self.steps(list(share.values()))), strict=True)))

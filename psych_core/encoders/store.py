@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float
 
+from psych_core.data.owners import text_key
 from psych_core.runtime.cache import cache_folder, entry_to_write
-from psych_core.runtime.owners import text_key
 from psych_core.runtime.progress import say
 
 

@@ -5,10 +5,11 @@ import dataclasses
 import numpy as np
 import pandas as pd
 
+from psych_core.config import SMALLEST_GROUP
 from psych_core.data.visits import VISIT
 from psych_core.evaluation.estimates import Pooled, Sample
 
-NOBODY = "Nobody has a labelled baseline and a later visit among these examples, so change is not defined."
+TOO_FEW = f"Fewer than {SMALLEST_GROUP} people have a labelled baseline and a later visit, so change is not shown."
 
 
 def pairs(sample: Sample, examples: pd.DataFrame) -> Sample:

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
+from psych_core.estimators.predictions import Predictions, ratio
 from psych_core.evaluation import bootstrap
-from psych_core.evaluation.predictions import ratio
 
 NOT_DEFINED = "not defined"
 
@@ -36,7 +36,7 @@ class Pooled:
 
     Attributes:
         fold: Each row's fold. Scores of different folds come from different models, and must not be ranked together.
-        terms: Each row's terms of the sums that the scorer's metrics are functions of.
+        decision: What each row was given in the end: its rounded scores, or 1 for each of its classes.
         weight: How much each row counts. It is 1 unless several seeds' rows have been merged.
     """
 
@@ -45,8 +45,15 @@ class Pooled:
     truth: Float[np.ndarray, "rows _"]
     prediction: Float[np.ndarray, "rows _"]
     fold: Int[np.ndarray, "rows"]
-    terms: Float[np.ndarray, "rows _"]
+    decision: Float[np.ndarray, "rows _"]
     weight: Float[np.ndarray, "rows"]
+
+    @classmethod
+    def of(cls, predictions: Predictions, decision: np.ndarray, fold: int = 0) -> "Pooled":
+        """Returns the labelled rows of one run's predictions."""
+        rows = len(predictions.ids)
+        pooled = cls(*predictions, fold=np.full(rows, fold), decision=decision.astype(float), weight=np.ones(rows))
+        return pooled.rows(np.isfinite(predictions.truth).any(1))
 
     @classmethod
     def joined(cls, parts: Sequence["Pooled"]) -> "Pooled":
@@ -59,8 +66,19 @@ class Pooled:
         return dataclasses.replace(self, **{name: getattr(self, name)[chosen] for name in _ARRAYS})
 
 
-_ARRAYS = ("ids", "truth", "prediction", "fold", "terms", "weight")
+_ARRAYS = ("ids", "truth", "prediction", "fold", "decision", "weight")
 Statistic = Callable[[Pooled, Weights], Mapping[str, Resampled | Share]]
+
+
+def only(statistic: Statistic, name: str) -> Statistic:
+    """Returns a statistic that gives just one of another's values."""
+    return lambda pooled, weights: {name: statistic(pooled, weights)[name]}
+
+
+def values_of(statistic: Statistic, pooled: Pooled, weights: Weights) -> dict[str, Resampled]:
+    """Applies a statistic, and works out those of its values that are shares."""
+    values = statistic(pooled, weights).items()
+    return {name: value.under(weights) if isinstance(value, Share) else value for name, value in values}
 
 
 class Estimate(NamedTuple):
@@ -158,9 +176,7 @@ class Sample:
     def _values(self, statistic: Statistic, counts: np.ndarray) -> dict[str, Float[np.ndarray, "seeds resamples"]]:
         by_seed = []
         for pooled, owner in zip(self.seeds, self._owners, strict=True):
-            weights = counts[:, owner] * pooled.weight
-            found = statistic(pooled, weights).items()
-            by_seed.append({name: value.under(weights) if isinstance(value, Share) else value for name, value in found})
+            by_seed.append(values_of(statistic, pooled, counts[:, owner] * pooled.weight))
         return {name: np.array([values[name] for values in by_seed]) for name in by_seed[0]}
 
     def _by_person(self, by_seed: Sequence[np.ndarray]) -> Float[np.ndarray, "seeds people"]:

@@ -2,38 +2,21 @@
 
 import functools
 from collections.abc import Collection, Iterator, Mapping
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
 
 from psych_core.data.splits import run_name
-from psych_core.evaluation.estimates import Pooled, Resampled, Sample, Share, Statistic, Weights
-from psych_core.evaluation.predictions import COLUMNS, Predictions
-from psych_core.runs.sweeps import split_name
+from psych_core.estimators.predictions import COLUMNS, Predictions
+from psych_core.estimators.sweeps import split_name
+from psych_core.evaluation.estimates import Pooled, Sample, values_of
+from psych_core.evaluation.outcome import Outcome
 
 STATISTICS_VERSION = 2  # Raise it when a figure's definition changes, so that stored ones are computed again.
 CHOSEN = "the choice in each fold"  # Stands for the variant that did best on each fold's own dev rows.
 
 Runs = dict[tuple[int, int], dict[str, Predictions]]  # By seed and fold, and then by split.
-
-
-class Scorer(Protocol):
-    """A method's metrics. As functions of sums they pool over people, and a bootstrap is one matrix product."""
-
-    headline: dict[str, str]  # Metrics and their titles, the main one first.
-    higher_is_better: bool
-    means_of_shares: tuple[str, ...]  # The metrics that average several shares, and so lie between 0 and 1.
-
-    def statistics(self, predictions: Predictions, dev: Predictions | None) -> Float[np.ndarray, "examples statistics"]:
-        """Each example's terms of the sums. `dev` is the same run's dev split."""
-
-    def metrics(self, sums: Float[np.ndarray, "... statistics"], targets: tuple[str, ...]) -> dict[str, np.ndarray]:
-        """Every metric; NaN where it has no example."""
-
-    def shares(self, terms: Float[np.ndarray, "examples statistics"], targets: tuple[str, ...]) -> dict[str, Share]:
-        """Returns the metrics that are some cases out of others, with each example's counts."""
 
 
 class Results:
@@ -42,28 +25,28 @@ class Results:
     Args:
         table: Rows of `predictions.csv`.
         examples: `examples.csv`.
-        scorer: The metrics.
-        references: The names of the variants that the models have to beat.
+        outcome: What is predicted, which gives the metrics.
+        baselines: The names of the variants that the models have to beat.
         failed: The names of the runs that failed. A seed with such a run has no figure.
         primary: Which model is described: the `best` on the dev rows, or the `first`.
-        scorers: Scorers for the variants that have thresholds of their own.
+        outcomes: Outcomes for the variants that have thresholds of their own.
     """
 
     def __init__(
         self,
         table: pd.DataFrame,
         examples: pd.DataFrame,
-        scorer: Scorer,
-        references: Collection[str] = (),
+        outcome: Outcome,
+        baselines: Collection[str] = (),
         failed: Collection[str] = (),
         primary: str = "best",
-        scorers: Mapping[str, Scorer] | None = None,
+        outcomes: Mapping[str, Outcome] | None = None,
     ) -> None:
-        self.scorer = scorer
+        self.outcome = outcome
         self.examples = examples.set_index("id")
-        self._references = references
+        self._baselines = baselines
         self._primary = primary
-        self._scorers = scorers or {}
+        self._outcomes = outcomes or {}
         self._seeds = table.seed.unique().tolist()
         self.by_variant: dict[str, Runs] = {}
         for (variant, seed, fold, split), rows in table.groupby(list(COLUMNS[:4]), sort=False):
@@ -80,13 +63,13 @@ class Results:
 
     @property
     def models(self) -> list[str]:
-        """The variants that are not references."""
-        return [variant for variant in self.by_variant if split_name(variant)[0] not in self._references]
+        """The variants that are not baselines."""
+        return [variant for variant in self.by_variant if split_name(variant)[0] not in self._baselines]
 
     @property
-    def references(self) -> list[str]:
+    def baselines(self) -> list[str]:
         """The variants that the models have to beat."""
-        return [variant for variant in self.by_variant if split_name(variant)[0] in self._references]
+        return [variant for variant in self.by_variant if split_name(variant)[0] in self._baselines]
 
     @property
     def candidates(self) -> list[str]:
@@ -116,13 +99,13 @@ class Results:
         losses: dict[tuple[int, int], dict[str, float]] = {}
         for variant in self.candidates:
             for run, dev in self.runs(variant, "dev"):
-                losses.setdefault(run, {})[variant] = np.nan_to_num(loss(self.scorer, dev), nan=np.inf)
+                losses.setdefault(run, {})[variant] = np.nan_to_num(loss(self.outcome, dev), nan=np.inf)
         return {run: min(by_variant, key=by_variant.__getitem__) for run, by_variant in losses.items()}
 
-    def best_reference(self, variant: str) -> str:
-        """The hardest reference to beat on the reported split, among those of the variant's own arm of a sweep."""
+    def best_baseline(self, variant: str) -> str:
+        """The hardest baseline to beat on the reported split, among those of the variant's own arm of a sweep."""
         arm = split_name(variant)[1]
-        comparable = [name for name in self.references if self.comparable(name, variant)] or self.references
+        comparable = [name for name in self.baselines if self.comparable(name, variant)] or self.baselines
         of_its_arm = [name for name in comparable if variant == CHOSEN or split_name(name)[1] == arm]
         shared = [name for name in comparable if not split_name(name)[1]]
         return self._best(of_its_arm or shared or comparable, self.split)
@@ -155,23 +138,22 @@ class Results:
 
     def sample(self, variant: str, split: str = "") -> Sample:
         """Returns a variant's labelled predictions for a split, by default the reported one."""
-        scorer = self._scorers.get(variant, self.scorer)
+        outcome = self._outcomes.get(variant, self.outcome)
         runs = self.runs_of(variant)
         by_seed: dict[int, list[Pooled]] = {}
         for (seed, fold), predictions in self.runs(variant, split or self.split):
-            terms, rows = scorer.statistics(predictions, runs[seed, fold].get("dev")), len(predictions.ids)
-            pooled = Pooled(*predictions, fold=np.full(rows, fold), terms=terms, weight=np.ones(rows))
-            by_seed.setdefault(seed, []).append(pooled.rows(np.isfinite(predictions.truth).any(1)))
+            decision = outcome.decisions(predictions, runs[seed, fold].get("dev"))
+            by_seed.setdefault(seed, []).append(Pooled.of(predictions, decision, fold))
         return Sample([Pooled.joined(folds) for folds in by_seed.values()], self.examples.person)
 
     def main_metric(self, variant: str, split: str = "") -> float:
         """Returns a variant's main metric, averaged over seeds."""
-        by_seed = self.sample(variant, split).by_seed(as_statistic(self.scorer))
-        return float(pd.Series(by_seed[next(iter(self.scorer.headline))]).mean())
+        by_seed = self.sample(variant, split).by_seed(self.outcome.metrics)
+        return float(pd.Series(by_seed[next(iter(self.outcome.headline))]).mean())
 
     def summary(self, variant: str, split: str = "") -> dict[str, dict[str, Any]]:
         """Returns each metric's entry in `metrics.json`. Among `seeds`, one with a failed run is NaN."""
-        summary = summarised(self.sample(variant, split), self.scorer)
+        summary = summarised(self.sample(variant, split), self.outcome)
         seeds = list(dict.fromkeys(seed for (seed, _), _ in self.runs(variant, split or self.split)))
         for entry in summary.values():
             entry["seeds"] = pd.Series(entry["seeds"], seeds).reindex(self._seeds).tolist()
@@ -188,22 +170,12 @@ class Results:
         if len(variants) == 1:
             return variants[0]
         scores = pd.Series({name: self.main_metric(name, split) for name in variants})
-        return scores.sort_values(ascending=not self.scorer.higher_is_better, kind="stable").index[0]
+        return scores.sort_values(ascending=not self.outcome.higher_is_better, kind="stable").index[0]
 
 
-def as_statistic(scorer: Scorer, names: Collection[str] = ()) -> Statistic:
-    """Returns a scorer's metrics, or only those named, as a statistic of a `Sample`."""
-
-    def statistic(pooled: Pooled, weights: Weights) -> dict[str, Resampled | Share]:
-        values = scorer.metrics(weights @ pooled.terms, pooled.targets) | scorer.shares(pooled.terms, pooled.targets)
-        return {name: values[name] for name in names or values}
-
-    return statistic
-
-
-def summarised(sample: Sample, scorer: Scorer) -> dict[str, dict[str, Any]]:
+def summarised(sample: Sample, outcome: Outcome) -> dict[str, dict[str, Any]]:
     """Returns each metric's mean and SD over seeds, its 95% interval over people, and each seed's value."""
-    by_seed = sample.by_seed(as_statistic(scorer))
+    by_seed = sample.by_seed(outcome.metrics)
     return {
         name: {
             "mean": estimate.value,
@@ -211,12 +183,12 @@ def summarised(sample: Sample, scorer: Scorer) -> dict[str, dict[str, Any]]:
             "interval": [estimate.low, estimate.high],
             "seeds": by_seed[name].tolist(),
         }
-        for name, estimate in sample.estimates(as_statistic(scorer), scorer.means_of_shares).items()
+        for name, estimate in sample.estimates(outcome.metrics, outcome.means_of_shares).items()
     }
 
 
-def loss(scorer: Scorer, predictions: Predictions) -> float:
+def loss(outcome: Outcome, predictions: Predictions) -> float:
     """The main metric of some dev predictions, with its sign set so that less is better."""
-    metrics = scorer.metrics(scorer.statistics(predictions, predictions).sum(0), predictions.targets)
-    value = float(metrics[next(iter(scorer.headline))])
-    return -value if scorer.higher_is_better else value
+    pooled = Pooled.of(predictions, outcome.decisions(predictions, predictions))
+    value = float(values_of(outcome.metrics, pooled, pooled.weight[None])[next(iter(outcome.headline))][0])
+    return -value if outcome.higher_is_better else value

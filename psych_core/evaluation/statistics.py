@@ -12,9 +12,10 @@ from typing import NamedTuple
 import numpy as np
 import scipy.special
 from jaxtyping import Bool, Float, Int
+from sklearn.metrics import roc_curve
 
+from psych_core.estimators.predictions import ratio
 from psych_core.evaluation.estimates import Resampled, Share, Weights
-from psych_core.evaluation.predictions import ratio
 
 Values = Float[np.ndarray, "rows"]
 Flags = Bool[np.ndarray, "rows"]
@@ -166,3 +167,16 @@ def _logistic_intercept(ill: Flags, log_odds: Values, weights: Weights) -> Resam
         if not (np.abs(step[has_both]) > 1e-6).any():
             break
     return np.where(has_both, shift, np.nan)
+
+
+def mean_roc(ill: Flags, score: Values, fold: Folds) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the folds' mean sensitivity at each false alarm rate. The area under it is `auc`."""
+    rates = np.linspace(0, 1, 401)
+    curves, pairs = [], []
+    for rows in (fold == number for number in np.unique(fold)):
+        if 0 < ill[rows].sum() < rows.sum():
+            curves.append(np.interp(rates, *roc_curve(ill[rows], score[rows])[:2]))
+            pairs.append(ill[rows].sum() * (~ill[rows]).sum())
+    if not curves:
+        return np.zeros(0), np.zeros(0)
+    return np.append(0, rates), np.append(0, np.average(curves, 0, pairs))

@@ -1,18 +1,18 @@
 """Subgroups, and how well they and a recording's length predict the label by themselves."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 import pandas as pd
 
 from psych_core.config import SMALLEST_GROUP
+from psych_core.data.scales.scale import TOTAL
 from psych_core.data.visits import VISIT
-from psych_core.evaluation.predictions import Predictions
+from psych_core.estimators.predictions import Predictions
 from psych_core.evaluation.results import Results
+from psych_core.evaluation.scale_outcome import ScaleOutcome
 
 _MOST_GROUPS = 8
-# From training features and truth, and held-out features, to predictions.
-Fitter = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
 
 def groups_of(column: pd.Series) -> pd.Series:
@@ -29,9 +29,19 @@ def groups_of(column: pd.Series) -> pd.Series:
 
 
 def shown_groups(groups: pd.Series, person: pd.Series) -> pd.Series:
-    """Merges the groups that have too few people into `other`, and leaves that out too if it is still too small."""
+    """Merges the groups that have too few people into `other`.
+
+    If that is still too small, the smallest remaining group joins it. Leaving those people out would not hide them,
+    since their results could be worked out from everybody's and the other groups'.
+    """
     merged = groups.where(person.groupby(groups).transform("nunique") >= SMALLEST_GROUP, "other")
-    return merged[person.groupby(merged).transform("nunique") >= SMALLEST_GROUP]
+    sizes = person.groupby(merged).nunique()
+    if sizes.get("other", SMALLEST_GROUP) >= SMALLEST_GROUP:
+        return merged
+    if len(sizes) == 1:
+        return merged[:0]
+    smallest = sizes.drop("other").idxmin()
+    return merged.where(~merged.isin([smallest, "other"]), f"{smallest} or other")
 
 
 def subgroup_columns(examples: pd.DataFrame) -> list[str]:
@@ -48,9 +58,18 @@ def subgroups(examples: pd.DataFrame, ids: Collection[str]) -> dict[str, pd.Inde
     return found
 
 
-def confound_predictions(
-    results: Results, truth: pd.DataFrame, splits: pd.DataFrame, fit: Fitter
-) -> Iterator[pd.DataFrame]:
+def confounds(results: Results, truth: pd.DataFrame, splits: pd.DataFrame) -> Results:
+    """Returns the results of predicting the total or the class from the subgroup columns and the length alone."""
+    if isinstance(results.outcome, ScaleOutcome):
+        truth = truth[[TOTAL]]
+    else:
+        truth = truth[list(results.targets(results.reported))]
+        truth = truth[truth.sum(axis=1) > 0]  # An arm of a sweep may have only some of the classes.
+    rows = pd.concat(_confound_predictions(results, truth, splits))
+    return Results(rows, results.examples.reset_index(), results.outcome)
+
+
+def _confound_predictions(results: Results, truth: pd.DataFrame, splits: pd.DataFrame) -> Iterator[pd.DataFrame]:
     """Rows of predictions from each subgroup column, from the length, and from all of them together.
 
     `truth` has a row for each id. Each fold's model is fitted on that fold's training rows.
@@ -63,6 +82,7 @@ def confound_predictions(
     for (seed, fold), rows in splits[splits.id.isin(truth.index)].groupby(["seed", "fold"]):
         train, held_out = (rows.id[rows.split == split].to_numpy() for split in ("train", results.split))
         for name, table in features.items() if len(held_out) else ():
-            predicted = fit(table.loc[train].to_numpy(), truth.loc[train].to_numpy(), table.loc[held_out].to_numpy())
+            known, labels, new = (rows.to_numpy() for rows in (table.loc[train], truth.loc[train], table.loc[held_out]))
+            predicted = results.outcome.from_confounds(known, labels, new)
             predictions = Predictions(held_out, tuple(truth.columns), truth.loc[held_out].to_numpy(), predicted)
             yield predictions.long().assign(variant=name, seed=seed, fold=fold, split=results.split)

@@ -1,1 +1,1 @@
-"""Writes the files that commands produce."""
+"""Reads tables and documents, and writes outputs and stored models."""

@@ -12,8 +12,8 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from etils import epath
 
-from psych_core.data.files import existing, read_text
 from psych_core.errors import InputError
+from psych_core.files.reading import existing, read_text
 from psych_core.files.writing import write_whole
 from psych_core.llm.server import BadReply, Content, Endpoint, Server
 from psych_core.runtime.cache import cache_folder, digest

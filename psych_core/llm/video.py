@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from psych_core.data.sound import open_media
-from psych_core.data.video import upright
 from psych_core.errors import require
+from psych_core.media.sound import open_media
+from psych_core.media.video import upright
 
 _LONGEST_SIDE = 512
 

@@ -40,11 +40,11 @@ def panels(count: int, columns: int = 3, height: float = 2.7, width: float = 3.0
     return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
 
 
-def intervals(summaries: Mapping[str, dict[str, Any]], references: Sequence[bool], label: str) -> Figure:
-    """Each variant's mean and interval on a line of its own, with the references in grey."""
+def intervals(summaries: Mapping[str, dict[str, Any]], baselines: Sequence[bool], label: str) -> Figure:
+    """Each variant's mean and interval on a line of its own, with the baselines in grey."""
     figure, (axes,) = panels(1, height=0.9 + 0.24 * len(summaries), width=7)
-    for row, (summary, is_reference) in enumerate(zip(summaries.values(), references, strict=True)):
-        colour = "#888888" if is_reference else COLOURS[0]
+    for row, (summary, is_baseline) in enumerate(zip(summaries.values(), baselines, strict=True)):
+        colour = "#888888" if is_baseline else COLOURS[0]
         axes.plot(summary["interval"], [row, row], "-", [summary["mean"]], [row], "o", color=colour)
     axes.set(yticks=range(len(summaries)), yticklabels=list(summaries), xlabel=label, ylim=(len(summaries) - 0.5, -0.5))
     return figure

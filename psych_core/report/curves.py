@@ -4,14 +4,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import roc_curve
 
-from psych_core.evaluation.predictions import Predictions
-from psych_core.evaluation.statistics import Flags, Folds, Values, net_benefit
+from psych_core.data.scales.scale import Scale
+from psych_core.estimators.predictions import Predictions
+from psych_core.evaluation.statistics import Flags, Folds, Values, mean_roc, net_benefit
+from psych_core.evaluation.totals import whole_totals
 from psych_core.report.charts import MOST_POINTS, panels
 from psych_core.report.page import Figure
-from psych_core.scales.scale import Scale
-from psych_core.scales.totals import whole_totals
 
 THRESHOLDS = np.arange(1, 17) / 20
 _ROWS_IN_A_GROUP, _MOST_GROUPS = 15, 10
@@ -52,19 +51,6 @@ def calibration(axes: Any, truth: Values, predicted: Values, label: str | None =
         axes.axline((np.mean(predicted),) * 2, slope=1, color="grey", linewidth=1)
     axes.plot(means.predicted, means.truth, marker="o", markersize=3, label=label)
     axes.set(xlabel="predicted", ylabel="observed", title="Calibration")
-
-
-def mean_roc(ill: Flags, score: Values, fold: Folds) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the folds' mean sensitivity at each false alarm rate. The area under it is `statistics.auc`."""
-    rates = np.linspace(0, 1, 401)
-    curves, pairs = [], []
-    for rows in (fold == number for number in np.unique(fold)):
-        if 0 < ill[rows].sum() < rows.sum():
-            curves.append(np.interp(rates, *roc_curve(ill[rows], score[rows])[:2]))
-            pairs.append(ill[rows].sum() * (~ill[rows]).sum())
-    if not curves:
-        return np.zeros(0), np.zeros(0)
-    return np.append(0, rates), np.append(0, np.average(curves, 0, pairs))
 
 
 def roc(axes: Any, ill: Flags, score: Values, fold: Folds, label: str | None = None) -> None:

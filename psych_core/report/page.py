@@ -66,6 +66,13 @@ def estimates_table(name: str, caption: str, label: str, rows: Mapping[str, Mapp
     return Table(name, f"{caption} In brackets, 95% intervals over people.", frame)
 
 
+def single_estimates_table(
+    name: str, caption: str, label: str, estimates: Mapping[str, Estimate], column: str = "value"
+) -> Table:
+    """Returns a table with a row for each estimate."""
+    return estimates_table(name, caption, label, {row: {column: estimate} for row, estimate in estimates.items()})
+
+
 def render(template: str, **values: Any) -> str:
     """Fills one of this package's templates. Every value is escaped."""
     loader = jinja2.FileSystemLoader(Path(__file__).parent)

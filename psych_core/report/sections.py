@@ -1,35 +1,22 @@
 """The sections that every report has."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from psych_core.errors import require
-from psych_core.evaluation.comparison import on_shared_examples, paired_difference, read_foreign, span
+from psych_core.estimators.sweeps import split_name
+from psych_core.evaluation.comparison import on_shared_examples, paired_difference, span
 from psych_core.evaluation.results import Results, summarised
-from psych_core.evaluation.subgroups import Fitter, confound_predictions
+from psych_core.evaluation.subgroups import confounds
 from psych_core.evaluation.subgroups import subgroups as subgroups_of
 from psych_core.report import charts
+from psych_core.report.findings import Findings, Summaries
 from psych_core.report.page import Element, Figure, Section, Table
-from psych_core.runs.folder import RunFolder
+from psych_core.report.summary import mean_and_sd
 from psych_core.runs.sharing import LOCAL_MODEL, shareable_counts
-from psych_core.runs.summary import mean_and_sd
-from psych_core.runs.sweeps import split_name
 from psych_core.runtime.folders import names_a_folder
-from psych_core.runtime.progress import say
-
-_MOST_COMPARED = 5
-
-Summaries = dict[str, dict[str, Any]]  # By variant and metric.
-
-
-def summaries(folder: RunFolder, split: str | None = None) -> Summaries:
-    """Each variant's metrics for a split; by default the reported one."""
-    split = split or folder._results.split
-    return {variant: splits[split] for variant, splits in folder._with_the_choice.items() if split in splits}
 
 
 def metric_table(
@@ -44,48 +31,46 @@ def metric_table(
     return pd.DataFrame(rows)
 
 
-def result(folder: RunFolder, titles: Mapping[str, str], caption: str, in_paper: str = "") -> Section:
-    """The headline, in words, as a table and as a chart."""
-    results, found = folder._results, summaries(folder)
-    metric, title = next(iter(results.scorer.headline.items()))
-    elements: list[Element] = [*folder._remarks()]
+def result(findings: Findings, titles: Mapping[str, str] | None = None, in_paper: str = "") -> Section:
+    """Shows the headline in words, as a table and as a chart. `titles` names other metrics than the outcome's own."""
+    folder, results, found = findings.folder, findings.results, findings.summaries()
+    metric, title = next(iter(results.outcome.headline.items()))
+    elements: list[Element] = [*findings.remarks]
     if len(results.models) > 1:
         elements.append(
             f"predict, evaluate and export use {results.described}. The differences, plots and subgroups below "
             f"describe {results.reported}."
         )
-    caption += (
-        f" on the {results.split} split. Mean ± SD over {len(folder.config.seeds)} seed(s); the interval is over "
-        "people."
+    caption = (
+        f"Each variant and baseline on the {results.split} split. Mean ± SD over {len(folder.config.seeds)} "
+        "seed(s); the interval is over people."
     )
-    is_reference = [variant in results.references for variant in found]
-    chart = charts.intervals({name: metrics[metric] for name, metrics in found.items()}, is_reference, title)
-    elements.append(Table("results", caption, metric_table(found, titles), in_paper))
-    elements.append(Figure("results", f"The {title} and its 95% interval. References are grey.", chart))
+    is_baseline = [variant in results.baselines for variant in found]
+    chart = charts.intervals({name: metrics[metric] for name, metrics in found.items()}, is_baseline, title)
+    elements.append(Table("results", caption, metric_table(found, titles or results.outcome.headline), in_paper))
+    elements.append(Figure("results", f"The {title} and its 95% interval. Baselines are grey.", chart))
     return Section("Result", elements)
 
 
-def differences(folder: RunFolder) -> Section:
-    """Every model against its arm's best reference, the best on dev first; then that one against the other models."""
-    results = folder._results
+def differences(findings: Findings) -> Section:
+    """Every model against its arm's best baseline, the best on dev first; then that one against the other models."""
+    folder, results = findings.folder, findings.results
     best = results.reported
     others = [variant for variant in results.models if variant != best]
-    pairs = [(variant, results.best_reference(variant)) for variant in (best, *others)]
-    caption = "Each variant against the best reference" + (" of its own arm." if folder.config.sweep else ".")
-    tables = [_difference_table("differences", caption, results, pairs)]
+    pairs = [(variant, results.best_baseline(variant)) for variant in (best, *others)]
+    caption = "Each variant against the best baseline" + (" of its own arm." if folder.config.sweep else ".")
+    tables = [difference_table("differences", caption, results, pairs)]
     if pairs := [(best, other) for other in others if results.comparable(best, other)]:
         tables.append(
-            _difference_table(
-                "differences_of_variants", f"The other variants, and {best} against each.", results, pairs
-            )
+            difference_table("differences_of_variants", f"The other variants, and {best} against each.", results, pairs)
         )
     return Section("Differences", tables)
 
 
-def sweep(folder: RunFolder, in_paper: str) -> Section:
+def sweep(findings: Findings, in_paper: str = "") -> Section:
     """Each swept value's dev and test result. A setting is to be chosen by the first."""
-    results = folder._results
-    metric, title = next(iter(results.scorer.headline.items()))
+    folder, results = findings.folder, findings.results
+    metric, title = next(iter(results.outcome.headline.items()))
     rows = []
     for entry in folder.config.sweep:
         field = entry.partition("=")[0].strip()
@@ -95,47 +80,30 @@ def sweep(folder: RunFolder, in_paper: str) -> Section:
                 value = suffix[len(field) + 2 : -1] or "as configured"
                 row = {"field": field, "value": value, "variant": name}
                 for split in ("dev", results.split):
-                    row[f"{split} {title}"] = mean_and_sd(folder.metrics[variant][split][metric])
+                    row[f"{split} {title}"] = mean_and_sd(findings.metrics[variant][split][metric])
                 rows.append(row)
     caption = "One setting changed at a time. Choose a setting by its dev result."
     return Section("Sweep", [Table("sweep", caption, pd.DataFrame(rows), in_paper)] if rows else [])
 
 
-def comparisons(folder: RunFolder, sources: Sequence[str | Path], total: str | None = None) -> Section:
-    """Other models' predictions, scored against this run's truth on the people that both have."""
-    ours = folder._results
-    split, scorer = ours.split, ours.scorer
-    chosen = list(dict.fromkeys([ours.reported, *ours.models]))[:_MOST_COMPARED]
-    own_rows = pd.concat(
-        predictions.long().assign(variant=variant, seed=seed, fold=fold, split=part)
-        for variant in chosen
-        for (seed, fold), splits in ours.runs_of(variant).items()
-        for part, predictions in splits.items()
-    )
+def comparisons(findings: Findings) -> Section:
+    """Shows other models' predictions beside this run's, on the people that both have."""
     elements: list[Element] = []
-    for index, source in enumerate(sources, 1):
-        name = f"other {index}"  # A path may hold a patient's name, so only the terminal shows it.
-        foreign = read_foreign(source, name, folder.predictions, split, total)
-        results = Results(pd.concat([own_rows, foreign.rows]), folder.examples, scorer)
-        theirs = [variant for variant in foreign.rows.variant.unique() if results.ids(variant, split)]
-        pairs = [(one, other) for one in chosen for other in theirs if total or results.comparable(one, other)]
-        require(pairs, f"compare: {source} has other classes than this run.")
-        say(f"In the report, {source} is called {name}.")
+    for number, (name, results, pairs, foreign) in enumerate(findings.comparisons, 1):
         for side, ids in (("this run", foreign.only_ours), (name, foreign.only_theirs)):
             if ids:
                 elements.append(f"{len(ids):,} ids are only in {side}, and are left out.")
-                say(f"{len(ids):,} ids are only in {side}, and are left out: {', '.join(ids)}.")
         if foreign.other_truth:
             elements.append(f"{name} has another truth for {foreign.other_truth} ids; this run's is used.")
-            say(str(elements[-1]))
-        found: Summaries = {}
+        summaries: Summaries = {}
         for pair in pairs:
             for variant, sample in zip(pair, on_shared_examples(results, *pair), strict=True):
-                found[variant] = found.get(variant) or summarised(sample, scorer)
+                summaries[variant] = summaries.get(variant) or summarised(sample, results.outcome)
         caption = f"This run and {name}, on the ids in both."
-        paired = _difference_table(f"comparison_{index}_differences", f"This run against {name}.", results, pairs)
-        elements += [Table(f"comparison_{index}", caption, metric_table(found, scorer.headline)), paired]
-        say(paired.frame.round(3).to_string(index=False))
+        elements.append(Table(f"comparison_{number}", caption, metric_table(summaries, results.outcome.headline)))
+        elements.append(
+            difference_table(f"comparison_{number}_differences", f"This run against {name}.", results, pairs)
+        )
     return Section("Other models", elements)
 
 
@@ -143,26 +111,21 @@ def by_subgroup(results: Results, variant: str) -> list[Element]:
     """The main metric in each subgroup, if there are any."""
     sample = results.sample(variant)
     groups = subgroups_of(results.examples, sample.ids)
-    found = {label: summarised(sample.among(ids), results.scorer) for label, ids in groups.items()}
-    titles = dict([next(iter(results.scorer.headline.items()))])
+    found = {label: summarised(sample.among(ids), results.outcome) for label, ids in groups.items()}
+    titles = dict([next(iter(results.outcome.headline.items()))])
     return [Table("subgroups", f"{variant} by subgroup.", metric_table(found, titles, "subgroup"))] if found else []
 
 
-def subgroups(folder: RunFolder, fit: Fitter, targets: Sequence[str]) -> Section:
-    """The result in each subgroup, and the confound check for `targets`."""
-    results = folder._results
+def subgroups_and_confounds(findings: Findings) -> Section:
+    """Shows the result in each subgroup, and how far the subgroup columns and the length would get by themselves."""
+    results = findings.results
     variant = results.reported
-    titles = dict([next(iter(results.scorer.headline.items()))])
+    titles = dict([next(iter(results.outcome.headline.items()))])
     elements = by_subgroup(results, variant)
-
-    truth = folder._truth[list(targets)]
-    truth = truth[truth.sum(axis=1) > 0] if len(targets) > 1 else truth  # Only the variant's own classes.
-    confounds = Results(
-        pd.concat(confound_predictions(results, truth, folder.splits, fit)), folder.examples, results.scorer
-    )
-    found = {name: confounds.summary(name, results.split) for name in confounds.by_variant}
-    own = summaries(folder)
-    constant = next(name for name in results.references if results.comparable(name, variant))
+    from_confounds = confounds(results, findings.folder.truth, findings.folder.splits)
+    found = {name: from_confounds.summary(name, results.split) for name in from_confounds.by_variant}
+    own = findings.summaries()
+    constant = next(name for name in results.baselines if results.comparable(name, variant))
     caption = (
         "Confound check: a linear model that sees only these columns, on the same splits. The nearer it comes to "
         f"{variant}, the more of that result may be due to who was recorded."
@@ -189,9 +152,9 @@ def encoder_names(manifest: Mapping[str, Any]) -> list[str]:
     return list(dict.fromkeys(LOCAL_MODEL if names_a_folder(name) else name for name in names))
 
 
-def provenance(folder: RunFolder) -> Section:
+def provenance(findings: Findings) -> Section:
     """What is needed to repeat the run."""
-    manifest = folder.manifest
+    manifest = findings.folder.manifest
     facts = (
         {name: manifest[name] for name in ("source", "data_hash", "precision")}
         | shareable_counts(manifest["counts"])
@@ -205,12 +168,13 @@ def provenance(folder: RunFolder) -> Section:
     return Section("This run", [Table("run", "The corpus and the software. config.json has every setting.", table)])
 
 
-def _difference_table(name: str, caption: str, results: Results, pairs: Sequence[tuple[str, str]]) -> Table:
-    title = next(iter(results.scorer.headline.values()))
+def difference_table(name: str, caption: str, results: Results, pairs: Sequence[tuple[str, str]]) -> Table:
+    """Returns the paired difference in the main metric for each pair of variants."""
+    title = next(iter(results.outcome.headline.values()))
     rows = []
     for pair in pairs:
         found = paired_difference(results, *pair)
-        verdict = found.verdict(results.scorer.higher_is_better)
+        verdict = found.verdict(results.outcome.higher_is_better)
         rows.append((*pair, found.people, found.value, span(found.low, found.high), verdict))
     caption += f" Paired differences in {title}; the intervals are not corrected for making several comparisons."
     columns = ["variant", "against", "people", "difference", "95% interval", "variant is"]

@@ -1,1 +1,1 @@
-"""Run folders: what an experiment leaves behind."""
+"""A run folder on disk: a read-only record of it, its identity, and the old formats."""

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import importlib.metadata
 import platform
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,11 +17,13 @@ from psych_core import __version__
 from psych_core.config import ExperimentConfig
 from psych_core.data.examples import DEMO, Examples
 from psych_core.errors import InputError, require
+from psych_core.files.store import FORMAT_VERSION
 from psych_core.files.writing import absolute, make_private, make_private_folder, write_json
 from psych_core.runs.checksums import OUTPUTS
 from psych_core.runs.folder import RunFolder
 from psych_core.runs.manifest import read_json, read_manifest
-from psych_core.runs.store import FORMAT_VERSION
+from psych_core.runs.old_formats.defaults import without_later_fields
+from psych_core.runs.old_formats.tables import data_hashes
 from psych_core.runtime import hosts
 from psych_core.runtime.cache import Fingerprint, digest
 from psych_core.runtime.devices import compute_dtype
@@ -32,6 +34,8 @@ _NAMES_IN_A_RUN = (
     *("models", "checkpoints", "tensorboard", "profile", "tables", "figures"),
 )
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "jraph", "orbax-checkpoint", "transformers", "numpy", "scikit-learn")
+
+OpenFolder = Callable[[epath.Path], RunFolder]
 
 
 @dataclass(frozen=True)
@@ -48,19 +52,19 @@ class RunIdentity:
         """The type of the activations on this machine."""
         return np.dtype(compute_dtype(self.config.precision)).name
 
-    def default_workdir(self, kind: type[RunFolder]) -> epath.Path:
+    def default_workdir(self, open_folder: OpenFolder) -> epath.Path:
         """The folder under `runs/` that holds this experiment, or else a new one named for it."""
         method = self.config.method
         for path in sorted(absolute("runs").glob(f"{method}-*")):
             with contextlib.suppress(InputError):
-                if not self.differences(kind(path)):
+                if not self.differences(open_folder(path)):
                     return path
         defaults = type(self.config)().essentials()
         changed = {name: value for name, value in self.config.essentials().items() if value != defaults[name]}
         hashes = [fingerprint.content for fingerprint in self.fingerprints.values()]
         return absolute(f"runs/{method}-{digest([changed, hashes, self.facts, self.encoders, self.precision])[:8]}")
 
-    def has_started(self, kind: type[RunFolder], path: epath.Path) -> bool:
+    def has_started(self, open_folder: OpenFolder, path: epath.Path) -> bool:
         """Whether this experiment has started in `path`. Raises `InputError` if something else has."""
         require(not path.exists() or path.is_dir(), f"workdir: {path} is a file.")
         if not (path / "manifest.json").exists():
@@ -73,7 +77,7 @@ class RunIdentity:
         if not (path / "config.json").exists() and not (path / "models").exists():
             return False
         require(method == self.config.method, f"workdir: {path} holds a run of {method}. Choose another.")
-        changes = "; ".join(self.differences(kind(path)))
+        changes = "; ".join(self.differences(open_folder(path)))
         require(not changes, f"workdir: {path} holds another experiment: {changes}. Choose another workdir.")
         return True
 
@@ -85,14 +89,11 @@ class RunIdentity:
         if changed := [name for name in now if before[name] != now[name]]:
             return [f"{name} was {before[name]!r} and is now {now[name]!r}" for name in changed]
 
-        # Format 1 has the first arm's hash alone.
-        hashes = manifest.get("data_hashes", {next(iter(self.fingerprints)): manifest["data_hash"]})
-        for arm, stored in hashes.items():
-            fingerprint = self.fingerprints[arm]
-            if stored != (fingerprint.format_1 if manifest["format_version"] == 1 else fingerprint.content):
-                return [f"the corpus or its labels changed (hash {stored[:8]}, now {fingerprint.content[:8]})"]
+        for stored, current in data_hashes(manifest, self.fingerprints):
+            if stored != current:
+                return [f"the corpus or its labels changed (hash {stored[:8]}, now {current[:8]})"]
         for arm, facts in self.facts.items():
-            before = vars(folder._facts[arm])  # None is a fact that an earlier release did not record.
+            before = vars(folder.facts[arm])  # None is a fact that an earlier release did not record.
             if changed := [name for name, value in vars(facts).items() if before[name] not in (None, value)]:
                 return [f"the {name} changed" for name in changed]
         return ["the encoder's files or pooling changed"] if manifest["encoder_hashes"] != self.encoders else []
@@ -122,18 +123,11 @@ class RunIdentity:
         ):
             make_private(path)  # A folder that also holds the user's own files keeps its permissions.
         write_json(path / "manifest.json", manifest)
-        fields, stored = dataclasses.asdict(self.config), stored_config(path)
-        write_json(path / "config.json", _only_those_of(stored, fields) if stored else fields)
+        fields, stored = dataclasses.asdict(self.config), stored_fields(path)
+        write_json(path / "config.json", without_later_fields(fields, stored) if stored else fields)
 
 
-def _only_those_of(stored: Any, fields: Any) -> Any:
-    """A folder never gains the fields of a later release, whose absence `as_started` goes by."""
-    if not isinstance(fields, dict):
-        return fields
-    return {name: _only_those_of(stored[name], value) for name, value in fields.items() if name in stored}
-
-
-def stored_config(path: epath.Path) -> dict[str, Any]:
+def stored_fields(path: epath.Path) -> dict[str, Any]:
     """The fields that a folder was started with; none if it has no config."""
     with contextlib.suppress(InputError):
         return read_json(path / "config.json")

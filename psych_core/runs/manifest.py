@@ -8,8 +8,9 @@ from typing import Any
 from etils import epath
 
 from psych_core.errors import InputError, require
+from psych_core.files.store import FORMAT_VERSION
 from psych_core.files.writing import absolute
-from psych_core.runs.store import FORMAT_VERSION
+from psych_core.runs.old_formats.tables import upgraded_manifest
 
 EXPORT_VERSION = 2
 
@@ -27,7 +28,7 @@ def read_manifest(workdir: str | Path | epath.Path) -> dict[str, Any]:
             version <= latest,
             f"{workdir} has {kind} version {version}, newer than the {latest} read here. Upgrade mtsp-pmlf-jax.",
         )
-    return manifest
+    return upgraded_manifest(manifest)
 
 
 def read_json(path: epath.Path) -> dict[str, Any]:

@@ -5,36 +5,27 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from psych_core.fields import dotted
-from psych_core.runs.sweeps import arms, grid
+from psych_core.config.fields import dotted
+from psych_core.config.roles import MODEL_NAME, PRIVATE, fields_with
+from psych_core.estimators.sweeps import arms, grid
 from psych_core.runtime.folders import names_a_folder
 
 LOCAL_MODEL = "(a local folder)"  # What is shown in place of a model's path.
-_MODEL_FIELDS = (
-    *("rater.model", "encoder.name", "evidence.encoder", "speech.name", "model.description_encoder"),
-    "data.transcriber",
-)
-# These may name a place or a person, and a trained model needs none of them.
-_PRIVATE_FIELDS = (
-    *("sweep", "tune", "face_model", "data.pretrain_path", "data.subgroup_columns", "data.person_column"),
-    *("data.visit_column", "data.interviewer_names", "data.participant_names", "data.other_names"),
-    *("data.sheet", "data.person_pattern"),
-    *("rater.ratings", "rater.endpoint", "rater.prompts", "rater.key_variable"),
-)
 
 
 def shareable_config(config: Any) -> Any:
     """Returns a config without paths and names. `data.path` gets a placeholder, since an empty one means the demo."""
     fields, defaults = dotted(config), dotted(type(config)())
-    changes = {name: defaults[name] for name in _PRIVATE_FIELDS if name in fields}
-    changes |= without_paths({name: fields[name] for name in _MODEL_FIELDS if name in fields})
+    changes = {name: defaults[name] for name in fields_with(PRIVATE, config)}
+    changes |= without_paths({name: fields[name] for name in fields_with(MODEL_NAME, config)}, config)
     changes["data.path"] = config.data.path and "(not exported)"
     return config.replace({name: value for name, value in changes.items() if value != fields[name]})
 
 
-def without_paths(fields: Mapping[str, str]) -> dict[str, str]:
+def without_paths(fields: Mapping[str, str], config: Any) -> dict[str, str]:
     """Replaces the fields that name a model by its folder."""
-    return {**fields} | {name: LOCAL_MODEL for name in _MODEL_FIELDS if names_a_folder(fields.get(name, ""))}
+    models = fields_with(MODEL_NAME, config)
+    return {**fields} | {name: LOCAL_MODEL for name in models if names_a_folder(fields.get(name, ""))}
 
 
 def shareable_counts(counts: Mapping[str, int]) -> dict[str, int]:
@@ -55,7 +46,7 @@ class Redactor:
         private = [
             (field, value)
             for field, value in dict.fromkeys(settings)
-            if field in _PRIVATE_FIELDS or (field in _MODEL_FIELDS and names_a_folder(value))
+            if field in fields_with(PRIVATE, config) or without_paths({field: value}, config) != {field: value}
         ]
         self._shown = {pair: f"(private value {number})" for number, pair in enumerate(private, 1)}
 

@@ -9,8 +9,9 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import filelock
 import platformdirs
@@ -29,13 +30,19 @@ KINDS = {
     "hashes": "large files' hashes",
 }
 RECEIPTS = "receipts"  # Empty files that tell which outputs may be replaced. Clearing the caches keeps them.
+_NAME = "mtsp-pmlf-jax"
 _LARGE = 64 * 2**20
 _scratch: contextvars.ContextVar[Path | None] = contextvars.ContextVar("scratch", default=None)
 
 
 def cache_folder(kind: str) -> Path:
-    """The cache's sub-folder for `kind`. Only its owner can read it, since it may hold transcripts."""
-    root = Path(os.environ.get(ENVIRONMENT_VARIABLE) or platformdirs.user_cache_dir("mtsp-pmlf-jax"))
+    """Returns the folder of one kind of cache. Only its owner can read it, since it may hold transcripts.
+
+    The caches have a folder of their own inside the one that the user names, so that clearing them never deletes a
+    file that the user keeps there.
+    """
+    named = os.environ.get(ENVIRONMENT_VARIABLE)
+    root = Path(named, _NAME) if named else Path(platformdirs.user_cache_dir(_NAME))
     folder = root.expanduser().resolve() / kind
     folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     folder.mkdir(mode=0o700, exist_ok=True)
@@ -114,19 +121,14 @@ def _hashed(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-class Fingerprint(NamedTuple):
-    """A corpus's hash, and the one that run folders of format 1 have, where a large file counted by size and date."""
+@dataclass(frozen=True)
+class Fingerprint:
+    """The hash of a corpus's content, and the function that lists what went into it."""
 
     content: str = ""
-    format_1: str = ""
+    describe: Callable[[Callable[[Path], str]], Any] = field(default=lambda stamp: None, compare=False, repr=False)
 
     @classmethod
     def of(cls, describe: Callable[[Callable[[Path], str]], Any]) -> "Fingerprint":
-        """`describe` lists what the corpus consists of, and calls its argument on each file."""
-        by_content = functools.cache(file_digest)
-
-        def by_date_if_large(path: Path) -> str:
-            status = path.stat()
-            return by_content(path) if status.st_size <= _LARGE else f"{status.st_size} {status.st_mtime_ns}"
-
-        return cls(digest(describe(by_content)), digest(describe(by_date_if_large)))
+        """`describe` lists what the corpus consists of, and calls its argument on each file to get that file's hash."""
+        return cls(digest(describe(functools.cache(file_digest))), describe)

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Bool, Int, PyTree
 
 from psych_core.data.splits import Fold, Rows
-from psych_core.packing import unroll
+from psych_core.nn.packing import unroll
 from psych_core.training.method import BatchLoader, MicroBatch
 
 T = TypeVar("T")

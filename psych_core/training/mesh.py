@@ -9,7 +9,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import PyTree
 
-from psych_core.packing import round_up
+from psych_core.nn.packing import round_up
 
 
 class Placement:

@@ -13,7 +13,7 @@ from jaxtyping import Array, Float, Int, PyTree
 
 from psych_core.config import TrainConfig
 from psych_core.data.splits import Rows, Run
-from psych_core.dropout import Key
+from psych_core.nn.dropout import Key
 
 Params = dict[str, Any]  # Flax's tree of parameters.
 Logs = dict[str, Any]  # Numbers and lists by name, for the learning curves and TensorBoard.

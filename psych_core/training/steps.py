@@ -9,7 +9,7 @@ import optax
 from jaxtyping import Array, Bool, Float, Int, PyTree
 
 from psych_core.config import TrainConfig
-from psych_core.dropout import Key
+from psych_core.nn.dropout import Key
 from psych_core.runtime.devices import products_in
 from psych_core.training.method import BatchLoader, Logs, Method, MicroBatch, Params, Start
 

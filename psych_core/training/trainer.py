@@ -13,7 +13,7 @@ from jaxtyping import PyTree
 
 from psych_core.config import TrainConfig
 from psych_core.data.splits import Rows, Run
-from psych_core.runs.store import ModelStore
+from psych_core.files.store import TreeStore
 from psych_core.runtime import devices, hosts, preemption
 from psych_core.runtime.progress import bar, say
 from psych_core.training.batches import collect, dropout_key, in_batches, prefetched, shuffled_batches
@@ -71,7 +71,7 @@ class Trainer:
         self._compiled: tuple[Steps, Cohort] | None = None
 
     def fit(
-        self, runs: Sequence[Run], store: ModelStore | None = None, title: str = "Training"
+        self, runs: Sequence[Run], store: TreeStore | None = None, title: str = "Training"
     ) -> Iterator[tuple[Run, Trained]]:
         """Yields each run as it ends. Runs go on from their checkpoints in `store`, and leave new ones there."""
         if runs:
@@ -99,7 +99,7 @@ class Trainer:
         usual = jax.tree.map(lambda x: x[0], plan.usual)
         return Footprint.of(steps, steps.start(start), start.constants, self._loader, usual)
 
-    def _train(self, waiting: deque[Run], store: ModelStore | None, shown: Any) -> Iterator[tuple[Run, Trained]]:
+    def _train(self, waiting: deque[Run], store: TreeStore | None, shown: Any) -> Iterator[tuple[Run, Trained]]:
         steps, cohort = self.compile(waiting)
         live: dict[int, _Progress] = {}
         saved_at = time.monotonic()
@@ -127,7 +127,7 @@ class Trainer:
                 hosts.wait_for_all()
                 raise preemption.Preempted
 
-    def _load(self, steps: Steps, cohort: Cohort, lane: int, run: Run, store: ModelStore | None) -> _Progress:
+    def _load(self, steps: Steps, cohort: Cohort, lane: int, run: Run, store: TreeStore | None) -> _Progress:
         start = self._method.init(run)
         state = steps.start(start)
         state, history = store.resume(run.name, state) if store else (state, [])

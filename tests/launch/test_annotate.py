@@ -15,9 +15,9 @@ import transformers
 import mtsp_jax
 from mtsp_jax.data import annotation as interview_stages
 from pmlf_jax.data import annotation as clip_stages
-from psych_core.llm import speech
 from psych_core.llm.client import ask
 from psych_core.llm.server import Endpoint
+from psych_core.speech import transcriber as speech
 from tests.support import PHQ8, flags, interviews, launch, manifest, mtsp_config, pmlf_config
 
 GOOD = json.dumps(dict.fromkeys(PHQ8.names, 1))

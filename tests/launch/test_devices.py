@@ -26,7 +26,7 @@ from psych_core.data.splits import Fold, Run
 from psych_core.encoders.checkpoint import Checkpoint
 from psych_core.encoders.embedder import lay_out
 from psych_core.encoders.models.bert import Bert, BertShape
-from psych_core.packing import pack
+from psych_core.nn.packing import pack
 from psych_core.runtime.devices import planned_for
 from psych_core.training.steps import Steps
 from tests.support import (

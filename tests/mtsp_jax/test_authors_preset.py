@@ -13,9 +13,9 @@ from mtsp_jax.data.corpus import Embedded
 from mtsp_jax.data.prepared import read_corpus
 from mtsp_jax.estimators.paper import PaperNetwork
 from mtsp_jax.model.dense_graph import DenseGraphLayer
-from psych_core import initializers
+from psych_core.data.scales.scale import load_scale
 from psych_core.data.splits import Fold, Run
-from psych_core.scales.scale import load_scale
+from psych_core.nn import initializers
 from tests.support import SMALL_MTSP, jittered
 
 HAMD13 = load_scale("hamd13")

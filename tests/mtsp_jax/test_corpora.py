@@ -15,8 +15,8 @@ from mtsp_jax.config import InterviewDataConfig
 from mtsp_jax.data.prepared import load_corpus, load_inputs
 from mtsp_jax.data.transcripts.turns import Turn
 from psych_core import InputError
-from psych_core.data import limits
-from psych_core.scales.scale import load_scale, scale_from_json
+from psych_core.config import limits
+from psych_core.data.scales.scale import load_scale, scale_from_json
 from tests.support import PHQ8, edaic_extras, interviews
 
 pytestmark = pytest.mark.usefixtures("cheap_reports")
@@ -168,7 +168,7 @@ def test_bad_input_names_file_row_and_cause(tmp_path, column, value, message):
 def test_a_damaged_prepared_copy_is_made_again(tmp_path, monkeypatch):
     monkeypatch.setenv("MTSP_PMLF_CACHE", str(tmp_path))
     first = read("", demo_size=5)
-    for file in tmp_path.glob("corpora/**/*.array_record*"):
+    for file in tmp_path.glob("mtsp-pmlf-jax/corpora/**/*.array_record*"):
         file.write_bytes(file.read_bytes()[:200])
     assert read("", demo_size=5).turns == first.turns
 

@@ -66,7 +66,7 @@ def test_an_item_that_no_training_row_had_gets_nothing(partial, tmp_path):
     assert note in (experiment.path / "report.html").read_text()
     assert "Sleep" in (experiment.path / "figures/figure4.svg").read_text()
     showing = {path.name for path in experiment.path.glob("figures/*") if "Failure" in path.read_text()}
-    assert showing == {"figure1.svg", "figure2.svg"}  # These show labels alone.
+    assert not showing
 
 
 def test_the_variant_total_has_no_items(partial):

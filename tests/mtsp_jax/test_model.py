@@ -16,14 +16,23 @@ from mtsp_jax.model import losses, self_pacing
 from mtsp_jax.model.graph import INTER, INTRA, TaskGraph, task_edges
 from mtsp_jax.model.network import Mtsp, PackedTurns
 from mtsp_jax.model.ordinal import steps_of, towards_medians
-from psych_core import initializers
+from psych_core.data.scales.labels import as_labels
+from psych_core.data.scales.scale import load_scale, scale_from_json
 from psych_core.data.splits import Fold, Run
-from psych_core.scales.labels import as_labels
-from psych_core.scales.metrics import ItemScorer, as_predictions
-from psych_core.scales.ridge import KernelRidge
-from psych_core.scales.scale import load_scale, scale_from_json
+from psych_core.estimators.ridge import KernelRidge
+from psych_core.estimators.scored import as_predictions
+from psych_core.evaluation.scale_outcome import ScaleOutcome
+from psych_core.nn import initializers
 from psych_core.training.trainer import Predictor
-from tests.support import PHQ8, assert_gradients_match, assert_same_distributions, in_twin_layout, jittered, mtsp_config
+from tests.support import (
+    PHQ8,
+    assert_gradients_match,
+    assert_same_distributions,
+    in_twin_layout,
+    jittered,
+    metrics_of,
+    mtsp_config,
+)
 
 PAIR = scale_from_json({"items": [{"name": "a", "min": 1, "max": 5}, {"name": "b", "max": 2}]})
 
@@ -93,7 +102,7 @@ def test_eq_3_with_missing_labels():
 def test_appendix_d_over_assessed_items():
     scores, predicted = np.array([[3, 2], [5, np.nan], [np.nan, np.nan]]), np.array([[2.5, 1], [3, 2], [2, 1]])
     block = as_predictions(np.arange(3), scores, np.array([5, 5, 4]), predicted, PAIR)
-    found = ItemScorer(PHQ8).metrics(ItemScorer(PHQ8).statistics(block, None).sum(0), block.targets)
+    found = metrics_of(ScaleOutcome(PHQ8), block)
     expected = {
         "total_mae": 4.5 / 3,
         "total_rmse": (7.25 / 3) ** 0.5,
@@ -142,11 +151,11 @@ def test_ridge_matches_scikit_learn_with_each_person_left_out():
     random, people = np.random.default_rng(0), np.array([0, 0, 1, 2, 2, 2, 3, 4, 5, 5])
     x, y = random.normal(size=(10, 14)), random.normal(size=(10, 2))
     ridge = KernelRidge(x @ x.T, people)
-    reference, (weights, intercept) = Ridge(0.3 * x.var(0).sum()), ridge.fit(y, 0.3)
-    np.testing.assert_allclose(x @ x.T @ weights + intercept, reference.fit(x, y).predict(x), atol=1e-8)
+    baseline, (weights, intercept) = Ridge(0.3 * x.var(0).sum()), ridge.fit(y, 0.3)
+    np.testing.assert_allclose(x @ x.T @ weights + intercept, baseline.fit(x, y).predict(x), atol=1e-8)
     for own in (people == person for person in range(6)):
         np.testing.assert_allclose(
-            ridge.left_out(y, 0.3)[own], reference.fit(x[~own], y[~own]).predict(x[own]), atol=1e-6
+            ridge.left_out(y, 0.3)[own], baseline.fit(x[~own], y[~own]).predict(x[own]), atol=1e-6
         )
 
 

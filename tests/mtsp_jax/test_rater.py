@@ -9,7 +9,7 @@ import mtsp_jax
 from mtsp_jax.data import annotation
 from mtsp_jax.data.prepared import read_corpus
 from psych_core import InputError
-from psych_core.scales.scale import load_scale, scale_from_json
+from psych_core.data.scales.scale import load_scale, scale_from_json
 from tests.support import MARKER, PHQ8, flags, held_out, interviews, launch, mtsp_config
 
 pytestmark = pytest.mark.usefixtures("cheap_reports")

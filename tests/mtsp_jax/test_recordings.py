@@ -8,7 +8,7 @@ from mtsp_jax.config import Config, InterviewDataConfig
 from mtsp_jax.data.annotation import transcribe
 from mtsp_jax.data.prepared import load_corpus, load_inputs
 from psych_core import InputError
-from psych_core.llm.speech import Transcriber
+from psych_core.speech.transcriber import Transcriber
 from tests.media import tone
 from tests.support import PHQ8
 

@@ -9,10 +9,10 @@ import pytest
 from mtsp_jax.config import InterviewDataConfig
 from mtsp_jax.data.prepared import load_corpus
 from psych_core import Fitted, InputError
-from psych_core.data import limits
-from psych_core.data.tables import parse_table
-from psych_core.scales.labels import filled_fractions
-from psych_core.scales.scale import load_scale
+from psych_core.config import limits
+from psych_core.data.scales.labels import filled_fractions
+from psych_core.data.scales.scale import load_scale
+from psych_core.files.tables import parse_table
 
 SCORES = np.random.default_rng(0).integers(0, 4, (12, 8))
 WORDS = ["Not at all", "Several days", "More than half the days", "Nearly every day"]

@@ -1,4 +1,4 @@
-"""Cross-validation from end to end, the references, and what the report makes of several variants."""
+"""Cross-validation from end to end, the baselines, and what the report makes of several variants."""
 
 import html
 import re
@@ -12,7 +12,7 @@ from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 
 import mtsp_jax
 from psych_core import Fitted
-from psych_core.scales.ridge import PENALTIES
+from psych_core.estimators.ridge import PENALTIES
 from tests.support import PHQ8, held_out, interviews, mtsp_config
 from tests.test_own_estimator import ByLength
 
@@ -73,7 +73,7 @@ def test_tfidf_is_scikit_learns_on_the_training_and_dev_rows(experiment, table):
     np.testing.assert_allclose(ours.loc[known.index[is_dev]], left_out[best][is_dev].clip(0, 3), atol=1e-4)
 
 
-def test_a_reference_is_applied_like_any_model(experiment, table, capsys):
+def test_a_baseline_is_applied_like_any_model(experiment, table, capsys):
     found = experiment.predict(experiment.config.data.path, "mean")
     known = experiment.splits.query("split != 'test'")
     by_run = table.loc[known.id, PHQ8.names].sum(axis=1).groupby([known.seed.to_numpy(), known.fold.to_numpy()]).mean()
@@ -94,7 +94,7 @@ def knowing(split):
     return Knowing
 
 
-def test_the_report_tells_of_the_best_on_dev_and_of_each_arms_own_references(tmp_path, monkeypatch):
+def test_the_report_tells_of_the_best_on_dev_and_of_each_arms_own_baselines(tmp_path, monkeypatch):
     for split in ("dev", "test"):
         monkeypatch.setitem(mtsp_jax.ESTIMATORS, f"knows_{split}", knowing(split))
     interviews().to_csv(tmp_path / "t.csv", index=False)
@@ -116,11 +116,11 @@ def test_the_report_tells_of_the_best_on_dev_and_of_each_arms_own_references(tmp
 
     against = pd.read_csv(tmp_path / "run/tables/differences.csv").set_index("variant").against
     assert sorted(against.index) == sorted(experiment.variants)
-    for variant, reference in against.items():
+    for variant, baseline in against.items():
         arm = variant[variant.index("[") :] if "speakers" in variant else ""
         errors = {
             name + arm: experiment.metrics[name + arm]["test"]["total_mae"]["mean"]
             for name in ("mean", "median", "tfidf")
         }
-        assert reference == min(errors, key=errors.get)
+        assert baseline == min(errors, key=errors.get)
     assert not held_out(experiment, "tfidf").equals(held_out(experiment, "tfidf[data.speakers=interviewer]"))

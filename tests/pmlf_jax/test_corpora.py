@@ -10,7 +10,7 @@ import pmlf_jax
 from pmlf_jax.config import ClipDataConfig
 from pmlf_jax.data.sources import load_corpus
 from psych_core import InputError
-from psych_core.data import limits
+from psych_core.config import limits
 from tests.support import edaic_extras, manifest, pmlf_config
 
 

@@ -1,3 +1,4 @@
+import dataclasses
 import shutil
 from pathlib import Path
 
@@ -9,7 +10,8 @@ from sklearn.metrics import f1_score
 
 import pmlf_jax
 from psych_core import Fitted, InputError
-from psych_core.runs import fitting
+from psych_core.study import fitting
+from psych_core.study.serving import prediction_rule
 from tests.browser import inspect_page
 from tests.support import MARKER, held_out, manifest, pmlf_config
 
@@ -35,16 +37,16 @@ def experiment(path, tmp_path_factory):
 
 
 def test_each_tasks_extractor_starts_from_stage_1(experiment):
-    first = experiment._model("stage1", (0, 0)).model["face"]
+    first = experiment.study.folder.model("stage1/seed0-fold0").model["face"]
     for variant, starts_there in (("full", True), ("baseline", False), ("no_task_talk", False)):
-        faces = experiment._model(variant, (0, 0)).model["params"]["face"]
+        faces = experiment.study.folder.model(f"{variant}/seed0-fold0").model["params"]["face"]
         same = jax.tree.map(lambda one, stacked: len(stacked) == 2 and (stacked == one).all(), first, faces)
         assert all(jax.tree.leaves(same)) == starts_there
 
 
-def test_variants_switch_their_losses_and_references_run(experiment):
+def test_variants_switch_their_losses_and_baselines_run(experiment):
     assert list(experiment.metrics)[3:] == ["no_task_talk", "no_task_watch", "modalities_a", "majority", "logistic"]
-    logs = {name: experiment._model(name, (0, 0)).history[0] for name in experiment.variants}
+    logs = {name: experiment.study.folder.model(f"{name}/seed0-fold0").history[0] for name in experiment.variants}
     assert [name for name in logs if logs[name]["face_audio"] > 0] == ["full", "no_task_watch"]
     assert logs["full"]["guidance"] > 0 == logs["baseline"]["guidance"]
     assert experiment.metrics["logistic"]["test"]["macro_f1"]["mean"] == 1
@@ -66,7 +68,8 @@ def test_prediction_needs_no_description_or_label(experiment, path, tmp_path):
     assert set(refused.note) == {"The model was trained for audio+face+text, and the input has face+text."}
     new.drop(columns="face").to_csv(path.with_name("unseen.csv"), index=False)
     assert moved.predict(path.with_name("unseen.csv"), "modalities_a").label.all()
-    moved.config = moved.config.replace({"model.modality_dropout": 0.2})
+    folder = dataclasses.replace(moved.study.folder, config=moved.config.replace({"model.modality_dropout": 0.2}))
+    moved = pmlf_jax.Experiment(dataclasses.replace(moved.study, folder=folder))
     mute = moved.predict(path.with_name("mute.csv")).set_index("id")
     fall = [found.loc[name, label] - mute.loc[name, label] for name, label in found.label.items()]
     np.testing.assert_allclose(found.effect_audio, fall, atol=1e-5)
@@ -75,7 +78,7 @@ def test_prediction_needs_no_description_or_label(experiment, path, tmp_path):
         moved.predict(path.with_name("other.csv"))
 
 
-def test_no_test_label_reaches_the_network_the_blend_or_a_reference(path, tmp_path):
+def test_no_test_label_reaches_the_network_the_blend_or_a_baseline(path, tmp_path):
     table = pd.read_csv(path)
     table.loc[table.split == "test", "label"] = table.label.map({"ill": "健康", "健康": "ill"})
     table.to_csv(path.with_name("flipped.csv"), index=False)
@@ -89,7 +92,7 @@ def test_no_test_label_reaches_the_network_the_blend_or_a_reference(path, tmp_pa
     np.testing.assert_array_equal(true.prediction, flipped.prediction)
 
 
-def test_a_reference_is_applied_like_any_model(experiment, path):
+def test_a_baseline_is_applied_like_any_model(experiment, path):
     found, expected = experiment.predict(path, "logistic").set_index("id"), held_out(experiment, "logistic")
     np.testing.assert_allclose(found.loc[expected.index, expected.columns], expected, atol=1e-5)
 
@@ -97,7 +100,7 @@ def test_a_reference_is_applied_like_any_model(experiment, path):
 def test_the_report_opens_and_no_text_is_stored(experiment):
     page = inspect_page(experiment.path / "report.html")
     assert page.figures == 8
-    share = experiment._model("full", (0, 0)).model["readout"]["linear_share"]
+    share = experiment.study.folder.model("full/seed0-fold0").model["readout"]["linear_share"]
     assert f"full is a blend, and {share:.0%} of it is linear" in page.text
     assert page.text.index("macro-F1") < page.text.index("recall 健康") < page.text.index("accuracy")
     assert all(title in page.text for title in ("Table 4", "Confound check", "conformal class sets", "task watch"))
@@ -128,7 +131,7 @@ def test_several_labels_a_class_subset_and_no_stage_1(tmp_path, capsys):
         chosen = model.predict(there, name).label.str.get_dummies(";").reindex(columns=list("abc"), fill_value=0)
         expected = f1_score(there.label.str.replace(" ", "").str.get_dummies(";"), chosen, average="macro")
         assert metrics[name]["test"]["macro_f1"]["mean"] == pytest.approx(expected)
-    assert model._served("majority").thresholds != model._served("full").thresholds
+    assert prediction_rule(model.study, "majority").thresholds != prediction_rule(model.study, "full").thresholds
 
 
 def test_stage_1_follows_the_setting_that_each_variant_chose(path, tmp_path, monkeypatch):
@@ -143,6 +146,6 @@ def test_stage_1_follows_the_setting_that_each_variant_chose(path, tmp_path, mon
     epochs = {"train.epochs": 1, "pretrain.epochs": 1}
     experiment = pmlf_jax.train(pmlf_config(changes | epochs | {"data.path": path}), tmp_path / "run")
     for variant, trial in (("full", 2), ("no_contrastive", 1)):
-        first = experiment._model(f"stage1[trial {trial}]", (0, 0)).model["face"]
-        faces = experiment._model(variant, (0, 0)).model["params"]["face"]
+        first = experiment.study.folder.model(f"stage1[trial {trial}]/seed0-fold0").model["face"]
+        faces = experiment.study.folder.model(f"{variant}/seed0-fold0").model["params"]["face"]
         assert all(jax.tree.leaves(jax.tree.map(lambda one, stacked: (stacked == one).all(), first, faces)))

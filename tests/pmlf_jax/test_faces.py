@@ -15,9 +15,9 @@ from pmlf_jax.data.features.descriptions import template
 from pmlf_jax.data.features.frames import Frames
 from pmlf_jax.data.sources import read_corpus
 from psych_core import InputError
+from psych_core.data import owners
 from psych_core.files.outputs import Output
 from psych_core.files.writing import write_csv
-from psych_core.runtime import owners
 from tests.media import FACE_MODEL, needs_a_face, pictures, tone, write_video
 from tests.support import launch, pmlf_config
 
@@ -55,7 +55,7 @@ def test_a_download_with_another_hash_is_not_kept(tmp_path, monkeypatch):
     monkeypatch.setattr(bundle.urllib.request, "urlopen", lambda *_, **__: io.BytesIO(b"a login page"))
     with pytest.raises(InputError, match=r"another hash.*face_model"):
         bundle.official_bundle()
-    assert not list(tmp_path.glob("faces/*"))
+    assert not list(tmp_path.glob("mtsp-pmlf-jax/faces/*"))
     monkeypatch.setattr(bundle, "SHA256", bundle.hashlib.sha256(b"a login page").hexdigest())
     path = bundle.official_bundle()
     monkeypatch.setattr(bundle.urllib.request, "urlopen", None)
@@ -138,9 +138,9 @@ def test_from_a_folder_of_videos_to_a_new_videos_class_and_to_features_without_f
     assert counts == Counter({"videos read": 12})
     pd.testing.assert_frame_equal(experiment.predict(shared, overrides={"face_model": "absent"}), expected)
 
-    cached = set(cache.glob("faces/*.csv"))
+    cached = set(cache.glob("mtsp-pmlf-jax/faces/*.csv"))
     assert owners.forget(owners.origin_of(tmp_path / "videos"), "p3")["faces"] == 2
-    assert len(cached - set(cache.glob("faces/*.csv"))) == 1
+    assert len(cached - set(cache.glob("mtsp-pmlf-jax/faces/*.csv"))) == 1
 
     (tmp_path / "openface.csv").write_text("AU01_r,AU02_r\n1,2\n")
     (tmp_path / "other.csv").write_text("id,face\nx,openface.csv\n")

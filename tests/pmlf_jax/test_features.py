@@ -13,7 +13,7 @@ from pmlf_jax.data.features import audio, openface
 from pmlf_jax.data.features.descriptions import names_a_diagnosis, template
 from pmlf_jax.data.features.frames import Frames, read_array
 from psych_core import InputError
-from psych_core.data.sound import read_sound
+from psych_core.media.sound import read_sound
 
 USUAL = ("landmarks", "pose", "gaze", "action_units")
 

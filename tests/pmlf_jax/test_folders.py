@@ -8,7 +8,7 @@ from pmlf_jax.config import ClipDataConfig
 from pmlf_jax.data.manifest import open_manifest
 from pmlf_jax.data.sources import read_corpus
 from psych_core import InputError
-from psych_core.llm.speech import Transcriber
+from psych_core.speech.transcriber import Transcriber
 from tests.media import tone
 from tests.support import pmlf_config
 
@@ -73,10 +73,13 @@ def test_a_full_stop_makes_no_new_class_and_a_sign_does(voices):
     assert sorted(read_corpus(pmlf_config(), table).classes) == ["A+", "A-", "MD"]
 
 
-def test_a_speech_encoder_serves_the_network_and_the_reference_and_refuses_other_features(voices, tmp_path):
+def test_a_speech_encoder_serves_the_network_and_the_baseline_and_refuses_other_features(voices, tmp_path):
     config = pmlf_config({"data.path": voices, "speech.name": "openai/whisper-tiny", "speech.layers": "1"})
     experiment = pmlf_jax.train(config, tmp_path / "run")
-    assert experiment._model("full", (0, 0)).model["params"]["audio"]["stem"]["kernel"].shape == (384, 8)
+    assert experiment.study.folder.model("full/seed0-fold0").model["params"]["audio"]["stem"]["kernel"].shape == (
+        384,
+        8,
+    )
     soundfile.write(tmp_path / "new.flac", tone(1100, seed=99), 16_000)
     assert experiment.predict(tmp_path / "new.flac", "logistic").label.tolist() == ["high"]
     np.save(tmp_path / "ready.npy", np.ones((5, 384)))

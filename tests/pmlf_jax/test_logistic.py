@@ -5,7 +5,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from pmlf_jax.estimators import logistic
-from pmlf_jax.report.metrics import probabilities
+from psych_core.estimators.probabilities import probabilities
 
 ROWS = np.arange(60)
 
@@ -21,10 +21,8 @@ def three_classes(features):
 def test_a_fit_is_scikit_learns_even_with_more_features_than_rows(features, balanced):
     x, classes, labels = three_classes(features)
     model = logistic.Problem(x, labels, False, balanced).fit(ROWS[:40], logistic.Setting(np.ones(features), 0.1))
-    reference = make_pipeline(
-        StandardScaler(), LogisticRegression(C=0.1, class_weight="balanced" if balanced else None)
-    )
-    expected = reference.fit(x[:40], classes[:40]).predict_proba(x[40:])
+    baseline = make_pipeline(StandardScaler(), LogisticRegression(C=0.1, class_weight="balanced" if balanced else None))
+    expected = baseline.fit(x[:40], classes[:40]).predict_proba(x[40:])
     np.testing.assert_allclose(
         probabilities((x[40:] - model.mean) @ model.kernel + model.bias, False), expected, atol=2e-3
     )
@@ -34,7 +32,7 @@ def test_the_search_drops_a_modality_of_noise():
     x, _, labels = three_classes(80)
     modality = (np.arange(80) >= 2).astype(int)
     setting = logistic.Problem(x, labels, False, False).search(ROWS, ROWS, modality, np.ones(80, bool), [0])
-    np.testing.assert_array_equal(setting.emphasis, modality == 0)
+    np.testing.assert_array_equal(setting.feature_weights, modality == 0)
 
 
 def test_inner_folds_of_people_do_not_reward_recognising_a_person():

@@ -18,14 +18,21 @@ from pmlf_jax.model.clips import PackedClips
 from pmlf_jax.model.losses import contrastive_loss
 from pmlf_jax.model.network import Clips, Pmlf, drop_modalities
 from pmlf_jax.model.selective_scan import selective_scan
-from pmlf_jax.report.metrics import ClassScorer
-from psych_core import initializers
 from psych_core.data.splits import Fold, Run
-from psych_core.evaluation.predictions import Predictions
+from psych_core.estimators.predictions import Predictions
+from psych_core.evaluation.class_outcome import ClassOutcome
+from psych_core.nn import initializers
 from psych_core.runtime import devices
 from psych_core.runtime.devices import compiler_options
 from psych_core.training.trainer import Predictor, Trainer
-from tests.support import assert_gradients_match, assert_same_distributions, in_twin_layout, jittered, pmlf_config
+from tests.support import (
+    assert_gradients_match,
+    assert_same_distributions,
+    in_twin_layout,
+    jittered,
+    metrics_of,
+    pmlf_config,
+)
 
 ROWS = np.arange(3)
 
@@ -194,8 +201,8 @@ def test_modality_dropout_always_leaves_one():
 
 
 def metrics(truth, predicted, multi_label=False, dev=None):
-    scorer, block = ClassScorer(multi_label), Predictions(np.arange(len(truth)), tuple("abcd"), truth, predicted)
-    return scorer.metrics(scorer.statistics(block, dev).sum(0), block.targets)
+    outcome = ClassOutcome("abcd", multi_label, comorbid=multi_label)
+    return metrics_of(outcome, Predictions(np.arange(len(truth)), tuple("abcd"), truth, predicted), dev)
 
 
 def test_the_confusion_matrix_gives_table_3s_last_row():

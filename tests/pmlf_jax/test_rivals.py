@@ -8,7 +8,7 @@ import pmlf_jax
 from pmlf_jax.estimators.aligned_clips import resampled
 from pmlf_jax.model.depmamba import STATE, DepMamba
 from pmlf_jax.model.mult import Mult
-from psych_core import initializers
+from psych_core.nn import initializers
 from tests.support import held_out, jittered, manifest, pmlf_config
 
 pytestmark = pytest.mark.usefixtures("cheap_reports")

@@ -42,7 +42,7 @@ def test_planted_severity_is_learned_and_survives_export(linear_path, table, tmp
     assert max(errors["full"], errors["ridge"]) < errors["mean"] / 2
 
     model, expected = pmlf_jax.load(experiment.export(tmp_path / "model")), held_out(experiment, "full")
-    assert "offsets" not in model._stored_model("full/seed0-fold0").model["constants"]
+    assert "offsets" not in model.study.folder.model("full/seed0-fold0").model["constants"]
     found = model.predict(table[["id", "clip", "face"]], evidence=True).set_index("id")
     np.testing.assert_allclose(found.loc[expected.index, expected.columns], expected, atol=1e-4)
     assert (found.total_low < found.total_high).all()

@@ -52,8 +52,8 @@ def test_each_text_is_embedded_once_and_a_damaged_cache_is_mended(tmp_path, monk
     assert "2 new" in capsys.readouterr().err
     TextEncoder(EncoderConfig(TINY_BERT))(["c", "a b"])
     assert " 0 new" in capsys.readouterr().err
-    assert (tmp_path / "embeddings").stat().st_mode & 0o077 == 0
-    next(tmp_path.glob("embeddings/*.sqlite")).write_bytes(b"junk" * 999)
+    assert (tmp_path / "mtsp-pmlf-jax/embeddings").stat().st_mode & 0o077 == 0
+    next(tmp_path.glob("mtsp-pmlf-jax/embeddings/*.sqlite")).write_bytes(b"junk" * 999)
     np.testing.assert_array_equal(TextEncoder(EncoderConfig(TINY_BERT))(["a b", "c", "a b"]), first)
 
 

@@ -8,17 +8,16 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 
 from benchmarks import studies
 from mtsp_jax import Config
-from pmlf_jax.report.uncertainty import class_sets, least_probabilities
 from psych_core import InputError
+from psych_core.data.scales.scale import scale_from_json
 from psych_core.data.splits import SPLITS, Fold, make_folds
+from psych_core.estimators.predictions import Predictions
+from psych_core.evaluation.class_sets import class_sets, least_probabilities
 from psych_core.evaluation.comparison import paired_difference
 from psych_core.evaluation.conformal import Conformal
-from psych_core.evaluation.predictions import Predictions
+from psych_core.evaluation.outcome import PredictionRule
 from psych_core.evaluation.results import Results
-from psych_core.runs.outcome import Served
-from psych_core.scales.metrics import ItemScorer
-from psych_core.scales.outcome import ScaleOutcome
-from psych_core.scales.scale import scale_from_json
+from psych_core.evaluation.scale_outcome import ScaleOutcome
 from tests.support import PHQ8
 
 
@@ -30,7 +29,7 @@ def rows_of(errors, name, ids=None, seed=0):
 
 def results_of(rows, people):
     ids = [f"{row:03}" for row in range(len(people))]
-    return Results(pd.concat(rows), pd.DataFrame({"id": ids, "person": people}), ItemScorer(PHQ8))
+    return Results(pd.concat(rows), pd.DataFrame({"id": ids, "person": people}), ScaleOutcome(PHQ8))
 
 
 def test_intervals_match_scipy_and_resample_people():
@@ -102,9 +101,9 @@ def test_intervals_and_sets_cover_for_the_mean_of_models_that_predict_gives():
             runs.append([Predictions(calibration, ("a", "b"), *(own[calibration] for own in pair)) for pair in both])
             runs[-1] += [score[80:], chance[80:]]
         on_scores, on_classes, by_model, chances = zip(*runs, strict=True)
-        table = outcome.columns(np.array(by_model), Served({}, 0.8, outcome.margins(on_scores, conformal)))
+        table = outcome.columns(np.array(by_model), PredictionRule({}, 0.8, outcome.margins(on_scores, conformal)))
         thresholds = [least_probabilities([run], conformal).tolist() for run in on_classes]
-        sets = class_sets(np.array(chances), Served({}, 0.8, margins_by_run=thresholds))
+        sets = class_sets(np.array(chances), PredictionRule({}, 0.8, margins_by_run=thresholds))
         covered.append(
             [pd.Series(y[80:]).between(table.total_low, table.total_high).mean(), sets[classes[80:] == 1].mean()]
         )
@@ -113,7 +112,7 @@ def test_intervals_and_sets_cover_for_the_mean_of_models_that_predict_gives():
 
 def test_each_folds_class_set_comes_from_its_own_threshold():
     by_model = np.array([[[0.3, 0.7]], [[0.3, 0.7]], [[0.3, 0.7]]])
-    served = Served({}, 0.9, margins=[0.27, 0.47], margins_by_run=[[0.0, 0.8], [0.4, 0.3], [0.4, 0.3]])
+    served = PredictionRule({}, 0.9, margins=[0.27, 0.47], margins_by_run=[[0.0, 0.8], [0.4, 0.3], [0.4, 0.3]])
     assert class_sets(by_model, served).tolist() == [[False, True]]
 
 

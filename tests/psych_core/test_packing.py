@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from psych_core.packing import Columns, pack, pack_each, side_by_side
+from psych_core.nn.packing import Columns, pack, pack_each, side_by_side
 
 
 @given(st.lists(st.lists(st.integers(1, 12), min_size=1, max_size=15), min_size=1, max_size=4), st.integers(1, 4))

@@ -7,8 +7,8 @@ import transformers
 from benchmarks.twins.whisper import at_own_length
 from psych_core import InputError
 from psych_core.config import SpeechConfig
-from psych_core.data.sound import RATE
 from psych_core.encoders.speech import SpeechEncoder
+from psych_core.media.sound import RATE
 from tests.psych_core.test_architectures import random_model
 
 WHISPER = {

@@ -14,19 +14,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from pmlf_jax.report import tables as class_tables
-from pmlf_jax.report import validity as class_validity
-from pmlf_jax.report.metrics import ClassScorer
+from psych_core.estimators.predictions import Predictions
+from psych_core.estimators.scored import as_predictions
+from psych_core.evaluation import class_validity as class_validity
+from psych_core.evaluation import scale_validity as validity
 from psych_core.evaluation import statistics
+from psych_core.evaluation.class_outcome import ClassOutcome
 from psych_core.evaluation.conformal import Conformal
 from psych_core.evaluation.estimates import Estimate
-from psych_core.evaluation.predictions import Predictions
 from psych_core.evaluation.results import Results
-from psych_core.report import curves
+from psych_core.evaluation.scale_outcome import ScaleOutcome
+from psych_core.report import classes, curves, scales
+from psych_core.report import scale_tables as scale_tables
 from psych_core.report.page import Table
-from psych_core.scales import tables as scale_tables
-from psych_core.scales import validity
-from psych_core.scales.metrics import ItemScorer, as_predictions
 from tests.support import PHQ8
 
 pytestmark = pytest.mark.usefixtures("cheap_reports")
@@ -34,10 +34,10 @@ CLASSES = ("a", "b", "c", "d")
 few = settings(max_examples=8)
 
 
-def results_of(runs, examples, scorer):
+def results_of(runs, examples, outcome):
     """`runs` has the predictions by seed, fold and split."""
     rows = [rows.long().assign(variant="m", seed=run[0], fold=run[1], split=run[2]) for run, rows in runs.items()]
-    return Results(pd.concat(rows), examples, scorer)
+    return Results(pd.concat(rows), examples, outcome)
 
 
 def examples_of(person, visit=None):
@@ -62,7 +62,7 @@ class Study(NamedTuple):
     seeds: list  # For each seed: the predictions of all rows, and each row's fold.
 
 
-def random_study(number, predict, scorer):
+def random_study(number, predict, outcome):
     """24 people with one to three visits, in three folds and two seeds."""
     random = np.random.default_rng(number)
     visits = random.integers(1, 4, 24)
@@ -74,7 +74,7 @@ def random_study(number, predict, scorer):
         for index in range(3):
             runs[seed, index, "test"] = predictions.rows(fold == index)
             runs[seed, index, "calibration"] = predictions.rows(fold == (index + 1) % 3)
-    return Study(results_of(runs, examples, scorer), seeds)
+    return Study(results_of(runs, examples, outcome), seeds)
 
 
 def scale_study(number):
@@ -87,7 +87,7 @@ def scale_study(number):
             predicted = (4 * (0.5 * scores + random.normal(0.6, 0.6, scores.shape))).round().clip(0, 12) / 4
             yield as_predictions(ids, seen, np.nansum(seen, 1), predicted, PHQ8)
 
-    return random_study(number, predict, ItemScorer(PHQ8))
+    return random_study(number, predict, ScaleOutcome(PHQ8))
 
 
 def class_study(number):
@@ -99,7 +99,7 @@ def class_study(number):
             logits = (truth + random.normal(size=truth.shape)).round(1)
             yield Predictions(ids, CLASSES, truth, scipy.special.softmax(logits, 1))
 
-    return random_study(number, predict, ClassScorer())
+    return random_study(number, predict, ClassOutcome(CLASSES))
 
 
 def whole_totals(predictions, fold):
@@ -178,10 +178,10 @@ def test_a_scales_agreement_kappas_and_screening(number):
         assert np.trapezoid(*curves.mean_roc(ill, predicted, fold)[::-1]) == pytest.approx(
             screening[-1]["AUC"], abs=0.01
         )
-    elements = list(validity.agreement(study.results.sample("m"), PHQ8, "m"))
+    elements = list(scales.agreement(study.results, PHQ8).elements)
     assert_same(shown(elements, "agreement").value, agreement)
     assert_same(shown(elements, "kappa")["weighted kappa"], kappas)
-    assert_same(shown(validity.screening(study.results, PHQ8, "m"), "screening").loc["m"], screening)
+    assert_same(shown(scales.screening(study.results, PHQ8).elements, "screening").loc["m"], screening)
 
 
 @few
@@ -222,9 +222,9 @@ def test_a_scales_change_response_and_coverage(number):
             "item coverage": np.nanmean(holds[:, :8]), "item width": widths[:, :8].mean(),
             "total coverage": holds[:, 8].mean(), "total width": widths[:, 8].mean(),
         })  # fmt: skip
-    assert_same(shown(validity.change(study.results.sample("m"), examples, PHQ8, "m"), "change").value, changes)
+    assert_same(shown(scales.change(study.results, PHQ8).elements, "change").value, changes)
     by_example = Conformal(0.5, examples.index.to_series())
-    assert_same(shown([scale_tables.coverage(study.results, PHQ8, by_example)], "uncertainty").loc["m"], coverages)
+    assert_same(validity.interval_coverage(study.results, "m", PHQ8, by_example), coverages)
 
 
 @few
@@ -285,13 +285,12 @@ def test_a_classs_screening_calibration_change_and_sets(number):
         coverages.append(
             by_class | {"coverage": holds.mean(), "set size": sets.sum(1).mean(), "calibration error": error}
         )
-    elements = list(class_validity.screening(study.results, "m"))
+    elements = list(classes.screening(study.results).elements)
     assert_same(shown(elements, "screening").loc["a"], screening)
     assert_same(shown(elements, "calibration").loc["a"], calibration)
-    sample = study.results.sample("m")
-    assert_same(shown(class_validity.change(sample, study.results.examples, "m"), "change").loc["a"], changes)
+    assert_same(shown(classes.change(study.results).elements, "change").loc["a"], changes)
     by_example = Conformal(0.5, study.results.examples.index.to_series())
-    assert_same(shown(class_tables.coverage(study.results, by_example), "uncertainty").loc["m"], coverages)
+    assert_same(class_validity.set_coverage(study.results, "m", by_example)[0], coverages)
 
 
 def test_a_resample_counts_each_row_as_often_as_it_was_drawn():
@@ -332,13 +331,13 @@ def scale_results(scores, predicted, person=None, visit=None, fold=0):
     predictions = as_predictions(examples.id.to_numpy(object), scores, np.nansum(scores, 1), predicted, PHQ8)
     folds = np.broadcast_to(fold, len(scores))
     runs = {(0, index, "test"): predictions.rows(folds == index) for index in set(folds.tolist())}
-    return results_of(runs, examples, ItemScorer(PHQ8))
+    return results_of(runs, examples, ScaleOutcome(PHQ8))
 
 
-def class_results(truth, chosen, classes=("a", "b")):
-    examples, one_hot = examples_of(np.arange(len(truth))), np.eye(len(classes))
-    predictions = Predictions(examples.id.to_numpy(object), classes, one_hot[truth], one_hot[chosen])
-    return results_of({(0, 0, "test"): predictions}, examples, ClassScorer())
+def class_results(truth, chosen, names=("a", "b")):
+    examples, one_hot = examples_of(np.arange(len(truth))), np.eye(len(names))
+    predictions = Predictions(examples.id.to_numpy(object), names, one_hot[truth], one_hot[chosen])
+    return results_of({(0, 0, "test"): predictions}, examples, ClassOutcome(names))
 
 
 def test_a_constant_has_an_auc_of_a_half_and_no_slope_whatever_the_folds_and_blanks():
@@ -347,8 +346,8 @@ def test_a_constant_has_an_auc_of_a_half_and_no_slope_whatever_the_folds_and_bla
     means = np.array([scores[fold != index].mean(0) for index in fold]).round(6)
     scores[::3, 6:], scores[1, 2:] = np.nan, np.nan
     results = scale_results(scores, means, fold=fold)
-    assert shown(validity.screening(results, PHQ8, "m"), "screening").AUC["m"] == 0.5
-    elements = list(validity.agreement(results.sample("m"), PHQ8, "m"))
+    assert shown(scales.screening(results, PHQ8).elements, "screening").AUC["m"] == 0.5
+    elements = list(scales.agreement(results, PHQ8).elements)
     assert shown(elements, "agreement").value[["Pearson r", "calibration slope"]].isna().all()
     assert "done for 14 examples. 1 examples have fewer items" in elements[0]
 
@@ -363,11 +362,13 @@ def test_response_counts_people_and_the_items_that_both_visits_have():
     scores = np.full((15, 8), 2.0)
     scores[1:7], scores[[8, 10, 12], 3:] = 0, np.nan
     results = scale_results(scores, np.nan_to_num(scores, nan=2), person, visit)
-    elements = list(validity.change(results.sample("m"), results.examples, PHQ8, "m"))
-    found = shown(elements, "change").value
-    assert found[["share that respond", "share predicted to respond"]].tolist() == [0.25, 0.25]
+    paired = validity.paired_totals(results.sample("m"), results.examples, PHQ8)
+    found = {name: estimate.value for name, estimate in validity.change(paired).items()}
+    assert [found["share that respond"], found["share predicted to respond"]] == [0.25, 0.25]
     assert found["true change"] == pytest.approx(-16 * 6 / 9)
-    assert elements[0].startswith("1 people with a later visit are left out")
+    left_out, too_few = scales.change(results, PHQ8).elements
+    assert left_out.startswith("1 people with a later visit are left out")
+    assert too_few.startswith("Fewer than 5 people")
 
 
 def test_a_class_that_nobody_has_is_not_averaged():
@@ -388,7 +389,7 @@ def test_a_perfect_headline_has_the_exact_interval_and_a_figure_that_is_no_share
     )
     scores = np.arange(20)[:, None] % 4 * np.ones(8)
     results = scale_results(scores, scores)
-    table = next(one for one in validity.agreement(results.sample("m"), PHQ8, "m") if isinstance(one, Table))
+    table = next(one for one in scales.agreement(results, PHQ8).elements if isinstance(one, Table))
     for estimate in table.frame.set_index("statistic").value[["Pearson r", "bias", "calibration slope"]]:
         assert round(estimate.value, 6) in (0, 1)
         assert np.isnan(estimate[1:]).all()
@@ -408,17 +409,16 @@ def test_the_calibration_error_is_by_seed():
         chances = np.where(np.arange(20)[:, None] < right, [0.75, 0.25], [0.25, 0.75])
         predictions = Predictions(examples.id.to_numpy(object), ("a", "b"), np.eye(2)[[0] * 20], chances)
         runs |= {(seed, 0, split): predictions for split in ("test", "calibration")}
-    elements = class_tables.coverage(
-        results_of(runs, examples, ClassScorer()), Conformal(0.5, examples.set_index("id").person)
-    )
-    assert shown(elements, "uncertainty")["calibration error"]["m"] == pytest.approx(0.15)
+    results, conformal = results_of(runs, examples, ClassOutcome("ab")), Conformal(0.5, examples.set_index("id").person)
+    figures, _ = class_validity.set_coverage(results, "m", conformal)
+    assert figures["calibration error"] == pytest.approx(0.15)
 
 
 @pytest.mark.parametrize("rows", [1, 2, 20])
 def test_a_constant_or_tiny_input_is_not_defined(rows):
     same = np.ones((rows, 8))
     with warnings.catch_warnings(action="error", category=RuntimeWarning):
-        found = shown(validity.agreement(scale_results(same, same).sample("m"), PHQ8, "m"), "agreement").value
+        found = shown(scales.agreement(scale_results(same, same), PHQ8).elements, "agreement").value
     defined = {"bias", "lower limit of agreement", "upper limit of agreement", "calibration intercept"}
     assert set(found.dropna().index) == (defined if rows > 2 else set())
 

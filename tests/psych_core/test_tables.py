@@ -11,12 +11,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from psych_core import InputError
-from psych_core.data import limits
-from psych_core.data.archives import read_members
-from psych_core.data.cells import id_key, number
-from psych_core.data.tables import parse_table, read_table
+from psych_core.config import limits
+from psych_core.files.archives import read_members
+from psych_core.files.cells import id_key, number
+from psych_core.files.tables import parse_table, read_table
 from psych_core.files.writing import read_csv, write_csv
-from psych_core.packing import pack
+from psych_core.nn.packing import pack
 
 CELLS = st.text('ab,;|"\n 好', min_size=1).map(str.strip).filter(bool)
 

@@ -12,8 +12,8 @@ from mtsp_jax.estimators.paper import PaperNetwork
 from psych_core import Fitted
 from psych_core.config import TrainConfig
 from psych_core.data.splits import Fold, Run
-from psych_core.dropout import Dropout
-from psych_core.runs.store import ModelStore
+from psych_core.estimators.store import ModelStore
+from psych_core.nn.dropout import Dropout
 from psych_core.runtime import devices, preemption
 from psych_core.training.batches import shuffled_batches
 from psych_core.training.method import BatchPlan, Method, MicroBatch, Start

@@ -24,6 +24,7 @@ def test_visits_as_people_write_them(cells):
     [
         (("01/02/2024", "02/01/2024"), "whether day or month"),
         (("week 6", "month 3"), "several units"),
+        (("post", "3 months"), "whether post comes before or after"),
         (("week-2", "week 4"), "may be a minus sign"),
         (("11.23", "02.24"), "a day or a month"),
         (("2023.1", "2023.9"), "lost a final zero"),
@@ -41,6 +42,7 @@ def test_visits_in_doubt_name_the_cause(cells, cause):
     [
         (("screening", "baseline", "week 8"), ("week 4", "week 8"), "0 1 2 2 3"),
         (("week -2", "week 0", "week 8"), ("week -2", "week 8"), "0 1 2 0 2"),
+        (("follow-up 1", "post", "baseline"), ("post", "follow-up 2"), "3 2 1 2 3"),
         (("screening", "1", "2"), ("2", "3"), "0 1 2 2 3"),
         (("2024-01-05", "2024-03-01", "2024-05-01"), ("", "2024-06-01"), "1 2 3 - 2"),
     ],

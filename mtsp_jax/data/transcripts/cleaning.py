@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from mtsp_jax.data.transcripts.turns import Turn
-from psych_core.data import limits
+from psych_core.config import limits
 from psych_core.data.sentences import sentences
 
 _BRACKETED = re.compile(r"</?[^\W\d][^<>]{0,40}>|\[[^\[\]]{0,40}\]")

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from mtsp_jax.data.transcripts.speakers import is_name
 from mtsp_jax.data.transcripts.turns import TIME, Utterance, seconds
-from psych_core.data.cells import plain
+from psych_core.files.cells import plain
 
 IsKnown = Callable[[str], object]  # Whether a name has a role.
 

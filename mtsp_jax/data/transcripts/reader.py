@@ -16,13 +16,14 @@ from mtsp_jax.data.transcripts.segments import open_segments, read_segments
 from mtsp_jax.data.transcripts.speakers import Speakers
 from mtsp_jax.data.transcripts.subtitles import read_subtitles
 from mtsp_jax.data.transcripts.turns import INTERVIEWER, PARTICIPANT, UNKNOWN, Turn
-from psych_core.data import limits, tables
-from psych_core.data.archives import read_members
-from psych_core.data.cells import plain, unescaped
-from psych_core.data.documents import document_text
-from psych_core.data.files import decode, read_bytes
+from psych_core.config import limits
 from psych_core.errors import placed, require
-from psych_core.llm.speech import Transcriber
+from psych_core.files import tables
+from psych_core.files.archives import read_members
+from psych_core.files.cells import plain, unescaped
+from psych_core.files.documents import document_text
+from psych_core.files.reading import decode, read_bytes
+from psych_core.speech.transcriber import Transcriber
 
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".gz", ".tgz")
 SUFFIXES = (".txt", ".docx", ".vtt", ".srt", ".lrc", ".cha", *tables.SUFFIXES, *ARCHIVE_SUFFIXES)

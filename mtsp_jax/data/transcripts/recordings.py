@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from psych_core.data.loose_files import words
-from psych_core.data.sound import RATE, SUFFIXES, channel_count, read_sound
-from psych_core.data.speaker_tracks import are_of_different_speakers
 from psych_core.errors import require
-from psych_core.llm.speech import Said, Transcriber
+from psych_core.files.loose_files import words
+from psych_core.media.sound import RATE, SUFFIXES, channel_count, read_sound
+from psych_core.media.speaker_tracks import are_of_different_speakers
+from psych_core.speech.transcriber import Said, Transcriber
 
 _PART = re.compile(r"(?:part|pt|teil)? ?\d+", re.IGNORECASE)
 _MOST_SECONDS_APART = 5

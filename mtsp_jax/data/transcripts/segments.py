@@ -7,11 +7,12 @@ from collections import Counter
 from typing import Any
 
 from mtsp_jax.data.transcripts.turns import Utterance, seconds
-from psych_core.data import limits, tables
-from psych_core.data.cells import number
-from psych_core.data.files import decode, parse_json
-from psych_core.data.tables import Table
+from psych_core.config import limits
 from psych_core.errors import InputError, placed, require
+from psych_core.files import tables
+from psych_core.files.cells import number
+from psych_core.files.reading import decode, parse_json
+from psych_core.files.tables import Table
 
 TEXT_COLUMNS = ("text", "value", "utterance", "content", "transcript")
 SPEAKER_COLUMNS = ("speaker", "role", "speaker_name", "speaker_label", "speaker_id")

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from mtsp_jax.data.transcripts.turns import INTERVIEWER, OTHER, PARTICIPANT, UNKNOWN, Turn, Utterance
-from psych_core.data.cells import plain
 from psych_core.errors import InputError
+from psych_core.files.cells import plain
 
 # `Name: words`, `**Name:** words`, `[Name] words`, `<v Name>words`, and whisper.cpp's `(speaker 0) words`.
 _LEADING_TAG = re.compile(

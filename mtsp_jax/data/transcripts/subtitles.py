@@ -9,7 +9,7 @@ import srt
 import webvtt
 
 from mtsp_jax.data.transcripts.turns import INTERVIEWER, PARTICIPANT, Utterance, seconds
-from psych_core.data import limits
+from psych_core.config import limits
 from psych_core.errors import InputError, require
 
 _CUE_TIMES = re.compile(r"(?m)^ ?\d[\d:.,]{2,15} {0,3}--> {0,3}\d")

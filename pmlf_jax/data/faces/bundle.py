@@ -11,8 +11,8 @@ from etils import epath
 from google.protobuf import empty_pb2, unknown_fields
 from jaxtyping import Float, Int
 
-from psych_core.data.files import existing
 from psych_core.errors import InputError, import_extra, require
+from psych_core.files.reading import existing
 from psych_core.files.writing import write_whole
 from psych_core.runtime.cache import cache_folder, file_digest
 from psych_core.runtime.progress import say

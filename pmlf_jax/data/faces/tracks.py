@@ -15,9 +15,9 @@ from pmlf_jax.data.faces import geometry
 from pmlf_jax.data.faces.blendshapes import BLENDSHAPES, LANDMARKS
 from pmlf_jax.data.faces.bundle import Bundle, bundle_hash
 from pmlf_jax.data.faces.tracker import Tracker
-from psych_core.data.video import SampledVideo
 from psych_core.errors import InputError
 from psych_core.files.writing import write_json
+from psych_core.media.video import SampledVideo
 from psych_core.runtime.cache import cache_entry, digest, file_digest
 from psych_core.runtime.progress import bar
 

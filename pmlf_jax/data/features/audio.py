@@ -13,9 +13,9 @@ import scipy.fft
 from jaxtyping import Array, Float
 
 from pmlf_jax.data.features.frames import Frames, checked, read_numbers
-from psych_core.data.cells import plain
-from psych_core.data.spectra import HOP, WINDOW, mel_filters
 from psych_core.errors import InputError, require
+from psych_core.files.cells import plain
+from psych_core.media.spectra import HOP, WINDOW, mel_filters
 
 COEFFICIENTS = 13
 NAMES = tuple(f"cepstrum_{index}" for index in range(COEFFICIENTS))

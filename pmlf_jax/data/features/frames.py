@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from psych_core.data import limits
-from psych_core.data.files import decode
+from psych_core.config import limits
 from psych_core.errors import InputError, require
+from psych_core.files.reading import decode
 
 _TITLE_ROWS = 30
 _NOT_NUMBERS = ["-nan(ind)", "nan(ind)", "-nan", "1.#QNAN", "-1.#IND"]  # As C++ on Windows prints NaN.

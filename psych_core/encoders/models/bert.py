@@ -9,7 +9,7 @@ from jaxtyping import Array, Float, Int
 
 from psych_core.encoders.models.tokens import PackedTokens, TextModel
 from psych_core.encoders.models.weights import Arrays, in_each_layer, sizes, tree, without_prefix
-from psych_core.layers import TransformerLayer, gelu, layer_norm
+from psych_core.nn.layers import TransformerLayer, gelu, layer_norm
 
 _LAYER = {
     "attention/query": "attention.self.query",

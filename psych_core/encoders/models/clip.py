@@ -8,7 +8,7 @@ from jaxtyping import Array, Float
 
 from psych_core.encoders.models.tokens import PackedTokens, TextModel
 from psych_core.encoders.models.weights import Arrays, in_each_layer, sizes, tree, without_prefix
-from psych_core.layers import PreNormLayer, dense, gelu, layer_norm
+from psych_core.nn.layers import PreNormLayer, dense, gelu, layer_norm
 
 _LAYER = {
     "attention/query": "self_attn.q_proj",

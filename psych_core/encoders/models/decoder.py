@@ -9,10 +9,10 @@ import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float
 
-from psych_core import initializers
 from psych_core.encoders.models.tokens import PackedTokens, TextModel
 from psych_core.encoders.models.weights import Arrays, in_each_layer, sizes, tree, without_prefix
-from psych_core.layers import attend, dense
+from psych_core.nn import initializers
+from psych_core.nn.layers import attend, dense
 
 _LAYER = {
     **{name: f"self_attn.{name[0]}_proj" for name in ("query", "key", "value", "output")},

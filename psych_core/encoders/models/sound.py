@@ -9,7 +9,7 @@ import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, Int
 
-from psych_core.layers import dense
+from psych_core.nn.layers import dense
 
 STEPS_PER_SECOND = 50
 

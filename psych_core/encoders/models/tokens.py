@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, Int
 
-from psych_core.layers import segment_mean
+from psych_core.nn.layers import segment_mean
 
 
 class PackedTokens(NamedTuple):

@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from psych_core.data.sound import RATE
 from psych_core.encoders.models.sound import STEPS_PER_SECOND, PackedSound, SpeechModel, as_linear, convolve, most_slots
 from psych_core.encoders.models.weights import Arrays, in_each_layer, sizes, tree, without_prefix
-from psych_core.layers import PreNormLayer, TransformerLayer, dense, gelu, layer_norm
+from psych_core.media.sound import RATE
+from psych_core.nn.layers import PreNormLayer, TransformerLayer, dense, gelu, layer_norm
 
 _LAYER = {
     **{f"attention/{name}": f"attention.{name[0]}_proj" for name in ("query", "key", "value")},

@@ -8,10 +8,10 @@ import numpy as np
 import scipy.fft
 from jaxtyping import Array, Float
 
-from psych_core.data.spectra import HOP, WINDOW, mel_filters
 from psych_core.encoders.models.sound import PackedSound, SpeechModel, as_linear, convolve
 from psych_core.encoders.models.weights import Arrays, in_each_layer, tree, without_prefix
-from psych_core.layers import PreNormLayer, gelu, layer_norm
+from psych_core.media.spectra import HOP, WINDOW, mel_filters
+from psych_core.nn.layers import PreNormLayer, gelu, layer_norm
 
 _LAYER = {
     **{f"attention/{name}": f"self_attn.{name[0]}_proj" for name in ("query", "key", "value")},

@@ -1,0 +1,77 @@
+"""What is particular to PMLF when a model is applied: reading new recordings, missing modalities, and evidence."""
+
+import os
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+
+from pmlf_jax.data.corpus import Corpus, Facts
+from pmlf_jax.data.inputs import as_in_training
+from pmlf_jax.data.sources import load_corpus
+from pmlf_jax.estimators.two_stages import TwoStages
+from pmlf_jax.estimators.variants import VARIANTS
+from pmlf_jax.report.sections import linear_note
+from psych_core.data.splits import run_name
+from psych_core.errors import require
+from psych_core.estimators.sweeps import split_name
+from psych_core.evaluation.class_outcome import ClassOutcome
+from psych_core.evaluation.outcome import Outcome
+from psych_core.evaluation.scale_outcome import ScaleOutcome
+from psych_core.runtime.progress import say
+from psych_core.study.method import Evidence, NewInput
+from psych_core.study.study import Study
+
+
+def outcome(facts: Facts, of_all_arms: Sequence[Facts]) -> Outcome:
+    """Returns what one arm of a sweep predicts: a scale's scores, or classes."""
+    if facts.scale:
+        return ScaleOutcome(facts.scale, concordance=True)
+    return ClassOutcome(facts.classes, facts.multi_label, comorbid=any(arm.comorbid for arm in of_all_arms))
+
+
+def read_new(study: Study, new: NewInput) -> Corpus:
+    """Reads new recordings or texts, with the training corpus's classes, tasks and modalities."""
+    source, config, facts = new.source, new.config, study.facts_of(new.variant)
+    if not isinstance(source, str | os.PathLike | pd.DataFrame):
+        require(len(facts.tasks) == 1, "The model has several tasks, so give a DataFrame with a column task.")
+        columns = {config.data.id_column: range(1, len(source) + 1), config.data.text_column: list(source)}
+        source = pd.DataFrame(columns).assign(task=facts.tasks[0])
+    given = source if isinstance(source, pd.DataFrame) else os.fspath(source)
+    face_model = config.face_model if "face" in facts.modalities else None
+    corpus = load_corpus(given, config.data, face_model, facts.tasks, new.labelled, facts.scale)
+    corpus = as_in_training(corpus, facts, new.labelled)
+    say(corpus.summary() if new.labelled else corpus.examples.summary("examples", "seconds recorded"))
+    return corpus
+
+
+def note(study: Study, variant: str) -> str:
+    """Says what part the linear model has in a variant, if it has any."""
+    runs = study.results.by_variant.get(variant) or study.trained.by_variant[variant]
+    return linear_note(variant, (study.folder.model(run_name(variant, *run)) for run in runs))
+
+
+def why_not_scored(study: Study, variant: str, corpus: Corpus) -> np.ndarray:
+    """Says which examples get no prediction, which are those with a set of modalities that training did not have."""
+    name, facts = split_name(variant)[0], study.facts_of(variant)
+    read = set(VARIANTS[name].modalities if name in VARIANTS else facts.modalities)
+    trained = [read & set(names.split("+")) for names in facts.modality_sets or ["+".join(facts.modalities)]]
+    is_pmlf = isinstance(study.estimator_of(variant), TwoStages)
+    trained_with_gaps = is_pmlf and study.config_of(variant).model.modality_dropout > 0
+    wanted = " or ".join(dict.fromkeys("+".join(sorted(known)) for known in trained if known))
+    reasons = np.full(len(corpus.examples.ids), "", object)
+    for row, names in enumerate(corpus.modality_sets()):
+        present = read & set(names.split("+"))
+        is_subset = trained_with_gaps and any(present < known for known in trained)
+        if not present or not (present in trained or is_subset):
+            given = "+".join(sorted(present)) or "none of them"
+            reasons[row] = f"The model was trained for {wanted}, and the input has {given}."
+    return reasons
+
+
+def evidence(study: Study, variant: str, corpus: Corpus, effects: Float[np.ndarray, "examples hidden"]) -> Evidence:
+    """Names the columns that say how far the prediction falls without each modality and each task."""
+    facts = study.facts_of(variant)
+    hidden = [*facts.modalities, *(f"task_{task}" for task in facts.tasks)]
+    return Evidence(pd.DataFrame(effects, columns=[f"effect_{name}" for name in hidden]))

@@ -1,0 +1,93 @@
+"""A user's scikit-learn estimator as an `Estimator`."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import sklearn.base
+
+from psych_core.data.splits import Fold, Rows, Run
+from psych_core.errors import InputError, require
+from psych_core.estimators.fitted import Fitted
+from psych_core.estimators.store import ModelStore
+from psych_core.estimators.tabular import (
+    ONE_CLASS,
+    SCORES,
+    Features,
+    OnFeatures,
+    Shares,
+    Tabular,
+    standardised,
+    standardiser_of,
+)
+
+
+class FromSklearn(OnFeatures):
+    """Like a baseline it learns from the training and dev rows, and predicts the dev rows without them."""
+
+    may_hold_rows = True
+
+    def __init__(self, estimator: Any, table: Tabular) -> None:
+        super().__init__(table)
+        self._estimator = estimator
+
+    def fit(self, corpus: Any, runs: Sequence[Run], store: ModelStore) -> Iterator[tuple[Run, Fitted]]:
+        """Models are stored by skops, which unlike pickle runs no code when it reads them."""
+        import skops.io  # It imports all of scikit-learn.
+
+        is_regressor = self._table.kind(corpus) == SCORES
+        fits = sklearn.base.is_regressor(self._estimator) if is_regressor else hasattr(self._estimator, "predict_proba")
+        wanted = "a regressor" if is_regressor else "a classifier with predict_proba"
+        require(fits, f"variants: {runs[0].variant} must be {wanted}.")
+        features, widths = self._table.features(corpus)
+
+        def fitted_to(rows: Rows, fold: Fold) -> Fitted:
+            standardiser = standardiser_of(features[rows])
+            models = self._models(standardised(features[rows], standardiser), corpus, rows, fold.seed)
+            own = np.frombuffer(skops.io.dumps(models), np.uint8)
+            return Fitted({"widths": widths, "standardiser": standardiser, "own": own})
+
+        def values(fitted: Fitted, rows: Rows) -> Shares:
+            x = standardised(features[rows], fitted.model["standardiser"])
+            return self._table.values(corpus, self._shares(fitted.model["own"], x, corpus))
+
+        for run in runs:
+            fold = run.fold
+            fitted = fitted_to(fold.train_and_dev, fold)
+            held_out = values(fitted, fold.held_out)
+            held_out[: len(fold.dev)] = values(fitted_to(fold.train, fold), fold.dev)
+            yield run, Fitted(fitted.model, held_out)
+
+    def _models(self, x: Features, corpus: Any, rows: Rows, seed: int) -> list[Any]:
+        """One for all classes, or one for each item or diagnosis. A seed that the user left open is the run's."""
+        unseeded = [
+            name
+            for name, value in self._estimator.get_params().items()
+            if name.endswith("random_state") and value is None
+        ]
+        estimator = sklearn.base.clone(self._estimator).set_params(**dict.fromkeys(unseeded, seed))
+        targets = self._table.targets(corpus, rows)
+        if self._table.kind(corpus) == ONE_CLASS:
+            examples, classes = np.nonzero(targets)
+            return [estimator.fit(x[examples], classes)]
+        return [sklearn.base.clone(estimator).fit(x, column) for column in targets.T]
+
+    def _shares(self, own: Any, x: Features, corpus: Any) -> Shares:
+        models, kind = self._loaded(own.tobytes()), self._table.kind(corpus)
+        if kind == SCORES:
+            return np.stack([model.predict(x) for model in models], 1).clip(0, 1)
+        by_class = [pd.DataFrame(model.predict_proba(x), columns=model.classes_) for model in models]
+        if kind == ONE_CLASS:
+            return np.array(by_class[0].reindex(columns=range(len(corpus.classes)), fill_value=0.0))
+        return np.hstack([table.reindex(columns=[1], fill_value=0.0) for table in by_class])
+
+    def _loaded(self, content: bytes) -> Any:
+        """Trusts the types of the scientific libraries, and those of the estimator that the user registered."""
+        import skops.io
+
+        own = skops.io.get_untrusted_types(data=skops.io.dumps(self._estimator))
+        found = skops.io.get_untrusted_types(data=content)
+        if others := [name for name in found if name not in own and not name.startswith(("sklearn.", "numpy.dtype"))]:
+            raise InputError(f"The stored model has the type {others[0]}, which the registered estimator does not.")
+        return skops.io.loads(content, trusted=found)

@@ -1,0 +1,42 @@
+"""Class probabilities, and the classes that they decide for."""
+
+import numpy as np
+import scipy.special
+from jaxtyping import Bool, Float
+
+from psych_core.estimators.predictions import Predictions, ratio
+
+
+def probabilities(logits: Float[np.ndarray, "*rows classes"], multi_label: bool) -> Float[np.ndarray, "*rows classes"]:
+    """A sigmoid for each class, or a softmax."""
+    return scipy.special.expit(logits.astype(float)) if multi_label else scipy.special.softmax(logits.astype(float), -1)
+
+
+def log_loss(
+    predicted: Float[np.ndarray, "rows classes"], truth: np.ndarray, multi_label: bool, balanced: bool = False
+) -> float:
+    """The mean negative log-likelihood. If `balanced`, each class's rows count alike."""
+    predicted = predicted.clip(1e-12, 1 - 1e-12)
+    losses = -(truth * np.log(predicted)).sum(1)
+    if multi_label:
+        losses -= ((1 - truth) * np.log1p(-predicted)).sum(1)
+    return float(np.average(losses, weights=truth @ (1 / truth.sum(0).clip(1)) if balanced else None))
+
+
+def best_thresholds(dev: Predictions | None) -> Float[np.ndarray, "#classes"]:
+    """For each class, the threshold with the best F1 on dev rows; of equals, the nearest to 0.5."""
+    if dev is None:
+        return np.array([0.5])
+    candidates = np.array(sorted(np.arange(1, 20) / 20, key=lambda threshold: abs(threshold - 0.5)))
+    chosen = dev.prediction[None] >= candidates[:, None, None]
+    f1 = ratio(2 * (chosen * dev.truth).sum(1), chosen.sum(1) + dev.truth.sum(0), 0)
+    return candidates[f1.argmax(0)]
+
+
+def decide(
+    predicted: Float[np.ndarray, "rows classes"], thresholds: np.ndarray | float | None = None
+) -> Bool[np.ndarray, "rows classes"]:
+    """The likeliest class; or each class that reaches its threshold, and the likeliest if none does."""
+    likeliest = np.arange(predicted.shape[1]) == predicted.argmax(1)[:, None]
+    reached = likeliest if thresholds is None else predicted >= thresholds
+    return np.where(reached.any(1, keepdims=True), reached, likeliest)

@@ -1,0 +1,153 @@
+"""Classes as the outcome of an experiment."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.optimize
+import scipy.special
+from jaxtyping import Bool
+from sklearn.linear_model import LogisticRegression
+
+from psych_core.estimators.predictions import Predictions, ratio
+from psych_core.estimators.probabilities import best_thresholds, decide, log_loss, probabilities
+from psych_core.evaluation import class_metrics
+from psych_core.evaluation.class_sets import class_sets, least_probabilities
+from psych_core.evaluation.conformal import Conformal
+from psych_core.evaluation.estimates import Pooled, Resampled, Share, Statistic, Weights
+from psych_core.evaluation.outcome import ByModel, PredictionRule, averaged
+from psych_core.runtime.progress import say
+
+# Each is a function of one seed's predictions and the rows' weights, and gives metrics by their names.
+METRICS = (
+    class_metrics.averages,
+    class_metrics.recalls,
+    class_metrics.confusion,
+)
+
+
+class ClassOutcome:
+    """The `Outcome` whose targets are classes.
+
+    Args:
+        classes: The classes' names.
+        multi_label: Whether the model gives each class a probability of its own.
+        comorbid: Whether anybody, in any arm of a sweep, has several classes.
+        fixed_thresholds: The probability from which each class is given. Without them, each run's dev rows decide.
+    """
+
+    higher_is_better = True
+    means_of_shares = tuple(name for name in class_metrics.SEVEN if name != "accuracy")
+
+    def __init__(
+        self,
+        classes: Sequence[str],
+        multi_label: bool = False,
+        comorbid: bool = False,
+        fixed_thresholds: Sequence[float] = (),
+    ) -> None:
+        self._classes = classes
+        self._multi_label = multi_label
+        self._comorbid = comorbid
+        self._fixed_thresholds = fixed_thresholds
+        self.description = f"the classes {', '.join(classes)}"
+        shown = "macro_f1", "macro_recall", "macro_precision", "accuracy", "weighted_f1"
+        self.headline = {name: class_metrics.SEVEN[name] for name in shown}
+
+    def decisions(self, predictions: Predictions, dev: Predictions | None) -> np.ndarray:
+        """Returns each row's classes: those above their thresholds, or else the most probable one."""
+        if self._fixed_thresholds:
+            return decide(predictions.prediction, np.array(self._fixed_thresholds))
+        if not self._comorbid or _is_single_label(predictions):
+            return decide(predictions.prediction)
+        return decide(predictions.prediction, best_thresholds(dev))
+
+    def with_thresholds(self, thresholds: Sequence[float]) -> "ClassOutcome":
+        """Returns the outcome whose decisions use a served model's thresholds."""
+        return ClassOutcome(self._classes, self._multi_label, self._comorbid, thresholds)
+
+    def metrics(self, pooled: Pooled, weights: Weights) -> dict[str, Resampled | Share]:
+        """Returns the values of all of `METRICS`."""
+        values: dict[str, Resampled | Share] = {}
+        for metric in METRICS:
+            values.update(metric(pooled, weights))
+        return values
+
+    def margins(self, held_out: Iterable[Predictions], conformal: Conformal) -> list[float]:
+        """Each class is covered by itself."""
+        return list(least_probabilities(held_out, conformal).tolist())
+
+    def thresholds(self, dev: Iterable[Predictions]) -> list[float]:
+        """Returns the mean of the runs' thresholds, or none for a model that gives one class."""
+        by_run = [best_thresholds(run) for run in dev if self._multi_label and not _is_single_label(run)]
+        return list(np.mean(by_run, 0).tolist()) if by_run else []
+
+    def columns(self, by_model: ByModel, served: PredictionRule) -> pd.DataFrame:
+        """Each class's probability, the label, and the set of classes. A row without probabilities gets neither."""
+        predicted = averaged(by_model)
+        is_predicted = np.isfinite(predicted).all(1, keepdims=True)
+        table = pd.DataFrame(predicted, columns=list(self._classes))
+        chosen = decide(predicted, np.array(served.thresholds) if served.thresholds else None)
+        table["label"] = self._named(chosen & is_predicted)
+        if served.level:
+            table["label_set"] = self._named(class_sets(by_model, served))
+            is_in_every_set = class_sets(np.zeros_like(by_model[:, :1]), served)[0]
+            for name in np.array(self._classes)[is_in_every_set]:
+                say(f"Too few people have {name} for {served.level:.0%} coverage, so it is in every set.")
+        return table
+
+    def coverage(self, by_model: ByModel, served: PredictionRule) -> Statistic:
+        """Overall and for each class."""
+        sets = class_sets(by_model, served)
+
+        def statistic(pooled: Pooled, weights: Weights) -> dict[str, Resampled | Share]:
+            held = sets * pooled.truth
+            values: dict[str, Resampled | Share] = {
+                "coverage": Share(held.sum(1), pooled.truth.sum(1)),
+                "set size": ratio(weights @ sets.sum(1), weights.sum(1)),
+            }
+            for k, name in enumerate(self._classes):
+                values[f"coverage {name}"] = Share(held[:, k], pooled.truth[:, k])
+            return values
+
+        return statistic
+
+    def recalibrated(self, known: Predictions, others: Predictions) -> dict[str, Any]:
+        """A shift of each class's logit, and a factor on all. A weak penalty keeps them finite."""
+
+        def corrected(predicted: np.ndarray, change: np.ndarray, scales: bool) -> np.ndarray:
+            logits = (scipy.special.logit if self._multi_label else np.log)(predicted.clip(1e-6, 1 - 1e-6))
+            return probabilities(logits * np.exp(change[0] * scales) + change[None, 1:], self._multi_label)
+
+        def fitted(scales: bool) -> np.ndarray:
+            def loss(change: np.ndarray) -> float:
+                fit = log_loss(corrected(known.prediction, change, scales), known.truth, self._multi_label)
+                return len(known.ids) * fit + 0.1 * float(change @ change)
+
+            change = scipy.optimize.minimize(loss, np.zeros(1 + len(self._classes))).x
+            return corrected(others.prediction, change, scales)
+
+        return {"a shift": fitted(scales=False), "a shift and a slope": fitted(scales=True)}
+
+    def from_confounds(self, features: np.ndarray, truth: np.ndarray, held_out: np.ndarray) -> np.ndarray:
+        """Predicts the class by logistic regression.
+
+        The classes are balanced, since a model that always answers the largest one would hide a confound.
+        """
+        rows, classes = np.nonzero(truth == 1)
+        predicted = np.zeros((len(held_out), truth.shape[1]))
+        if len(set(classes)) == 1:
+            predicted[:, classes[0]] = 1
+            return predicted
+        model = LogisticRegression(class_weight="balanced", max_iter=1000).fit(features[rows], classes)
+        predicted[:, model.classes_] = model.predict_proba(held_out)
+        return predicted
+
+    def _named(self, chosen: Bool[np.ndarray, "rows classes"]) -> list[str]:
+        return [";".join(np.array(self._classes)[row]) for row in chosen]
+
+
+def _is_single_label(predictions: Predictions) -> bool:
+    """Tells whether each row's probabilities sum to 1, as those of a model that gives one class do."""
+    return np.allclose(predictions.prediction.sum(1), 1, atol=1e-4)

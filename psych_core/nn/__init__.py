@@ -1,0 +1,1 @@
+"""Layers, attention, dropout, initialisers and packing, which both methods' networks are built from."""

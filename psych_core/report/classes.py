@@ -1,0 +1,94 @@
+"""The sections on each class against the rest: screening, calibration, change within people, and class sets."""
+
+from collections.abc import Callable
+
+import pandas as pd
+
+from psych_core.config import SMALLEST_GROUP
+from psych_core.data.visits import VISIT
+from psych_core.evaluation import change as within_people
+from psych_core.evaluation import class_validity as validity
+from psych_core.evaluation.estimates import Estimate, Pooled
+from psych_core.evaluation.results import Results
+from psych_core.evaluation.subgroups import subgroups
+from psych_core.report import charts, curves
+from psych_core.report.findings import Findings, SectionMaker
+from psych_core.report.page import Element, Figure, Section, Table, estimates_table
+
+
+def uncertainty(findings: Findings) -> Section:
+    """Shows how often each variant's class sets hold the truth, if it has class sets."""
+    results, conformal = findings.results, findings.conformal
+    if not conformal.level:
+        return Section("Uncertainty")
+    rows, too_few = [], set[str]()
+    for variant in results.by_variant:
+        figures, small_classes = validity.set_coverage(results, variant, conformal)
+        rows.append({"variant": variant} | figures)
+        too_few.update(small_classes)
+    elements: list[Element] = []
+    if too_few:
+        elements.append(
+            f"There are too few people for {conformal.level:.0%} coverage of {', '.join(sorted(too_few))}: a class "
+            f"needs {conformal.people_needed} calibration people. In a fold that has fewer, it is in every set."
+        )
+    caption = f"Coverage and mean size of {conformal.level:.0%} conformal class sets."
+    return Section("Uncertainty", [*elements, Table("uncertainty", caption, pd.DataFrame(rows))])
+
+
+def screening(results: Results) -> Section:
+    """Shows how well each class is told from the rest, overall and in each subgroup, and its calibration."""
+    variant = results.reported
+    sample = results.sample(variant)
+    caption = f"Each class against the rest, for {variant}. The AUC compares people of the same fold."
+    elements: list[Element] = [estimates_table("screening", caption, "class", validity.screening(sample))]
+    rows: dict[str, dict[str, Estimate]] = {}
+    for label, ids in subgroups(results.examples, sample.ids).items():
+        rows |= {f"{label}, {name}": estimates for name, estimates in validity.screening(sample.among(ids)).items()}
+    if rows:
+        caption = "The same in each subgroup."
+        elements.append(estimates_table("screening_subgroups", caption, "subgroup and class", rows))
+    caption = (
+        "Calibration of each class's probability. A slope under 1 is overconfidence; without any error it is not "
+        "defined. The intercept holds the slope at 1."
+    )
+    elements.append(estimates_table("calibration", caption, "class", validity.calibration(sample)))
+    if len(sample.seeds[0].ids) >= SMALLEST_GROUP:
+        elements += _curves(sample.seeds[0], variant)
+    return Section("Screening and calibration", elements)
+
+
+def change(results: Results) -> Section:
+    """Shows how each class's probability moves from the baseline visit, if the corpus has visits."""
+    title, variant = "Change over time", results.reported
+    if VISIT not in results.examples:
+        return Section(title)
+    sample = results.sample(variant)
+    paired = within_people.pairs(sample, results.examples)
+    left_out = within_people.left_out(sample, paired, results.examples)
+    if len(paired.people) < SMALLEST_GROUP:
+        return Section(title, [*left_out, within_people.TOO_FEW])
+    caption = f"Change of the probability since the baseline under {variant}, in {len(paired.people):,} people."
+    return Section(title, [*left_out, estimates_table("change", caption, "class", validity.change(paired))])
+
+
+def _curves(pooled: Pooled, variant: str) -> list[Figure]:
+    classes = pooled.targets
+    figure, (left, right) = charts.panels(2, width=3.8, height=3.2)
+    decisions, panels = charts.panels(len(classes), columns=2 if len(classes) < 5 else 3, width=3.6)
+    for name, truth, predicted, panel in zip(classes, pooled.truth.T, pooled.prediction.T, panels, strict=True):
+        curves.roc(left, truth == 1, predicted, pooled.fold, name)
+        curves.calibration(right, truth, predicted)
+        curves.decision_curve(panel, truth == 1, [predicted >= threshold for threshold in curves.THRESHOLDS], name)
+    figure.legend(loc="outside right upper")
+    caption = "Decision curves: flagging a class from a probability on, or flagging all."
+    return [Figure("screening", f"The first seed of {variant}.", figure), Figure("decision_curves", caption, decisions)]
+
+
+def _of_findings(section: Callable[[Results], Section]) -> SectionMaker:
+    return lambda findings: section(findings.results)
+
+
+# These need only predictions, so the report on another site has them too.
+VALIDITY = (screening, change)
+VALIDITY_SECTIONS = tuple(map(_of_findings, VALIDITY))

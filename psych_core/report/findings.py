@@ -1,0 +1,64 @@
+"""What a report is given to draw."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from psych_core.data.scales.scale import Scale
+from psych_core.data.splits import run_name
+from psych_core.estimators.fitted import Fitted
+from psych_core.evaluation.conformal import Conformal
+from psych_core.evaluation.foreign import Comparison
+from psych_core.evaluation.results import Results
+from psych_core.report.page import Section
+from psych_core.runs.folder import RunFolder
+
+Summaries = dict[str, dict[str, Any]]  # The entries of `metrics.json` for one split, by variant and metric.
+
+
+@dataclass(frozen=True)
+class Findings:
+    """A finished experiment with its figures. Each section of a report is a function of this.
+
+    Attributes:
+        folder: The run folder.
+        results: Its predictions by variant and run.
+        metrics: The figures by variant, split and metric. The choice within each fold comes first, if one is made.
+        remarks: The result in words.
+        facts: What was recorded of the corpus that the described variant was trained on.
+        comparisons: Other models' predictions, paired with this run's.
+    """
+
+    folder: RunFolder
+    results: Results
+    metrics: dict[str, Any]
+    remarks: Sequence[str]
+    facts: Any
+    comparisons: Sequence[Comparison] = ()
+
+    @property
+    def scale(self) -> Scale:
+        """The rating scale, for a section that is shown only for one."""
+        assert self.folder.scale
+        return self.folder.scale
+
+    @property
+    def conformal(self) -> Conformal:
+        """The level of the intervals or class sets, which is 0 without them."""
+        return Conformal.of(self.folder.config.uncertainty, self.folder.examples)
+
+    def summaries(self, split: str = "") -> Summaries:
+        """Returns each variant's metrics for a split, by default the reported one."""
+        split = split or self.results.split
+        return {variant: splits[split] for variant, splits in self.metrics.items() if split in splits}
+
+    def model(self, variant: str, run: tuple[int, int]) -> Fitted:
+        """Reads a variant's model for a seed and a fold."""
+        return self.folder.model(run_name(variant, *run))
+
+    def models(self, variant: str) -> Iterator[Fitted]:
+        """Yields a variant's model for each seed and fold, read one at a time."""
+        return (self.model(variant, run) for run in self.results.by_variant[variant])
+
+
+SectionMaker = Callable[[Findings], Section]

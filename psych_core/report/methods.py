@@ -1,0 +1,105 @@
+"""The sections that describe how a study was done: what was tuned, who was left out, and the methods in words."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+
+import pandas as pd
+
+from psych_core.config import EACH_ID_A_PERSON, ExperimentConfig
+from psych_core.data.person_ids import visits_pattern
+from psych_core.estimators.sweeps import grid
+from psych_core.evaluation.outcome import Outcome
+from psych_core.evaluation.results import CHOSEN, Results
+from psych_core.report.findings import Findings
+from psych_core.report.page import Section, Table
+from psych_core.report.sections import encoder_names
+from psych_core.runs.folder import RunFolder
+from psych_core.runs.sharing import shareable_counts
+
+_LEAVES_OUT = re.compile(
+    r"(?:rows|interviews|transcripts|examples|ids|videos|clips)\b.*(?:dropped|left out|without a face)"
+)
+INTERVALS = (
+    "95% intervals are from 2,000 bootstrap resamples of people, or for proportions are exact ones for the effective "
+    "number of people. Differences are paired. Bootstrap intervals are widened under cross-validation."
+)
+
+
+def tuning(findings: Findings) -> Section:
+    """What each fold chose."""
+    rows = []
+    for name, setting in findings.folder.manifest["tuned"].items():
+        variant, _, run = name.rpartition("/")
+        rows.append({"variant": variant, "run": run.replace("-", ", "), **setting})
+    caption = (
+        "The setting that did best on each fold's dev rows. Only that one met its test rows, and so the dev "
+        "figures are flattered."
+    )
+    return Section("Tuning", [Table("tuning", caption, pd.DataFrame(rows))] if rows else [])
+
+
+def left_out(counts: Mapping[str, int], read: int, labelled: int, used: int) -> Table:
+    """The flow of examples, with the reader's own reasons for what never became one."""
+    rows = {reason: count for reason, count in shareable_counts(counts).items() if _LEAVES_OUT.search(reason)}
+    rows |= {
+        "examples read": read,
+        "of these, without a label": read - labelled,
+        "labelled, but with nothing usable or of another class": labelled - used,
+        "examples analysed": used,
+    }
+    return Table("left_out", "Who was left out, and why.", pd.DataFrame(rows.items(), columns=["what", "count"]))
+
+
+def methods(findings: Findings) -> Section:
+    """A paragraph to start a paper's methods from."""
+    folder = findings.folder
+    labelled = folder.truth.index[folder.truth.notna().any(axis=1)]
+    used = folder.manifest["analysed"] or len(labelled.intersection(folder.splits.id))
+    flow = left_out(folder.manifest["counts"], len(folder.examples), len(labelled), used)
+    results = findings.results
+    return Section("Methods", [paragraph(folder, results, results.described, results.outcome), flow])
+
+
+def paragraph(folder: RunFolder, results: Results, variant: str, outcome: Outcome) -> str:
+    """Every figure in it comes from the run folder."""
+    config, manifest = folder.config, folder.manifest
+    examples, title = folder.examples, next(iter(results.outcome.headline.values()))
+    first = folder.splits[(folder.splits.seed == config.seeds[0]) & (folder.splits.fold == 0)]
+    sizes = ", ".join(f"{count:,} {split}" for split, count in Counter(first.split).items())
+    design = f"{config.folds}-fold cross-validation by person" if config.folds else "one split"
+    person = examples.set_index("id").person[first.id].to_numpy()
+    shared = (first.groupby(person).split.nunique() > 1).sum()
+    encoders = encoder_names(manifest)
+    tuned = f"{len(grid(config))} settings of {' and '.join(grid(config)[0])}"
+    was_chosen = len(results.candidates) > 1 and variant == results.described
+    sentences = [
+        f"We predicted {outcome.description} with the variant {variant} of "
+        f"{config.method.upper()}, in "
+        f"mtsp-pmlf-jax {manifest['versions'].get('mtsp-pmlf-jax', '')}.",
+        f"The corpus ({manifest['source']}) had {len(examples):,} examples of {examples.person.nunique():,} people.",
+        *(f"For change over time, {note}." for note in manifest["visits"]),
+        f"The pretrained encoders ({', '.join(encoders)}) were frozen." if encoders else "",
+        f"We used {design}, with {len(config.seeds)} seed(s); the first fold had {sizes} examples.",
+        _doubt_about_people(examples, config),
+        f"{shared:,} people had examples in more than one of those parts." if shared else "",
+        f"Within each fold, the dev rows chose from {tuned}." if config.tune else "",
+        f"It was the best of {len(results.candidates)} variants on the dev rows." if was_chosen else "",
+        "Its figures are those of making that choice within each fold."
+        if was_chosen and results.reported == CHOSEN
+        else "",
+        f"The baselines ({', '.join(results.baselines)}) were fitted on the training and dev rows.",
+        f"The main measure was the {title} on the {results.split} split, pooled within a seed and averaged over seeds.",
+        INTERVALS,
+        f"Conformal prediction aimed at {config.uncertainty.level:.0%} coverage." if config.uncertainty.level else "",
+        "A final model was then fitted in the same way on all labelled people." if config.final else "",
+    ]
+    return " ".join(filter(None, sentences))
+
+
+def _doubt_about_people(examples: pd.DataFrame, config: ExperimentConfig) -> str:
+    """A folder from a release that did not look for visits in ids may have split one person's visits apart."""
+    takes_ids_for_people = config.data.person_pattern == EACH_ID_A_PERSON and examples.person.is_unique
+    if takes_ids_for_people and visits_pattern(examples.id.tolist()):
+        return "Each id was taken for another person, although some ids look like visits of one."
+    return ""

@@ -1,0 +1,130 @@
+"""Fits runs in as few cohorts as their configs allow, and chooses each one's setting for `tune`."""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from psych_core.config.fields import dotted
+from psych_core.config.roles import CORPUS, fields_with
+from psych_core.data.splits import Fold, Run
+from psych_core.estimators.fitted import Fitted
+from psych_core.estimators.interface import Corpus, Estimator, JoinsArms
+from psych_core.estimators.predictions import Predictions
+from psych_core.estimators.registry import Registry
+from psych_core.estimators.store import ModelStore
+from psych_core.estimators.sweeps import grid
+from psych_core.evaluation.outcome import Outcome
+from psych_core.evaluation.results import loss
+from psych_core.runtime.progress import say
+
+
+class Job(NamedTuple):
+    """Runs that have one kind of estimator, and one config apart from their own `changes`."""
+
+    config: Any
+    corpus: Corpus
+    runs: list[Run]
+
+
+class Fitter:
+    """Fits the jobs of an experiment with that `config` into a store. `tuned` gathers each run's chosen setting."""
+
+    def __init__(self, registry: Registry, config: Any, store: ModelStore, outcome: Outcome) -> None:
+        self._registry = registry
+        self._shared = dotted(config)
+        self._store = store
+        self._outcome = outcome
+        self.tuned: dict[str, dict[str, str]] = {}
+
+    def __call__(self, jobs: Iterable[Job]) -> Iterator[tuple[Run, Predictions | None]]:
+        """Each run's predictions for its held-out rows, or None if it failed.
+
+        What the store has is not fitted again.
+        """
+        for job in self._joined(itertools.chain.from_iterable(map(self._tune, jobs))):
+            estimator = self._estimator(job)
+            for run, fitted in self._store.fitted(job.runs, functools.partial(self._fit, estimator, job.corpus)):
+                yield run, None if fitted.failed else _held_out(estimator, job.corpus, run, fitted)
+
+    def _estimator(self, job: Job) -> Estimator:
+        return self._registry.estimator(job.runs[0].variant, job.config)
+
+    def _fit(self, estimator: Estimator, corpus: Corpus, runs: Sequence[Run]) -> Iterator[tuple[Run, Fitted]]:
+        for run, fitted in estimator.fit(corpus, runs, self._store):
+            yield run, _with_labelled(corpus, run, fitted)
+
+    def _joined(self, jobs: Iterable[Job]) -> Iterator[Job]:
+        """Jobs that differ only in what their estimator takes run by run become one.
+
+        One with a corpus of its own does not wait for others, so that a long sweep needs the memory of two.
+        """
+        joined: dict[Any, Job] = {}
+        for job in jobs:
+            estimator = self._estimator(job)
+            changes = {name: value for name, value in dotted(job.config).items() if value != self._shared[name]}
+            if not isinstance(estimator, JoinsArms) or changes.keys() & fields_with(CORPUS, job.config):
+                yield job
+                continue
+            own = {name: changes.pop(name) for name in estimator.per_run_fields if name in changes}
+            config = job.config.replace({name: self._shared[name] for name in own})
+            runs = joined.setdefault((type(estimator), config), Job(config, job.corpus, [])).runs
+            runs.extend(dataclasses.replace(run, changes=own) for run in job.runs)
+        yield from joined.values()
+
+    def _tune(self, job: Job) -> Iterator[Job]:
+        """The job's runs by the setting that does best on their dev rows. No trial is given any other held-out row."""
+        settings = settings_for(job, self._registry)
+        if settings == [{}]:
+            yield job
+            return
+        trials = [[_trial(run, number) for run in job.runs] for number in range(len(settings))]
+        losses = {}
+        for cohort in self._joined(
+            Job(job.config.replace(own), job.corpus, runs) for own, runs in zip(settings, trials, strict=True)
+        ):
+            for run, scored in self._store.fitted(cohort.runs, functools.partial(self._score, cohort)):
+                losses[run.name] = float(scored.model["loss"])
+        best = np.nan_to_num([[losses[run.name] for run in runs] for runs in trials], nan=np.inf).argmin(0)
+        for number in sorted(set(best)):
+            chose_it = itertools.compress(job.runs, best == number)
+            runs = [dataclasses.replace(run, trial=_trial_name(number)) for run in chose_it]
+            self.tuned |= {run.name: settings[number] for run in runs}
+            say(f"tune: {len(runs)} run(s) chose {', '.join(map('='.join, settings[number].items()))}.")
+            yield Job(job.config.replace(settings[number]), job.corpus, runs)
+
+    def _score(self, job: Job, runs: Sequence[Run]) -> Iterator[tuple[Run, Fitted]]:
+        """Of a trial, only its dev loss is kept."""
+        estimator = self._estimator(job)
+        for run, fitted in self._fit(estimator, job.corpus, runs):
+            value = np.inf if fitted.failed else loss(self._outcome, _held_out(estimator, job.corpus, run, fitted))
+            yield run, Fitted({"loss": np.float64(value)})
+
+
+def settings_for(job: Job, registry: Registry) -> list[dict[str, str]]:
+    """A baseline is tuned too, in those fields of the grid that it depends on."""
+    is_baseline = job.runs[0].variant in registry.baselines
+    return grid(job.config, registry.baseline_fields) if is_baseline else grid(job.config)
+
+
+def _trial(run: Run, number: int) -> Run:
+    fold = Fold(run.fold.seed, run.fold.index, run.fold.train, run.fold.dev)
+    return Run(run.variant, fold, run.arm + _trial_name(number))
+
+
+def _trial_name(number: int) -> str:
+    return f"[trial {number + 1}]"
+
+
+def _with_labelled(corpus: Corpus, run: Run, fitted: Fitted) -> Fitted:
+    return dataclasses.replace(fitted, labelled=fitted.labelled or corpus.labelled(run.fold.train))
+
+
+def _held_out(estimator: Estimator, corpus: Corpus, run: Run, fitted: Fitted) -> Predictions:
+    fitted = _with_labelled(corpus, run, fitted)  # A model of format 1 lacks it.
+    if fitted.held_out is None:
+        return estimator.predict(fitted, corpus, run.fold.held_out)
+    return corpus.predictions(fitted, run.fold.held_out, fitted.held_out)

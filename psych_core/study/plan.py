@@ -1,0 +1,172 @@
+"""Plans an experiment: reads and checks its corpus, splits it, and lists the runs to fit."""
+
+import dataclasses
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from psych_core.config import EncoderConfig, SpeechConfig
+from psych_core.data.people import settled_folds, with_people
+from psych_core.data.splits import Run, final_fold, make_folds
+from psych_core.encoders.checkpoint import Checkpoint
+from psych_core.encoders.languages import ONE_LANGUAGE, encoder_for, languages_of
+from psych_core.encoders.names import NameMask
+from psych_core.errors import InputError, require
+from psych_core.estimators.interface import Corpus, UsesEncoders
+from psych_core.estimators.registry import Registry
+from psych_core.estimators.sweeps import Arm, arms
+from psych_core.evaluation.conformal import Conformal
+from psych_core.runs.identity import RunIdentity
+from psych_core.runtime.cache import Fingerprint
+from psych_core.runtime.progress import say
+from psych_core.study.contents import joining_copies
+from psych_core.study.fitting import Job, settings_for
+
+
+def with_people_settled(corpus: Any, config: Any) -> tuple[Any, Any]:
+    """Returns the corpus with its copies joined and the config with its folds, or refuses what cannot be split."""
+    if config.data.join_copies:
+        corpus = dataclasses.replace(corpus, examples=joining_copies(corpus))
+    corpus.check(max(config.folds, 0))
+    return corpus, config.replace({"folds": settled_folds(corpus.examples, config)})
+
+
+def _with_encoder_settled(corpus: Corpus, config: Any) -> tuple[Any, list[str]]:
+    """Returns the config with an encoder for the corpus's languages, unless the user named one, and those languages."""
+    preferred = config.encoder.model
+    languages = languages_of(corpus.texts_to_embed(config))
+    fitting = encoder_for(languages, preferred)
+    if config.encoder.is_chosen_by_language:
+        if languages:
+            say(f"The text's language is {' and '.join(languages)}, so its encoder is {fitting}.")
+        return config.with_encoder(fitting), languages
+    if fitting != preferred and preferred in ONE_LANGUAGE:
+        say(f"Warning: the encoder {preferred} was not made for {' and '.join(languages)}. {fitting} was.")
+    return config, languages
+
+
+class Plan:
+    """A config with its corpus read, checked and split. Nothing is written.
+
+    Attributes:
+        config: The config, with its folds and its encoder settled.
+        corpus: The corpus of the first arm.
+        folds: Every seed's folds, without the one of the final model.
+        languages: The languages of the corpus's text.
+    """
+
+    def __init__(self, registry: Registry, config: Any, read: Callable[[Any], Corpus]) -> None:
+        self._registry = registry
+        self._read = read
+        for variant in config.variants:
+            self._registry.check(variant)
+        corpus = read(arms(config)[0].config)
+        self._variants = self._registry.variants(config, corpus)
+        self.corpus, config = with_people_settled(corpus, config)
+        config, self.languages = _with_encoder_settled(corpus, config)
+        self.config = config
+        self._arms = arms(config)
+        self.corpus = self._with_names_hidden(self.corpus, self._arms[0].config)
+        self.folds = make_folds(self.corpus.examples.for_splitting(), config)
+        Conformal.of(config.uncertainty, self.corpus.examples.table()).check(self.folds)
+        self._final = [final_fold(self.corpus.examples.for_splitting(), config)] if config.final else []
+
+        self._facts: dict[str, Any] = {}
+        self._fingerprints: dict[str, Fingerprint] = {}
+        self._encoders: set[EncoderConfig | SpeechConfig] = set()
+        for arm, corpus, jobs in self._arms_with_runs():
+            self._facts[arm.suffix] = corpus.facts()
+            self._fingerprints[arm.suffix] = corpus.examples.fingerprint
+            for estimator in self._with_encoders(jobs):
+                self._encoders |= set(estimator.encoders(corpus))
+
+    def prepare(self, embed: bool) -> str:
+        """Fetches the encoders, and gives the corpus's summary. `embed` also fills the caches for every arm."""
+        try:
+            self._revisions()
+        except InputError as error:
+            say(f"Warning: {error}")
+        for _, corpus, jobs in self._arms_with_runs() if embed else ():
+            for estimator in self._with_encoders(jobs):
+                estimator.embed(corpus)
+        return self.summary()
+
+    def identity(self) -> RunIdentity:
+        """Returns all that decides the experiment's result."""
+        return RunIdentity(self.config, self._fingerprints, self._facts, self._revisions())
+
+    def _with_names_hidden(self, corpus: Corpus, config: Any) -> Corpus:
+        words = corpus.words_by_example()
+        if not (config.data.hide_names and any(words)):
+            return corpus
+        return corpus.with_name_mask(NameMask.of(words, corpus.examples.people.tolist(), self.languages))
+
+    def jobs(self) -> Iterator[Job]:
+        """Yields the runs to fit, arm by arm."""
+        for _, _, jobs in self._arms_with_runs():
+            yield from jobs
+
+    def summary(self) -> str:
+        """Returns what was read, and how it will be tested."""
+        folds = self.config.folds
+        design = f"{folds}-fold cross-validation by person" if folds else "one split"
+        return f"{self.corpus.summary()}\n  testing: {design}"
+
+    def _revisions(self) -> dict[str, str]:
+        """Each encoder's hash by its name. One that is used in two ways may have two."""
+        revisions: dict[str, str] = {}
+        for encoder in sorted(self._encoders, key=repr):
+            revision = Checkpoint(encoder).revision
+            if revisions.setdefault(encoder.name, revision) != revision:
+                revisions[f"{encoder.name} ({revision[:8]})"] = revision
+        return revisions
+
+    def _arms_with_runs(self) -> Iterator[tuple[Arm, Corpus, list[Job]]]:
+        """One arm at a time, so that a long sweep needs the memory of two."""
+        with_baselines, trained_once = set(), set[str]()
+        for arm in self._arms:
+            corpus: Any = self.corpus if arm is self._arms[0] else self._read(arm.config)
+            same_examples = corpus.examples.ids == self.corpus.examples.ids
+            require(same_examples, f"sweep: {arm.suffix} changes which examples are read.")
+            if corpus is not self.corpus:
+                corpus = dataclasses.replace(corpus, examples=with_people(corpus.examples, self.corpus.examples.people))
+                corpus = self._with_names_hidden(corpus, arm.config)
+            corpus.check(arm.config.folds)
+            suffixes = dict.fromkeys(self._registry.variants(arm.config, corpus), arm.suffix)
+            for variant in list(suffixes):
+                if not arm.suffix or arm.suffix[1:].startswith(self._registry.ignores(variant)):
+                    suffixes[variant] = ""
+                    if variant in trained_once:
+                        del suffixes[variant]
+                    trained_once.add(variant)
+            baseline_suffix = arm.baseline_suffix(self._registry.baseline_fields)
+            if baseline_suffix not in with_baselines:
+                with_baselines.add(baseline_suffix)
+                possible = (name for name in self._registry.baselines if self._registry.has_baseline(name, arm.config))
+                suffixes |= dict.fromkeys(possible, baseline_suffix)
+            yield arm, corpus, list(self._jobs(arm, corpus, suffixes))
+
+    def _jobs(self, arm: Arm, corpus: Corpus, suffixes: dict[str, str]) -> Iterator[Job]:
+        folds = [fold.restricted(corpus.usable) for fold in (*self.folds, *self._final)]
+        enough = all(len(fold.train) >= 2 and len(fold.dev) for fold in folds)
+        require(enough, f"sweep: {arm.suffix} leaves a fold without training or dev examples.")
+        for variants in self._registry.groups(list(suffixes)):
+            yield Job(
+                arm.config, corpus, [Run(variant, fold, suffixes[variant]) for fold in folds for variant in variants]
+            )
+
+    def _with_encoders(self, jobs: list[Job]) -> Iterator[UsesEncoders]:
+        """Of the estimators of every setting that `tune` may choose, one for each set of encoders."""
+        for job in jobs:
+            seen = set()
+            for setting in settings_for(job, self._registry):
+                estimator = self._registry.estimator(job.runs[0].variant, job.config.replace(setting))
+                if isinstance(estimator, UsesEncoders) and (own := tuple(estimator.encoders(job.corpus))) not in seen:
+                    seen.add(own)
+                    yield estimator
+
+    def place_of(self, run: Run) -> tuple[bool, int, int, int, int]:
+        """Returns where a run's rows go in the tables. Models come before baselines, in the config's order."""
+        suffixes = ["", *(arm.suffix for arm in self._arms)]
+        variants = [*self._variants, *self._registry.baselines]
+        fold = self.config.seeds.index(run.fold.seed), run.fold.index
+        return run.variant in self._registry.baselines, suffixes.index(run.arm), variants.index(run.variant), *fold
