@@ -1,1 +1,1 @@
-"""One file for each experiment."""
+"""The config files, of which there is one for each experiment."""

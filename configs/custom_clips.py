@@ -1,9 +1,9 @@
-"""Your own classes and tasks, from a manifest of tens to hundreds of people.
+"""Trains PMLF on your own classes and tasks, from a manifest of tens to hundreds of people.
 
     python -m launch.train --config=configs/custom_clips.py --config.data.path=manifest.csv
 
-A small network that starts from a linear model, which is hard to beat at this size. Without a path it trains on a
-synthetic demo, in about two minutes on two cores. docs/results.md has the figures to expect on RAVDESS.
+The model is a small network that starts from a linear model, which is hard to beat at this size. Without a path it
+trains on a synthetic demo, in about two minutes on two cores. docs/results.md has the figures to expect on RAVDESS.
 """
 
 from ml_collections import ConfigDict

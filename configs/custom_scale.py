@@ -1,4 +1,4 @@
-"""Your own table of transcripts, rated on your own scale.
+"""Trains MTSP on your own table of transcripts, rated on your own scale.
 
     python -m launch.train --config=configs/custom_scale.py --config.data.path=interviews.csv --config.scale=scale.json
 

@@ -1,4 +1,4 @@
-"""A PHQ-8 of 10 or more, from E-DAIC's face, voice and text.
+"""Trains PMLF to detect a PHQ-8 total of 10 or more from E-DAIC's face, voice and text.
 
     python -m launch.train --config=configs/edaic_multimodal.py [--config.data.path=E-DAIC]
 

@@ -1,9 +1,9 @@
-"""HAMD-13 from Chinese interviews or their summaries, at the sizes that the paper uses for CIDH.
+"""Trains MTSP to predict HAMD-13 from Chinese interviews or their summaries, at the paper's model size for CIDH.
 
     python -m launch.train --config=configs/hamd13.py [--config.data.path=SUMMARIES]
 
 Without a path it trains on a synthetic demo, in about two minutes on two cores. The paper reports a total MAE of
-3.63 on CIDH, which is private, with MedBERT, which the preset `paper` selects.
+3.63 on CIDH, a private corpus. It uses the encoder MedBERT, which the preset `paper` selects.
 """
 
 from ml_collections import ConfigDict

@@ -1,4 +1,4 @@
-"""Depression, anxiety, schizophrenia or health, from MMH or from a manifest of Chinese recordings of its size.
+"""Trains PMLF to tell depression, anxiety, schizophrenia and health apart, on MMH or a Chinese corpus of its size.
 
     python -m launch.train --config=configs/mmh.py [--config.data.path=MMH]
 

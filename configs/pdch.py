@@ -1,4 +1,4 @@
-"""HAMD-13 on PDCH's 99 consultations, raw or summarised, with the smaller model that the authors use for it.
+"""Trains MTSP to predict HAMD-13 on PDCH's 99 consultations, raw or summarised, with the authors' smaller model.
 
     python -m launch.train --config=configs/pdch.py [--config.data.path=PDCH]
 

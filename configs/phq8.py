@@ -1,4 +1,4 @@
-"""PHQ-8 from English interviews: E-DAIC, DAIC-WOZ or your own table.
+"""Trains MTSP to predict PHQ-8 from English interviews: E-DAIC, DAIC-WOZ or your own table.
 
     python -m launch.train --config=configs/phq8.py [--config.data.path=E-DAIC]
 

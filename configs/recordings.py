@@ -1,10 +1,10 @@
-"""Raw recordings: a folder of videos or sound files with a table of labels, or a manifest of them.
+"""Trains PMLF on raw recordings: a folder of videos or sound files with a table of labels, or a manifest of them.
 
     python -m launch.train --config=configs/recordings.py --config.data.path=FOLDER
 
-`custom_clips.py`'s model, with Whisper's encoder for the voice. Videos need the extra `face`. To use the words too,
-add `--config.data.transcriber=openai/whisper-small`. Without a path it trains on a synthetic demo, which has no
-sound, in about two minutes on two cores. docs/videos.md is the guide.
+The model is that of `custom_clips.py`, with Whisper's encoder for the voice. Videos need the extra `face`. To use the
+words too, add `--config.data.transcriber=openai/whisper-small`. Without a path it trains on a synthetic demo, which
+has no sound, in about two minutes on two cores. docs/videos.md is the guide.
 """
 
 from ml_collections import ConfigDict

@@ -1,4 +1,4 @@
-"""PMLF as the shared verbs see it, and the functions that its package exports."""
+"""Describes PMLF to the code that it shares with MTSP, and binds the functions that `pmlf_jax` exports."""
 
 from pmlf_jax import serving
 from pmlf_jax.config import Config

@@ -1,4 +1,4 @@
-"""PMLF's config. The defaults are the paper's where it gives any."""
+"""The settings of a PMLF experiment. The defaults are the paper's wherever it gives any."""
 
 from dataclasses import dataclass
 from typing import Annotated, NamedTuple
@@ -28,7 +28,7 @@ from psych_core.errors import require, require_choice
 
 _PAPER_WIDTH, _DEMO_WIDTH = 256, 32
 CLIP = "openai/clip-vit-base-patch32"
-# What mends the paper's network on a small corpus. docs/results.md says what each gains.
+# These settings adapt the paper's network to a small corpus. docs/results.md says what each of them gains.
 FOR_FEW_PEOPLE = {
     "model.linear_path": True,
     "model.select_by": "log_loss",
@@ -42,7 +42,15 @@ _STAGE_2 = TrainConfig(80, 12, learning_rate=1e-3, final_rate_fraction=1.0, weig
 
 
 class BackboneSize(NamedTuple):
-    """`blocks` counts residual blocks, and `layers` Transformer or Mamba layers."""
+    """The sizes that every backbone of the network is built with.
+
+    Attributes:
+        width: The number of hidden features.
+        blocks: The number of residual blocks.
+        layers: The number of Transformer or Mamba layers.
+        heads: The number of attention heads.
+        dropout: The dropout rate.
+    """
 
     width: int
     blocks: int
@@ -53,7 +61,20 @@ class BackboneSize(NamedTuple):
 
 @dataclass(frozen=True)
 class ClipDataConfig(DataConfig):
-    """How recordings become frames. Past `memory_gb` they stream from disk; -1 is a quarter of a device's memory."""
+    """The settings that say which corpus is read, and how its recordings become frames.
+
+    Attributes:
+        dev_fraction: The share of people in the dev split, where the toolkit makes the split.
+        test_fraction: The share of people in the test split, likewise.
+        demo_size: The number of people in the synthetic demo.
+        demo_kind: The demo's design: `five_tasks`, `comorbid` or `one_task`.
+        face_groups: The groups of OpenFace columns that are used.
+        face_rate: The number of face frames per second.
+        min_confidence: The tracking confidence below which a face frame counts as failed.
+        window_seconds: The length of the clips that MMH's and E-DAIC's recordings are cut into.
+        memory_gb: The size above which a corpus is streamed from disk. -1 means a quarter of a device's memory.
+        pretrain_path: The folder that the paths in MMH's stage 1 lists start from. By default it is searched for.
+    """
 
     dev_fraction: Annotated[float, DESIGN] = 0.2
     test_fraction: Annotated[float, DESIGN] = 0.2
@@ -78,10 +99,24 @@ class ClipDataConfig(DataConfig):
 
 @dataclass(frozen=True)
 class ModelConfig:
-    """A width of 0 is 256, or 32 on the demo.
+    """The architecture of the PMLF network, and how it is combined with a linear model on clip statistics.
 
-    Two fields bring in a linear model on clip statistics. With `linear_path` the network adds to that model's logits,
-    and so trains on what it misses. `linear_blend` mixes the two after training.
+    Attributes:
+        backbone: `resnet_transformer`, `resnet`, `transformer` or `mamba`.
+        width: The number of hidden features. 0 means 256, or 32 on the demo.
+        blocks: The number of residual blocks.
+        layers: The number of Transformer or Mamba layers.
+        heads: The number of attention heads.
+        dropout: The dropout rate.
+        audio_stride: The number of frames of MFCCs or precomputed voice features that make one step.
+        modality_dropout: The probability that training hides a modality of an example.
+        linear_blend: Whether the network is mixed with the linear model after training.
+        multi_label: Whether each class gets a separate probability, if any example has several classes.
+        description_encoder: The text encoder of stage 1. By default it is the config's `encoder`.
+        linear_path: Whether the network adds to the linear model's logits, and so trains on what that model misses.
+        select_by: The dev metric that chooses the epoch: `f1` or `log_loss`.
+        pool_sd: Whether a clip is pooled with the standard deviation of its steps as well as their mean.
+        shuffle_frames: Whether each clip's frames are put in a random order, to test whether their order matters.
     """
 
     backbone: Annotated[str, TRAINING] = "resnet_transformer"
@@ -109,7 +144,15 @@ class ModelConfig:
 
 @dataclass(frozen=True)
 class LossConfig:
-    """Eq. 1 and its uses. `guidance` weights stage 1's loss, kept on in stage 2."""
+    """The settings of the contrastive loss (Eq. 1), and the weights of the terms in stage 2's loss.
+
+    Attributes:
+        temperature: The temperature of Eq. 1.
+        form: `symmetric`, or `printed` for Eq. 1 as the paper prints it.
+        contrastive_weight: The weight of stage 2's two contrastive losses.
+        guidance: The weight with which stage 1's loss is kept on in stage 2.
+        class_weights: Whether classes are weighted by their rarity.
+    """
 
     temperature: Annotated[float, TRAINING] = 0.2
     form: Annotated[str, TRAINING] = "symmetric"
@@ -125,9 +168,27 @@ class LossConfig:
 
 @dataclass(frozen=True)
 class Config(ExperimentConfig):
-    """A PMLF experiment. `train` is stage 2 and `pretrain` stage 1. `classes` keeps only those named.
+    """The settings of a PMLF experiment, which predicts diagnoses or a scale's scores from face, voice and text.
 
-    With `scale`, it predicts that scale's scores in place of classes.
+    The fields that MTSP has too, such as `encoder`, `variants`, `seeds` and `folds`, come from `ExperimentConfig`.
+    docs/config.md lists every field with its default. A config is immutable, and `replace` returns a changed copy.
+
+    Attributes:
+        method: Always `pmlf`.
+        data: Where the corpus is, how it is split, and how its recordings become frames.
+        classes: The classes whose examples are used. By default, all classes are used.
+        speech: The pretrained speech encoder that replaces MFCCs. By default there is none.
+        face_model: The path of the Face Landmarker bundle that finds faces in videos. By default, Google's is used.
+        scale: A built-in rating scale or a scale file. If it is set, the scale's scores are predicted in place of
+            classes, and `classes` must be empty.
+        model: The architecture of the network, and whether it is combined with a linear model.
+        loss: The settings of the contrastive loss (Eq. 1), and the weights of the loss terms.
+        train: The training settings of stage 2, which learns the labels from all modalities.
+        pretrain: The training settings of stage 1, which aligns face clips with their descriptions.
+
+    Example:
+        >>> Config().replace({"pretrain.epochs": 10}).pretrain.epochs
+        10
     """
 
     method: Annotated[str, DESIGN] = "pmlf"
@@ -150,22 +211,25 @@ class Config(ExperimentConfig):
 
     @property
     def uses_speech(self) -> bool:
-        """Whether a speech encoder takes the place of MFCCs. The demo has no sound for one."""
+        """Whether a speech encoder takes the place of MFCCs. It never does on the demo, which has no sound."""
         return bool(self.speech.name and self.data.path)
 
     @property
     def audio_stride(self) -> int:
-        """The frames of voice that make one step. A speech encoder's are as far apart as eight MFCCs already."""
+        """The number of voice frames that make one step of the network.
+
+        It is 1 with a speech encoder, whose frames are already as far apart as eight frames of MFCCs.
+        """
         return 1 if self.uses_speech else self.model.audio_stride
 
     @property
     def description_encoder(self) -> EncoderConfig:
-        """What embeds stage 1's descriptions."""
+        """The text encoder that embeds stage 1's descriptions of faces."""
         return EncoderConfig(self.model.description_encoder) if self.model.description_encoder else self.encoder
 
     @property
     def size(self) -> BackboneSize:
-        """The sizes of every backbone."""
+        """The sizes of every backbone, with a width of 0 replaced by its default."""
         model = self.model
         width = model.width or (_PAPER_WIDTH if self.data.path else _DEMO_WIDTH)
         return BackboneSize(width, model.blocks, model.layers, model.heads, model.dropout)

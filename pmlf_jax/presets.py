@@ -1,4 +1,4 @@
-"""The paper's experiments as changes to a config, chosen as `FILE.py:NAME`."""
+"""Presets, which are named changes to a config that give the paper's experiments. One is chosen as `FILE.py:NAME`."""
 
 from ml_collections import ConfigDict
 
@@ -41,7 +41,13 @@ _PRESETS_FOR_SEVERAL_TASKS: dict[str, Preset] = {
 }
 
 
-def finish(config: Config, names: str, **own: Preset) -> ConfigDict:
-    """What a config file returns: its config, with the named presets applied. It may have some of its `own`."""
-    more = {} if config.data.demo_kind == "one_task" else _PRESETS_FOR_SEVERAL_TASKS
-    return with_presets(config, names, _PRESETS | more | own)
+def finish(config: Config, names: str, **extra_presets: Preset) -> ConfigDict:
+    """Applies the named presets to a config, and returns it in the editable form that a config file returns.
+
+    Args:
+        config: The config file's settings before any preset.
+        names: The presets to apply, as written after the colon in `FILE.py:NAME`.
+        **extra_presets: Further presets that only this config file offers.
+    """
+    task_presets = {} if config.data.demo_kind == "one_task" else _PRESETS_FOR_SEVERAL_TASKS
+    return with_presets(config, names, _PRESETS | task_presets | extra_presets)

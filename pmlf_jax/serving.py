@@ -1,4 +1,4 @@
-"""What is particular to PMLF when a model is applied: reading new recordings, missing modalities, and evidence."""
+"""PMLF's part in applying a trained model: reading new recordings, checking their modalities, and giving evidence."""
 
 import os
 from collections.abc import Sequence
@@ -38,40 +38,48 @@ def read_new(study: Study, new: NewInput) -> Corpus:
         require(len(facts.tasks) == 1, "The model has several tasks, so give a DataFrame with a column task.")
         columns = {config.data.id_column: range(1, len(source) + 1), config.data.text_column: list(source)}
         source = pd.DataFrame(columns).assign(task=facts.tasks[0])
-    given = source if isinstance(source, pd.DataFrame) else os.fspath(source)
+    path_or_table = source if isinstance(source, pd.DataFrame) else os.fspath(source)
     face_model = config.face_model if "face" in facts.modalities else None
-    corpus = load_corpus(given, config.data, face_model, facts.tasks, new.labelled, facts.scale)
+    corpus = load_corpus(path_or_table, config.data, face_model, facts.tasks, new.labelled, facts.scale)
     corpus = as_in_training(corpus, facts, new.labelled)
     say(corpus.summary() if new.labelled else corpus.examples.summary("examples", "seconds recorded"))
     return corpus
 
 
 def note(study: Study, variant: str) -> str:
-    """Says what part the linear model has in a variant, if it has any."""
+    """Returns a sentence on the linear model's part in a variant, or an empty string if it has no part."""
     runs = study.results.by_variant.get(variant) or study.trained.by_variant[variant]
     return linear_note(variant, (study.folder.model(run_name(variant, *run)) for run in runs))
 
 
 def why_not_scored(study: Study, variant: str, corpus: Corpus) -> np.ndarray:
-    """Says which examples get no prediction, which are those with a set of modalities that training did not have."""
+    """Returns for each example the reason why it gets no prediction, or an empty string if it gets one.
+
+    An example is refused if training did not have its set of modalities. A PMLF model that was trained with modality
+    dropout also accepts a subset of such a set.
+    """
     name, facts = split_name(variant)[0], study.facts_of(variant)
-    read = set(VARIANTS[name].modalities if name in VARIANTS else facts.modalities)
-    trained = [read & set(names.split("+")) for names in facts.modality_sets or ["+".join(facts.modalities)]]
+    used_modalities = set(VARIANTS[name].modalities if name in VARIANTS else facts.modalities)
+    trained_sets = [
+        used_modalities & set(names.split("+")) for names in facts.modality_sets or ["+".join(facts.modalities)]
+    ]
     is_pmlf = isinstance(study.estimator_of(variant), TwoStages)
     trained_with_gaps = is_pmlf and study.config_of(variant).model.modality_dropout > 0
-    wanted = " or ".join(dict.fromkeys("+".join(sorted(known)) for known in trained if known))
+    trained_names = " or ".join(
+        dict.fromkeys("+".join(sorted(trained_set)) for trained_set in trained_sets if trained_set)
+    )
     reasons = np.full(len(corpus.examples.ids), "", object)
     for row, names in enumerate(corpus.modality_sets()):
-        present = read & set(names.split("+"))
-        is_subset = trained_with_gaps and any(present < known for known in trained)
-        if not present or not (present in trained or is_subset):
-            given = "+".join(sorted(present)) or "none of them"
-            reasons[row] = f"The model was trained for {wanted}, and the input has {given}."
+        present = used_modalities & set(names.split("+"))
+        is_subset = trained_with_gaps and any(present < trained_set for trained_set in trained_sets)
+        if not present or not (present in trained_sets or is_subset):
+            present_names = "+".join(sorted(present)) or "none of them"
+            reasons[row] = f"The model was trained for {trained_names}, and the input has {present_names}."
     return reasons
 
 
 def evidence(study: Study, variant: str, corpus: Corpus, effects: Float[np.ndarray, "examples hidden"]) -> Evidence:
-    """Names the columns that say how far the prediction falls without each modality and each task."""
+    """Returns the table of how far each example's prediction falls without each modality and each task."""
     facts = study.facts_of(variant)
     hidden = [*facts.modalities, *(f"task_{task}" for task in facts.tasks)]
     return Evidence(pd.DataFrame(effects, columns=[f"effect_{name}" for name in hidden]))

@@ -1,1 +1,1 @@
-"""From a corpus on disk to clips."""
+"""Reads a corpus on disk into clips of face, voice and text."""

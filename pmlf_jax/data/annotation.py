@@ -38,7 +38,19 @@ _MEANINGS = {"hc": "healthy", "md": "major depression", "anx": "an anxiety disor
 
 
 def describe(config: Config, endpoint: Endpoint, frames: int, folder: Path) -> tuple[pd.DataFrame, Answers]:
-    """The manifest, for saving in `folder`, with a description of each `video`. No prompt sees a label."""
+    """Asks a vision-language model to describe each `video` of a manifest that has no description.
+
+    No prompt contains a label.
+
+    Args:
+        config: The experiment, whose `data.path` names the manifest.
+        endpoint: The model's server.
+        frames: The number of frames of each video that the model is shown.
+        folder: The folder in which the caller will save the new manifest. Its paths are relative to this folder.
+
+    Returns:
+        The manifest with the descriptions filled in, and the model's answers and failures.
+    """
     require(frames > 0, "frames must be at least 1.")
     table = _manifest(config)
     requests = {}
@@ -51,20 +63,23 @@ def describe(config: Config, endpoint: Endpoint, frames: int, folder: Path) -> t
         identity = _identity(table, row, config)
         owners.record(owners.origin_of(config.data.path), [(identity.id, identity.person, [key])])
 
-    answers = ask(endpoint, requests, _description, note_owner)
-    return _copy(table, folder, "description", answers.values, endpoint.model), answers
+    answers = ask(endpoint, requests, _parse_description, note_owner)
+    return _with_written_column(table, folder, "description", answers.values, endpoint.model), answers
 
 
 def transcribe(config: Config, model: str, language: str, folder: Path) -> tuple[pd.DataFrame, Answers]:
-    """The manifest, for saving in `folder`, with the words of each sound file that has no text."""
+    """Transcribes with Whisper each recording of a manifest that has no text.
+
+    Returns the manifest with the text filled in and its paths relative to `folder`, and the answers and failures.
+    """
     table = _manifest(config)
     cells = _cells(table, config)
-    sounds = {row: sound_of(own) for row, own in enumerate(cells) if "text" not in own}
+    sounds = {row: sound_of(row_cells) for row, row_cells in enumerate(cells) if "text" not in row_cells}
     files = {row: file for row, file in sounds.items() if file and has_sound_track(file)}
     _note_recordings(table, files, config)
     answers = speech.transcribe(list(dict.fromkeys(files.values())), speech.Transcriber(model, language).words)
     words = {row: answers.values[file] for row, file in files.items() if file in answers.values}
-    return _copy(table, folder, "text", words, model), answers
+    return _with_written_column(table, folder, "text", words, model), answers
 
 
 def faces(config: Config, model: str, features: Output) -> tuple[pd.DataFrame, Counter[str]]:
@@ -74,16 +89,17 @@ def faces(config: Config, model: str, features: Output) -> tuple[pd.DataFrame, C
     """
     table = _manifest(config)
     scale = load_scale(config.scale, config.data.encoding) if config.scale else None
-    wanted = columns_read(table, config.data, scale)
+    training_columns = columns_read(table, config.data, scale)
     cells = _cells(table, config)
-    for number, file in _files(table, "video", unless="face").items() if table.find("video") else ():
-        cells[number] = {"face": file} | dict(cells[number])
+    if table.find("video"):
+        for number, file in _files(table, "video", unless="face").items():
+            cells[number] = {"face": file} | dict(cells[number])
     videos = {number: video for number, video in enumerate(map(video_of, cells)) if video}
     require(videos, f"{table.name} names no video, in a column face or video.")
     _note_recordings(table, videos, config)
     reader, counts = ClipReader(cells, config.data, model), Counter[str]()
     reader.prepare()
-    copy = _moved(table, Path(features.path.parent))
+    copy = _with_paths_relative_to(table, Path(features.path.parent))
     face, audio = (table.find(name) or name for name in ("face", "audio"))
     features.write_folder({})
 
@@ -98,25 +114,30 @@ def faces(config: Config, model: str, features: Output) -> tuple[pd.DataFrame, C
             copy.loc[number, face] = saved(f"{number + 1}.csv", track.read_bytes()) if track else ""
             if sound_of(cells[number]) == video:
                 copy.loc[number, audio] = saved(f"{number + 1}.wav", _wav(video)) if has_sound_track(video) else ""
-    return copy[[name for name in copy if plain(name) in wanted]].fillna(""), counts
+    return copy[[name for name in copy if plain(name) in training_columns]].fillna(""), counts
 
 
 def _identity(table: Table, row: int, config: Config) -> Identity:
+    """Returns the id and the person of a manifest's row."""
     name = table.rows[row][config.data.id_column]
     return Identity(name, table.rows[row][config.data.person_column] or name)
 
 
 def _note_recordings(table: Table, files: Mapping[int, Path], config: Config) -> None:
+    """Records whose recording each row's file is, so that what is cached from it can be forgotten on request."""
     recordings = ((_identity(table, row, config), [file]) for row, file in files.items())
     note_recordings(owners.origin_of(config.data.path), recordings)
 
 
 def _wav(video: Path) -> bytes:
-    scipy.io.wavfile.write(content := io.BytesIO(), RATE, read_sound(video, until_damage=True))
+    """Returns a video's sound track as the bytes of a WAV file."""
+    content = io.BytesIO()
+    scipy.io.wavfile.write(content, RATE, read_sound(video, until_damage=True))
     return content.getvalue()
 
 
 def _cells(table: Table, config: Config) -> list[Cells]:
+    """Returns the files and words that each row of a manifest names."""
     cells = []
     for row in table.rows:
         with placed(row.place):
@@ -125,7 +146,11 @@ def _cells(table: Table, config: Config) -> list[Cells]:
 
 
 def diagnose(config: Config, endpoint: Endpoint, frames: int) -> tuple[pd.DataFrame, Answers]:
-    """Predictions of 0 or 1 from each example's words and, with `frames`, that many frames of each of its videos."""
+    """Asks a language model for each example's class, which is the zero-shot baseline.
+
+    The model is given the example's words and, unless `frames` is 0, that many frames of each of its videos. Returns a
+    table of predictions, which are 0 or 1, and the model's answers and failures.
+    """
     require(not config.scale, "scale: diagnose gives classes, and not a scale's scores.")
     corpus = load_corpus(config.data.path, config.data, config.face_model)
     fill = prompt(_PROMPTS, endpoint, "diagnose")
@@ -134,18 +159,20 @@ def diagnose(config: Config, endpoint: Endpoint, frames: int) -> tuple[pd.DataFr
         table = _manifest(config)
         for row, video in _files(table, "video").items():
             videos[id_key(table.rows[row][config.data.id_column])].append(video)
-    listed = ", ".join(f"{name} ({_MEANINGS[plain(name)]})" if plain(name) in _MEANINGS else name for name in classes)
+    class_list = ", ".join(
+        f"{name} ({_MEANINGS[plain(name)]})" if plain(name) in _MEANINGS else name for name in classes
+    )
     requests = {}
     for row, (name, words) in enumerate(zip(corpus.examples.ids, corpus.words_by_example(), strict=True)):
         if words or videos[id_key(name)]:
             requests[row] = functools.partial(
-                _with_frames, fill(classes=listed, transcript=words), videos[id_key(name)], frames
+                _with_frames, fill(classes=class_list, transcript=words), videos[id_key(name)], frames
             )
     require(requests, "diagnose needs text as words, or --frames and a video column.")
     answers = ask(
         endpoint,
         requests,
-        functools.partial(_group, classes),
+        functools.partial(_parse_class, classes),
         lambda row, key: corpus.examples.note_owners({row: [key]}),
     )
     answers.failures.update({row: "without words" for row in range(len(corpus.labels)) if row not in requests})
@@ -159,13 +186,15 @@ def diagnose(config: Config, endpoint: Endpoint, frames: int) -> tuple[pd.DataFr
 
 
 def _manifest(config: Config) -> Table:
+    """Opens the manifest or the folder of recordings that `data.path` names."""
     require(config.data.path, "data.path must name a manifest or a folder of recordings for this stage.")
     return open_manifest(existing(config.data.path, "data.path"), config.data)
 
 
 def _files(table: Table, column: str, unless: str | None = None) -> dict[int, Path]:
-    """The files in a column, by row, except where the column `unless` is filled already."""
-    files, _ = {}, table.column(column)
+    """Returns the files that a column names, by row number, except in rows where the column `unless` is filled."""
+    table.column(column)  # This raises InputError if the column is missing.
+    files = {}
     for number, row in enumerate(table.rows):
         if not is_empty(row[column]) and not row[unless]:
             with placed(row.place):
@@ -174,25 +203,29 @@ def _files(table: Table, column: str, unless: str | None = None) -> dict[int, Pa
 
 
 def _with_frames(text: str, videos: Sequence[Path], frames: int) -> Content:
+    """Returns the content of a request: `frames` frames of each video, followed by the prompt's text."""
     parts = [part for video in videos for part in frame_parts(video, frames)]
     return [*parts, {"type": "text", "text": text}] if parts else text
 
 
-def _description(reply: str) -> str:
+def _parse_description(reply: str) -> str:
+    """Returns a model's description on one line, or raises BadReply if it names a diagnosis."""
     if names_a_diagnosis(reply):
         raise BadReply("naming a diagnosis")
     return " ".join(reply.split())
 
 
-def _group(classes: Sequence[str], reply: str) -> int:
-    answer, keys = plain(str(json_object(reply).get("group")).partition(" (")[0]), [plain(name) for name in classes]
+def _parse_class(classes: Sequence[str], reply: str) -> int:
+    """Returns the position in `classes` of the class that a model's JSON reply names, or raises BadReply."""
+    answer = plain(str(json_object(reply).get("group")).partition(" (")[0])
+    keys = [plain(name) for name in classes]
     if answer not in keys:
         raise BadReply("out of range")
     return keys.index(answer)
 
 
-def _moved(table: Table, folder: Path) -> pd.DataFrame:
-    """Paths are relative to a manifest, so those of the copy start from its own folder."""
+def _with_paths_relative_to(table: Table, folder: Path) -> pd.DataFrame:
+    """Returns a copy of a manifest for saving in `folder`, with its paths rewritten to start from there."""
 
     def moved(name: str, cell: str) -> str:
         is_text_file = name in ("text", "description") and cell.lower().endswith((".txt", ".docx", ".npy"))
@@ -201,17 +234,25 @@ def _moved(table: Table, folder: Path) -> pd.DataFrame:
         return cell
 
     copy = pd.DataFrame([{name: moved(plain(name), row[name]) for name in table.columns if name} for row in table.rows])
-    if FROM_FOLDER in table.notes:  # A manifest uses `video` only by itself.
+    if FROM_FOLDER in table.notes:
+        # A manifest's `video` column is read only if there is no `face` or `audio` column, so both are filled in.
         copy["face"] = copy.video
-        copy["audio"] = [
-            own or (video if video and has_sound_track((folder / video).resolve()) else "")
-            for own, video in zip(copy.audio, copy.video, strict=True)
-        ]
+        audio_files = []
+        for audio, video in zip(copy.audio, copy.video, strict=True):
+            uses_sound_track = not audio and video and has_sound_track((folder / video).resolve())
+            audio_files.append(video if uses_sound_track else audio)
+        copy["audio"] = audio_files
     return copy
 
 
-def _copy(table: Table, folder: Path, column: str, written: Mapping[int, str], model: str) -> pd.DataFrame:
-    copy = _moved(table, folder)
+def _with_written_column(
+    table: Table, folder: Path, column: str, written: Mapping[int, str], model: str
+) -> pd.DataFrame:
+    """Returns a copy of a manifest for saving in `folder`, with the texts that a model wrote in one column.
+
+    `written` has the texts by row number. A second column, `<column>_source`, names the model in those rows.
+    """
+    copy = _with_paths_relative_to(table, folder)
     name, source = table.find(column) or column, f"{column}_source"
     copy[name] = [written.get(number, old) for number, old in enumerate(copy.get(name, [""] * len(copy)))]
     copy[source] = [WRITTEN_BY + model if n in written else row[source] for n, row in enumerate(table.rows)]

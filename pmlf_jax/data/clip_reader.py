@@ -19,33 +19,32 @@ from psych_core.media import sound
 from psych_core.media.video import lacks_its_index
 from psych_core.speech.transcriber import Transcriber
 
-Cells = Mapping[
-    str, str | Path
-]  # By column: a file, or words. `video` serves the face and the voice that are not given.
+# A manifest row's files or words, by column. `video` supplies the face and the voice where those columns are empty.
+Cells = Mapping[str, str | Path]
 
 
 def video_of(cells: Cells) -> Path | None:
-    """The video from which a row's face is to be found."""
+    """Returns the video in which a row's face is to be tracked, or None if the row has no such video."""
     file = cells.get("face", cells.get("video"))
     is_video = isinstance(file, Path) and ("face" not in cells or file.suffix.lower() in sound.VIDEO_SUFFIXES)
     return Path(file or "") if is_video else None
 
 
 def sound_of(cells: Cells) -> Path | None:
-    """The recording that has a row's voice, unless that is given as features."""
+    """Returns the recording that has a row's voice, or None if the voice is missing or is given as features."""
     file = cells.get("audio", cells.get("video"))
     return file if isinstance(file, Path) and is_sound(file) else None
 
 
 def has_sound_track(video: Path) -> bool:
-    """Whether there is a voice to be had from a video."""
+    """Returns whether a video has a sound track that can be read."""
     return not lacks_its_index(video) and sound.channel_count(video) > 0
 
 
 class ClipReader:
-    """Faces are found in all the videos of `rows` at once, when the first is needed.
+    """Reads a manifest's rows into clips, tracking faces and transcribing speech where that is needed.
 
-    A `face_model` of None skips them.
+    Faces are tracked in all the videos of `rows` at once, when the first is needed. A `face_model` of None skips them.
     """
 
     def __init__(self, rows: Sequence[Cells], config: ClipDataConfig, face_model: str | None) -> None:
@@ -54,16 +53,19 @@ class ClipReader:
         self._face_model = face_model
 
     def models(self, cells: Cells) -> list[Any]:
-        """The hashes of the models that reading a row takes."""
+        """Returns the hashes of the face model and the transcriber, for those of the two that a row needs."""
         faces = [self._faces.key] if self._videos and video_of(cells) else []
         return faces + ([self._transcriber.key] if self._transcribes(cells) else [])
 
     def prepare(self) -> None:
-        """Finds the faces. A fault of the face model is raised here, and a video's own when its row is read."""
+        """Tracks the faces in all videos.
+
+        An error in the face model is raised here, and an error in a video is raised when its row is read.
+        """
         _ = self._tracks
 
     def track(self, video: Path, counts: Counter[str]) -> Path | None:
-        """A video's CSV of facial features, if it shows a face."""
+        """Returns the CSV file of a video's facial features, or None if it shows no face or faces are skipped."""
         if not self._videos:
             return None
         track = self._tracks[video]
@@ -73,8 +75,10 @@ class ClipReader:
         return track.file if track.faces else None
 
     def __call__(self, task: str, cells: Cells, counts: Counter[str]) -> Iterator[Clip]:
+        """Yields the single clip of a manifest's row."""
         config, frames = self._config, dict[str, Frames]()
-        face = self.track(video, counts) if (video := video_of(cells)) else cells.get("face")
+        video = video_of(cells)
+        face = self.track(video, counts) if video else cells.get("face")
         if isinstance(face, Path):
             frames["face"] = read_face(face, config, counts)
         voice = cells.get("audio", cells.get("video"))
@@ -92,9 +96,11 @@ class ClipReader:
         yield Clip(task, frames, words, self._words(cells.get("description", ""), counts))
 
     def _transcribes(self, cells: Cells) -> bool:
+        """Returns whether a row is to be transcribed: it has a recording and no text, and a transcriber is set."""
         return bool(self._config.transcriber and sound_of(cells)) and "text" not in cells
 
     def _words(self, cell: str | Path, counts: Counter[str]) -> str:
+        """Returns the words in a cell, or in the text file or Word document that it names."""
         if isinstance(cell, str):
             return unescaped(cell)
         if cell.suffix.lower() == ".docx":

@@ -1,4 +1,4 @@
-"""Clips with their labels: what every PMLF estimator is given. Frames are read from disk on demand."""
+"""The labelled corpus that every PMLF estimator is given. Its frames are read from disk on demand."""
 
 import dataclasses
 from collections import Counter, defaultdict
@@ -32,7 +32,7 @@ from psych_core.estimators.predictions import Predictions
 from psych_core.files.cells import plain
 from psych_core.runtime.cache import digest
 
-_FEWEST_PEOPLE = 3  # One each for training, dev and test.
+_FEWEST_PEOPLE = 3  # A class needs one person each for training, dev and test.
 _STAGE_1 = {
     "given": "Stage 1 aligns faces with the corpus's descriptions.",
     "templates": "Stage 1 aligns faces with templates from their movements, since the corpus has no descriptions.",
@@ -42,48 +42,84 @@ _STAGE_1 = {
 
 @dataclass(frozen=True)
 class Facts:
-    """What a run folder keeps of its corpus: what an input must be like, and how the outputs are to be read."""
+    """What a run folder records of its training corpus, in order to check new input and interpret the outputs.
+
+    Attributes:
+        classes: The classes, in the order of the model's outputs.
+        tasks: The tasks of the paradigm.
+        modalities: The modalities that any clip had.
+        widths: The number of features of each modality that came as frames, and not as words.
+        face_names: The names of the facial features, if they had names.
+        descriptions: Where stage 1's descriptions came from: `given`, `templates` or `none`.
+        comorbid: Whether any example had several classes.
+        multi_label: Whether each class gets a separate probability.
+        voice_names: The names of the voice features, if they had names.
+        scale: The rating scale, if its scores are predicted in place of classes.
+        modality_sets: The sets of modalities that the training examples had, such as `face+audio`.
+        name_mask: What hides names from the text encoder, if anything does.
+    """
 
     classes: tuple[str, ...]
     tasks: tuple[str, ...]
     modalities: tuple[str, ...]
-    widths: dict[str, int]  # Of the modalities that come as frames, and not as words.
+    widths: dict[str, int]
     face_names: tuple[str, ...]
     descriptions: str
     comorbid: bool
     multi_label: bool
     voice_names: tuple[str, ...] | None = None
     scale: Scale | None = None
-    modality_sets: tuple[str, ...] | None = None  # Those that the training examples had, such as `face+audio`.
+    modality_sets: tuple[str, ...] | None = None
     name_mask: NameMask | None = None
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "Facts":
-        """From `manifest.json`."""
+        """Rebuilds the facts from their entry in a run folder's `manifest.json`."""
         fields: Any = {name: tuple(value) if isinstance(value, list) else value for name, value in content.items()}
         fields["name_mask"] = NameMask.from_json(content.get("name_mask"))
-        return cls(**fields | {"scale": content.get("scale") and scale_from_json(content["scale"])})
+        fields["scale"] = content.get("scale") and scale_from_json(content["scale"])
+        return cls(**fields)
 
 
 @dataclass(frozen=True, eq=False)
 class Corpus:
-    """`recordings` lacks what needs a pretrained encoder; `features` adds it."""
+    """A corpus of clips, with each example's classes.
 
-    name: str  # For messages.
+    Attributes:
+        name: The corpus's name in messages.
+        examples: The examples' ids, people, splits and subgroups.
+        classes: The names of the classes.
+        labels: Which classes each example has.
+        tasks: The names of the tasks.
+        face_names: The names of the facial features, if they have names.
+        recordings: The clips' frames, without those that need a pretrained encoder, which `features` adds.
+        owner: The example of every clip, including the clips that only stage 1 uses.
+        words: What was said in each clip.
+        descriptions: The description of each clip's face, which is stage 1's target.
+        description_kind: Where the descriptions came from: `given`, `templates` or `none`. It is empty for a trained
+            model's input, which has no stage 1.
+        voice_names: The names of the voice features, if they have names.
+        sounds: Each clip's recording, or None if its voice is not given as a recording.
+        multi_label: Whether each class gets a separate probability.
+        whole: The corpus before the config's `classes` were chosen from it.
+        name_mask: What hides names from the text encoder, if anything does.
+    """
+
+    name: str
     examples: Examples
     classes: tuple[str, ...]
     labels: Bool[np.ndarray, "examples classes"]
     tasks: tuple[str, ...]
     face_names: tuple[str, ...]
     recordings: Recordings
-    owner: Int[np.ndarray, "clips"]  # The example of every clip, those of stage 1 alone included.
+    owner: Int[np.ndarray, "clips"]
     words: Sequence[str]
     descriptions: Sequence[str]
-    description_kind: str  # given, templates or none; empty for a trained model's input, which has no stage 1.
+    description_kind: str
     voice_names: tuple[str, ...] = ()
-    sounds: Sequence[Path | None] = ()  # Each clip's recording, where its voice is not given as features.
-    multi_label: bool = False  # Whether each class gets a probability of its own.
-    whole: "Corpus | None" = None  # The corpus before the config's `classes` were chosen from it.
+    sounds: Sequence[Path | None] = ()
+    multi_label: bool = False
+    whole: "Corpus | None" = None
     name_mask: NameMask | None = None
     _embedded: dict[Any, Recordings] = field(default_factory=dict, init=False, repr=False)
 
@@ -95,28 +131,35 @@ class Corpus:
 
     @property
     def usable(self) -> Bool[np.ndarray, "examples"]:
-        """Of the examples that have a clip: those of the chosen classes, and those without a label."""
+        """A mask of the examples that have a clip, and either one of the chosen classes or no label at all."""
         has_clip = np.isin(np.arange(len(self.labels)), self.owner)
         return np.asarray(has_clip & (self.labels.any(1) | ~(self.whole or self).labels.any(1)))
 
     def of_classes(self, names: Sequence[str], multi_label: bool) -> "Corpus":
-        """The corpus with only those classes, or all if none is named. `multi_label` applies if anyone has several."""
+        """Returns the corpus with only the named classes, or with all of them if none is named.
+
+        `multi_label` takes effect only if some example has several of those classes.
+        """
         keys = [plain(name) for name in self.classes]
         for name in names:
             require(plain(name) in keys, f"classes: no class is named {name}. There are {', '.join(self.classes)}.")
-        wanted = np.array([not names or key in map(plain, names) for key in keys], bool)
-        classes = tuple(np.array(self.classes)[wanted].tolist())
-        labels = self.labels[:, wanted]
+        is_chosen = np.array([not names or key in map(plain, names) for key in keys], bool)
+        classes = tuple(np.array(self.classes)[is_chosen].tolist())
+        labels = self.labels[:, is_chosen]
         multi_label = multi_label and bool((labels.sum(1) > 1).any())
         return dataclasses.replace(self, classes=classes, labels=labels, multi_label=multi_label, whole=self)
 
     def encoders(self, config: Config) -> list[EncoderConfig | SpeechConfig]:
-        """Those that `features` needs."""
+        """Returns the configs of the pretrained encoders that `features` needs for this corpus."""
         text: list[EncoderConfig | SpeechConfig] = [config.encoder] if any(self.words) else []
         return [*text, config.speech] if config.uses_speech and "audio" in self.modalities else text
 
     def features(self, config: Config) -> Recordings:
-        """The recordings, with an embedding for each sentence of a clip, and the config's speech encoder for MFCCs."""
+        """Returns the recordings with the features that pretrained encoders compute.
+
+        Each sentence of a clip becomes one frame of text, and the config's speech encoder, if any, replaces the MFCCs.
+        The frames are shuffled if `model.shuffle_frames` is set.
+        """
         encoders = self.encoders(config)
         key = *encoders, config.precision
         if key not in self._embedded:
@@ -129,14 +172,14 @@ class Corpus:
         return self._embedded[key].shuffled() if config.model.shuffle_frames else self._embedded[key]
 
     def check(self, folds: int) -> None:
-        """Raises `InputError` for a class that is too small to train on."""
+        """Raises InputError if there are fewer than two classes, or if a class is too small to train on."""
         require(len(self.classes) > 1, f"{self.name}: the labels must name at least two classes.")
         table = self.examples.for_splitting()
-        own_split = (table.split != "").any() and not folds
+        uses_corpus_split = (table.split != "").any() and not folds
         for name, members in zip(self.classes, self.labels.T, strict=True):
             place = self.examples.identities[members.argmax()].place
             people = table.person[members].nunique()
-            if own_split:
+            if uses_corpus_split:
                 require((table.split[members] == "train").any(), f"{place}: the class {name} has no training example.")
             else:
                 require(
@@ -145,7 +188,7 @@ class Corpus:
                 )
 
     def summary(self) -> str:
-        """What was read."""
+        """Returns a few lines for the user on the examples, classes, clips and tasks that were read."""
         sizes = Counter(filter(None, self.examples.strata))
         lines = [
             self.examples.summary("examples", "seconds recorded"),
@@ -156,7 +199,7 @@ class Corpus:
         return "\n  ".join(lines)
 
     def facts(self) -> Facts:
-        """What predicting and reporting need."""
+        """Returns what a run folder must record of this corpus for predicting and reporting."""
         return Facts(
             classes=self.classes,
             tasks=self.tasks,
@@ -172,16 +215,21 @@ class Corpus:
         )
 
     def truth(self) -> Predictions:
-        """Every example's classes, chosen or not."""
+        """Returns every example's true classes, including the classes that the config did not choose."""
         whole = self.whole or self
         truth = _truth(whole.labels)
         return Predictions(np.array(self.examples.ids), whole.classes, truth, truth)
 
     def content_hashes(self) -> list[str]:
-        """Of each clip's mean features, or else its words, whatever its clips' order and tasks."""
+        """Returns a hash of each example's content, which ignores the order and the tasks of its clips.
+
+        A clip is hashed by its mean features, or by its words if it has no frames.
+        """
         by_example: list[list[str]] = [[] for _ in self.examples.ids]
         for clip, example in enumerate(self.recordings.example.tolist()):
-            means = [own.mean[clip].round(3).tolist() for own in self.recordings.moments.values() if own.usable[clip]]
+            means = [
+                stats.mean[clip].round(3).tolist() for stats in self.recordings.moments.values() if stats.usable[clip]
+            ]
             if example >= 0:
                 by_example[example].append(digest(means or self.words[clip]))
         return [digest(sorted(clips))[:16] for clips in by_example]
@@ -218,23 +266,28 @@ class Corpus:
         return ["+".join(name for name in has if has[name][row]) for row in range(self.recordings.examples)]
 
     def _examples_with(self, clips: Bool[np.ndarray, "clips"]) -> Bool[np.ndarray, "examples"]:
+        """Returns a mask of the examples that have any of the marked clips."""
         return np.isin(np.arange(self.recordings.examples), self.recordings.example[clips])
 
     def _trained_modality_sets(self) -> tuple[str, ...]:
-        """A set counts if it is the commonest, or if enough people outside the corpus's own test split have it."""
+        """Returns the sets of modalities, such as `face+audio`, that a model of this corpus counts as trained on.
+
+        A set counts if it is the commonest, or if enough people outside the corpus's own test split have it.
+        """
         table = self.examples.for_splitting().assign(modalities=self.modality_sets())
         people = table[table.labelled & self.usable & (table.split != "test")].groupby("modalities").person.nunique()
         return tuple(people.index[people >= min(SMALLEST_GROUP, max(people, default=0))])
 
     def labelled(self, rows: Rows) -> Labelled | None:
-        """Classes are not a scale's items."""
+        """Returns None, because a corpus of classes has no item scores."""
         return None
 
     def predictions(self, fitted: Fitted, rows: Rows, values: Float[np.ndarray, "rows classes"]) -> Predictions:
-        """A model's probability of each class."""
+        """Pairs a model's class probabilities for some examples with those examples' ids and true classes."""
         return Predictions(np.array(self.examples.ids)[rows], self.classes, _truth(self.labels[rows]), values)
 
     def _with_words(self, recordings: Recordings, featurizer: Featurizer) -> Recordings:
+        """Returns the recordings with a text modality that has one embedding for each sentence of a clip."""
         by_clip = [list(map(self.name_mask or str, sentences(words))) for words in self.words]
         keys: dict[int, list[str]] = defaultdict(list)
         for example, clip in zip(self.owner.tolist(), by_clip, strict=True):
@@ -246,13 +299,15 @@ class Corpus:
         return recordings.with_modality("text", lambda clip: vectors[rows_of_clip[clip]])
 
     def _with_speech(self, recordings: Recordings, config: Config) -> Recordings:
+        """Returns the recordings with the speech encoder's frames in place of the MFCCs."""
         files = {clip: self.sounds[clip] for clip in np.flatnonzero(recordings.moments["audio"].usable).tolist()}
         require(all(files.values()), f"speech.name needs recordings, and {self.name} gives a voice as ready features.")
         frames = SpeechEncoder(config.speech, config.precision)(list(filter(None, files.values())))
         places = {clip: place for place, clip in enumerate(files)}
-        nothing = np.zeros((0, frames.width), np.float32)
-        return recordings.with_modality("audio", lambda clip: frames[places[clip]] if clip in places else nothing)
+        no_frames = np.zeros((0, frames.width), np.float32)
+        return recordings.with_modality("audio", lambda clip: frames[places[clip]] if clip in places else no_frames)
 
 
 def _truth(labels: Bool[np.ndarray, "examples classes"]) -> Float[np.ndarray, "examples classes"]:
+    """Returns the labels as 0 and 1, with a row of NaN for each example that has no label."""
     return np.where(labels.any(1, keepdims=True), labels, np.nan)

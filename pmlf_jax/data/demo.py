@@ -31,21 +31,25 @@ _GROUPS = {
     "one_task": ["HC", "MD", "HC"],
 }
 _SPLIT_CYCLE = ("train", "dev", "train", "test", "train")
-_WORDS = {  # Calm answers, and anxious ones.
+_WORDS = {  # Each language has a list of calm answers and a list of anxious ones.
     "en": (["It was an ordinary week.", "I went for a walk.", "The bus was late."], ["I keep worrying.", "I panic."]),
     "zh": (["这周和平时一样。", "我出去散步了。", "公交车来晚了。"], ["我一直在担心。", "我心里发慌。"]),
 }
 
 
 def demo_index(config: ClipDataConfig, scale: Scale | None = None) -> Index:
-    """The demo, with a 60/20/20 split of its own."""
-    index, groups, one_task = (Index(DEMO, [], [], []), _GROUPS[config.demo_kind], config.demo_kind == "one_task")
+    """Returns the index of the synthetic demo, which comes with a 60/20/20 split."""
+    index = Index(DEMO, [], [], [])
+    groups = _GROUPS[config.demo_kind]
+    one_task = config.demo_kind == "one_task"
     tasks = (Task("Interview", 6, speech=True),) if one_task else MMH_TASKS
-    random, seen = np.random.default_rng(0), Counter[str]()
+    random, group_sizes = np.random.default_rng(0), Counter[str]()
     for row in range(config.demo_size):
         name, group = f"demo{row + 1:04}", groups[row % len(groups)]
         subgroups = {"sex": str(random.choice(["female", "male"])), "age": str(random.integers(18, 60))}
-        index.identities.append(Identity(name, name, _SPLIT_CYCLE[seen[group] % len(_SPLIT_CYCLE)], subgroups, name))
+        index.identities.append(
+            Identity(name, name, _SPLIT_CYCLE[group_sizes[group] % len(_SPLIT_CYCLE)], subgroups, name)
+        )
         if scale:
             severity = random.random()
             items = scale.scores((severity + random.normal(0, 0.1, len(scale.items))).clip(0, 1)).round()
@@ -56,13 +60,14 @@ def demo_index(config: ClipDataConfig, scale: Scale | None = None) -> Index:
             index.labels.append((edaic.CLASSES[group == "MD"],) if one_task else tuple(group.split("+")))
             read = functools.partial(_clips, row, group, tasks, config.demo_language)
         index.sources.append(Source(row, name, read, content=(row, group, tasks, config.demo_language)))
-        seen[group] += 1
+        group_sizes[group] += 1
     return index
 
 
 def _clips_of_severity(
     row: int, severity: float, tasks: tuple[Task, ...], language: str, counts: Counter[str]
 ) -> Iterator[Clip]:
+    """Yields one synthetic person's clips, in which a higher severity lowers the smile and the voice."""
     for clip in _clips(row, "HC", tasks, language, counts):
         face = clip.frames["face"].values
         face[:, _SMILE] = (face[:, _SMILE] + 1 - severity * np.linspace(0, 2, len(face))).clip(0, 5)
@@ -72,19 +77,22 @@ def _clips_of_severity(
 
 
 def _clips(row: int, group: str, tasks: tuple[Task, ...], language: str, counts: Counter[str]) -> Iterator[Clip]:
+    """Yields one synthetic person's clips for every task, with the signs of the diagnoses in `group`."""
     random = np.random.default_rng([1, row])
     traits = random.normal(size=2)
-    own_face, own_voice = 1 + 0.25 * np.resize(traits, len(_UNITS)), 0.3 * np.resize(traits, 13)
-    for task in [one for one in tasks for _ in range(one.clips)]:
-        face = own_face + 0.3 * random.normal(size=(random.integers(8, 17), len(_UNITS)))
+    face_mean, voice_mean = 1 + 0.25 * np.resize(traits, len(_UNITS)), 0.3 * np.resize(traits, 13)
+    task_of_each_clip = [task for task in tasks for _ in range(task.clips)]
+    for task in task_of_each_clip:
+        face = face_mean + 0.3 * random.normal(size=(random.integers(8, 17), len(_UNITS)))
         if task.name.startswith("MS") or len(tasks) == 1:
             face[:, _SMILE] += np.linspace(-1, 1, len(face)) * (-1 if "MD" in group else 1)
         face[:, _BROW] += 0.8 * (task.name == "US" and "SC" in group)
         frames, words = {"face": Frames(face.clip(0, 5).astype(np.float32), _UNITS)}, ""
         if task.speech:
-            voice = own_voice + random.normal(size=(random.integers(48, 97), 13))
+            voice = voice_mean + random.normal(size=(random.integers(48, 97), 13))
             voice[:, :4] += 0.8 * (task.name == "Reading" and "ANX" in group)
             voice[:, 4:7] += np.linspace(-1, 1, len(voice))[:, None] * (-1 if "SC" in group else 1)
             frames["audio"] = Frames(voice.astype(np.float32))
-            words = str(random.choice(_WORDS[language][random.random() < (0.45 if "ANX" in group else 0.1)]))
+            is_anxious_answer = random.random() < (0.45 if "ANX" in group else 0.1)
+            words = str(random.choice(_WORDS[language][is_anxious_answer]))
         yield Clip(task.name, frames, words)

@@ -1,4 +1,7 @@
-"""E-DAIC's face, voice and text: one task, cut into windows, labelled by PHQ-8's scores or by a total of 10 or more."""
+"""Reads E-DAIC's face, voice and text as one task that is cut into windows.
+
+The labels are the PHQ-8 scores, or whether the PHQ-8 total is 10 or more.
+"""
 
 import functools
 import math
@@ -33,13 +36,20 @@ _FACE, _AUDIO, _TEXT = _PATTERNS = (
 
 
 def read_edaic(folder: Path, config: ClipDataConfig, scale: Scale | None = None) -> Index:
-    """A class is worked out from the total, since the corpus's own binary column contradicts it."""
+    """Returns the index of the E-DAIC corpus in a folder, labelled with classes or, given `scale`, PHQ-8 scores.
+
+    The class is derived from the PHQ-8 total, because the corpus's own binary column contradicts the total.
+    """
     require(not scale or scale.name == "PHQ-8", "scale: E-DAIC has PHQ-8 scores. Set it to phq8.")
     index = Index("E-DAIC", [], [], [])
-    loose = {pattern: daic.files_by_participant(folder, pattern) for pattern in _PATTERNS}
+    loose_files = {pattern: daic.files_by_participant(folder, pattern) for pattern in _PATTERNS}
     archives = daic.files_by_participant(folder, *daic.ARCHIVES)
     for person in daic.read_participants(folder, config, index.counts):
-        files = {pattern: found[person.id] for pattern, found in loose.items() if person.id in found}
+        files = {
+            pattern: by_participant[person.id]
+            for pattern, by_participant in loose_files.items()
+            if person.id in by_participant
+        }
         archive = archives.get(person.id) if len(files) < len(_PATTERNS) else None
         if not files and not archive:
             index.counts["rows of scores without recordings dropped"] += 1
@@ -56,32 +66,38 @@ def read_edaic(folder: Path, config: ClipDataConfig, scale: Scale | None = None)
 def _windows(
     files: dict[str, Path], archive: Path | None, config: ClipDataConfig, counts: Counter[str]
 ) -> Iterator[Clip]:
-    found = {pattern: (str(file), read_bytes(file, limits.RECORDING_BYTES)) for pattern, file in files.items()}
+    """Yields a participant's interview as clips of `window_seconds`, from loose files or else from their archive."""
+    contents = {pattern: (str(file), read_bytes(file, limits.RECORDING_BYTES)) for pattern, file in files.items()}
     if archive:
-        found |= read_members(archive, [p for p in _PATTERNS if p not in found], limits.RECORDING_BYTES)
-    counts["face, audio or text files missing"] += len(_PATTERNS) - len(found)
+        contents |= read_members(
+            archive, [pattern for pattern in _PATTERNS if pattern not in contents], limits.RECORDING_BYTES
+        )
+    counts["face, audio or text files missing"] += len(_PATTERNS) - len(contents)
 
-    whole = {}
-    if _FACE in found:
-        whole["face"] = face_from_csv(found[_FACE][1], found[_FACE][0], config, counts), config.face_rate
-    if _AUDIO in found:
-        whole["audio"] = (
-            audio.read_opensmile(found[_AUDIO][1], found[_AUDIO][0], config.encoding),
+    frames_and_rates = {}
+    if _FACE in contents:
+        frames_and_rates["face"] = (
+            face_from_csv(contents[_FACE][1], contents[_FACE][0], config, counts),
+            config.face_rate,
+        )
+    if _AUDIO in contents:
+        frames_and_rates["audio"] = (
+            audio.read_opensmile(contents[_AUDIO][1], contents[_AUDIO][0], config.encoding),
             audio.FRAMES_PER_SECOND,
         )
     frames: dict[int, dict[str, Frames]] = defaultdict(dict)
-    for name, ((values, names, seconds), rate) in whole.items():
+    for name, ((values, names, seconds), rate) in frames_and_rates.items():
         window = (np.arange(len(values)) / rate if seconds is None else seconds) // config.window_seconds
-        for at in np.unique(window):
-            frames[int(at)][name] = Frames(values[window == at], names)
+        for window_number in np.unique(window):
+            frames[int(window_number)][name] = Frames(values[window == window_number], names)
 
     words: dict[int, list[str]] = defaultdict(list)
-    if _TEXT in found:
-        table = parse_table(found[_TEXT][1], found[_TEXT][0], ["text", "start_time"], config.encoding)
+    if _TEXT in contents:
+        table = parse_table(contents[_TEXT][1], contents[_TEXT][0], ["text", "start_time"], config.encoding)
         text = table.column("text")
         for row in table.rows:
             with placed(row.place):
                 start = np.nan_to_num(number(row["start_time"], "Start_Time"))
             words[int(start // config.window_seconds)].append(row[text])
-    for at in sorted(frames.keys() | words.keys()):
-        yield Clip("Interview", frames[at], "\n".join(words[at]).strip())
+    for window_number in sorted(frames.keys() | words.keys()):
+        yield Clip("Interview", frames[window_number], "\n".join(words[window_number]).strip())

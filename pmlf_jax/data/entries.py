@@ -1,4 +1,4 @@
-"""What every reader gives: the examples with their labels, and how to read their clips."""
+"""The types that every corpus reader returns, and the functions that read one face file or voice file."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -17,7 +17,15 @@ from psych_core.media.sound import sound_blocks
 
 
 class Clip(NamedTuple):
-    """Any modality may be missing. Text is `words`, or ready embeddings in `frames`."""
+    """One recorded clip of a task, in which any modality may be missing.
+
+    Attributes:
+        task: The name of the task.
+        frames: The features of each modality. Text is here only if it comes as precomputed embeddings.
+        words: What was said in the clip.
+        description: A description of the face, which is stage 1's target.
+        stage_1_only: Whether the clip is used only in stage 1.
+    """
 
     task: str
     frames: dict[str, Frames]
@@ -28,52 +36,77 @@ class Clip(NamedTuple):
 
 @dataclass(frozen=True)
 class Source:
-    """Reads one or more clips of an example. `files` and `content` are all that they depend on."""
+    """A part of a corpus, such as a manifest's row, from which one or more clips of an example are read.
+
+    Attributes:
+        example: The example's position in the index.
+        place: Where the source is listed, for messages.
+        read: Reads the clips, and adds anything that it drops or repairs to a counter.
+        files: The files that the clips depend on.
+        content: Everything else that the clips depend on.
+        sound: The recording of the source's single clip, for a speech encoder.
+        may_be_empty: Whether the source may give no clip. A video may show no face, which is nobody's mistake.
+    """
 
     example: int
     place: str
     read: Callable[[Counter[str]], Iterable[Clip]]
     files: tuple[Path, ...] = ()
     content: Any = None
-    sound: Path | None = None  # For a speech encoder: the recording of its one clip.
-    may_be_empty: bool = False  # A video may show no face, which is nobody's mistake.
+    sound: Path | None = None
+    may_be_empty: bool = False
 
 
 @dataclass(frozen=True)
 class Index:
-    """A corpus before its recordings are read. An example has no label, one, or several."""
+    """The list of a corpus's examples and files, before its recordings are read.
+
+    Attributes:
+        source: The kind of corpus, such as MMH or E-DAIC.
+        identities: Each example's id, person, split and subgroups.
+        labels: Each example's classes, of which it may have none, one or several.
+        sources: Where the clips are read from.
+        counts: How often the reader dropped or repaired something, by description.
+        problems: Errors in the list, which are reported together with those in the recordings.
+        notes: Remarks and warnings for the user.
+        scores: Each example's scores, if a scale is predicted. The examples then have no classes.
+        prepare: Does the work that is shared by all sources, before any of them is read.
+    """
 
     source: str
     identities: list[Identity]
     labels: list[tuple[str, ...]]
     sources: list[Source]
     counts: Counter[str] = field(default_factory=Counter)
-    problems: list[str] = field(default_factory=list)  # Reported together with those of the recordings.
+    problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    scores: list[Scores] = field(default_factory=list)  # For a scale: one for each example, which then has no label.
-    prepare: Callable[[], None] = lambda: None  # What is done for all sources at once, before any is read.
+    scores: list[Scores] = field(default_factory=list)
+    prepare: Callable[[], None] = lambda: None
 
 
 def face_from_csv(content: bytes, name: str | Path, config: ClipDataConfig, counts: Counter[str]) -> Frames:
-    """OpenFace's frames at the configured rate."""
+    """Parses the bytes of an OpenFace CSV file, and returns its frames at the configured rate."""
     frames = openface.read_openface(content, name, config.face_groups, counts, config.min_confidence, config.encoding)
     return openface.at_rate(frames, config.face_rate)
 
 
 def read_face(path: Path, config: ClipDataConfig, counts: Counter[str]) -> Frames:
-    """An OpenFace file or an array."""
+    """Reads facial features from an OpenFace CSV file or a .npy array."""
     if path.suffix.lower() == ".npy":
         return read_array(path)
     return face_from_csv(read_bytes(path, limits.RECORDING_BYTES), path, config, counts)
 
 
 def is_sound(path: Path) -> bool:
-    """Whether a voice's file is a recording, and not ready features."""
+    """Returns whether a voice file is a recording, and not precomputed features, judging by its suffix."""
     return path.suffix.lower() not in (".npy", ".csv", ".tsv", ".txt", ".arff", ".htk")
 
 
 def read_audio(path: Path, config: ClipDataConfig, until_damage: bool = False) -> Frames:
-    """A sound file, an openSMILE file or an array."""
+    """Returns voice features: the MFCCs of a recording, or the content of an openSMILE file or a .npy array.
+
+    With `until_damage`, a damaged recording is read up to the damage and is not refused.
+    """
     if is_sound(path):
         return checked(Frames(audio.mfcc(sound_blocks(path, until_damage)), audio.NAMES), path)
     if path.suffix.lower() == ".npy":

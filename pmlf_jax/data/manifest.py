@@ -1,4 +1,4 @@
-"""A user's manifest: a table with a row for each clip."""
+"""Reads a user's manifest, which is a table with a row for each clip."""
 
 import dataclasses
 import functools
@@ -32,7 +32,10 @@ _OTHER_FILES = (".doc", ".pdf", ".rtf", ".odt", ".vtt", ".srt", ".cha", ".json",
 
 
 def open_manifest(path: Path, config: ClipDataConfig, tasks: Sequence[str] = ()) -> Table:
-    """The rows of a manifest, or of a folder of recordings. With a model's `tasks`, that needs no table of labels."""
+    """Returns the table of clips for a manifest file or for a folder of recordings.
+
+    A folder needs a table of labels, unless it is input for a trained model, whose `tasks` are then given.
+    """
     file: Path | None = path
     if path.is_dir():
         file = path / "manifest.csv" if (path / "manifest.csv").exists() else labels_table(path)
@@ -48,7 +51,7 @@ def open_manifest(path: Path, config: ClipDataConfig, tasks: Sequence[str] = ())
 
 
 def with_clips(table: Table, config: ClipDataConfig, tasks: Sequence[str] = ()) -> Table:
-    """A manifest as it is, or a table of labels with the recordings that lie beside it."""
+    """Returns a manifest unchanged, or turns a table of labels into a manifest of the recordings in its folder."""
     if table.find("face", "audio", "video") or _text_column(table, config):
         return table
     require(table.name != FRAME, f"{FRAME}: no column named face, audio, video or text.")
@@ -56,12 +59,18 @@ def with_clips(table: Table, config: ClipDataConfig, tasks: Sequence[str] = ()) 
 
 
 def uses_video(table: Table) -> bool:
-    """Beside a column face or audio, a manifest's videos are only for the language-model stages."""
+    """Returns whether faces and voices are read from the table's `video` column.
+
+    In a manifest that also has a `face` or `audio` column, the videos are only for the language-model stages.
+    """
     return bool(table.find("video")) and (folder.FROM_FOLDER in table.notes or not table.find("face", "audio"))
 
 
 def cells_of(row: Row, table: Table, config: ClipDataConfig, training: bool = True) -> Cells:
-    """The files and the words of a row's clip."""
+    """Returns the files and words of a row's clip by column, without empty cells.
+
+    The description is included only for `training`.
+    """
     columns = {"face": "face", "audio": "audio", "text": _text_column(table, config)}
     columns |= {"description": "description" if training else None, "video": "video" if uses_video(table) else None}
     cells = {
@@ -71,21 +80,32 @@ def cells_of(row: Row, table: Table, config: ClipDataConfig, training: bool = Tr
 
 
 def _text_column(table: Table, config: ClipDataConfig) -> str | None:
+    """Returns the name of the text column, or None if there is none. A column that the config renames must exist."""
     return table.find("text") if config.text_column == "text" else table.column(config.text_column)
 
 
 def read_manifest(
     table: Table, config: ClipDataConfig, face_model: str | None = "", training: bool = True, scale: Scale | None = None
 ) -> Index:
-    """With a `scale`, its scores are the labels. Outside `training`, labels, splits and descriptions are not read."""
-    identity_of, _ = IdentityColumns(table, config), table.column(config.id_column)
+    """Returns the index of the corpus that a manifest lists. Errors in its rows are collected in the index.
+
+    Args:
+        table: The manifest.
+        config: The names of its columns, and how recordings become frames.
+        face_model: The path of a Face Landmarker bundle. An empty string means Google's, and None skips faces in
+            videos.
+        training: Whether labels, splits and descriptions are read.
+        scale: The rating scale whose scores are the labels, in place of classes.
+    """
+    identity_of = IdentityColumns(table, config)
+    table.column(config.id_column)  # This raises InputError if the column is missing.
     label = table.column("label") if training and not scale else None
     scores_of = ScoreColumns(table, scale, config) if training and scale else None
     scores: dict[int, Scores] = {}
     classes_in = _classes_by_cell([row[label] for row in table.rows], config.unassessed)
     task_names = _spellings(category(row["task"]) for row in table.rows)
 
-    numbers: dict[str, int] = {}
+    example_numbers: dict[str, int] = {}
     identities: list[Identity] = []
     labels: list[tuple[str, ...]] = []
     clips: dict[tuple[int, str, int, str], tuple[str, str, Cells]] = {}
@@ -95,21 +115,24 @@ def read_manifest(
             identity = identity_of(
                 row if training else dataclasses.replace(row, cells=row.cells | {"split": ""}), place
             )
-            own = classes_in[row[label]]
-            example = numbers.setdefault(id_key(identity.id), len(numbers))
+            row_classes = classes_in[row[label]]
+            example = example_numbers.setdefault(id_key(identity.id), len(example_numbers))
             if example == len(identities):
                 identities.append(identity)
-                labels.append(own)
+                labels.append(row_classes)
             identities[example] = _merged(identities[example], identity)
             require(
-                not own or labels[example] in (own, ()),
+                not row_classes or labels[example] in (row_classes, ()),
                 f"the id {identity.id[:40]} has another label at {identities[example].place}. "
                 "For several diagnoses write A;B in each row.",
             )
-            labels[example] = labels[example] or own
-            if scores_of and np.isfinite((given := scores_of(row)).total):
-                first = scores.setdefault(example, given)
-                is_same = first.total == given.total and np.array_equal(first.items, given.items, equal_nan=True)
+            labels[example] = labels[example] or row_classes
+            row_scores = scores_of(row) if scores_of else None
+            if row_scores is not None and np.isfinite(row_scores.total):
+                first = scores.setdefault(example, row_scores)
+                is_same = first.total == row_scores.total and np.array_equal(
+                    first.items, row_scores.items, equal_nan=True
+                )
                 require(is_same, f"the id {identity.id[:40]} has other scores in an earlier row.")
 
             require(row["task"] or not any(task_names), "task is empty, while other rows have one.")
@@ -152,6 +175,7 @@ def columns_read(table: Table, config: ClipDataConfig, scale: Scale | None) -> s
 
 
 def _source(example: int, place: str, task: str, cells: Cells, reader: ClipReader) -> Source:
+    """Returns the source that reads one manifest row, with the files, words and models that its clip depends on."""
     files = tuple(cell for cell in cells.values() if isinstance(cell, Path))
     words = {name: cell if isinstance(cell, str) else None for name, cell in cells.items()}
     content = task, words, *reader.models(cells)
@@ -160,38 +184,52 @@ def _source(example: int, place: str, task: str, cells: Cells, reader: ClipReade
 
 
 def _is_blank(cell: str, codes: Collection[str]) -> bool:
-    """`None` can be a class or an answer, so only the other words for an empty cell mean nothing."""
+    """Returns whether a cell stands for a missing value. `None` does not, because it can be a class or an answer."""
     return is_missing(cell, codes) and plain(cell) != "none"
 
 
 def _classes_by_cell(cells: list[str], codes: Collection[str]) -> dict[str, tuple[str, ...]]:
-    """A semicolon parts classes. A comma, a plus or a bar does only between classes that also come by themselves."""
+    """Returns the classes that each distinct cell of a label column names, in their commonest spelling.
+
+    A semicolon always separates classes. A comma, a plus or a bar does so only between classes that also occur by
+    themselves.
+    """
 
     def parts(text: str, between: re.Pattern[str]) -> list[str]:
         return [category(name) for name in between.split(text)]
 
-    listed = {
-        cell: [] if _is_blank(cell, codes) else [name for name in parts(cell, _BETWEEN_LABELS) if name]
-        for cell in set(cells)
-    }
-    alone = {name.casefold() for names in listed.values() for name in names}
+    def listed_names(cell: str) -> list[str]:
+        if _is_blank(cell, codes):
+            return []
+        return [name for name in parts(cell, _BETWEEN_LABELS) if name]
+
+    listed = {cell: listed_names(cell) for cell in set(cells)}
+    standalone_names = {name.casefold() for names in listed.values() for name in names}
 
     def classes(name: str) -> list[str]:
         inner = parts(name, _MAYBE_BETWEEN_LABELS)
-        return inner if all(part.casefold() in alone for part in inner) else [name]
+        return inner if all(part.casefold() in standalone_names for part in inner) else [name]
 
-    names = {cell: [one for name in own for one in classes(name)] for cell, own in listed.items()}
+    names = {
+        cell: [class_name for name in cell_names for class_name in classes(name)] for cell, cell_names in listed.items()
+    }
     spellings = _spellings(name for cell in cells for name in names[cell])
-    return {cell: tuple(sorted({spellings[spelling_key(name)] for name in own})) for cell, own in names.items()}
+    return {
+        cell: tuple(sorted({spellings[spelling_key(name)] for name in cell_names}))
+        for cell, cell_names in names.items()
+    }
 
 
 def _spellings(names: Iterable[str]) -> dict[str, str]:
-    """The commonest spelling of each name, by its `spelling_key`."""
+    """Returns the commonest spelling of each name, by its `spelling_key`."""
     return {spelling_key(name): name for name, _ in reversed(Counter(names).most_common())}
 
 
 def _merged(first: Identity, other: Identity) -> Identity:
-    """An example's rows may leave person, split and subgroups empty, but must not disagree."""
+    """Combines the identities from two rows of one example, in which person, split and subgroups may be empty.
+
+    Raises InputError if the rows disagree on the person or the split. Of two subgroup values, the first is kept.
+    """
     people = {first.person, other.person} - {id_key(first.id)}
     require(len(people) < 2, f"the id {first.id[:40]} has another person at {first.place}.")
     require(len({first.split, other.split} - {""}) < 2, f"the id {first.id[:40]} has another split at {first.place}.")
@@ -201,7 +239,7 @@ def _merged(first: Identity, other: Identity) -> Identity:
 
 
 def _cell(cell: str, column: str, manifest: Path, config: ClipDataConfig) -> str | Path:
-    """The file that a cell names, or its words."""
+    """Returns the file that a cell names, or else its words, or an empty string if the value is missing."""
     if column in ("face", "audio", "video"):
         return "" if is_missing(cell, config.unassessed) else beside(manifest, cell, column)
     if cell.lower().endswith(_TEXT_FILES if column == "text" else _TEXT_FILES[:-1]):

@@ -1,4 +1,4 @@
-"""An elicitation paradigm is a list of tasks. MMH's (PMLF, section 3.1) is one; a manifest defines its own."""
+"""The tasks and classes of MMH's elicitation paradigm (PMLF, section 3.1). A manifest defines its own tasks."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -9,7 +9,10 @@ MODALITIES = ("face", "audio", "text")
 
 
 class Task(NamedTuple):
-    """Every clip shows the face. A task with speech has audio and text too."""
+    """One task of a paradigm, with its number of clips.
+
+    Every clip shows the face. A task with speech has audio and text too.
+    """
 
     name: str
     clips: int
@@ -27,7 +30,7 @@ MMH_SOURCE = "MMH"
 MMH_CLASSES = ("HC", "MD", "ANX", "SC")
 
 
-def in_order(names: Iterable[str], usual: Sequence[str]) -> tuple[str, ...]:
-    """Names in the paper's order where it has them, and else in the alphabet's."""
-    places = {plain(name): place for place, name in enumerate(usual)}
+def in_order(names: Iterable[str], paper_order: Sequence[str]) -> tuple[str, ...]:
+    """Returns the distinct names, with those of `paper_order` first and in that order, and the rest alphabetically."""
+    places = {plain(name): place for place, name in enumerate(paper_order)}
     return tuple(sorted(set(names), key=lambda name: (places.get(plain(name), len(places)), plain(name), name)))

@@ -1,4 +1,4 @@
-"""Reads every clip once into a TFDS dataset, and lists all that cannot be read."""
+"""Reads every clip once into a cached TFDS dataset, and reports together all the clips that cannot be read."""
 
 import functools
 from collections import Counter
@@ -25,7 +25,10 @@ _FLOATS = tfds.features.Tensor(shape=(None,), dtype=np.float32, encoding=tfds.fe
 
 
 class Clips(CorpusBuilder):
-    """A record for each clip of any PMLF corpus. Frames are flattened, and `widths` undoes that."""
+    """The TFDS builder of any PMLF corpus, with one record for each clip.
+
+    Frames are stored flattened, and `widths` has each modality's number of features, to restore their shape.
+    """
 
     FEATURES: ClassVar[dict[str, Any]] = {
         "example": np.int64,
@@ -41,13 +44,13 @@ class Clips(CorpusBuilder):
 
 
 def frames_of(record: Record) -> dict[str, Float[np.ndarray, "frames features"]]:
-    """A record's frames, for the modalities that it has."""
+    """Returns a record's frames in their original shape, for each modality that it has."""
     widths = zip(MODALITIES, record["widths"], strict=True)
     return {name: record[name].reshape(-1, width) for name, width in widths if width}
 
 
 def open_clips(index: Index, config: ClipDataConfig, path: str) -> tuple[Fingerprint, Any, Counter[str]]:
-    """Returns the fingerprint, the records and the counts of the corpus at a path."""
+    """Returns a corpus's fingerprint, its clip records and its counts, preparing it first if the cache lacks it."""
     recordings = ((index.identities[source.example], filter(_is_recording, source.files)) for source in index.sources)
     note_recordings(origin_of(path, Fingerprint()), recordings)
     problems = Problems()
@@ -55,11 +58,11 @@ def open_clips(index: Index, config: ClipDataConfig, path: str) -> tuple[Fingerp
     check_identities(index.identities, problems)
     records = functools.partial(_records, index, problems)
     if problems.messages:
-        for _ in records(Counter()):  # Raises at its end, with the recordings' problems too.
+        for _ in records(Counter()):  # This raises at its end, and lists the recordings' problems too.
             pass
 
     def describe(stamp: Callable[[Path], str]) -> Any:
-        sources = [(one.example, one.content, list(map(stamp, one.files))) for one in index.sources]
+        sources = [(source.example, source.content, list(map(stamp, source.files))) for source in index.sources]
         return index.source, index.identities, index.labels, sources, *index.scores
 
     fingerprint = Fingerprint.of(describe)
@@ -69,15 +72,17 @@ def open_clips(index: Index, config: ClipDataConfig, path: str) -> tuple[Fingerp
 
 
 def _is_recording(file: Path) -> bool:
+    """Returns whether a file is a raw recording, and not features, a document or an archive."""
     return is_sound(file) and file.suffix.lower() not in (".docx", ".gz", ".tgz", ".tar", ".zip")
 
 
 def _records(index: Index, problems: Problems, counts: Counter[str]) -> Iterator[Record]:
+    """Yields a record for each usable clip, and at the end raises one InputError that lists every problem."""
     forms: dict[str, dict[tuple[int, tuple[str, ...]], list[str]]] = {name: {} for name in MODALITIES}
     clips = Counter[int]()
     index.prepare()
     for number, source in enumerate(bar("Reading", "row", index.sources, delay=2)):
-        if clips[source.example] > limits.CLIPS:  # Already refused.
+        if clips[source.example] > limits.CLIPS:  # The example has been refused for too many clips.
             continue
         with problems.at(source.place):
             for clip in source.read(counts):
@@ -93,19 +98,23 @@ def _records(index: Index, problems: Problems, counts: Counter[str]) -> Iterator
                     limits.check("the example", clips[source.example], limits.CLIPS, "clips")
                 else:
                     counts["clips with nothing usable dropped"] += 1
-    for name, found in forms.items():
-        _check_alike(name, found, problems)
-    excused = {source.example for source in index.sources if source.may_be_empty and clips.total()}
+    for name, modality_forms in forms.items():
+        _check_alike(name, modality_forms, problems)
+    may_be_empty = {source.example for source in index.sources if source.may_be_empty and clips.total()}
     for example, identity in enumerate(index.identities if not problems.messages else []):
         with problems.at(identity.place):
-            has_any = clips[example] or example in excused
-            require(has_any, f"the id {identity.id[:40]} has no face, audio or text in any row.")
+            is_acceptable = clips[example] or example in may_be_empty
+            require(is_acceptable, f"the id {identity.id[:40]} has no face, audio or text in any row.")
             counts["examples with nothing usable left out"] += not clips[example]
     problems.check()
 
 
 def _check_alike(modality: str, forms: dict[tuple[int, tuple[str, ...]], list[str]], problems: Problems) -> None:
-    """Blames the rows that differ from the most. Unnamed features go with named ones of the same width."""
+    """Records a problem for each row whose features of a modality differ from those of most rows.
+
+    `forms` maps a number of features and their names to the rows that have them. Unnamed features are compatible with
+    named ones of the same width.
+    """
     commonest = sorted(forms, key=lambda form: (-len(forms[form]), not form[1]))
     for width, names in commonest[1:]:
         usual_width, usual_names = commonest[0]
@@ -117,10 +126,11 @@ def _check_alike(modality: str, forms: dict[tuple[int, tuple[str, ...]], list[st
 
 
 def _record(example: int, clip: Clip, counts: Counter[str]) -> Record:
-    face, leaks = clip.frames.get("face"), names_a_diagnosis(clip.description)
+    """Returns the TFDS record of a clip. A description that names a diagnosis is dropped and counted."""
+    face, leaks_label = clip.frames.get("face"), names_a_diagnosis(clip.description)
     for name in clip.frames.keys() - {"face"}:
         counts[f"{name} frames with a missing value masked"] += int(np.isnan(clip.frames[name].values[:, 0]).sum())
-    counts["descriptions that name a diagnosis dropped"] += leaks
+    counts["descriptions that name a diagnosis dropped"] += leaks_label
     values = {
         name: clip.frames[name].values if name in clip.frames else np.zeros((0, 0), np.float32) for name in MODALITIES
     }
@@ -130,7 +140,7 @@ def _record(example: int, clip: Clip, counts: Counter[str]) -> Record:
         "widths": np.array([frames.shape[1] for frames in values.values()]),
         "task": clip.task,
         "words": clip.words,
-        "description": "" if leaks or not face else clip.description,
+        "description": "" if leaks_label or not face else clip.description,
         "template": template(face) if face else "",
         "face_names": ",".join(face.names) if face else "",
         "voice_names": ",".join(clip.frames["audio"].names) if "audio" in clip.frames else "",

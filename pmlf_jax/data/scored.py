@@ -16,7 +16,7 @@ from psych_core.estimators.scored import Scored
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ScoredCorpus(Scored, Corpus):  # type: ignore[misc]
-    """It has no classes."""
+    """A corpus of clips that has each example's item scores and total on a rating scale, and no classes."""
 
     scale: Scale
     scores: Float[np.ndarray, "examples items"]
@@ -24,20 +24,20 @@ class ScoredCorpus(Scored, Corpus):  # type: ignore[misc]
 
     @classmethod
     def of(cls, corpus: Corpus, scale: Scale, scores: Sequence[Scores]) -> "ScoredCorpus":
-        """A corpus without classes, with each example's scores; without any, all are unknown."""
+        """Returns a corpus with each example's scores attached. If `scores` is empty, all scores are unknown."""
         scores = scores or [Scores.unknown(scale)] * len(corpus.examples.ids)
-        totals = np.array([own.total for own in scores])
+        totals = np.array([example.total for example in scores])
         fields = {field.name: getattr(corpus, field.name) for field in dataclasses.fields(Corpus) if field.init}
         fields["examples"] = dataclasses.replace(
             corpus.examples, labelled=(np.isfinite(totals) & corpus.usable).tolist()
         )
-        return cls(**fields, scale=scale, scores=np.array([own.items for own in scores], float), totals=totals)
+        return cls(**fields, scale=scale, scores=np.array([example.items for example in scores], float), totals=totals)
 
     def check(self, folds: int) -> None:
-        """Raises `InputError` if there is no label."""
+        """Raises NoLabels, which is an InputError, if no example has a score."""
         if not any(self.examples.labelled):
             raise NoLabels(f"{self.name}: no example has a score of {self.scale.name}.")
 
     def facts(self) -> Facts:
-        """With the scale itself, so that a run folder does not need its file."""
+        """Returns the corpus's facts including the scale itself, so that a run folder does not need the scale file."""
         return dataclasses.replace(super().facts(), scale=self.scale)

@@ -29,38 +29,50 @@ from psych_core.files.tables import FRAME, from_frame
 
 
 def read_corpus(config: Config, frame: pd.DataFrame | None = None) -> Corpus:
-    """The corpus that a config names or that `frame` holds, with its classes or scores."""
+    """Reads the corpus that a config names, or that `frame` holds, labelled with its classes or a scale's scores."""
     scale = load_scale(config.scale, config.data.encoding) if config.scale else None
     corpus = load_corpus(config.data.path if frame is None else frame, config.data, config.face_model, scale=scale)
     return corpus if scale else corpus.of_classes(config.classes, config.model.multi_label)
 
 
 def load_corpus(
-    given: str | pd.DataFrame,
+    source: str | pd.DataFrame,
     config: ClipDataConfig,
     face_model: str | None = "",
     tasks: Sequence[str] = (),
     labelled: bool = True,
     scale: Scale | None = None,
 ) -> Corpus:
-    """Chooses the reader from what a path holds. An input for a model comes with that model's `tasks`."""
-    if isinstance(given, pd.DataFrame):
-        index = read_manifest(with_clips(from_frame(given), config), config, face_model, labelled, scale)
-    elif not tasks and not given:
+    """Reads a corpus with the reader that suits it: MMH, E-DAIC, a manifest, a folder of recordings or the demo.
+
+    Args:
+        source: A path, or a manifest as a DataFrame. An empty path gives the synthetic demo.
+        config: How the recordings become frames.
+        face_model: The path of a Face Landmarker bundle. An empty string means Google's, and None skips faces in
+            videos.
+        tasks: The tasks of a trained model, if the corpus is new input for that model.
+        labelled: Whether a manifest's labels, splits and descriptions are read.
+        scale: The rating scale whose scores are the labels, in place of classes.
+    """
+    if isinstance(source, pd.DataFrame):
+        index = read_manifest(with_clips(from_frame(source), config), config, face_model, labelled, scale)
+    elif not tasks and not source:
         index = demo_index(config, scale)
-    elif ((path := existing(given, "input" if tasks else "data.path")) / mmh.MARK).exists():
-        require(not (scale and labelled), "scale: MMH has classes, and no scores.")
-        index = mmh.read_mmh(path, config)
-    elif path.is_dir() and not (path / "manifest.csv").exists() and daic.is_edaic(path):
-        index = edaic.read_edaic(path, config, scale)
     else:
-        index = read_manifest(open_manifest(path, config, tasks), config, face_model, labelled, scale)
-    corpus = _prepared(index, config, given if isinstance(given, str) else FRAME)
+        path = existing(source, "input" if tasks else "data.path")
+        if (path / mmh.MARK).exists():
+            require(not (scale and labelled), "scale: MMH has classes, and no scores.")
+            index = mmh.read_mmh(path, config)
+        elif path.is_dir() and not (path / "manifest.csv").exists() and daic.is_edaic(path):
+            index = edaic.read_edaic(path, config, scale)
+        else:
+            index = read_manifest(open_manifest(path, config, tasks), config, face_model, labelled, scale)
+    corpus = _prepared(index, config, source if isinstance(source, str) else FRAME)
     return ScoredCorpus.of(corpus, scale, index.scores) if scale else corpus
 
 
 def _prepared(index: Index, config: ClipDataConfig, corpus_name: str) -> Corpus:
-    """Prepares the corpus if need be, and reads it through once."""
+    """Builds the `Corpus` of an index, caching its clips if need be and reading them once for their statistics."""
     require(index.identities or index.problems, f"The {index.source} has no rows.")
     fingerprint, source, counts = open_clips(index, config, corpus_name)
     moments: dict[str, Moments] = {}
@@ -102,7 +114,12 @@ def _prepared(index: Index, config: ClipDataConfig, corpus_name: str) -> Corpus:
     for example, words, description in zip(owner.tolist(), clips.words, clips.description, strict=True):
         keys[example] += map(text_key, [*sentences(words), description])
     examples.note_owners(keys)
-    kind = "given" if any(clips.description) else "templates" if any(clips.template) else "none"
+    if any(clips.description):
+        kind = "given"
+    elif any(clips.template):
+        kind = "templates"
+    else:
+        kind = "none"
     return Corpus(
         name=corpus_name,
         examples=examples,
@@ -121,7 +138,7 @@ def _prepared(index: Index, config: ClipDataConfig, corpus_name: str) -> Corpus:
 
 
 def _seconds(recordings: Recordings, config: ClipDataConfig) -> list[float]:
-    """How long each example's clips last, taking arrays to have the usual frame rates."""
+    """Returns the total seconds of each example's clips, assuming that arrays have the usual frame rates."""
     rates = {"face": config.face_rate, "audio": FRAMES_PER_SECOND}
     lengths = [moments.length / rates[name] for name, moments in recordings.moments.items() if name in rates]
     longest = np.max([np.zeros(len(recordings.example)), *lengths], 0)

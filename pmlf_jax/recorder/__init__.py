@@ -1,1 +1,1 @@
-"""Records a paradigm in a browser on this machine, into a corpus."""
+"""Records a corpus by presenting a paradigm's tasks in a browser on the local computer."""

@@ -1,4 +1,4 @@
-"""A paradigm file: tasks, their clips and stimuli, and the interface's words. All of it is checked when it is read."""
+"""Reads and checks a paradigm file, which lists the tasks, their clips and stimuli, and the interface's words."""
 
 import difflib
 import json
@@ -18,14 +18,15 @@ from psych_core.files.reading import beside, existing, read_text
 from psych_core.media.sound import open_media
 
 FORMAT_VERSION = 1
-LONGEST_SECONDS = 1200  # Of any clip. One with a button ends by itself then.
+LONGEST_SECONDS = 1200  # No clip is longer. A clip that waits for a button ends by itself at this length.
 WORDS: dict[str, str] = json.loads((Path(__file__).parent / "words.json").read_text("utf-8"))
 _PLAYABLE = {
     "video": (".mp4", ".m4v", ".webm"),
     "sound": (".wav", ".mp3", ".m4a", ".ogg", ".flac"),
     "pictures": (".jpg", ".jpeg", ".png", ".gif", ".webp"),
 }
-_SHARED = {"instructions": str, "seconds": float, "speech": bool}  # A task's serve each clip that has none.
+# A clip that does not set one of these fields inherits it from its task.
+_SHARED = {"instructions": str, "seconds": float, "speech": bool}
 _CLIP = _SHARED | {"video": str, "sound": str, "pictures": list, "text": str}
 _TASK = _SHARED | {"name": str, "clips": list}
 _FILE = {"format_version": int, "title": str, "language": str, "consent": str, "tasks": list, "words": dict}
@@ -34,7 +35,19 @@ _KINDS = {str: "text in quotes", float: "a number", int: "a whole number", bool:
 
 @dataclass(frozen=True)
 class Clip:
-    """`number` counts a task's clips from 1. With `seconds` of 0, a button ends it. `kind` is that of its `files`."""
+    """One clip that a participant is to record.
+
+    Attributes:
+        task: The name of its task.
+        number: Its number within the task, from 1.
+        instructions: What the participant is asked to do.
+        seconds: Its length, or 0 if a button ends it.
+        speech: Whether the participant speaks, so that the voice is used.
+        text: The text that is shown as a stimulus, if any.
+        kind: What `files` are: `video`, `sound` or `pictures`. It is empty if there are none.
+        files: The stimulus files.
+        has_sound: Whether the stimulus has sound.
+    """
 
     task: str
     number: int
@@ -49,7 +62,7 @@ class Clip:
 
 @dataclass(frozen=True)
 class Paradigm:
-    """Every clip in order."""
+    """The content of a paradigm file: the consent text, every clip in order, and the interface's words."""
 
     title: str
     language: str
@@ -59,17 +72,17 @@ class Paradigm:
 
 
 def template() -> str:
-    """The paper's five tasks, for editing."""
+    """Returns the text of a paradigm file with the paper's five tasks, for a researcher to edit."""
     words = "\n".join(f"# {name} = {json.dumps(text, ensure_ascii=False)}" for name, text in WORDS.items())
     return (Path(__file__).parent / "paradigm.toml").read_text("utf-8").replace("# WORDS", words)
 
 
 def read_paradigm(name: str | Path) -> Paradigm:
-    """Raises one `InputError` with a line for each mistake."""
+    """Reads a paradigm file, and raises one InputError with a line for each mistake in it."""
     path = existing(name, "paradigm")
     with placed(str(path)):
         try:
-            fields = _checked(tomllib.loads(read_text(path, "utf-8")), _FILE, "consent", "tasks")
+            fields = _checked_fields(tomllib.loads(read_text(path, "utf-8")), _FILE, "consent", "tasks")
         except tomllib.TOMLDecodeError as error:
             raise InputError(f"not valid TOML: {error}.") from None
         is_known = fields.get("format_version", FORMAT_VERSION) <= FORMAT_VERSION
@@ -77,45 +90,51 @@ def read_paradigm(name: str | Path) -> Paradigm:
 
     clips, problems, names = [], Problems(), Counter[str]()
     with problems.at(f"{path}, words"):
-        _checked(fields.get("words", {}), dict.fromkeys(WORDS, str))
+        _checked_fields(fields.get("words", {}), dict.fromkeys(WORDS, str))
     for place, entry in enumerate(fields["tasks"], 1):
         with problems.at(f"{path}, task {place}"):
-            task = _checked(entry, _TASK, "name", "clips")
+            task = _checked_fields(entry, _TASK, "name", "clips")
             names[plain(task["name"])] += 1
             require(plain(task["name"]) and names[plain(task["name"])] == 1, "its name must differ from the others'.")
-            for number, own in enumerate(task["clips"], 1):
+            for number, clip_entry in enumerate(task["clips"], 1):
                 with problems.at(f"{path}, task {task['name']}, clip {number}"):
-                    clips.append(_clip(task, number, _checked(own, _CLIP), path))
+                    clips.append(_clip(task, number, _checked_fields(clip_entry, _CLIP), path))
     problems.check()
     title, language = fields.get("title", "Recording session"), fields.get("language", "en")
     return Paradigm(title, language, fields["consent"], tuple(clips), WORDS | fields.get("words", {}))
 
 
-def _checked(entry: Any, kinds: dict[str, type], *needed: str) -> dict[str, Any]:
+def _checked_fields(entry: Any, kinds: dict[str, type], *required: str) -> dict[str, Any]:
+    """Returns a TOML table's fields with lower-case names, after checking them against the types in `kinds`.
+
+    Raises InputError if a field is unknown or has the wrong type, or if a `required` one is missing or empty.
+    """
     require(isinstance(entry, dict), 'expected fields, such as { text = "Hello" }.')
     fields = {name.lower(): value for name, value in entry.items()}
     for name, value in fields.items():
         require(name in kinds, f"{name} is not a field here.{_hint(name, kinds)}")
         fits = type(value) is kinds[name] or (kinds[name] is float and type(value) is int)
         require(fits, f"{name} must be {_KINDS.get(kinds[name], 'a table')}.")
-    for name in needed:
+    for name in required:
         require(fields.get(name), f"{name} is missing or empty.")
     return fields
 
 
 def _hint(name: str, names: Collection[str]) -> str:
+    """Returns a sentence that suggests the closest of `names` to a misspelt name, or an empty string."""
     return "".join(f" Did you mean {near}?" for near in difflib.get_close_matches(name, names, 1))
 
 
-def _clip(task: dict[str, Any], number: int, own: dict[str, Any], paradigm: Path) -> Clip:
-    fields = {name: task[name] for name in _SHARED if name in task} | own
+def _clip(task: dict[str, Any], number: int, clip_fields: dict[str, Any], paradigm: Path) -> Clip:
+    """Builds and checks a clip from its fields and those of its task. Stimulus paths start from the paradigm file."""
+    fields = {name: task[name] for name in _SHARED if name in task} | clip_fields
     kinds = [kind for kind in _PLAYABLE if kind in fields]
     require(len(kinds) < 2, f"it has {' and '.join(kinds)}. Give it one of them.")
     kind = kinds[0] if kinds else ""
-    names = fields["pictures"] if kind == "pictures" else [fields[own] for own in kinds]
+    names = fields["pictures"] if kind == "pictures" else [fields[key] for key in kinds]
     require(not kind or (names and all(isinstance(name, str) for name in names)), "pictures must list files' names.")
     files = tuple(beside(paradigm, name, kind).resolve() for name in names)
-    lengths_and_sounds = [_probed(file, kind) for file in files]
+    lengths_and_sounds = [_probe_stimulus(file, kind) for file in files]
     length, has_sound = lengths_and_sounds[0] if files else (0.0, False)
     seconds = float(fields.get("seconds", length))
     require(seconds == 0 or 0.5 <= seconds <= LONGEST_SECONDS, f"seconds must be 0, or from 0.5 to {LONGEST_SECONDS}.")
@@ -125,8 +144,8 @@ def _clip(task: dict[str, Any], number: int, own: dict[str, Any], paradigm: Path
     return Clip(task["name"], number, instructions, seconds, fields.get("speech", False), text, kind, files, has_sound)
 
 
-def _probed(file: Path, kind: str) -> tuple[float, bool]:
-    """A stimulus's length, and whether it has sound."""
+def _probe_stimulus(file: Path, kind: str) -> tuple[float, bool]:
+    """Returns a stimulus's length in seconds and whether it has sound, after checking that a browser can play it."""
     require(file.suffix.lower() in _PLAYABLE[kind], f"{file}: a browser needs {kind} as {', '.join(_PLAYABLE[kind])}.")
     if kind == "pictures":
         try:

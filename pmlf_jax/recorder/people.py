@@ -1,4 +1,4 @@
-"""The output folder: a folder for each person, and the manifest of all their clips."""
+"""Manages the recorder's output, which is a folder for each person and a manifest of all their clips."""
 
 import dataclasses
 import datetime
@@ -30,11 +30,21 @@ _COLUMNS = (
 
 @dataclass
 class Person:
-    """A person's `session.json`. `clips` has the manifest's cells for each clip so far, or None for a skipped one."""
+    """A participant's progress, as it is stored in their `session.json`.
+
+    Attributes:
+        id: The participant's id.
+        label: The label that was entered with their consent.
+        paradigm: A hash of the tasks and clips that they began with.
+        consented: The date and time of their consent.
+        clips: The manifest's cells for each clip so far, or None for a skipped clip.
+        closed: Whether their recording is complete.
+        format_version: The version of this file's format.
+    """
 
     id: str
     label: str
-    paradigm: str  # A hash of its tasks and clips.
+    paradigm: str
     consented: str
     clips: list[dict[str, str] | None] = field(default_factory=list)
     closed: bool = False
@@ -42,17 +52,23 @@ class Person:
 
 
 class People:
-    """Every change is on disk before it is answered, so a killed server loses only the clip that it was taking."""
+    """The participants in an output folder, with the steps of recording them. `name` is always a participant's id.
+
+    Every change is on disk before its method returns, so a killed server loses only the clip being recorded.
+    """
 
     def __init__(self, folder: Path, paradigm: Paradigm) -> None:
         self._folder = folder
         self._clips = paradigm.clips
         self._paradigm = digest([(clip.task, clip.number) for clip in paradigm.clips])[:16]
-        self._takes: dict[str, tuple[int, Take]] = {}  # By `id_key`.
-        self._rows()  # A manifest that cannot be read is reported now.
+        self._takes: dict[str, tuple[int, Take]] = {}  # The keys are the people's `id_key`.
+        self._rows()  # This reports an unreadable manifest before anyone is recorded.
 
     def find(self, name: str) -> Person | None:
-        """The person who may go on under an id, or None for a new id. Any other is refused."""
+        """Returns the person whose recording can be resumed under an id, or None if the id is new.
+
+        Raises InputError if the id is already taken, or began with another paradigm.
+        """
         person = self._stored(name)
         if person is None:
             is_listed = any(id_key(row.get("id", "")) == id_key(name) for row in self._rows()[1])
@@ -60,11 +76,11 @@ class People:
             return None
         require(not person.closed, "This id is recorded already. Use another.")
         require(person.paradigm == self._paradigm, "This id began with other tasks or clips. Use that paradigm.")
-        self._list(person)
+        self._update_manifest(person)
         return person
 
     def consent(self, name: str, label: str) -> None:
-        """Nothing is stored of a person before this."""
+        """Stores a new person with the time of their consent. Nothing is stored of a person before this."""
         require(len(label) <= _LONGEST_NAME and label.isprintable(), f"A label has up to {_LONGEST_NAME} characters.")
         require(self.find(name) is None, "This id has begun already.")
         now = datetime.datetime.now().astimezone().isoformat(timespec="seconds")
@@ -80,27 +96,33 @@ class People:
         return take.name
 
     def take(self, name: str, take: str) -> tuple[int, Take]:
-        """A person's latest take, with its clip's place."""
-        found = self._takes.get(id_key(name))
-        require(found and found[1].name == take, "This recording was replaced. Is the id open in another window?")
+        """Returns the position of the clip being recorded and its take, or raises InputError if it was replaced."""
+        latest = self._takes.get(id_key(name))
+        require(latest and latest[1].name == take, "This recording was replaced. Is the id open in another window?")
         return self._takes[id_key(name)]
 
     def finish(self, name: str, take: str, size: int, starts: list[float], end: float | None) -> None:
-        """Keeps a take.
+        """Saves a completed take as the person's clip, and lists it in the manifest.
 
-        `starts` are the seconds at which each stimulus came on, and `end` when a sound or film ended.
+        Args:
+            name: The person's id.
+            take: The take's name, from `begin`.
+            size: The number of bytes that the browser sent.
+            starts: The seconds at which each stimulus came on.
+            end: The second at which a sound or film ended, if one did.
         """
-        person, (index, own) = self._open(name), self.take(name, take)
-        stem = f"{index + 1:02}_{_safe(own.clip.task)}_{own.clip.number}"
-        file, seconds = own.finish(size, stem)
+        person = self._open(name)
+        index, recording = self.take(name, take)
+        stem = f"{index + 1:02}_{_safe_file_name(recording.clip.task)}_{recording.clip.number}"
+        file, seconds = recording.finish(size, stem)
         del self._takes[id_key(name)]
-        cells = _cells(own.clip, file.relative_to(self._folder).as_posix(), seconds, starts, end)
+        cells = _cells(recording.clip, file.relative_to(self._folder).as_posix(), seconds, starts, end)
         person.clips[index : index + 1] = [cells]
         self._save(person)
-        self._list(person)
+        self._update_manifest(person)
 
     def skip(self, name: str, index: int) -> None:
-        """Only the next clip, so a finished one is never lost."""
+        """Marks a clip as skipped. Only the next clip can be skipped, so a finished one is never lost."""
         person = self._open(name)
         require(index == len(person.clips) < len(self._clips), "This clip is not the next one.")
         person.clips.append(None)
@@ -108,7 +130,7 @@ class People:
         self._save(person)
 
     def close(self, name: str) -> None:
-        """After this, nothing of the person can be recorded again."""
+        """Marks a person's recording as complete, after which none of their clips can be recorded again."""
         person = self._open(name)
         require(len(person.clips) == len(self._clips), "Some clips are still to come.")
         self._drop_take(name)
@@ -126,17 +148,22 @@ class People:
         shutil.rmtree(self._folder_of(name))
 
     def _drop_take(self, name: str) -> None:
+        """Discards a person's unfinished take and its file."""
         self._takes.pop(id_key(name), None)
         (self._folder_of(name) / ".unfinished").unlink(missing_ok=True)
 
     def _folder_of(self, name: str) -> Path:
-        """Spellings of one id share a folder. Its name has nothing that a file system would act on."""
+        """Returns the folder of an id, or raises InputError if the id is not valid.
+
+        All spellings of one id share a folder, whose name has no character that is special to a file system.
+        """
         is_id = len(name) <= _LONGEST_NAME and name.isprintable() and not is_empty(identifier(name))
         require(is_id, f"An id has 1 to {_LONGEST_NAME} characters, and is not a word for an empty cell, such as NA.")
         key = id_key(name)
-        return self._folder / "people" / f"{_safe(key)}-{digest(key)[:8]}"
+        return self._folder / "people" / f"{_safe_file_name(key)}-{digest(key)[:8]}"
 
     def _stored(self, name: str) -> Person | None:
+        """Returns the person who is stored under an id, or None if there is none."""
         file = self._folder_of(name) / "session.json"
         if not file.exists():
             return None
@@ -148,6 +175,7 @@ class People:
         return person
 
     def _open(self, name: str) -> Person:
+        """Returns the person with an id, or raises InputError unless they have consented and are not finished."""
         person = self._stored(name)
         require(person and not person.closed, "This id has no consent yet, or is recorded already.")
         assert person
@@ -157,7 +185,7 @@ class People:
         write_json(epath.Path(self._folder_of(person.id) / "session.json"), dataclasses.asdict(person))
 
     def _rows(self) -> tuple[dict[str, str], list[dict[str, str]]]:
-        """The manifest's headings and rows, by `plain` names. The researcher may have edited it."""
+        """Returns the manifest's headings and rows, keyed by `plain` names, since a researcher may have edited it."""
         columns = {plain(name): name for name in _COLUMNS}
         if not (self._folder / "manifest.csv").exists():
             return columns, []
@@ -166,12 +194,12 @@ class People:
         rows = [{key: as_written(cell) for key, cell in row.cells.items()} for row in table.rows]
         return columns | {plain(name): as_written(name) for name in table.columns if name}, rows
 
-    def _list(self, person: Person) -> None:
+    def _update_manifest(self, person: Person) -> None:
         """Brings a person's rows up to date. Their label and any columns that were added stay as they are."""
         columns, rows = self._rows()
-        own = [row for row in rows if id_key(row.get("id", "")) == id_key(person.id)]
-        by_clip = {(plain(row.get("task", "")), id_key(row.get("clip", ""))): row for row in own}
-        label = own[0].get("label", "") if own else person.label
+        person_rows = [row for row in rows if id_key(row.get("id", "")) == id_key(person.id)]
+        by_clip = {(plain(row.get("task", "")), id_key(row.get("clip", ""))): row for row in person_rows}
+        label = person_rows[0].get("label", "") if person_rows else person.label
         for cells in filter(None, person.clips):
             key = plain(cells["task"]), cells["clip"]
             if key not in by_clip:
@@ -185,12 +213,13 @@ class People:
         write_csv(epath.Path(self._folder / "manifest.csv"), table)
 
 
-def _safe(name: str) -> str:
+def _safe_file_name(name: str) -> str:
+    """Reduces a name to at most 32 ASCII letters, digits and hyphens."""
     return re.sub(r"[^A-Za-z0-9]+", "-", category(name)).strip("-")[:32] or "x"
 
 
 def _cells(clip: Clip, video: str, seconds: float, starts: list[float], end: Any) -> dict[str, str]:
-    """As in the paper, only a clip with speech has a voice."""
+    """Returns the manifest's cells for a recorded clip. As in the paper, only a clip with speech has a voice."""
     has_stimulus = bool(clip.files or clip.text)
     return {
         "task": clip.task,

@@ -30,7 +30,10 @@ _HEADERS = {
 
 
 def serve(paradigm: Paradigm, output: Path, port: int, announce: Callable[[str], object]) -> None:
-    """Runs until the process ends. `announce` gets the page's address once it can be opened."""
+    """Serves the recording page until the process ends, and stores the recordings in `output`.
+
+    `announce` is called with the page's address as soon as the page can be opened.
+    """
     waitress = import_extra("waitress", "record")
     require(not output.is_file(), f"output: {output} is a file.")
     output.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -48,7 +51,7 @@ def serve(paradigm: Paradigm, output: Path, port: int, announce: Callable[[str],
 
 
 def make_app(paradigm: Paradigm, people: People, port: int, token: str) -> Any:
-    """The page, the stimuli by their number, and what the page may ask for."""
+    """Returns the Flask app that serves the recording page, the stimuli and the page's API, under a secret token."""
     flask = import_extra("flask", "record")
     app, request, lock = flask.Flask(__name__, static_folder=None), flask.request, threading.Lock()
     app.config["MAX_CONTENT_LENGTH"] = MOST_UPLOAD_BYTES
@@ -57,7 +60,10 @@ def make_app(paradigm: Paradigm, people: People, port: int, token: str) -> Any:
 
     @app.before_request
     def guard() -> None:
-        """The Host stops a site whose name points here, and the Origin a page of any other site or port."""
+        """Refuses a request unless it has the token and comes from the recorder's own page.
+
+        Checking Host stops a site whose name points here, and checking Origin stops a page of any other site or port.
+        """
         host, origin = request.headers.get("Host", ""), request.headers.get("Origin")
         is_local = host in (f"127.0.0.1:{port}", f"localhost:{port}")
         is_own_page = origin == f"http://{host}" or (origin is None and request.method in ("GET", "HEAD"))
@@ -114,21 +120,22 @@ def make_app(paradigm: Paradigm, people: People, port: int, token: str) -> Any:
     return app
 
 
-def _act(people: People, action: str, given: dict[str, Any]) -> dict[str, Any]:
-    name = str(given["id"]).strip()
+def _act(people: People, action: str, body: dict[str, Any]) -> dict[str, Any]:
+    """Carries out one action that the page requests, given the request's JSON body, and returns the reply."""
+    name = str(body["id"]).strip()
     match action:
         case "find":
             person = people.find(name)
             return {"begun": person is not None, "next": len(person.clips) if person else 0}
         case "begin":
-            return {"take": people.begin(name, _number(given["clip"], int))}
+            return {"take": people.begin(name, _number(body["clip"], int))}
         case "consent":
-            people.consent(name, str(given["label"]))
+            people.consent(name, str(body["label"]))
         case "finish":
-            starts, end = [_number(start, float) for start in given["starts"]], _number(given["end"], float)
-            people.finish(name, str(given["take"]), _number(given["size"], int), starts, end)
+            starts, end = [_number(start, float) for start in body["starts"]], _number(body["end"], float)
+            people.finish(name, str(body["take"]), _number(body["size"], int), starts, end)
         case "skip":
-            people.skip(name, _number(given["clip"], int))
+            people.skip(name, _number(body["clip"], int))
         case "close":
             people.close(name)
         case "withdraw":
@@ -139,5 +146,8 @@ def _act(people: People, action: str, given: dict[str, Any]) -> dict[str, Any]:
 
 
 def _number(value: Any, kind: type) -> Any:
-    require(isinstance(value, int | float) and 0 <= value < 2**40, "The request has a number that is none.")
+    """Converts a request's value to `kind`, or raises InputError unless it is a number from 0 to below 2**40."""
+    require(
+        isinstance(value, int | float) and 0 <= value < 2**40, "The request has a value that is not a valid number."
+    )
     return kind(value)

@@ -1,4 +1,4 @@
-"""What PMLF's report shows for classes, in order."""
+"""The sections of PMLF's report when classes are predicted. `SECTIONS` lists them in order."""
 
 from collections.abc import Iterable
 
@@ -19,39 +19,43 @@ _DEV_SCORES = {"f1": "1 minus dev macro-F1", "log_loss": "dev log loss"}
 
 
 def linear_note(variant: str, models: Iterable[Fitted]) -> str:
-    """What part the linear model has in a variant; empty if it has none."""
+    """Returns sentences on the linear model's part in a variant's runs, or an empty string if it has no part."""
     runs = [as_record(Diagnostics, fitted.diagnostics) for fitted in models]
-    shares = np.array([own.linear_share for own in runs if own.linear_share is not None])
+    shares = np.array([run.linear_share for run in runs if run.linear_share is not None])
     if not len(shares):
         return ""
     shares = 1 - shares if runs[0].has_linear_path else shares
     spread = f" (from {min(shares):.0%} to {max(shares):.0%} over its runs)" if len(shares) > 1 else ""
     if runs[0].has_linear_path:
         return (
-            f"{variant} has a linear path: its deep layers only add to a linear model on clip statistics. The dev "
-            f"rows gave them {shares.mean():.0%} of their full weight{spread}."
+            f"{variant} has a linear path: its neural network only adds a correction to a linear model on summary "
+            f"statistics of each clip. The correction counts at {shares.mean():.0%} of its full weight{spread}, a "
+            "share that was chosen on the development set."
         )
     return (
-        f"{variant} is a blend, and {shares.mean():.0%} of it is linear{spread}: that share of its logits comes "
-        "from a linear model on clip statistics."
+        f"{variant} is a blend, and {shares.mean():.0%} of it is linear{spread}: that share of its class "
+        "scores (logits) comes from a linear model on summary statistics of each clip."
     )
 
 
 def _result(findings: Findings) -> Section:
-    """Leads with macro-F1 and each class's recall, since accuracy hides a small class."""
+    """Returns the main result, which leads with macro-F1 and each class's recall, as accuracy hides a small class."""
     recalls = {f"recall/{name}": f"recall {name}" for name in findings.folder.truth.columns}
     return sections.result(findings, {"macro_f1": "macro-F1"} | recalls | {"accuracy": "accuracy"})
 
 
 def _classes(findings: Findings) -> Section:
+    """Returns the section with the paper's seven metrics, the confusion matrix and the results for comorbidity."""
     results, summaries = findings.results, findings.summaries()
     variant = results.reported
-    seven = Table("table3", "The paper's seven metrics.", sections.metric_table(summaries, SEVEN), "Table 3")
+    caption = "Classification performance on the seven metrics that the PMLF paper reports."
+    seven = Table("table3", caption, sections.metric_table(summaries, SEVEN), "Table 3")
     confusion = figures.confusion(results.targets(variant), summaries[variant], variant)
-    return Section("Classes", [seven, confusion, *tables.comorbid(results)])
+    return Section("Classification performance", [seven, confusion, *tables.comorbid(results)])
 
 
 def _ablations(findings: Findings) -> Section:
+    """Returns the section with the paper's Table 4 and Figures 4 and 5, for those ablations that were trained."""
     summaries = findings.summaries()
 
     def shown_in(where: str) -> Summaries:
@@ -59,25 +63,27 @@ def _ablations(findings: Findings) -> Section:
 
     elements: list[Element] = []
     if chosen := shown_in("Table 4"):
-        elements.append(
-            Table("table4", "Retrained without each task.", sections.metric_table(chosen, SEVEN), "Table 4")
-        )
+        caption = "Performance when the model is retrained without each recording task."
+        elements.append(Table("table4", caption, sections.metric_table(chosen, SEVEN), "Table 4"))
     if chosen := shown_in("Figure 4"):
-        caption = "Retrained on some modalities: a is audio, v the face, and t text."
+        caption = "Performance when the model is retrained on some modalities: a is voice, v is face, and t is text."
         elements.append(figures.ablation("figure4", caption, chosen, "Figure 4"))
     if chosen := shown_in("Figure 5"):
-        elements.append(figures.ablation("figure5", "Retrained without some of the modules.", chosen, "Figure 5"))
-    return Section("Ablations", elements)
+        caption = "Performance when the model is retrained without some of its components."
+        elements.append(figures.ablation("figure5", caption, chosen, "Figure 5"))
+    return Section("Contribution of each task, modality and component", elements)
 
 
 def _sweep(findings: Findings) -> Section:
+    """Returns the section that compares a sweep's arms, which is the paper's Table 5 if the classes are swept."""
     is_over_classes = any(entry.startswith("classes") for entry in findings.folder.config.sweep)
     return sections.sweep(findings, "Table 5" if is_over_classes else "")
 
 
 def _published(findings: Findings) -> Section:
+    """Returns the section with the paper's results, which is empty unless the corpus is MMH."""
     is_mmh = findings.folder.manifest["source"] == MMH_SOURCE
-    return Section("Published figures", [tables.published()] if is_mmh else [])
+    return Section("Published results", [tables.published()] if is_mmh else [])
 
 
 def _missing(findings: Findings) -> Section:
@@ -85,7 +91,8 @@ def _missing(findings: Findings) -> Section:
     results = findings.results
     diagnostics = (as_record(Diagnostics, fitted.diagnostics) for fitted in findings.models(results.described))
     views = [of_run.views for of_run in diagnostics if of_run.views is not None]
-    return Section("Missing at prediction", [tables.missing(results, findings.facts, views)] if views else [])
+    elements = [tables.missing(results, findings.facts, views)] if views else []
+    return Section("Performance with a missing modality or task", elements)
 
 
 def _inside(findings: Findings) -> Section:
@@ -97,7 +104,8 @@ def _inside(findings: Findings) -> Section:
     if findings.model(variant, run).history:
         histories = [fitted.history for fitted in findings.models(variant)]
         dev_score = _DEV_SCORES[findings.folder.config.model.select_by]
-        elements.append(sections.learning_curves(histories, f"Stage 2 of {variant}'s runs.", dev_score))
+        caption = f"Learning curves for each run of {variant} in stage 2, in which the model learns the labels."
+        elements.append(sections.learning_curves(histories, caption, dev_score))
     features = {}
     for name in (variant, *(contrasted + split_name(variant)[1] for contrasted in FIGURE_6)):
         if run in results.by_variant.get(name, ()):
@@ -105,11 +113,12 @@ def _inside(findings: Findings) -> Section:
     if features[variant] is not None:
         truth = np.concatenate([predictions.truth for predictions in splits.values()])
         elements.append(figures.embeddings(features, truth, results.targets(variant)))
-    return Section("Inside the model", elements)
+    return Section("Training and learned features", elements)
 
 
 def _corpus(findings: Findings) -> Section:
-    return Section("The corpus", [tables.corpus(findings.results.examples, findings.folder.truth)])
+    """Returns the section that describes the sample by class."""
+    return Section("Sample characteristics", [tables.corpus(findings.results.examples, findings.folder.truth)])
 
 
 SECTIONS: tuple[SectionMaker, ...] = (

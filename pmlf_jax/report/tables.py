@@ -13,7 +13,7 @@ from psych_core.evaluation.subgroups import groups_of, shown_groups, subgroup_co
 from psych_core.report import sections
 from psych_core.report.page import Table
 
-# Accuracy and macro-F1 on MMH's test split, from the paper's Table 3.
+# The paper's Table 3 gives these values of accuracy and macro-F1 on MMH's test split.
 _PUBLISHED = {
     "Gemini-3, zero-shot from text": (0.5753, 0.3556), "Fan et al.": (0.8817, 0.5446), "DepMamba": (0.8763, 0.4596),
     "Kumar et al.": (0.8871, 0.5803), "DNet": (0.8925, 0.5637), "PMLF, transformer": (0.8978, 0.5763),
@@ -22,58 +22,73 @@ _PUBLISHED = {
 
 
 def published() -> Table:
-    """The paper's figures for MMH."""
+    """Returns the table of the results that the paper reports on MMH."""
     rows = [(name, *values) for name, values in _PUBLISHED.items()]
     frame = pd.DataFrame(rows, columns=["model", "accuracy", "macro-F1"])
-    return Table("published", "Cited from the PMLF paper, not measured here.", frame, "Table 3")
+    caption = "Results on the test split of MMH. They are cited from the PMLF paper, and were not measured here."
+    return Table("published", caption, frame, "Table 3")
 
 
 def comorbid(results: Results) -> list[Table]:
-    """The result among people with several diagnoses, if there are enough of them."""
-    found = {}
+    """Returns the table of results among people with several diagnoses, or no table if they are too few."""
+    summaries = {}
     for variant in results.by_variant:
         several = results.sample(variant).mapped(lambda pooled: pooled.rows(pooled.truth.sum(1) > 1))
         if len(several.people) >= SMALLEST_GROUP:
-            found[variant] = summarised(several, results.outcome)
+            summaries[variant] = summarised(several, results.outcome)
     titles = {"weighted_f1": "weighted F1", "weighted_recall": "weighted recall", "accuracy": "all diagnoses right"}
-    return [Table("comorbid", "People with several diagnoses.", sections.metric_table(found, titles))] if found else []
+    caption = "Performance among people with more than one diagnosis."
+    return [Table("comorbid", caption, sections.metric_table(summaries, titles))] if summaries else []
 
 
 def missing(results: Results, facts: Facts, views_by_run: Sequence[Float[np.ndarray, "_ views classes"]]) -> Table:
-    """The stored views of each run, scored as if each were a variant. Thresholds stay those of the whole dev rows."""
+    """Returns the table of the described variant's results when each modality or task is withheld.
+
+    `views_by_run` has each run's predictions with nothing, each modality and each task withheld, and each of these is
+    scored as if it were a variant. The thresholds remain those chosen on the complete dev examples.
+    """
     variant = results.described
     names = ["nothing", *facts.modalities, *(f"task {task}" for task in facts.tasks)]
     tables = []
     for ((seed, fold), splits), views in zip(results.by_variant[variant].items(), views_by_run, strict=True):
         ends = np.cumsum([len(rows.ids) for rows in splits.values()])
-        for (split, rows), own in zip(splits.items(), np.split(views, ends[:-1]), strict=True):
+        for (split, rows), split_views in zip(splits.items(), np.split(views, ends[:-1]), strict=True):
             for view, name in enumerate(names):
-                seen = rows._replace(prediction=own[:, view]) if split == results.split else rows
-                tables.append(seen.long().assign(variant=name, seed=seed, fold=fold, split=split))
-    hidden = Results(pd.concat(tables), results.examples.reset_index(), results.outcome)
-    found = {name: hidden.summary(name, results.split) for name in names}
-    caption = f"{variant} when a modality or task is absent at prediction, without retraining."
-    return Table("missing", caption, sections.metric_table(found, results.outcome.headline, "absent"))
+                view_rows = rows._replace(prediction=split_views[:, view]) if split == results.split else rows
+                tables.append(view_rows.long().assign(variant=name, seed=seed, fold=fold, split=split))
+    view_results = Results(pd.concat(tables), results.examples.reset_index(), results.outcome)
+    summaries = {name: view_results.summary(name, results.split) for name in names}
+    caption = f"Performance of {variant} when one modality or task is withheld at prediction, without retraining."
+    return Table("missing", caption, sections.metric_table(summaries, results.outcome.headline, "absent"))
 
 
 def corpus(examples: pd.DataFrame, truth: pd.DataFrame) -> Table:
-    """Each class's size, length of recording and subgroups. Both tables have a row for each id."""
+    """Returns the table of each class's size, length of recording and subgroups.
+
+    `examples` and `truth` both have a row for each id.
+    """
     rows = []
     groups = {name: shown_groups(groups_of(examples[name]), examples.person) for name in subgroup_columns(examples)}
-    for name, has in truth.items():
-        members = examples.loc[has.index[has == 1]]
+    for name, has_class in truth.items():
+        members = examples.loc[has_class.index[has_class == 1]]
         row = {"class": name, "examples": len(members), "people": members.person.nunique()}
         if members.person.nunique() >= SMALLEST_GROUP:
             row["median seconds"] = members.length.median()
             for column, values in groups.items():
                 row |= _shares(column, values, members)
         rows.append(row)
-    caption = f"The corpus by class. A column's shares are left out if one would be of under {SMALLEST_GROUP} people."
+    caption = (
+        "Characteristics of the sample, by class. To protect privacy, a class's percentages for a characteristic are "
+        f"left out if any of them would describe fewer than {SMALLEST_GROUP} people."
+    )
     return Table("table2", caption, pd.DataFrame(rows), "Table 2")
 
 
 def _shares(column: str, groups: pd.Series, members: pd.DataFrame) -> dict[str, str]:
-    """The other shares would give a small one away, so all of the column's are then left out."""
+    """Returns the percentage of a class's members in each group of a column, or nothing if any group is small.
+
+    All of the column's percentages are then left out, because the others would reveal the small one.
+    """
     of_members = groups.reindex(members.index)
     if (members.person.groupby(of_members.fillna("")).nunique() < SMALLEST_GROUP).any():
         return {}

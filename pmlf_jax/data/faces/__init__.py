@@ -1,1 +1,1 @@
-"""From a video to facial features, with the networks of MediaPipe's Face Landmarker."""
+"""Computes facial features from a video, with the networks of MediaPipe's Face Landmarker."""

@@ -9,17 +9,17 @@ _SINGLE = (
     "browInnerUp", "cheekPuff", "jawForward", "jawOpen", "mouthClose", "mouthFunnel", "mouthPucker", "mouthRollLower",
     "mouthRollUpper", "mouthShrugLower", "mouthShrugUpper",
 )  # fmt: skip
-# In the model's order, in which they follow a neutral score.
+# The names are in the order of the model's outputs, where they follow a score for the neutral face.
 BLENDSHAPES = tuple(sorted([*_SINGLE, *(name + side for name in _PAIRED for side in ("Left", "Right"))]))
 
-# The action unit that a blendshape is usually taken for. This is unofficial, and serves only stage 1's templates.
+# This maps a blendshape to its usual action unit. The mapping is unofficial, and serves only stage 1's templates.
 ACTION_UNITS = {
     "browinnerup": 1, "browouterup": 2, "browdown": 4, "eyewide": 5, "cheeksquint": 6, "eyesquint": 7, "nosesneer": 9,
     "mouthupperup": 10, "mouthsmile": 12, "mouthdimple": 14, "mouthfrown": 15, "mouthshruglower": 17,
     "mouthstretch": 20, "mouthpress": 23, "jawopen": 26, "eyeblink": 45,
 }  # fmt: skip
 
-# The landmarks that the blendshapes' network takes.
+# These landmarks are the input of the network that scores the blendshapes.
 LANDMARKS = [
     0, 1, 4, 5, 6, 7, 8, 10, 13, 14, 17, 21, 33, 37, 39, 40, 46, 52, 53, 54, 55, 58, 61, 63, 65, 66, 67, 70, 78, 80, 81,
     82, 84, 87, 88, 91, 93, 95, 103, 105, 107, 109, 127, 132, 133, 136, 144, 145, 146, 148, 149, 150, 152, 153, 154,

@@ -1,4 +1,4 @@
-"""The Face Landmarker's bundle: three LiteRT networks and the shape of an average face."""
+"""Loads the Face Landmarker's bundle, which holds three LiteRT networks and the shape of an average face."""
 
 import hashlib
 import urllib.request
@@ -26,7 +26,13 @@ _GEOMETRY = "geometry_pipeline_metadata_landmarks.binarypb"
 
 
 class AverageFace(NamedTuple):
-    """The landmarks that expressions hardly move, in millimetres, with x to the right, y down and z away."""
+    """The landmarks of an average face that expressions hardly move, from which the head's pose is estimated.
+
+    Attributes:
+        landmarks: The numbers of those landmarks.
+        points: Their positions in millimetres, with x to the right, y down and z away from the camera.
+        weights: Their weights in the estimate, which sum to 1.
+    """
 
     landmarks: Int[np.ndarray, "rigid"]
     points: Float[np.ndarray, "rigid 3"]
@@ -50,7 +56,7 @@ class Network:
 
 
 class Bundle:
-    """The bundle at `path`, or else the official one."""
+    """The networks and the average face of the Face Landmarker bundle at `path`, or else of the official one."""
 
     def __init__(self, path: str = "", threads: int = 1) -> None:
         import_extra("ai_edge_litert", "face")
@@ -66,13 +72,13 @@ class Bundle:
 
 
 def bundle_hash(path: str) -> str:
-    """What the features depend on. The official bundle's is known without fetching it."""
+    """Returns the hash of the bundle at `path`, or, for an empty path, of the official one without fetching it."""
     require(not path or existing(path, "face_model").is_file(), f"face_model: {path} is not a file.")
     return file_digest(existing(path, "face_model")) if path else SHA256
 
 
 def official_bundle() -> Path:
-    """Google's bundle, which is downloaded once."""
+    """Returns the path of Google's bundle in the cache, downloading it first if it is missing or damaged."""
     path = cache_folder("faces") / "face_landmarker.task"
     if path.exists() and file_digest(path) == SHA256:
         return path
@@ -89,20 +95,24 @@ def official_bundle() -> Path:
 
 
 def _average_face(content: bytes) -> AverageFace:
-    """Field 1 is a mesh with x, y, z, u, v for each vertex, in centimetres. Field 2 lists landmarks with weights."""
+    """Parses the average face from the bundle's geometry file, which is a protocol buffer.
+
+    Field 1 is a mesh with x, y, z, u, v for each vertex, in centimetres. Field 2 lists landmarks with weights.
+    """
     (mesh,) = _fields(content, 1)
     vertices = _floats(_fields(mesh, 3)).reshape(-1, 5)[:, :3] * np.array([[10, -10, -10]])
     rigid = _fields(content, 2)
-    landmarks = np.array([_fields(one, 1)[0] for one in rigid])
-    weights = _floats([_fields(one, 2)[0] for one in rigid])
+    landmarks = np.array([_fields(entry, 1)[0] for entry in rigid])
+    weights = _floats([_fields(entry, 2)[0] for entry in rigid])
     return AverageFace(landmarks, vertices[landmarks], weights / weights.sum())
 
 
 def _fields(message: bytes, number: int) -> list[Any]:
-    """A protocol buffer's values for one field, read without its schema."""
+    """Returns the values of one numbered field of a protocol buffer, which is read without its schema."""
     fields = unknown_fields.UnknownFieldSet(empty_pb2.Empty.FromString(message))
     return [field.data for field in fields if field.field_number == number]
 
 
 def _floats(bits: list[int]) -> Float[np.ndarray, "values"]:
+    """Reinterprets 32-bit integers as the floats that have the same bits."""
     return np.array(bits, np.uint32).view(np.float32)

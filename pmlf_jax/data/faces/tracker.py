@@ -10,17 +10,18 @@ from PIL import Image
 
 from pmlf_jax.data.faces.bundle import Bundle
 
-Landmarks = Float[np.ndarray, "478 3"]  # In pixels, with y down and z away from the camera.
+Landmarks = Float[np.ndarray, "478 3"]  # The unit is pixels, y points down, and z points away from the camera.
 
 _DETECTOR_SIDE, _CROP_SIDE = 128, 256
 _MARGIN = 1.5
 _EYE_CORNERS = [33, 263]
 _SECONDS_BETWEEN_SEARCHES = 1.0
-_CLEARLY_LARGER = 1.15  # So that two faces of about one size do not take turns.
+_CLEARLY_LARGER = 1.15  # This ratio stops the tracker from alternating between two faces of about the same size.
 _LOWEST_CUTOFF, _CUTOFF_BY_SPEED, _SPEED_CUTOFF = 0.05, 80.0, 1.0
 
 
 def _grid(cells: int, copies: int) -> Float[np.ndarray, "anchors 2"]:
+    """Returns the centres of a square grid's cells as fractions of its side, each repeated `copies` times."""
     y, x = np.mgrid[:cells, :cells].reshape(2, -1)
     return (np.c_[x, y].repeat(copies, 0) + 0.5) / cells
 
@@ -29,7 +30,7 @@ _ANCHORS = np.vstack([_grid(16, 2), _grid(8, 6)])
 
 
 class Square(NamedTuple):
-    """A part of a frame, in pixels. Its top edge runs at `angle`."""
+    """A square region of a frame, in pixels, whose top edge is rotated by `angle` radians."""
 
     centre: Float[np.ndarray, "2"]
     side: float
@@ -37,26 +38,29 @@ class Square(NamedTuple):
 
     @classmethod
     def around(cls, centre: np.ndarray, side: float, eyes: Float[np.ndarray, "2 2"]) -> "Square":
-        """The crop for a face, in which its eyes are level."""
+        """Returns the crop around a face, with a margin, rotated so that the eyes are level."""
         across, down = eyes[1] - eyes[0]
         return cls(centre, _MARGIN * side, math.atan2(down, across))
 
     @property
     def axes(self) -> Float[np.ndarray, "2 2"]:
-        """Its top edge and its left edge, as rows."""
+        """The vectors along the square's top edge and left edge, as rows."""
         cos, sin = math.cos(self.angle), math.sin(self.angle)
         return self.side * np.array([[cos, sin], [-sin, cos]])
 
     def to_frame(self, fractions: Float[np.ndarray, "points 2"]) -> Float[np.ndarray, "points 2"]:
-        """From points given as fractions of its side."""
+        """Converts points from fractions of the square's side to pixels of the frame."""
         return (fractions - 0.5) @ self.axes + self.centre[None]
 
     def holds(self, point: Float[np.ndarray, "2"]) -> bool:
-        """Whether a point lies on the face in it."""
+        """Returns whether a point lies on the face that this crop surrounds."""
         return bool(np.linalg.norm(point - self.centre) < self.side / _MARGIN / 2)
 
     def pixels(self, image: Image.Image, side: int, repeat_edges: bool) -> Float[np.ndarray, "side side 3"]:
-        """Its content, from 0 to 1. What lies outside the frame is black, or repeats the frame's edge."""
+        """Returns the square's part of an image, resized to `side` pixels, with values from 0 to 1.
+
+        What lies outside the image is black or, with `repeat_edges`, repeats the image's edge.
+        """
         corners = self.to_frame(np.array([[0.0, 0.0], [0, 1], [1, 0], [1, 1]]))
         outside = math.ceil(max(-corners.min(), (corners - np.array([image.size])).max())) + 1
         if repeat_edges and outside > 0:
@@ -68,24 +72,30 @@ class Square(NamedTuple):
 
 
 def detect(bundle: Bundle, image: Image.Image) -> list[Square]:
-    """Each face's crop, the largest first. Boxes that overlap are averaged by their scores."""
+    """Returns a crop for each face in an image, the largest first.
+
+    Boxes that overlap are averaged, weighted by their scores.
+    """
     whole = Square(np.array(image.size) / 2, max(image.size))
     rows, logits = bundle.detector(2 * whole.pixels(image, _DETECTOR_SIDE, repeat_edges=False) - 1)
-    points = rows.reshape(-1, 8, 2) / _DETECTOR_SIDE  # The centre, the size, and six keypoints with the eyes first.
+    # Each box has its centre, its size, and six keypoints, of which the eyes come first.
+    points = rows.reshape(-1, 8, 2) / _DETECTOR_SIDE
     points[:, [0, 2, 3]] += _ANCHORS[:, None]
-    left = np.flatnonzero((logits >= 0) & (points[:, 1] > 0).all(1))
+    remaining = np.flatnonzero((logits >= 0) & (points[:, 1] > 0).all(1))
     faces = []
-    while len(left):
-        same = _overlap(points[left[logits[left].argmax()], :2], points[left, :2]) > 0.5
-        centre, size, *eyes = np.average(points[left[same], :4], 0, scipy.special.expit(logits[left[same]]))
+    while len(remaining):
+        same_face = _overlap(points[remaining[logits[remaining].argmax()], :2], points[remaining, :2]) > 0.5
+        centre, size, *eyes = np.average(
+            points[remaining[same_face], :4], 0, scipy.special.expit(logits[remaining[same_face]])
+        )
         centre, *eyes = whole.to_frame(np.array([centre, *eyes]))
         faces.append(Square.around(centre, size.max() * whole.side, np.array(eyes)))
-        left = left[~same]
+        remaining = remaining[~same_face]
     return sorted(faces, key=lambda face: -face.side)
 
 
 def _overlap(box: Float[np.ndarray, "2 2"], boxes: Float[np.ndarray, "boxes 2 2"]) -> Float[np.ndarray, "boxes"]:
-    """Intersection over union, of boxes given as a centre and a size."""
+    """Returns the intersection over union of one box with each of several. A box is a centre and a size."""
     low = np.maximum(box[None, 0] - box[None, 1] / 2, boxes[:, 0] - boxes[:, 1] / 2)
     high = np.minimum(box[None, 0] + box[None, 1] / 2, boxes[:, 0] + boxes[:, 1] / 2)
     shared = (high - low).clip(0).prod(1)
@@ -114,7 +124,10 @@ class _OneEuro:
 
 
 class Tracker:
-    """Takes one video's frames in turn. It searches when the face is lost, and once a second for a larger one."""
+    """Follows the largest face through one video's frames, which it is given in order.
+
+    It searches for a face whenever it has lost one, and once a second for a larger one.
+    """
 
     def __init__(self, bundle: Bundle) -> None:
         self._bundle = bundle
@@ -123,15 +136,16 @@ class Tracker:
         self._searched = 0.0
 
     def __call__(self, seconds: float, image: Image.Image) -> Landmarks | None:
+        """Returns the smoothed landmarks of the face in the next frame, or None if the frame shows no face."""
         if self._crop and seconds - self._searched >= _SECONDS_BETWEEN_SEARCHES:
             self._searched = seconds
-            if self._is_outdone(self._crop, detect(self._bundle, image)):
+            if self._has_larger_face(self._crop, detect(self._bundle, image)):
                 self._crop = None
         landmarks = self._landmarks(image, self._crop) if self._crop else None
         if landmarks is None:
             self._crop, self._filter, self._searched = None, None, seconds
-            found = (self._landmarks(image, face) for face in detect(self._bundle, image))
-            landmarks = next((one for one in found if one is not None), None)
+            candidates = (self._landmarks(image, face) for face in detect(self._bundle, image))
+            landmarks = next((candidate for candidate in candidates if candidate is not None), None)
         if landmarks is None:
             return None
         low, high = landmarks[:, :2].min(0), landmarks[:, :2].max(0)
@@ -142,11 +156,13 @@ class Tracker:
         return landmarks
 
     @staticmethod
-    def _is_outdone(crop: Square, faces: list[Square]) -> bool:
-        own = next((face for face in faces if crop.holds(face.centre)), crop)
-        return bool(faces) and faces[0].side > _CLEARLY_LARGER * own.side
+    def _has_larger_face(crop: Square, faces: list[Square]) -> bool:
+        """Returns whether the first of `faces`, the largest, is clearly larger than the face tracked in `crop`."""
+        tracked = next((face for face in faces if crop.holds(face.centre)), crop)
+        return bool(faces) and faces[0].side > _CLEARLY_LARGER * tracked.side
 
     def _landmarks(self, image: Image.Image, crop: Square) -> Landmarks | None:
+        """Returns the landmarks of the face in a crop, in the frame's pixels, or None if the crop has no face."""
         points, presence, _ = self._bundle.landmarks(crop.pixels(image, _CROP_SIDE, repeat_edges=True))
         fractions = points.reshape(-1, 3) / _CROP_SIDE
         return np.c_[crop.to_frame(fractions[:, :2]), fractions[:, 2] * crop.side] if presence > 0 else None

@@ -1,4 +1,4 @@
-"""Each video's facial features as a CSV in the cache, with a row for each sampled frame."""
+"""Writes each video's facial features to a CSV file in the cache, with a row for each sampled frame."""
 
 import json
 import os
@@ -26,14 +26,14 @@ _FEATURES = (*geometry.NAMES, *BLENDSHAPES)
 
 
 class Track(NamedTuple):
-    """A video's CSV, how many of its frames have a face, and whether the video ends early."""
+    """The result of tracking a video: its CSV file, the number of frames with a face, and whether it ends early."""
 
     file: Path
     faces: int
     is_cut_off: bool
 
     def count_faults(self, video: Path, counts: Counter[str]) -> None:
-        """Counts a video that has no face or is cut off, and names it for the terminal alone."""
+        """Counts a video that has no face or is cut off, with a warning that names it only on the terminal."""
         if self.is_cut_off or not self.faces:
             fault = "cut off" if self.is_cut_off else "without a face"
             counts[f"videos {fault}"] += 1
@@ -41,7 +41,10 @@ class Track(NamedTuple):
 
 
 class FaceTracks:
-    """The `Featurizer` of video, at `rate` frames a second. `model` is a bundle's path, or empty for Google's."""
+    """The `Featurizer` that computes facial features from videos, at `rate` frames a second, and caches them.
+
+    `model` is the path of a Face Landmarker bundle, or empty for Google's.
+    """
 
     def __init__(self, model: str, rate: float) -> None:
         self._model = model
@@ -50,17 +53,18 @@ class FaceTracks:
         self._local = threading.local()
 
     def __call__(self, videos: Iterable[Path]) -> list[Track | InputError]:
-        """Each video's track, or why it cannot be read. The videos share the cores."""
+        """Returns each video's track, or the error that prevents reading it. Videos are tracked in parallel."""
         videos = list(videos)
         files = [cache_entry("faces", f"{file_digest(video)}-{self.key[:32]}.csv") for video in videos]
-        new = {file: video for file, video in zip(files, videos, strict=True) if not _cached(file)}
-        errors = self._extract_all(new) if new else {}
+        uncached = {file: video for file, video in zip(files, videos, strict=True) if not _cached(file)}
+        errors = self._extract_all(uncached) if uncached else {}
         return [_cached(file) or errors[file] for file in files]
 
     def _extract_all(self, videos: dict[Path, Path]) -> dict[Path, InputError]:
+        """Tracks the videos, which are keyed by their CSV files, in threads, and returns the errors by file."""
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         workers = min(cores, len(videos))
-        Bundle(self._model)  # A fault of the model is not blamed on each video.
+        Bundle(self._model)  # Loading the model first keeps its errors from being blamed on each video.
         errors = {}
 
         def extract(file: Path) -> None:
@@ -76,6 +80,7 @@ class FaceTracks:
         return errors
 
     def _extract(self, video: Path, file: Path, bundle: Bundle) -> None:
+        """Writes one video's CSV file, and beside it a JSON file with its checksum and the rest of its `Track`."""
         frames, partial = SampledVideo(video, self._rate), file.with_suffix(f".{threading.get_native_id()}.partial")
         try:
             with partial.open("w") as rows:
@@ -87,6 +92,7 @@ class FaceTracks:
 
 
 def _cached(file: Path) -> Track | None:
+    """Returns the track that is cached in a CSV file, or None if it is missing or damaged."""
     try:
         checksum, faces, is_cut_off = json.loads(file.with_suffix(".json").read_bytes())
         return Track(file, faces, is_cut_off) if checksum == file_digest(file) else None
@@ -95,7 +101,10 @@ def _cached(file: Path) -> Track | None:
 
 
 def _write_rows(frames: SampledVideo, bundle: Bundle, rows: TextIO) -> int:
-    """Returns how many frames have a face. As in OpenFace, the others have zeros."""
+    """Writes a CSV row of facial features for each frame, and returns the number of frames with a face.
+
+    As in OpenFace, a frame without a face has zeros.
+    """
     tracker, faces = Tracker(bundle), 0
     print("timestamp", "success", *_FEATURES, sep=",", file=rows)
     for seconds, image in frames:

@@ -1,1 +1,1 @@
-"""From one file to a sequence of frames. A failed frame is a row of NaN."""
+"""Turns one file into a sequence of feature frames. A failed frame is a row of NaN."""

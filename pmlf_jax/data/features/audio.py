@@ -1,4 +1,4 @@
-"""13 MFCCs, 100 times a second, as librosa defines them; and openSMILE's ready features."""
+"""Voice features: 13 MFCCs, 100 times a second, as librosa defines them, or those of an openSMILE file."""
 
 import itertools
 import math
@@ -21,43 +21,53 @@ COEFFICIENTS = 13
 NAMES = tuple(f"cepstrum_{index}" for index in range(COEFFICIENTS))
 FRAMES_PER_SECOND = 100
 _BANDS, _RANGE_DB = 40, 80.0
-_BLOCK = 256  # Frames for one call, so that recordings of every length share one program.
+_BLOCK = 256  # Each call takes this many frames, so recordings of every length share one compiled program.
 _NOT_FEATURES = ("name", "frameindex", "frametime")
 
 
 @jax.jit
 def _log_mel(frames: Float[Array, "frames window"]) -> Float[Array, "frames bands"]:
+    """Returns the power in each mel band, in decibels, of each Hann-windowed frame of sound."""
     power = jnp.abs(jnp.fft.rfft(frames * np.hanning(WINDOW + 1)[None, :-1])) ** 2
     return 10 * jnp.log10(jnp.maximum(jnp.matmul(power, mel_filters(_BANDS), precision="highest"), 1e-10))
 
 
 @jax.jit
 def _cepstrum(decibels: Float[Array, "frames bands"], floor: Float[Array, ""]) -> Float[Array, "frames coefficients"]:
+    """Returns the MFCCs of log-mel frames, after raising values below `floor` to it."""
     cosines = scipy.fft.dct(np.eye(_BANDS), norm="ortho")[:, :COEFFICIENTS]
     return jnp.matmul(jnp.maximum(decibels, floor), cosines, precision="highest")
 
 
 def mfcc(blocks: Iterable[Float[np.ndarray, "_"]]) -> Float[np.ndarray, "frames coefficients"]:
-    """From 25 ms Hann windows, centred 10 ms apart, and 40 mel bands, of 16 kHz sound that comes in blocks."""
+    """Returns the MFCCs of 16 kHz sound that arrives in blocks.
+
+    They are computed from 25 ms Hann windows, centred 10 ms apart, and 40 mel bands.
+    """
     step = _BLOCK * HOP
     silence = np.zeros(step + WINDOW, np.float32)
-    waiting = silence[: WINDOW // 2]
+    pending = silence[: WINDOW // 2]
     samples = -len(silence)
     bands = []
     for block in itertools.chain(blocks, [silence]):
         samples += len(block)
-        waiting = np.concatenate([waiting, block])
-        while len(waiting) >= step - HOP + WINDOW:
-            frames = np.lib.stride_tricks.sliding_window_view(waiting, WINDOW)[:step:HOP]
+        pending = np.concatenate([pending, block])
+        while len(pending) >= step - HOP + WINDOW:
+            frames = np.lib.stride_tricks.sliding_window_view(pending, WINDOW)[:step:HOP]
             bands.append(np.array(_log_mel(frames)))
-            waiting = waiting[step:]
+            pending = pending[step:]
     count = 1 + samples // HOP
-    floor = max(own[: count - index * _BLOCK].max() for index, own in enumerate(bands[: math.ceil(count / _BLOCK)]))
-    return np.concatenate([_cepstrum(own, floor - np.float32(_RANGE_DB)) for own in bands])[:count]
+    floor = max(
+        decibels[: count - index * _BLOCK].max() for index, decibels in enumerate(bands[: math.ceil(count / _BLOCK)])
+    )
+    return np.concatenate([_cepstrum(decibels, floor - np.float32(_RANGE_DB)) for decibels in bands])[:count]
 
 
 def read_opensmile(content: bytes, name: str | Path, encoding: str = "utf-8") -> Frames:
-    """Every column but the name and the time, in the order of their names. A row without a time is masked."""
+    """Parses the bytes of an openSMILE CSV file into frames.
+
+    The features are all columns but the name and the time, in the order of their names. A row without a time is masked.
+    """
     frames, _, size, _ = struct.unpack(">iihh", content[:12].ljust(12))
     require(
         12 + frames * size != len(content) or not size,

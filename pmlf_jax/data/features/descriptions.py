@@ -1,4 +1,4 @@
-"""Stage 1's targets where a corpus has none: a sentence from a clip's action units or blendshapes."""
+"""Writes descriptions of faces from action units or blendshapes, as stage 1's targets where a corpus has none."""
 
 import re
 
@@ -13,7 +13,7 @@ _ACTIONS = {
     9: "nose wrinkle", 10: "upper lip raise", 12: "smile", 14: "dimple", 15: "mouth droop", 17: "chin raise",
     20: "lip stretch", 23: "lip press", 25: "lip parting", 26: "jaw drop", 45: "blink",
 }  # fmt: skip
-_STRONG, _TREND = 1.5, 0.2  # On OpenFace's intensities, which run from 0 to 5.
+_STRONG, _TREND = 1.5, 0.2  # These are thresholds on OpenFace's intensities, which run from 0 to 5.
 _DIAGNOSES = re.compile(
     r"\b(?:depress(?:ion|ive)|depressed (?:patient|mood)|anxiety|schizo\w+|psychos[ie]s|psychotic|bipolar|disorder"
     r"|diagnos\w+|healthy control)|抑郁|焦虑症|焦虑障碍|精神分裂|双相|诊断",
@@ -22,31 +22,38 @@ _DIAGNOSES = re.compile(
 
 
 def template(face: Frames) -> str:
-    """The two strongest actions, and how the one that changes most changes. Empty without named action units."""
+    """Returns a description of a face clip: its two strongest actions, and the trend of the one that changes most.
+
+    The description is empty if the features include no named action units.
+    """
     units = _intensities(face)
     if not units:
         return ""
     names = [_ACTIONS.get(unit, f"action unit {unit}") for unit in units]
     values = np.stack(list(units.values()), 1)
     mean = values.mean(0)
-    seen = [f"{'strong' if mean[k] >= _STRONG else 'slight'} {names[k]}" for k in sorted(np.argsort(-mean)[:2])]
+    strongest = [f"{'strong' if mean[k] >= _STRONG else 'slight'} {names[k]}" for k in sorted(np.argsort(-mean)[:2])]
     change = values[len(values) // 2 :].mean(0) - values[: max(len(values) // 2, 1)].mean(0)
-    most = np.abs(change).argmax()
-    trend = f"The {names[most]} {'grows' if change[most] > 0 else 'fades'}." if abs(change[most]) >= _TREND else ""
-    return f"The face shows a {' and a '.join(seen)}. {trend}".strip()
+    most_changed = np.abs(change).argmax()
+    direction = "grows" if change[most_changed] > 0 else "fades"
+    trend = f"The {names[most_changed]} {direction}." if abs(change[most_changed]) >= _TREND else ""
+    return f"The face shows a {' and a '.join(strongest)}. {trend}".strip()
 
 
 def _intensities(face: Frames) -> dict[int, Float[np.ndarray, "frames"]]:
-    """By action unit, in the usable frames. A blendshape's two sides are averaged, and stretched from 1 to 5."""
-    found: dict[int, list[np.ndarray]] = {}
+    """Returns each action unit's intensity in the usable frames, by the unit's number.
+
+    A blendshape's left and right sides are averaged, and multiplied by 5 to match OpenFace's range.
+    """
+    sides_by_unit: dict[int, list[np.ndarray]] = {}
     for name, values in zip(face.names, face.values[np.isfinite(face.values[:, 0])].T, strict=False):
         if unit := re.fullmatch(r"au(\d+)_r", name):
-            found[int(unit[1])] = [values]
+            sides_by_unit[int(unit[1])] = [values]
         elif number := ACTION_UNITS.get(name.removesuffix("left").removesuffix("right")):
-            found.setdefault(number, []).append(5 * values)
-    return {unit: np.mean(sides, 0) for unit, sides in found.items()}
+            sides_by_unit.setdefault(number, []).append(5 * values)
+    return {unit: np.mean(sides, 0) for unit, sides in sides_by_unit.items()}
 
 
 def names_a_diagnosis(description: str) -> bool:
-    """Whether a description would hand stage 1 the label."""
+    """Returns whether a description mentions a diagnosis, which would leak the label into stage 1."""
     return bool(_DIAGNOSES.search(description))

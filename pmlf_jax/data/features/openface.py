@@ -1,4 +1,4 @@
-"""OpenFace 2's CSV files (Baltrusaitis et al., 2018), and ours, which have blendshapes for its action units."""
+"""Reads OpenFace 2's CSV files (Baltrusaitis et al., 2018), and ours, which have blendshapes for action units."""
 
 import re
 from collections import Counter
@@ -21,7 +21,8 @@ GROUPS = {
     "landmarks_3d": r"[xyz]_\d+_3d",
     "shape": r"p_\w+",
 }
-_FASTEST_CAMERA = 500  # Frames a second. OpenFace counts milliseconds where it cannot tell a video's rate.
+# Times that imply more frames a second than this are not real: OpenFace counts milliseconds if it cannot tell the rate.
+_FASTEST_CAMERA = 500
 _VERSION_3 = ("action_units", "gaze_yaw", "face_detection")
 _PY_FEAT = r"facescore|facerect\w+|au\d+"
 _HEADING = re.compile("|".join([*GROUPS.values(), *_VERSION_3, _PY_FEAT, "success"]))
@@ -36,7 +37,16 @@ def read_openface(
     min_confidence: float = 0.7,
     encoding: str = "utf-8",
 ) -> Frames:
-    """Every frame of a file, with those features of `groups` that it has, in the order of their names."""
+    """Parses the bytes of an OpenFace CSV file into frames, with a row of NaN for each failed frame.
+
+    Args:
+        content: The file's bytes.
+        name: The file's name, for messages.
+        groups: The keys of `GROUPS` whose columns are read, if the file has them. They are ordered by name.
+        counts: A counter to which masked frames, dropped rows and the like are added.
+        min_confidence: The tracking confidence below which a frame counts as failed.
+        encoding: The file's text encoding.
+    """
     table = read_numbers(content, name, encoding, lambda heading: bool(_HEADING.fullmatch(heading)))
     if table is None:
         raise InputError(f"{name} has none of OpenFace's columns. Save other features as a .npy array.")
@@ -46,9 +56,11 @@ def read_openface(
         f"{name} has Py-Feat's columns; only OpenFace 2's format is read. Save other features as a .npy array.",
     )
     table = table.set_axis(_with_3d_marked(table.columns), axis=1)
-    if "gaze_1_z" not in table:  # Some versions misname it.
+    if "gaze_1_z" not in table:  # Some versions of OpenFace misname this column.
         table = table.rename(columns={"gaze_2_z": "gaze_1_z"})
-    if foreign := table.columns[~table.columns.str.fullmatch("|".join([*GROUPS.values(), _NOT_FEATURES]))].tolist():
+    is_openface_column = table.columns.str.fullmatch("|".join([*GROUPS.values(), _NOT_FEATURES]))
+    foreign = table.columns[~is_openface_column].tolist()
+    if foreign:
         counts[f"face files with columns that are not OpenFace's, left out ({', '.join(foreign[:3])[:60]})"] += 1
     names = sorted(column for column in table if any(re.fullmatch(GROUPS[group], column) for group in groups))
     require(names, f"{name} has no column of data.face_groups ({', '.join(groups)}).")
@@ -61,9 +73,9 @@ def read_openface(
     if "face" in table and moment.empty:  # For an image, there is a row for each face, numbered from 0.
         moment = (table.face == 0).cumsum().to_frame("image")
     if not table.filter(["face_id", "face"]).empty and moment.dropna().duplicated().any():
-        kept = _nearest_faces(table, moment, failed)
-        counts["rows of a second face in the frame dropped"] += len(table) - len(kept)
-        table, failed = table.loc[kept], failed[kept]
+        nearest_rows = _nearest_faces(table, moment, failed)
+        counts["rows of a second face in the frame dropped"] += len(table) - len(nearest_rows)
+        table, failed = table.loc[nearest_rows], failed[nearest_rows]
     counts["failed face frames masked"] += int(failed.sum())
     values = np.where(failed.to_numpy()[:, None], np.nan, table[names].to_numpy(float))
     seconds = table.timestamp.ffill().fillna(0).to_numpy(float) if "timestamp" in table else None
@@ -79,7 +91,7 @@ def at_rate(frames: Frames, rate: float) -> Frames:
 
 
 def _with_continuing_times(table: pd.DataFrame, counts: Counter[str]) -> pd.DataFrame:
-    """Where files were joined end to end, each one's frames and times go on from the one before."""
+    """Returns the table with frame numbers and times that keep rising where several files were joined end to end."""
     moment = table.filter(["frame", "timestamp"]).ffill()
     if moment.empty:
         return table
@@ -95,14 +107,20 @@ def _with_continuing_times(table: pd.DataFrame, counts: Counter[str]) -> pd.Data
 
 
 def _with_3d_marked(headings: pd.Index) -> list[str]:
-    """OpenFace tells `x_0` from the 3-D `X_0` by case alone. The 3-D one is the later, and comes with `Z_0`."""
+    """Returns OpenFace's lower-cased headings with `_3d` appended to those of the 3-D landmarks.
+
+    OpenFace tells `x_0` from the 3-D `X_0` by case alone. The 3-D column is the later one, and comes with `Z_0`.
+    """
     is_3d = headings.str.fullmatch(r"(?:eye_lmk_)?[xyz]_\d+") & ~headings.duplicated(keep="last")
     has_z = [re.sub(r"[xy](?=_\d)", "z", heading) in headings for heading in headings]
     return [f"{heading}_3d" if mark else heading for heading, mark in zip(headings, is_3d & has_z, strict=True)]
 
 
 def _nearest_faces(table: pd.DataFrame, moment: pd.DataFrame, failed: pd.Series) -> pd.Index:
-    """One row for each frame. `face_id` is unstable, so this is the face nearest the camera, or else the surest."""
+    """Returns the index of one row for each frame: the face nearest the camera, or else the most confident one.
+
+    OpenFace's `face_id` is not used, because it is unstable.
+    """
     distance = table.get("pose_tz", -table.get("confidence", 0))
     ranked = moment.assign(failed=failed, distance=distance)
     return ranked.sort_values(list(ranked)).drop_duplicates(list(moment)).index
