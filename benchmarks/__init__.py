@@ -1,1 +1,1 @@
-"""Timings beside PyTorch. Nothing here imports TFDS, so it runs on a bare accelerator image."""
+"""Benchmarks that time the toolkit against PyTorch. None imports TFDS, so they run on a bare accelerator image."""

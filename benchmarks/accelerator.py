@@ -22,9 +22,11 @@ from psych_core.runtime.cache import ENVIRONMENT_VARIABLE
 from psych_core.runtime.usage import asks_for_help, usage
 
 _ROOT = Path(__file__).parent.parent
-_OUTPUT = flags.DEFINE_string("output", "gpu.json", "The JSON file.")
+_OUTPUT = flags.DEFINE_string("output", "gpu.json", "The JSON file to write the results to.")
 _MINUTES = flags.DEFINE_float("minutes", 9.5, "What is still running then is stopped, and recorded as unfinished.")
-_ENCODER = flags.DEFINE_string("encoder", f"{_ROOT}/tests/fixtures/tiny_bert", "The demos'. This one needs no network.")
+_ENCODER = flags.DEFINE_string(
+    "encoder", f"{_ROOT}/tests/fixtures/tiny_bert", "The demos' text encoder. The default needs no network."
+)
 _ALLOW_CPU = flags.DEFINE_bool("allow_cpu", False, "Go on without an accelerator.")
 _PARITY = ["tests/test_accelerator.py", "tests/mtsp_jax/test_model.py", "tests/pmlf_jax/test_model.py"]
 _LOG_CHARACTERS = 3000
@@ -33,7 +35,11 @@ Outcome = dict[str, Any]
 
 
 def run(arguments: list[str], deadline: float, result: Path | None = None, **variables: str) -> Outcome:
-    """Runs a Python module. `result` is the JSON file that it writes."""
+    """Runs a Python module until it ends or `deadline` passes, and returns its status, time and the end of its log.
+
+    `result` is a JSON file that the module writes, whose contents are returned too. `variables` are added to its
+    environment.
+    """
     start, environment = time.monotonic(), os.environ | variables
     with tempfile.TemporaryFile("w+", errors="replace") as log:
         command = [sys.executable, "-m", *arguments]
@@ -44,14 +50,17 @@ def run(arguments: list[str], deadline: float, result: Path | None = None, **var
             status = "unfinished"
         finally:
             with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)  # With a benchmark's workers.
+                os.killpg(process.pid, signal.SIGKILL)  # This also ends a benchmark's workers.
         log.seek(0)
         outcome = {"status": status, "seconds": round(time.monotonic() - start), "log": log.read()[-_LOG_CHARACTERS:]}
     return outcome | ({"result": json.loads(result.read_text())} if result and result.exists() else {})
 
 
 def checks(folder: Path, deadline: float, at_once: bool) -> dict[str, Outcome]:
-    """The demos and the tests. On a GPU they mostly wait for the compiler, so they can share it."""
+    """Runs the parity tests and both demos, and returns the outcome of each by name.
+
+    With `at_once` they run concurrently. On a GPU they mostly wait for the compiler, so they can share the device.
+    """
 
     def demo(name: str) -> Outcome:
         fields = [f"--config=configs/{name}.py", f"--config.encoder.name={_ENCODER.value}"]

@@ -18,15 +18,32 @@ from psych_core.runtime.usage import asks_for_help, usage
 
 _ENCODERS = ["encode", "encode_roberta", "encode_mpnet", "encode_clip", "encode_decoder"]
 _ALL = [*_ENCODERS, "encode_speech", "encode_wav2vec2", "mtsp_step", "mtsp_cohort", "pmlf_step"]
-_OUTPUT = flags.DEFINE_string("output", None, "A JSON file for the rows.")
+_OUTPUT = flags.DEFINE_string("output", None, "A JSON file to write the results to.")
 _WORKLOADS = flags.DEFINE_list("workloads", _ALL, "What to compile.")
-_DEVICES = flags.DEFINE_list("devices", ["1", "8"], "For how many GPUs.")
+_DEVICES = flags.DEFINE_list("devices", ["1", "8"], "The numbers of GPUs to compile for.")
 flags.register_validator("workloads", lambda names: set(names) <= set(_ALL), f"Choose from {', '.join(_ALL)}.")
 flags.register_validator("devices", lambda counts: set(counts) <= {"1", "2", "4", "8"}, "Choose from 1, 2, 4, 8.")
 
+# The printed table's column heads, by the rows' keys in the JSON file.
+_HEADS = {
+    "workload": "Workload",
+    "devices": "GPUs",
+    "compile_s": "Compiling (s)",
+    "temp_bytes": "Temporary bytes per GPU",
+    "estimated_bytes": "Estimated bytes per GPU",
+    "fusions": "Fusions",
+    "all_gathers": "All-gathers",
+    "all_reduces": "All-reduces",
+    "conditionals": "Conditionals",
+    "host_ms": "Host time per step (ms)",
+}
+
 
 def use_gpu_compiler() -> None:
-    """Call it before importing JAX. The first call fetches JAX's CUDA plugin and `ptxas` into the cache."""
+    """Makes JAX's GPU compiler available on a machine without a GPU. Call it before importing JAX.
+
+    The first call installs JAX's CUDA plugin and `ptxas` into the cache.
+    """
     version = importlib.metadata.version("jaxlib")
     folder = cache_folder("compiler") / version
     if not (folder / "installed").exists():
@@ -52,7 +69,7 @@ def main(_: list[str]) -> None:
             rows.append(compiled_row(workload, int(devices)))
             if output:
                 output.write(json.dumps(rows, indent=2).encode())
-    print(pd.DataFrame(rows).to_string(index=False))
+    print(pd.DataFrame(rows).rename(columns=_HEADS).to_string(index=False))
 
 
 if __name__ == "__main__":

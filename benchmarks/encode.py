@@ -1,4 +1,4 @@
-"""`encode`: BERT-base from token ids to turn embeddings. The weights are random, and the same on each side."""
+"""The workload `encode`: BERT-base from token ids to turn embeddings, with the same random weights on each side."""
 
 import itertools
 import json
@@ -22,7 +22,10 @@ _USUAL_BATCH = 32
 
 
 def prepare(side: str, settings: Settings) -> Prepared:
-    """Usual PyTorch takes each interview's turns in order, 32 at a time. The best sorts all turns by length."""
+    """Prepares one side's job of embedding every turn of some interviews with BERT-base.
+
+    Eager PyTorch takes each interview's turns in order, 32 at a time. Tuned PyTorch sorts all turns by length.
+    """
     count = settings.size(quick=4, cpu=4, accelerator=275)
     interviews = json.loads(Path(settings.corpus).read_text()) if settings.corpus else inputs.token_ids(count)
     turns = list(itertools.chain(*interviews))
@@ -43,16 +46,18 @@ def prepare(side: str, settings: Settings) -> Prepared:
         batches = [ordered[start : start + size] for start in range(0, len(ordered), size)]
     else:
         batches = [
-            own[start : start + _USUAL_BATCH] for own in interviews for start in range(0, len(own), _USUAL_BATCH)
+            interview[start : start + _USUAL_BATCH]
+            for interview in interviews
+            for start in range(0, len(interview), _USUAL_BATCH)
         ]
 
     @torch.inference_mode()
     def embed(batches: list[list[list[int]]], best: bool) -> Any:
-        found = []
+        embeddings = []
         with torch_settings.autocast(best):
             for batch in batches:
                 ids = torch.nn.utils.rnn.pad_sequence(list(map(torch.tensor, batch)), batch_first=True).to(device)
-                found.append(model(ids, ids > 0).last_hidden_state[:, 0])
-        return np.asarray(torch.cat(found).float().cpu())
+                embeddings.append(model(ids, ids > 0).last_hidden_state[:, 0])
+        return np.asarray(torch.cat(embeddings).float().cpu())
 
     return Prepared(lambda: embed(batches, best), lambda: embed([turns[:8]], False))

@@ -1,4 +1,7 @@
-"""`encode_speech`: whisper-base's encoder, from samples to its layers' mean. Each side has the same random weights."""
+"""The workload `encode_speech`: whisper-base's encoder, from audio samples to the mean of its layers.
+
+Each side has the same random weights.
+"""
 
 import tempfile
 from typing import Any
@@ -23,9 +26,10 @@ _USUAL_BATCH = 8
 
 
 def prepare(side: str, settings: Settings) -> Prepared:
-    """Usual PyTorch pads every clip to 30 s. The best sorts the clips, and pads a batch to its longest.
+    """Prepares one side's job of encoding some clips of sound with whisper-base.
 
-    Padding changes Whisper's output, so the check is on one clip of 30 s, which no side pads.
+    Eager PyTorch pads every clip to 30 s. Tuned PyTorch sorts the clips, and pads each batch to its longest. Padding
+    changes Whisper's output, so the sides are compared on one clip of 30 s, which none of them pads.
     """
     clips = inputs.sounds(settings.size(quick=8, cpu=32, accelerator=768))
     whole = [np.resize(np.concatenate(clips), 30 * RATE)]
@@ -50,22 +54,22 @@ def prepare(side: str, settings: Settings) -> Prepared:
     size = 128 if best and device == "cuda" else _USUAL_BATCH
 
     @torch.inference_mode()
-    def encode(clips: list[np.ndarray], rounded: bool) -> Any:
+    def encode(clips: list[np.ndarray], mixed_precision: bool) -> Any:
         ordered = sorted(clips, key=len) if best else clips
         padding = "longest" if best else "max_length"
-        found = []
+        embeddings = []
         for start in range(0, len(ordered), size):
             batch = ordered[start : start + size]
             mels = extractor(batch, sampling_rate=RATE, padding=padding, return_tensors="pt", device=device)
             features = mels.input_features.to(device)
-            with torch_settings.autocast(rounded):
+            with torch_settings.autocast(mixed_precision):
                 if best:
                     states = at_own_length(network, features)
                 else:
                     states = network(features, output_hidden_states=True).hidden_states
             total: Any = sum(states[layer].float() for layer in _LAYERS)
             mean = np.asarray((total / len(_LAYERS)).cpu())
-            found += [own[: (len(clip) // HOP + 1) // 2] for own, clip in zip(mean, batch, strict=True)]
-        return found
+            embeddings += [frames[: (len(clip) // HOP + 1) // 2] for frames, clip in zip(mean, batch, strict=True)]
+        return embeddings
 
     return Prepared(lambda: encode(clips, best), lambda: encode(whole, False)[0])

@@ -1,4 +1,4 @@
-"""The benchmarks' programs at their accelerator sizes, and what the compiler makes of them for H100s."""
+"""Builds the benchmarks' programs at their accelerator sizes, and reports what the compiler makes of them for H100s."""
 
 import re
 import time
@@ -53,7 +53,8 @@ _H100 = {
     "block_dim_limit_z": 2**16 - 1,
 }
 _ROTATIONS = tuple(1e6 ** (-pair / 64) for pair in range(64))
-_QWEN3_SMALL = DecoderShape(151_669, 1024, 28, 16, 3072, 32_768, 8, _ROTATIONS, head_norms=True)  # 0.6B.
+# This is Qwen3 with 0.6B parameters.
+_QWEN3_SMALL = DecoderShape(151_669, 1024, 28, 16, 3072, 32_768, 8, _ROTATIONS, head_norms=True)
 _ENCODERS = {
     "encode": Bert(BertShape(30_522, 768, 12, 12, 3072, 512), "cls"),
     "encode_roberta": Bert(BertShape(50_265, 768, 12, 12, 3072, 512, 1e-5), "mean"),
@@ -68,26 +69,27 @@ _TIMED_EPOCHS = 20
 
 
 class Program(NamedTuple):
-    """A program that is ready for the compiler."""
+    """A program that is ready for the compiler, with the toolkit's estimate of its memory on each device."""
 
     lowered: jax.stages.Lowered
     estimated_bytes: int
-    host_ms: float | None = None  # To plan one step of one run.
+    host_ms: float | None = None  # The host takes this long to plan one step of one run.
 
 
 class _ShapesOnly(Placement):
-    """For devices that are not there."""
+    """A placement that gives shapes in place of arrays, for devices that can only be compiled for."""
 
     def put(self, tree: PyTree, sharding: NamedSharding) -> PyTree:
         return _shapes(tree, sharding)
 
 
 def _shapes(tree: PyTree, sharding: NamedSharding) -> PyTree:
+    """Replaces each array of a tree with its shape, type and sharding."""
     return jax.tree.map(lambda x: jax.ShapeDtypeStruct(np.shape(x), jnp.result_type(x), sharding=sharding), tree)
 
 
 def h100s(count: int) -> Sequence[Any]:
-    """Devices that can be compiled for."""
+    """Returns `count` virtual H100s, which a program can be compiled for but not run on."""
     chip = " ".join(f"{name}: {value}" for name, value in _H100.items())
     target = (
         'platform_name: "CUDA" device_description_str: "NVIDIA H100 80GB HBM3" runtime_version { major: 12 minor: 8 } '
@@ -97,7 +99,7 @@ def h100s(count: int) -> Sequence[Any]:
 
 
 def program(workload: str, devices: Sequence[Any]) -> Program:
-    """In bfloat16, with the shapes that a GPU gets."""
+    """Returns a workload's program for `devices`, in bfloat16 and with the shapes that a GPU gets."""
     with planned_for("gpu"):
         if workload in _ENCODERS:
             return _encoding(_ENCODERS[workload].clone(dtype=jnp.bfloat16), devices)
@@ -112,10 +114,13 @@ def program(workload: str, devices: Sequence[Any]) -> Program:
 
 
 def compiled_row(workload: str, devices: int) -> dict[str, Any]:
-    """The counts are of instructions in the program, so one inside a loop counts once."""
-    made = program(workload, h100s(devices))
+    """Compiles a workload for a number of H100s, and returns its compile time, memory and instruction counts.
+
+    The counts are of the program's text, so an instruction inside a loop counts once.
+    """
+    uncompiled = program(workload, h100s(devices))
     start = time.perf_counter()
-    compiled: Any = made.lowered.compile()
+    compiled: Any = uncompiled.lowered.compile()
     seconds = time.perf_counter() - start
     counts = Counter(re.findall(r" (fusion|conditional|all-gather|all-reduce)(?:-start)?\(", compiled.as_text()))
     return {
@@ -123,17 +128,17 @@ def compiled_row(workload: str, devices: int) -> dict[str, Any]:
         "devices": devices,
         "compile_s": round(seconds, 1),
         "temp_bytes": compiled.memory_analysis().temp_size_in_bytes,
-        "estimated_bytes": made.estimated_bytes,
+        "estimated_bytes": uncompiled.estimated_bytes,
         "fusions": counts["fusion"],
         "all_gathers": counts["all-gather"],
         "all_reduces": counts["all-reduce"],
         "conditionals": counts["conditional"],
-        "host_ms": made.host_ms,
+        "host_ms": uncompiled.host_ms,
     }
 
 
 def _training(network: Any, config: TrainConfig, runs: list[Run], devices: Sequence[Any]) -> Program:
-    """An epoch's program, with every run in a lane of its own."""
+    """Returns the program that trains one epoch of all runs at once, each in a lane of its own."""
     trainer = Trainer(network.method, network.loader, config, round_up(len(runs), len(devices)), devices)
     _, cohort = trainer.compile(runs, _ShapesOnly)
     start = time.perf_counter()
@@ -147,7 +152,7 @@ def _training(network: Any, config: TrainConfig, runs: list[Run], devices: Seque
 
 
 def _encoding(model: Any, devices: Sequence[Any]) -> Program:
-    """One call on short texts, or on short clips."""
+    """Returns the program for one call of an encoder on short texts or short clips."""
     mesh, tokens = Mesh(np.array(devices), ("rows",)), on_devices.tokens_per_device(model)
     width = _SOUND_ROW if isinstance(model, SpeechModel) else embedder.SHORT_ROW
     rows, packing = tokens // width * len(devices), pack([1], width, 1)

@@ -1,4 +1,4 @@
-"""Seeded inputs. Except for the sounds', their lengths are assumed and not measured on a corpus."""
+"""Seeded random inputs for the benchmarks. Only the sounds' lengths come from a corpus, and the others are assumed."""
 
 import numpy as np
 
@@ -11,12 +11,12 @@ _FACE_FEATURES, _MFCCS, _BERT_WIDTH = 185, 13, 768
 
 
 def turn_counts(interviews: int) -> np.ndarray:
-    """Turns in each interview."""
+    """Returns a random number of turns, between 20 and 256, for each interview."""
     return np.random.default_rng(0).lognormal(4.55, 0.4, interviews).clip(20, 256).astype(int)
 
 
 def token_ids(interviews: int) -> list[list[list[int]]]:
-    """Each turn's tokens, special ones included."""
+    """Returns random token ids for each turn of each interview. A turn's length includes its special tokens."""
     random = np.random.default_rng(1)
     lengths = (
         random.lognormal(2.45, 0.8, turns).clip(3, 128).astype(int) for turns in map(int, turn_counts(interviews))
@@ -25,14 +25,14 @@ def token_ids(interviews: int) -> list[list[list[int]]]:
 
 
 def sounds(clips: int) -> list[np.ndarray]:
-    """Noise, with a log-normal fit to the lengths of 768 clips of RAVDESS: 3.7 s on average."""
+    """Returns clips of noise whose lengths follow a log-normal fit to 768 clips of RAVDESS, with a mean of 3.7 s."""
     random = np.random.default_rng(4)
     seconds = random.lognormal(1.303, 0.083, clips).clip(3.07, 5.11)
     return [0.1 * random.standard_normal(int(length * RATE), np.float32) for length in seconds]
 
 
 def embedded(interviews: int) -> Embedded:
-    """Interviews with PHQ-8 scores."""
+    """Returns interviews with random turn embeddings and random PHQ-8 scores."""
     random, counts = np.random.default_rng(2), turn_counts(interviews)
     vectors, scores = (
         random.standard_normal((counts.sum(), _BERT_WIDTH), np.float32),
@@ -44,7 +44,10 @@ def embedded(interviews: int) -> Embedded:
 
 
 def recordings(people: int, seconds: tuple[float, float] = (8, 40)) -> Recordings:
-    """MMH's 26 clips for each person, 16 of them with speech of one to three sentences."""
+    """Returns random features for MMH's 26 clips of each person, 16 of which have one to three sentences of speech.
+
+    `seconds` gives the shortest and the longest length of a clip.
+    """
     random, clips = np.random.default_rng(3), []
     tasks = [index for index, task in enumerate(MMH_TASKS) for _ in range(task.clips)] * people
     for task in tasks:
@@ -57,7 +60,7 @@ def recordings(people: int, seconds: tuple[float, float] = (8, 40)) -> Recording
 
 
 def as_recordings(clips: list[dict[str, np.ndarray]], example: np.ndarray, task: np.ndarray) -> Recordings:
-    """Recordings from frames in memory."""
+    """Builds `Recordings` from each clip's frames by modality, its example and its task."""
     widths = {name: frames.shape[1] for clip in clips for name, frames in clip.items()}
     moments = {name: Moments.zeros(len(clips), width) for name, width in widths.items()}
     for index, clip in enumerate(clips):

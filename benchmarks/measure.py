@@ -17,7 +17,10 @@ Row = dict[str, Any]
 
 
 def steady(workload: str, sides: tuple[str, ...], settings: Settings) -> Row:
-    """After a warm-up, the sides take turns. In a quick run, the check is warm-up enough for PyTorch's encoder."""
+    """Times a workload on each side after a warm-up, with the sides taking turns, and returns its row of results.
+
+    In a quick run, the check of the outputs is warm-up enough for PyTorch's encoders.
+    """
     with tempfile.TemporaryDirectory() as cache, started(workload, sides, settings, cache) as workers:
         difference = check(workload, workers)
         cold = workers[:1] if settings.quick and workload.startswith("encode") else workers
@@ -30,7 +33,7 @@ def steady(workload: str, sides: tuple[str, ...], settings: Settings) -> Row:
 
 
 def check(workload: str, workers: list[Worker]) -> float:
-    """The largest difference between our outputs and a twin's, which must be small."""
+    """Returns the largest difference between our outputs and PyTorch's, and exits if it is beyond the tolerance."""
     ours, *theirs = (worker("check") for worker in workers)
     difference = float(np.abs(np.array(theirs) - ours).max())
     if not difference < _TOLERANCE:
@@ -39,7 +42,9 @@ def check(workload: str, workers: list[Worker]) -> float:
 
 
 def sweeps(sides: tuple[str, ...], settings: Settings, difference: float) -> Iterator[Row]:
-    """Each timing is a new process's whole sweep. Only a side that compiles has a second, with its cache filled.
+    """Times a whole sweep on each side, and yields the rows `sweep` and `sweep_warm`.
+
+    Each timing is made in a new process. Only a side that compiles is timed a second time, with its cache filled.
 
     On a CPU the processes take turns, a run at a time, so that a change in the machine's speed reaches them all.
     On an accelerator each needs the memory for itself, and they go one after another.
@@ -69,7 +74,10 @@ def row(
     difference: float,
     settings: Settings,
 ) -> Row:
-    """Times are medians, and a spread is the least and the most."""
+    """Returns a workload's row of results: each side's median time, our speed-ups, and the conditions of the run.
+
+    `spread_s` holds each side's shortest and longest time.
+    """
     seconds = {f"{side}_s": float(np.median(times[side])) if side in times else None for side in SIDES}
     ratios = {f"over_{side}": np.median(times[side]) / np.median(times["ours"]) for side in times if side != "ours"}
     with planned_for(settings.machine.backend):
@@ -87,12 +95,16 @@ def row(
 
 
 def measure(settings: Settings, workloads: list[str], best_in_sweep: bool) -> Iterator[Row]:
-    """Every workload asked for. The sweep trains `mtsp_step`'s models, so that check serves it too."""
+    """Yields a row of results for each workload.
+
+    The sweep trains the same models as `mtsp_step`, so that workload's check of the outputs serves both.
+    """
     sides, differences = SIDES[: 2 if settings.quick else 3], dict[str, float]()
     for workload in workloads:
         if workload == "sweep":
             difference = differences.get("mtsp_step") or steady("mtsp_step", sides, settings)["largest_difference"]
             yield from sweeps(sides if best_in_sweep else sides[:2], settings, difference)
         else:
-            yield (found := steady(workload, sides, settings))
-            differences[workload] = found["largest_difference"]
+            result = steady(workload, sides, settings)
+            yield result
+            differences[workload] = result["largest_difference"]

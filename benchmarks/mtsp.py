@@ -1,4 +1,4 @@
-"""`mtsp_step` and `sweep`, at Appendix E's sizes."""
+"""The workloads `mtsp_step` and `sweep`, which train MTSP at the sizes in its Appendix E."""
 
 import itertools
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ _SPLIT = np.split(np.arange(275), [163, 219])
 
 
 def prepare_step(side: str, settings: Settings) -> Prepared:
-    """An epoch of 163 interviews."""
+    """Prepares one side's job of training MTSP for an epoch of 163 interviews."""
     config = Config(precision=settings.precision)
     data = inputs.embedded(163)
     network = PaperNetwork(data, load_scale("phq8"), config)
@@ -45,7 +45,10 @@ def prepare_step(side: str, settings: Settings) -> Prepared:
 
 
 def prepare_sweep(side: str, settings: Settings) -> Prepared:
-    """Table 2, from embeddings to predictions, with the dev set scored after every epoch and no early stop."""
+    """Prepares one side's job of training the variants of MTSP's Table 2, from embeddings to predictions.
+
+    Each call of the job finishes one run. The dev set is scored after every epoch, and no run stops early.
+    """
     seeds = settings.seeds or settings.size(quick=1, cpu=5, accelerator=5)
     epochs = settings.epochs or settings.size(quick=4, cpu=10, accelerator=80)
     config = Config(precision=settings.precision).replace({"train.epochs": epochs, "train.patience": 0})

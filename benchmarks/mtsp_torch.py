@@ -30,7 +30,10 @@ class TorchCorpus:
 
 
 class TorchRun:
-    """On a CPU the best side sorts each batch into groups of like length. On a GPU it pads to one shape."""
+    """Trains one run of MTSP in PyTorch.
+
+    With `best`, each batch is sorted into groups of similar length on a CPU, and is padded to one shape on a GPU.
+    """
 
     def __init__(self, corpus: TorchCorpus, start: Start, run: Run, config: Config, best: bool) -> None:
         self._corpus, self._run, self._config, self._best = corpus, run, config, best
@@ -43,7 +46,7 @@ class TorchRun:
         self._pairs = torch.tensor(self._switches.pair_weights, device=DEVICE)
 
     def train_epoch(self, epoch: int) -> None:
-        """One epoch, and the self-paced weights for the next."""
+        """Trains for one epoch, and updates the self-paced item weights for the next."""
         config, errors = self._config, []
         self._model.train()
         self._optimiser.param_groups[0]["lr"] = learning_rate(config.train, epoch)
@@ -59,13 +62,13 @@ class TorchRun:
 
     @torch.no_grad()
     def predict(self, rows: Rows, exact: bool = False) -> np.ndarray:
-        """Each item's fraction of its range."""
+        """Returns the rows' item scores as fractions of each item's range. `exact` turns the speed tuning off."""
         self._model.eval()
         batches = in_batches(rows, self._config.train.batch_size)
         return torch.cat([self._forward(batch, self._best and not exact) for batch in batches]).cpu().numpy()
 
     def fit(self) -> np.ndarray:
-        """Every epoch, then the held-out predictions of the best one."""
+        """Trains for all epochs, and returns the held-out predictions of the epoch with the lowest dev error."""
         fold, best = self._run.fold, (np.inf, None)
         for epoch in range(self._config.train.epochs):
             self.train_epoch(epoch)
@@ -75,8 +78,9 @@ class TorchRun:
         return self.predict(fold.held_out)
 
     def _forward(self, rows: Rows, best: bool) -> torch.Tensor:
+        """Pads and encodes the rows' interviews, and returns the predicted fractions in the order of `rows`."""
         turns = [self._corpus.turns[row] for row in rows]
-        order = np.argsort([len(own) for own in turns])
+        order = np.argsort([len(interview) for interview in turns])
         groups = in_batches(order, 10 if best and DEVICE == "cpu" else len(rows))
         multiple = 256 if best and DEVICE == "cuda" else 1
         with torch_settings.autocast(best):

@@ -1,4 +1,4 @@
-"""`pmlf_step`: stage 2 with `resnet_transformer`, at the sizes of `mmh.py` on real data."""
+"""The workload `pmlf_step`: stage 2 with `resnet_transformer`, at the sizes that `mmh.py` has on real data."""
 
 import functools
 import itertools
@@ -19,7 +19,7 @@ from psych_core.training.trainer import Predictor, Trainer
 
 
 def stage_2(recordings: Recordings, config: Config) -> tuple[Classification, Run]:
-    """The `full` variant on every example, with four classes in turn."""
+    """Returns stage 2 and a run of `full` that trains on every example. The examples get four classes in rotation."""
     rows = np.arange(recordings.examples)
     tasks = tuple(map(str, range(recordings.tasks)))
     stage = Classification(
@@ -29,7 +29,7 @@ def stage_2(recordings: Recordings, config: Config) -> tuple[Classification, Run
 
 
 def torch_clips(recordings: Recordings, standardisers: dict[str, Standardiser], device: str = "cpu") -> Any:
-    """A function from rows to the twin's batch. The frames stay on the device."""
+    """Copies standardised frames to a device, and returns a function from rows to the PyTorch model's batch."""
     import torch
 
     def standardised(name: str, frames: np.ndarray) -> Any:
@@ -41,25 +41,28 @@ def torch_clips(recordings: Recordings, standardisers: dict[str, Standardiser], 
     ]
 
     def batch(rows: Rows) -> Any:
-        found: dict[str, list[Any]] = {name: [] for name in recordings.moments}
+        by_modality: dict[str, list[Any]] = {name: [] for name in recordings.moments}
         for example, row in enumerate(rows):
             for place, clip in enumerate(np.flatnonzero(recordings.example == row)):
                 for name, frames in clips[clip].items():
-                    found[name].append((example, place, int(recordings.task[clip]), frames))
-        return found, torch.tensor(rows % 4, device=device)
+                    by_modality[name].append((example, place, int(recordings.task[clip]), frames))
+        return by_modality, torch.tensor(rows % 4, device=device)
 
     return batch
 
 
 def sizes(settings: Settings) -> tuple[Config, Recordings]:
-    """A batch is 2 people on a CPU, where PyTorch needs about 2 GB for each, and else 12."""
+    """Returns the workload's config and its random recordings.
+
+    A batch has 12 people, or 2 on a CPU, where PyTorch needs about 2 GB for each.
+    """
     size, steps = 2 if settings.on_cpu else 12, settings.size(quick=1, cpu=2, accelerator=8)
     changes = {"model.width": 256, "train.batch_size": size, "data.memory_gb": 8}
     return Config(precision=settings.precision).replace(changes), inputs.recordings(size * steps)
 
 
 def prepare(side: str, settings: Settings) -> Prepared:
-    """An epoch."""
+    """Prepares one side's job of training PMLF's stage 2 for an epoch."""
     config, recordings = sizes(settings)
     size, rows = config.train.batch_size, np.arange(2)
     steps = recordings.examples // size

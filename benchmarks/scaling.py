@@ -1,4 +1,4 @@
-"""How MTSP's throughput grows with devices, and falls with the model's width and the corpus's size."""
+"""Measures how MTSP's throughput changes with the number of devices, the model's width and the corpus's size."""
 
 import dataclasses
 import tempfile
@@ -22,7 +22,7 @@ from psych_core.training.trainer import Trainer
 
 @dataclasses.dataclass(frozen=True)
 class Point(Settings):
-    """One measurement's sizes."""
+    """The settings of one measurement of throughput."""
 
     devices: int = 1
     width: int = 200
@@ -30,7 +30,10 @@ class Point(Settings):
 
 
 def prepare(side: str, point: Point) -> Prepared:
-    """A cohort of seeds on the first `devices` devices. The trainer keeps its programs from call to call."""
+    """Prepares the job of training a run for each seed, together, on the first `point.devices` devices.
+
+    The trainer keeps its compiled programs from one call of the job to the next.
+    """
     config = Config(precision=point.precision).replace({"model.width": point.width, "train.epochs": point.epochs})
     network = PaperNetwork(inputs.embedded(point.interviews), load_scale("phq8"), config)
     runs = [Run("full", Fold(seed, 0, np.arange(point.interviews))) for seed in range(point.seeds)]
@@ -39,7 +42,10 @@ def prepare(side: str, point: Point) -> Prepared:
 
 
 def measure(settings: Settings, plot: Path) -> list[dict[str, Any]]:
-    """One axis at a time. A CPU counts as one device, since simulated ones share its cores."""
+    """Varies the devices, the width and the corpus's size one at a time, and returns and plots the throughput.
+
+    A CPU counts as one device, because simulated devices would share its cores.
+    """
     most = 1 if settings.on_cpu else settings.machine.devices
     seeds, epochs = settings.size(quick=1, cpu=2, accelerator=32), settings.size(quick=1, cpu=2, accelerator=20)
     base = Point(settings.quick, settings.precision, seeds=seeds, epochs=epochs, machine=settings.machine, devices=most)

@@ -44,6 +44,8 @@ class Design:
 
 
 def _scale_design(signal: float, variants: int = 2) -> Design:
+    """Returns a design that predicts PHQ-8 scores from noisy features, which carry severity times `signal`."""
+
     def draw(random: np.random.Generator, people: int) -> tuple[Features, Truth]:
         severity = random.normal(size=(people, 1))
         items = random.binomial(3, scipy.special.expit(1.2 * severity - 0.8), (people, len(_PHQ8.items)))
@@ -63,6 +65,8 @@ def _scale_design(signal: float, variants: int = 2) -> Design:
 
 
 def _class_design(shares: tuple[float, ...], distance: float) -> Design:
+    """Returns a design whose classes have the sizes in `shares`, and mean features that differ by `distance`."""
+
     def draw(random: np.random.Generator, people: int) -> tuple[Features, Truth]:
         # Clinical studies recruit a set number of each group.
         label = np.searchsorted(np.cumsum(shares), (random.permutation(people) + 0.5) / people)

@@ -1,4 +1,4 @@
-"""One side of one workload in a process of its own, so that its memory and its caches are its own."""
+"""Runs each side of a workload in a separate process, so that the sides share no memory and no in-memory caches."""
 
 import contextlib
 import importlib
@@ -30,7 +30,10 @@ _PREPARE = {
 
 
 def find_machine() -> Machine:
-    """Asks in a process that then ends. A TPU serves one process, and this one would lock its workers out."""
+    """Returns JAX's backend and devices, as a short-lived process finds them.
+
+    A TPU serves one process at a time, so asking in this process would lock the workers out.
+    """
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         return process.submit(_machine).result()
 
@@ -40,16 +43,22 @@ def _machine() -> Machine:
 
 
 class Worker:
-    """Call it with `time`, `check` or `memory`."""
+    """A process that runs one side of a workload.
+
+    Call it with `time` for the job's seconds per unit and its seconds of compiling, with `check` for the outputs to
+    compare, or with `memory` for its peak gigabytes.
+    """
 
     def __init__(self, workload: str, side: str, settings: Settings, cache: str) -> None:
         context = multiprocessing.get_context("spawn")
-        self._pipe, theirs = context.Pipe()
+        self._pipe, worker_end = context.Pipe()
         caches = {ENVIRONMENT_VARIABLE: cache, "TORCHINDUCTOR_CACHE_DIR": f"{cache}/torch"}
         variables = caches | {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
-        self._process = context.Process(target=_serve, args=(workload, side, settings, variables, theirs), daemon=True)
+        self._process = context.Process(
+            target=_serve, args=(workload, side, settings, variables, worker_end), daemon=True
+        )
         self._process.start()
-        theirs.close()
+        worker_end.close()
         self.turns: int = self._pipe.recv()
 
     def __call__(self, request: str) -> Any:
@@ -67,7 +76,7 @@ class Worker:
 
 @contextlib.contextmanager
 def started(workload: str, sides: Sequence[str], settings: Settings, cache: str) -> Iterator[list[Worker]]:
-    """A worker for each side. They get ready at the same time."""
+    """Starts a worker for each side, all at the same time, and closes them when the block ends."""
     with ThreadPoolExecutor() as threads:
         workers = list(threads.map(lambda side: Worker(workload, side, settings, cache), sides))
     try:
@@ -78,9 +87,10 @@ def started(workload: str, sides: Sequence[str], settings: Settings, cache: str)
 
 
 def _serve(workload: str, side: str, settings: Settings, variables: dict[str, str], pipe: Connection) -> None:
+    """Prepares a workload in the worker's process, and answers requests on `pipe` until it receives None."""
     os.environ.update(variables)
     if side != "ours":
-        jax.config.update("jax_platforms", "cpu")  # It uses JAX for starting values alone.
+        jax.config.update("jax_platforms", "cpu")  # A PyTorch side uses JAX only for initial values.
     if side != "torch_usual":
         reuse_freed_memory()
     keep_compiled_programs()
@@ -93,7 +103,7 @@ def _serve(workload: str, side: str, settings: Settings, variables: dict[str, st
     module, function = _PREPARE[workload].split(".")
     prepared = getattr(importlib.import_module(f"benchmarks.{module}"), function)(side, settings)
     pipe.send(prepared.turns)
-    while request := pipe.recv():
+    for request in iter(pipe.recv, None):
         if request == "time":
             start, compiling[0] = time.perf_counter(), 0.0
             prepared.job()
@@ -105,7 +115,7 @@ def _serve(workload: str, side: str, settings: Settings, variables: dict[str, st
 
 
 def _peak_gigabytes(side: str) -> float:
-    """The device's on an accelerator, and else the whole process's."""
+    """Returns the peak memory in GB of the accelerator, or of the whole process if there is none."""
     if side != "ours" and sys.modules["torch"].cuda.is_available():
         return sys.modules["torch"].cuda.max_memory_allocated() / 1e9
     resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

@@ -10,12 +10,12 @@ Tree = dict[str, Any]
 
 
 def parameter(array: Any) -> nn.Parameter:
-    """A copy of an array."""
+    """Returns a copy of an array as a PyTorch parameter."""
     return nn.Parameter(torch.tensor(np.ascontiguousarray(array)))
 
 
 def linear(params: Tree) -> nn.Linear:
-    """From `nn.Dense`."""
+    """Returns a PyTorch linear layer with the parameters of a Flax `Dense`."""
     layer = nn.Linear(*params["kernel"].shape, bias="bias" in params)
     layer.weight = parameter(params["kernel"].T)
     if "bias" in params:
@@ -24,14 +24,14 @@ def linear(params: Tree) -> nn.Linear:
 
 
 def norm(params: Tree) -> nn.LayerNorm:
-    """From `nn.LayerNorm`."""
+    """Returns a PyTorch LayerNorm with the parameters of a Flax `LayerNorm`."""
     layer = nn.LayerNorm(len(params["scale"]))
     layer.weight, layer.bias = parameter(params["scale"]), parameter(params["bias"])
     return layer
 
 
 def transformer_layer(params: Tree, heads: int, dropout: float) -> nn.TransformerEncoderLayer:
-    """From `TransformerLayer`."""
+    """Returns a PyTorch encoder layer with the parameters of the toolkit's `TransformerLayer`."""
     width, hidden = params["expand"]["kernel"].shape
     layer = nn.TransformerEncoderLayer(width, heads, hidden, dropout, batch_first=True)
     inputs = [params["attention"][name] for name in ("query", "key", "value")]
@@ -44,12 +44,12 @@ def transformer_layer(params: Tree, heads: int, dropout: float) -> nn.Transforme
 
 
 def numbered(params: Tree, prefix: str) -> list[Tree]:
-    """The sub-trees `prefix_0`, `prefix_1` and so on."""
+    """Returns the parameters named `prefix_0`, `prefix_1` and so on, in order."""
     return [params[f"{prefix}_{index}"] for index in range(len(params)) if f"{prefix}_{index}" in params]
 
 
 def positions(x: torch.Tensor) -> torch.Tensor:
-    """Sinusoids for (batch, steps, width)."""
+    """Returns sinusoidal position embeddings for an input of shape (batch, steps, width)."""
     steps, width = x.shape[1:]
     rates = 10_000 ** (-torch.arange(0, width, 2, device=x.device) / width)
     angles = torch.arange(steps, device=x.device)[:, None] * rates
@@ -57,12 +57,12 @@ def positions(x: torch.Tensor) -> torch.Tensor:
 
 
 def masked_mean(x: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
-    """Over the axis before the last."""
+    """Returns the mean of `x` over its second-to-last axis, counting only the entries in `mask`."""
     return (x * mask[..., None]).sum(-2) / mask.sum(-1, keepdim=True).clamp(min=1)
 
 
 def padded(sequences: list[torch.Tensor], multiple: int = 1) -> tuple[torch.Tensor, torch.Tensor]:
-    """A batch padded to its longest row, and its mask."""
+    """Pads sequences to the longest, rounded up to `multiple`, and returns the batch and a mask of its real steps."""
     x = nn.utils.rnn.pad_sequence(sequences, batch_first=True)
     x = nn.functional.pad(x, (0, 0, 0, -x.shape[1] % multiple)) if multiple > 1 else x
     lengths = torch.tensor([len(sequence) for sequence in sequences], device=x.device)

@@ -11,7 +11,7 @@ from mtsp_jax.model.graph import Edges
 
 
 class GraphLayer(nn.Module):
-    """One GAT layer."""
+    """One graph attention (GAT) layer, with a residual connection and a LayerNorm."""
 
     def __init__(self, params: Tree, dropout: float) -> None:
         super().__init__()
@@ -26,7 +26,7 @@ class GraphLayer(nn.Module):
 
 
 class Mtsp(nn.Module):
-    """Without `graph` the GAT is not run."""
+    """MTSP's network in PyTorch, built from Flax parameters. Without `graph`, the graph layers are not run."""
 
     def __init__(self, params: Tree, config: Config, edges: Edges, graph: bool = True) -> None:
         super().__init__()
@@ -47,7 +47,7 @@ class Mtsp(nn.Module):
         self.register_buffer("kinds", kinds)
 
     def encode(self, turns: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
-        """z."""
+        """Encodes a padded batch of turn embeddings into each interview's summary, the paper's z."""
         x = self.project(turns)
         x = x + positions(x)
         for layer in self.layers:
@@ -55,6 +55,7 @@ class Mtsp(nn.Module):
         return masked_mean(x, mask)
 
     def forward(self, summary: torch.Tensor) -> torch.Tensor:
+        """Predicts each item's fraction of its range from the interviews' summaries."""
         z = summary[:, None].expand(-1, len(self.items), -1)
         if self.graph:
             nodes = self.from_items(self.items) + self.from_summary(summary)[:, None]
@@ -73,6 +74,10 @@ class Mtsp(nn.Module):
 def loss(
     predicted: torch.Tensor, target: torch.Tensor, weights: torch.Tensor, pairs: torch.Tensor, by_item: bool = True
 ) -> torch.Tensor:
-    """Eq. 3, where `pairs` holds beta, gamma and w. Items have equal ranges."""
+    """Returns MTSP's loss (Eq. 3), for items that have equal ranges.
+
+    `weights` are the items' weights, and `pairs` combines beta, gamma and w into a weight for each pair of items.
+    Without `by_item`, only the error of the total is fitted.
+    """
     fit = (predicted - target).square() @ weights / weights.sum() if by_item else (predicted - target).mean(1).square()
     return (fit + (pairs * (predicted[:, :, None] - predicted[:, None]).square()).sum((1, 2))).mean()

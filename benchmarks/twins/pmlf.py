@@ -19,11 +19,12 @@ from benchmarks.twins.layers import (
 )
 from pmlf_jax.config import Config
 
-Clips = dict[str, list[tuple[int, int, int, torch.Tensor]]]  # By modality: example, place, task, standardised frames.
+# Each modality has a list of clips, given as (example, place in the example, task, standardised frames).
+Clips = dict[str, list[tuple[int, int, int, torch.Tensor]]]
 
 
 class ResidualBlock(nn.Module):
-    """Two masked convolutions and a shortcut."""
+    """A ResNet block of two masked convolutions and a shortcut."""
 
     def __init__(self, params: Tree, dropout: float) -> None:
         super().__init__()
@@ -44,7 +45,7 @@ class ResidualBlock(nn.Module):
 
 
 class Direction(nn.Module):
-    """Mamba's recurrence, a step at a time."""
+    """One direction of a Mamba layer, whose recurrence is computed a step at a time."""
 
     def __init__(self, params: Tree) -> None:
         super().__init__()
@@ -70,7 +71,7 @@ class Direction(nn.Module):
 
 
 class MambaLayer(nn.Module):
-    """Both directions, averaged."""
+    """A residual Mamba layer that averages a forward and a backward scan."""
 
     def __init__(self, params: Tree, dropout: float) -> None:
         super().__init__()
@@ -92,7 +93,10 @@ class MambaLayer(nn.Module):
 
 
 class Extractor(nn.Module):
-    """From clips' frames to a vector each. `group` is how many clips of like length share a padded batch."""
+    """Encodes each clip's frames into one vector.
+
+    `group` is the number of clips of similar length that share a padded batch, or 0 for all of them.
+    """
 
     def __init__(self, params: Tree, config: Config, stride: int = 1) -> None:
         super().__init__()
@@ -103,7 +107,7 @@ class Extractor(nn.Module):
         self.norm = norm(params["mamba_norm"]) if self.mamba else nn.Identity()
 
     def encode(self, frames: torch.Tensor, mask: torch.Tensor) -> torch.Tensor:
-        """A padded batch."""
+        """Encodes a padded batch of clips, and returns each clip's mean over its steps."""
         x, mask = self.stem(frames.reshape(len(frames), -1, self.stem.in_features)), mask[:, :: self.stride]
         for block in self.blocks:
             x = block(x, mask)
@@ -123,10 +127,10 @@ class Extractor(nn.Module):
 
 
 def info_nce(first: torch.Tensor, second: torch.Tensor, temperature: float) -> torch.Tensor:
-    """Symmetric InfoNCE."""
+    """Returns the InfoNCE loss between matching rows of `first` and `second`, averaged over both directions."""
     logits = functional.normalize(first) @ functional.normalize(second).T / temperature
-    own = torch.arange(len(logits), device=logits.device)
-    return (functional.cross_entropy(logits, own) + functional.cross_entropy(logits.T, own)) / 2
+    positives = torch.arange(len(logits), device=logits.device)
+    return (functional.cross_entropy(logits, positives) + functional.cross_entropy(logits.T, positives)) / 2
 
 
 class Pmlf(nn.Module):
@@ -137,7 +141,7 @@ class Pmlf(nn.Module):
         fusion, size, self.temperature = params["fusion"], config.size, config.loss.temperature
         self.tasks, self.kinds = parameter(fusion["tasks"]["embedding"]), parameter(fusion["modality_embedding"])
         faces = (jax.tree.map(lambda p, task=task: p[task], params["face"]) for task in range(len(self.tasks)))
-        self.face = nn.ModuleList(Extractor(own, config) for own in faces)
+        self.face = nn.ModuleList(Extractor(face_params, config) for face_params in faces)
         self.audio, self.text = (
             Extractor(params["audio"], config, config.model.audio_stride),
             Extractor(params["text"], config),
@@ -147,10 +151,13 @@ class Pmlf(nn.Module):
         self.classifier, self.dropout = linear(fusion["classifier"]), nn.Dropout(size.dropout)
 
     def forward(self, clips: Clips, labels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """The loss and the logits."""
-        shape, device = (len(labels), 3, 1 + max(clip[1] for own in clips.values() for clip in own)), labels.device
+        """Returns a batch's training loss and its logits."""
+        most_clips = 1 + max(place for members in clips.values() for _, place, _, _ in members)
+        shape, device = (len(labels), 3, most_clips), labels.device
         tokens, task = torch.zeros(*shape, self.kinds.shape[1], device=device), torch.full(shape, -1, device=device)
-        groups = [(0, own, [c for c in clips["face"] if c[2] == index]) for index, own in enumerate(self.face)]
+        groups = []
+        for index, extractor in enumerate(self.face):
+            groups.append((0, extractor, [clip for clip in clips["face"] if clip[2] == index]))
         for modality, extractor, members in [*groups, (1, self.audio, clips["audio"]), (2, self.text, clips["text"])]:
             if members:
                 examples, places, tasks, frames = map(list, zip(*members, strict=True))

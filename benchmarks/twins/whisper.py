@@ -1,4 +1,4 @@
-"""Hugging Face's Whisper encoder on less than 30 s, which its own `forward` refuses."""
+"""Runs Hugging Face's Whisper encoder on less than 30 s of sound, which its `forward` refuses."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from torch.nn.functional import gelu
 
 
 def at_own_length(encoder: Any, mels: torch.Tensor) -> list[torch.Tensor]:
-    """The `hidden_states` of the encoder's own modules, with as many positions as there are steps."""
+    """Runs a Whisper encoder's modules on an unpadded spectrogram, and returns what `hidden_states` would hold."""
     x = gelu(encoder.conv2(gelu(encoder.conv1(mels)))).transpose(1, 2).contiguous()
     states = [x + encoder.embed_positions.weight[: x.shape[1]].to(x.dtype)]
     for layer in encoder.layers:

@@ -1,1 +1,1 @@
-"""Every way of predicting: the two stages, and the baselines."""
+"""PMLF's estimators: the paper's two-stage model, the rival networks, and the baselines."""

@@ -1,6 +1,7 @@
-"""What a model has to beat: the largest class, and a linear model on clip statistics.
+"""The baselines that a model has to beat: the majority class, and a linear model on clip statistics.
 
-Like any model they learn from the training and the dev rows. The dev rows' own predictions are made without them.
+Like any model, they learn from the training and the dev rows. The predictions for the dev rows come from a fit that
+leaves those rows out.
 """
 
 import functools
@@ -26,13 +27,13 @@ from psych_core.runtime.progress import bar
 
 
 class Majority:
-    """Gives everybody each class's share of the labels."""
+    """The majority-class baseline, which gives everybody each class's share of the known labels as its probability."""
 
     def __init__(self, config: Config) -> None:
         pass
 
     def fit(self, corpus: Corpus, runs: Sequence[Run], store: ModelStore) -> Iterator[tuple[Run, Fitted]]:
-        """Counts each fold's classes."""
+        """Counts the classes in each run's fold, and yields the run with its fitted shares."""
         for run in runs:
             fold = run.fold
             shares = _shares(corpus, fold.train_and_dev)
@@ -41,31 +42,35 @@ class Majority:
             yield run, Fitted({"shares": shares}, held_out)
 
     def predict(self, fitted: Fitted, corpus: Corpus, rows: Rows) -> Predictions:
-        """The same probabilities for every row."""
+        """Returns the fitted class shares as the probabilities of every row."""
         return corpus.predictions(fitted, rows, np.tile(fitted.model["shares"], (len(rows), 1)))
 
 
 def _shares(corpus: Corpus, rows: Rows) -> Float[np.ndarray, "classes"]:
+    """Returns each class's share of the labels in `rows`."""
     counts = corpus.labels[rows].sum(0)
     return counts / counts.sum()
 
 
 class StoredLinear(NamedTuple):
-    """A linear model, and the features that it takes of each modality."""
+    """What is stored of a linear baseline: the model, and how many features it expects of each modality."""
 
     linear: LinearModel
     widths: dict[str, Int[np.ndarray, ""]]
 
 
 class Linear:
-    """Logistic or, for a scale, ridge regression on each feature's mean and SD in each task."""
+    """The linear baseline on each feature's mean and SD in each task.
+
+    It is logistic regression for classes, and ridge regression for a scale.
+    """
 
     def __init__(self, config: Config) -> None:
         self._config = config
         self._statistics = functools.lru_cache(maxsize=1)(self._new_statistics)
 
     def fit(self, corpus: Corpus, runs: Sequence[Run], store: ModelStore) -> Iterator[tuple[Run, Fitted]]:
-        """Searches and fits each fold. It weights the classes if the network does."""
+        """Chooses the penalty and fits the model for each run's fold, weighting the classes if the network does."""
         recordings = self.embed(corpus)
         statistics = ClipStatistics(recordings)
         widths = {name: np.array(width) for name, width in recordings.widths.items()}
@@ -77,7 +82,7 @@ class Linear:
             yield run, Fitted(StoredLinear(fit.model, widths), targets.values(fit.held_out[:, 0]))
 
     def predict(self, fitted: Fitted, corpus: Corpus, rows: Rows) -> Predictions:
-        """Applies one run's weights."""
+        """Returns the predictions of one run's linear model for some rows of a corpus."""
         model = as_record(StoredLinear, fitted.model)
         statistics = self._statistics(corpus, tuple((name, int(width)) for name, width in sorted(model.widths.items())))
         everything = np.ones((1, len(model.widths), len(corpus.tasks)), bool)
@@ -85,12 +90,13 @@ class Linear:
         return corpus.predictions(fitted, rows, targets_of(corpus, self._config).values(logits))
 
     def encoders(self, corpus: Corpus) -> list[EncoderConfig | SpeechConfig]:
-        """Those of the features."""
+        """Returns the configs of the pretrained encoders that the corpus's features need."""
         return corpus.encoders(self._config)
 
     def embed(self, corpus: Corpus) -> Recordings:
-        """Encodes the words and the voices."""
+        """Encodes the corpus's text and speech, and returns the features of every clip."""
         return corpus.features(self._config)
 
     def _new_statistics(self, corpus: Corpus, widths: tuple[tuple[str, int], ...]) -> ClipStatistics:
+        """Computes a corpus's clip statistics, with the modalities and widths that a stored model expects."""
         return ClipStatistics(with_widths(self.embed(corpus), dict(widths), corpus.name))

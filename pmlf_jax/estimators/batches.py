@@ -1,4 +1,4 @@
-"""Batches of examples' clips, from tables on the device or streamed from disk."""
+"""Batches of clips for PMLF's two stages, read from tables on the device or streamed from disk."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -20,29 +20,37 @@ _SAMPLE_BATCHES = 48
 
 
 class Descriptions(NamedTuple):
-    """Stage 1's targets. Row 0 of `vectors` stands for no description."""
+    """The embeddings of the clips' descriptions, with which stage 1 aligns the faces.
+
+    Attributes:
+        vectors: The embedding of each distinct description. Row 0 stands for no description.
+        of_clip: Each clip's row in `vectors`.
+    """
 
     vectors: Float[Any, "texts features"]
     of_clip: Int[Any, "clips"]
 
     def standardiser(self, clips: Bool[np.ndarray, "clips"]) -> Standardiser:
-        """The mean and SD of the distinct descriptions of `clips`. Their embeddings are alike until standardised."""
+        """Returns the mean and SD of the embeddings of the distinct descriptions of `clips`.
+
+        The embeddings are all much alike until they are standardised.
+        """
         rows = np.setdiff1d(self.of_clip[clips], 0)
         vectors = self.vectors[rows if len(rows) else [0]]
         return Standardiser.of(vectors.mean(0), vectors.std(0))
 
 
 class Batch(NamedTuple):
-    """The model's input, and what its losses need."""
+    """The model's input for a batch of examples, and what the losses need besides."""
 
     clips: Clips
-    description: Int[Array, "examples clips"]  # The row of `Descriptions.vectors`.
-    labels: Float[Array, "examples columns"]  # Rows of `Targets.table`.
-    example: Int[Array, "examples"]  # Counted from 1.
+    description: Int[Array, "examples clips"]  # Each clip's row in `Descriptions.vectors`.
+    labels: Float[Array, "examples columns"]  # Each example's row of `Targets.table`.
+    example: Int[Array, "examples"]  # Each example's number, counted from 1. Zero is padding.
 
 
 class Tables(NamedTuple):
-    """What stays on the device. A corpus that streams from disk has no frames here."""
+    """The arrays that stay on the device throughout training. `frames` is empty if the corpus streams from disk."""
 
     labels: Float[Any, "examples columns"]
     descriptions: Float[Any, "texts features"] | None
@@ -50,7 +58,7 @@ class Tables(NamedTuple):
 
 
 class _Placed(NamedTuple):
-    """A micro-batch's layout."""
+    """Where a micro-batch's clips are packed, with each clip's task and description."""
 
     clips: dict[str, Any]  # Each modality's `Pieces`, or its `PackedClips` if the corpus streams.
     task: Int[Any, "*examples clips"]
@@ -58,7 +66,11 @@ class _Placed(NamedTuple):
 
 
 class ClipLoader:
-    """A batch is never cut into micro-batches, since the contrastive losses compare all of its examples."""
+    """A loader that packs the clips of each batch's examples into arrays of a fixed shape.
+
+    A batch is never split into micro-batches, because the contrastive losses compare all of its examples. The frames
+    stream from disk if they exceed `memory_gb`, or the device's room for data if `memory_gb` is negative.
+    """
 
     def __init__(
         self,
@@ -92,12 +104,16 @@ class ClipLoader:
         self.tables = Tables(padded_labels, descriptions.vectors if descriptions else None, frames)
 
     def plan(self, batches: Sequence[Rows]) -> BatchPlan:
-        """A batch that needs more than the usual chunks is an unusual micro-batch, beside one of padding."""
+        """Packs the clips of each batch, and returns the plan that the trainer follows.
+
+        A batch that needs more than the usual number of chunks becomes an unusual micro-batch, and padding takes its
+        place among the usual ones.
+        """
         members = self._members(batches)
         if self.streams:
             frames, first = self._read(members.clip.tolist())
         else:
-            first = {name: own[members.clip] for name, own in self._first_frames.items()}
+            first = {name: starts[members.clip] for name, starts in self._first_frames.items()}
         clips: dict[str, Any] = {}
         for name, layout in self._layouts.items():
             pieces = layout(members, first[name], len(batches))
@@ -113,7 +129,7 @@ class ClipLoader:
         return self._split(MicroBatch(example, (1 / sizes).astype(np.float32), _Placed(clips, task, description)))
 
     def gather(self, tables: Tables, micro_batch: MicroBatch) -> Batch:
-        """The model's batch."""
+        """Looks up a micro-batch's frames, descriptions and labels in the tables, and returns the model's input."""
         clips, task, description = micro_batch.layout
         if not self.streams:
             clips = {name: self._layouts[name].filled(pieces, tables.frames[name]) for name, pieces in clips.items()}
@@ -121,13 +137,15 @@ class ClipLoader:
         return Batch(Clips(clips, task, vectors), description, tables.labels[micro_batch.example], micro_batch.example)
 
     def _members(self, batches: Sequence[Rows]) -> Members:
+        """Lists every clip of the batches' examples, with its batch and the token that it is pooled into."""
         rows = np.concatenate(batches)
-        batch, example = unroll(np.array([len(own) for own in batches]))
+        batch, example = unroll(np.array([len(batch_rows) for batch_rows in batches]))
         owner, place = unroll(self._counts[rows])
         first = (np.cumsum(self._counts) - self._counts)[rows]
         return Members(self._by_example[first[owner] + place], batch[owner], example[owner] * self._most_clips + place)
 
     def _split(self, stacked: MicroBatch) -> BatchPlan:
+        """Separates the batches that fit in the usual number of chunks from those that need more."""
         is_large = np.zeros(len(stacked.example), bool)
         usual_clips = {}
         for name, clips in stacked.layout.clips.items():
@@ -142,7 +160,10 @@ class ClipLoader:
         return BatchPlan(usual, np.arange(len(is_large)), unusual)
 
     def _read(self, clips: Sequence[int]) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
-        """Each modality's frames end to end, after a failed frame for padding to read; and where each clip starts."""
+        """Reads clips, and returns each modality's table of frames and the row at which each clip starts in it.
+
+        The clips lie end to end. Row 0 is a failed frame, all NaN, for padding to read.
+        """
         tables, starts = {}, {}
         for name, moments in self._recordings.moments.items():
             lengths = moments.length[list(clips)]

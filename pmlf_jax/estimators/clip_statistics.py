@@ -18,7 +18,13 @@ Views = Bool[np.ndarray, "views modalities tasks"]
 
 
 class LinearFit(NamedTuple):
-    """The model of a fold's training and dev rows. No row's logits here come from its own label."""
+    """A linear model fitted to a fold, and logits for the fold's rows that never depend on a row's own label.
+
+    Attributes:
+        model: The model of the training and dev rows together.
+        held_out: The logits of the held-out rows in each view. The dev rows' come from a fit to the training rows.
+        train: The logits of each training row, from a fit that left out its person.
+    """
 
     model: LinearModel
     held_out: Float[np.ndarray, "held_out views outputs"]
@@ -26,7 +32,11 @@ class LinearFit(NamedTuple):
 
 
 class ClipStatistics:
-    """For each modality and task, each feature's mean and SD within a clip, averaged over the example's clips."""
+    """A table of summary features with one row for each example, and the linear models that are fitted to it.
+
+    For each modality and task, the table has each feature's mean and SD within a clip, averaged over the example's
+    clips. They are NaN where the example has no usable clip.
+    """
 
     def __init__(self, recordings: Recordings) -> None:
         columns, modalities, tasks = [], [], []
@@ -46,15 +56,23 @@ class ClipStatistics:
     def fit(
         self, corpus: Corpus, fold: Fold, views: Views, keeps: Bool[np.ndarray, "modalities tasks"], balanced: bool
     ) -> LinearFit:
-        """Logistic regression, or for a scale ridge. `balanced` weights classes by their rarity."""
+        """Fits a logistic regression to a fold, or a ridge regression if the corpus is scored on a scale.
+
+        Args:
+            corpus: The source of the labels, and of each example's person.
+            fold: The rows to learn from and to predict.
+            views: The modalities and tasks that each prediction of the held-out rows may see.
+            keeps: The modalities and tasks that the model may learn from.
+            balanced: Whether to weight the classes by their rarity.
+        """
         rows, seeds = fold.train_and_dev, [fold.seed, fold.index]
-        kept, people = keeps[self._modality, self._task], corpus.examples.people[rows]
+        feature_mask, people = keeps[self._modality, self._task], corpus.examples.people[rows]
         if isinstance(corpus, ScoredCorpus):
-            model, left_out = self._ridge(corpus, rows, kept)
-            without_dev, _ = self._ridge(corpus, fold.train, kept)
+            model, left_out = self._ridge(corpus, rows, feature_mask)
+            without_dev, _ = self._ridge(corpus, fold.train, feature_mask)
         else:
             problem = Problem(self.features, corpus.labels, corpus.multi_label, balanced)
-            setting = problem.search(rows, people, self._modality, kept, seeds)
+            setting = problem.search(rows, people, self._modality, feature_mask, seeds)
             model, without_dev = problem.fit(rows, setting), problem.fit(fold.train, setting)
             left_out = problem.left_out(rows, people, setting, seeds)
         logits = self.logits(model, fold.held_out, views)
@@ -62,19 +80,25 @@ class ClipStatistics:
         return LinearFit(model, logits, left_out[: len(fold.train)])
 
     def _ridge(
-        self, corpus: ScoredCorpus, rows: Rows, kept: Bool[np.ndarray, "features"]
+        self, corpus: ScoredCorpus, rows: Rows, feature_mask: Bool[np.ndarray, "features"]
     ) -> tuple[LinearModel, Float[np.ndarray, "rows items"]]:
-        """With the weighting of modalities whose totals are nearest when a person is left out."""
-        targets, found = LOGITS_PER_RANGE * filled_fractions(corpus.fractions, rows), []
-        for feature_weights in candidate_weights(self._modality, kept):
+        """Fits a ridge regression, and returns it with each row's prediction when its person is left out.
+
+        Of the candidate weightings of the modalities, it takes the one whose left-out totals are nearest the truth.
+        """
+        targets, fits = LOGITS_PER_RANGE * filled_fractions(corpus.fractions, rows), []
+        for feature_weights in candidate_weights(self._modality, feature_mask):
             mean, factor = scaling_of(self.features[rows], feature_weights)
             x = np.nan_to_num(self.features[rows] - mean) * factor
             ridge = ridge_by_person(x, targets, corpus.examples.people[rows], corpus.scale.span)
-            found.append((LinearModel(mean, factor[:, None] * ridge.weights, ridge.intercept), ridge.left_out))
-        return min(found, key=lambda fit: np.square((fit[1] - targets) @ corpus.scale.span).sum())
+            fits.append((LinearModel(mean, factor[:, None] * ridge.weights, ridge.intercept), ridge.left_out))
+        return min(fits, key=lambda fit: np.square((fit[1] - targets) @ corpus.scale.span).sum())
 
     def logits(self, model: LinearModel, rows: Rows, views: Views) -> Float[np.ndarray, "rows views classes"]:
-        """What is missing, or hidden from a view, counts as the training mean."""
+        """Returns a linear model's logits for some rows, in each view.
+
+        A feature that is missing, or hidden from a view, counts as its training mean.
+        """
         centred = np.nan_to_num(self.features[rows] - model.mean)
         by_view = [centred @ (model.kernel * view[self._modality, self._task, None]) for view in views]
         return np.stack(by_view, 1) + model.bias

@@ -10,27 +10,32 @@ from pmlf_jax.model.clips import PackedClips
 from psych_core.nn.packing import Columns, pack_each, round_up, side_by_side, unroll
 from psych_core.runtime.devices import backend
 
-LONGEST_PIECE = 512  # Steps. A longer clip is encoded in equal pieces, which are pooled together.
+LONGEST_PIECE = 512  # A clip of more steps than this is encoded in equal pieces, which are pooled together.
 
 
 class _Chunking(NamedTuple):
+    """The most steps that a chunk should hold, and the factor by which a layout has chunks to spare."""
+
     steps: int
-    spare: float  # Room for a batch larger than any sample. A CPU skips what is left empty.
+    spare: float  # This leaves room for a batch larger than any sample. A CPU skips the empty chunks.
 
 
 _ON_CPU, _ON_ACCELERATOR = _Chunking(1024, 1.15), _Chunking(4096, 1.08)
 
 
 class Members(NamedTuple):
-    """The clips of some batches."""
+    """The clips of some batches, with the batch that each belongs to."""
 
     clip: Int[np.ndarray, "members"]
     batch: Int[np.ndarray, "members"]
-    token: Int[np.ndarray, "members"]  # What it is pooled into.
+    token: Int[np.ndarray, "members"]  # The token of its batch that the clip is pooled into.
 
 
 class Pieces(NamedTuple):
-    """What each slot holds. Zero is padding, so tokens and tasks count from 1."""
+    """The piece of a clip that each slot of a packed batch holds, and the task of each chunk.
+
+    Zero is padding, so tokens and tasks count from 1.
+    """
 
     first_frame: Int[Any, "*chunks rows slots"]
     frames: Int[Any, "*chunks rows slots"]
@@ -39,24 +44,34 @@ class Pieces(NamedTuple):
 
 
 class _Packed(NamedTuple):
-    """Pieces of clips, in groups of one batch and task."""
+    """Pieces of clips with their rows and slots, packed in groups that share a batch and a task."""
 
     member: Int[np.ndarray, "pieces"]
     start: Int[np.ndarray, "pieces"]
     steps: Int[np.ndarray, "pieces"]
     task: Int[np.ndarray, "pieces"]
-    row: Int[np.ndarray, "pieces"]  # Within its group.
+    row: Int[np.ndarray, "pieces"]  # Rows are counted within the piece's group.
     slot: Int[np.ndarray, "pieces"]
     heights: Int[np.ndarray, "batches tasks"]
 
 
 class Layout:
-    """One shape for nearly every batch, found by packing sample batches. A larger batch needs more `chunks`."""
+    """Packs one modality's clips into a shape that fits nearly every batch.
+
+    The shape is chosen by packing sample batches. A batch that does not fit is given more than `chunks` chunks.
+    """
 
     def __init__(
         self, frames: Int[np.ndarray, "clips"], task: Int[np.ndarray, "clips"], stride: int, samples: Members
     ) -> None:
-        """`task` decides which clips may share a chunk."""
+        """Chooses the shape of a packed batch.
+
+        Args:
+            frames: The number of frames in each clip.
+            task: Each clip's task. Only clips of the same task share a chunk.
+            stride: The number of frames that make one step.
+            samples: The clips of the sample batches that the shape has to fit.
+        """
         self._frames, self._task, self._stride = frames, task, stride
         self._steps = -(-frames // stride)
         lengths = self._steps[self._steps > 0].clip(max=LONGEST_PIECE) if frames.any() else np.ones(1, int)
@@ -69,7 +84,10 @@ class Layout:
         self.chunks = max(int(most * chunking.spare), 1)
 
     def __call__(self, members: Members, first_frames: Int[np.ndarray, "members"], batches: int) -> Pieces:
-        """Each batch's layout, with `chunks` doubled until all fit. A clip's frames start at `first_frames`."""
+        """Returns the place of every clip in its batch, doubling the number of chunks until all batches fit.
+
+        `first_frames` is the row at which each clip starts in the table of frames.
+        """
         packed = self._pack(members, batches)
         counts = -(-packed.heights // self._rows)
         chunks = self.chunks * 2 ** math.ceil(math.log2(max(counts.sum(1).max() / self.chunks, 1)))
@@ -87,7 +105,11 @@ class Layout:
         return Pieces(first_frame, frames, token, task)
 
     def filled(self, pieces: Pieces, table: Float[Any, "frames features"]) -> PackedClips:
-        """The model's input, on the host or traced. Padding reads the table's first frame, which is a failed one."""
+        """Reads the pieces' frames from `table`, and returns the model's input.
+
+        It works both on the host and in a traced function. Padding reads the table's first row, which is a failed
+        frame.
+        """
         columns = Columns.of(-(-pieces.frames // self._stride), self._width)
         within = np.arange(self._stride).reshape(*(1,) * columns.slot.ndim, -1)
         frame = columns.position[..., None] * self._stride + within
@@ -96,6 +118,7 @@ class Layout:
         return PackedClips(table[index], columns.position, columns.slot, pieces.token, pieces.task)
 
     def _pack(self, members: Members, batches: int) -> _Packed:
+        """Cuts long clips into pieces, and gives each piece a row and a slot among those of its batch and task."""
         tasks = self._task.max(initial=0) + 1
         groups = members.batch * tasks + self._task[members.clip]
         order = np.argsort(groups, kind="stable")

@@ -29,13 +29,18 @@ _FOR_CLASSES, _FOR_A_SCALE = ("majority", "logistic"), ("mean", "median", "ridge
 
 
 def _variants(config: Config, corpus: Corpus) -> tuple[str, ...]:
-    """`no_task_*` stands for leaving out each task in turn. A variant that the corpus cannot serve is refused."""
+    """Returns the names of the variants to train, with `no_task_*` expanded into one variant for each task.
+
+    Raises InputError if the corpus lacks the modalities or the tasks that a variant needs.
+    """
     require(
         corpus.examples.source != MMH_SOURCE or not any(name.startswith(NO_TASK) for name in config.variants),
         "variants: MMH's files do not say which task a frame belongs to, so none can be left out. Use a manifest.",
     )
     each_task = [NO_TASK + plain(task) for task in corpus.tasks]
-    names = [name for asked in config.variants for name in (each_task if asked == EACH_TASK else [asked])]
+    names: list[str] = []
+    for requested in config.variants:
+        names += each_task if requested == EACH_TASK else [requested]
     for name in names:
         if name in VARIANTS or name.startswith(NO_TASK):
             needed = variant_of(name, corpus.tasks).modalities

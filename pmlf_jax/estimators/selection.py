@@ -8,9 +8,10 @@ from psych_core.estimators.probabilities import decide, log_loss, probabilities
 
 
 def selection_score(logits: Float[np.ndarray, "rows classes"], truth: np.ndarray, multi_label: bool) -> float:
-    """Returns one less the macro-F1. On a small dev set epochs often tie, and a clearly lower loss then decides.
+    """Returns 1 minus the macro-F1, with a small term for the log loss that breaks ties. Lower is better.
 
-    Unlike in a report, a class that the dev rows lack counts if it is chosen, since the model will meet that class.
+    Epochs often tie on a small dev set, and a clearly lower loss then decides. Unlike in a report, a class that the dev
+    rows lack counts if it is predicted, because the model will meet that class.
     """
     predicted = probabilities(logits, multi_label)
     chosen, has_class = decide(predicted, 0.5 if multi_label else None), truth.astype(float)

@@ -29,12 +29,12 @@ from psych_core.training.trainer import Trainer
 
 
 def make_extractor(config: Config) -> Extractor:
-    """The network that every modality and task has a copy of."""
+    """Returns the config's feature extractor, of which each modality, and each task's faces, have a copy."""
     return Extractor(config.model.backbone, config.size, compute_dtype(config.precision), config.model.pool_sd)
 
 
 def one_clip(widths: dict[str, int], audio_stride: int, descriptions: Descriptions | None) -> Clips:
-    """The smallest batch of a corpus, from which a module's `init` learns its shapes."""
+    """Returns a dummy batch of one short clip, from which a module's `init` learns the shapes of its inputs."""
     task = jnp.zeros((1, 1), int)
     packed = {}
     for name, width in widths.items():
@@ -44,14 +44,21 @@ def one_clip(widths: dict[str, int], audio_stride: int, descriptions: Descriptio
 
 
 def alignment_loss(aligned: Aligned, description: Int[Array, "examples clips"], config: LossConfig) -> Float[Array, ""]:
-    """Eq. 1 between each face clip and its description."""
+    """Returns the contrastive loss (Eq. 1) between each face clip and its description.
+
+    `description` numbers each clip's description, with 0 for none. Clips that share a description are not each other's
+    negatives.
+    """
     identity = description.ravel()
     paired = aligned.seen & (identity > 0)
     return contrastive_loss(aligned.faces, aligned.descriptions, paired, config.temperature, config.form, identity)
 
 
 class Pretraining:
-    """`FaceAlignment` as a method and a loader for the trainer. Its rows are clips."""
+    """Trains stage 1, by wrapping `FaceAlignment` as the method and the loader that the trainer needs.
+
+    Its rows are clips rather than examples. `owner` gives the example that each clip belongs to.
+    """
 
     def __init__(
         self, recordings: Recordings, descriptions: Descriptions, owner: Int[np.ndarray, "clips"], config: Config
@@ -61,7 +68,7 @@ class Pretraining:
         self._owner = owner
         self._config = config
         self._module = FaceAlignment(make_extractor(config))
-        self._standardisers: dict[str, dict[str, Standardiser]] = {}  # By run.
+        self._standardisers: dict[str, dict[str, Standardiser]] = {}  # The keys are the runs' names.
         no_labels = np.zeros((len(owner), 1))
         self.loader = ClipLoader(
             recordings.faces_alone(), no_labels, descriptions, config.pretrain.batch_size, 1, config.data.memory_gb
@@ -69,28 +76,33 @@ class Pretraining:
         # Stage 1 has no dev rows, so nothing is predicted or scored.
         self.method = Method(self._init, self._loss, lambda *_: (), lambda *_: 0.0, dtype=self._module.extractor.dtype)
 
-    def run(self, of_examples: Run, tasks: Bool[np.ndarray, "tasks"]) -> Run:
-        """The run on the described clips of `tasks` that belong to a run's training examples."""
-        recordings, fold = self._recordings, of_examples.fold
-        of_tasks = tasks[recordings.task]
-        clips = np.isin(self._owner, fold.train) & of_tasks & (self._descriptions.of_clip > 0)
-        self._standardisers[of_examples.name] = {
-            "face": recordings.moments["face"].standardiser(recordings.of(fold.train) & of_tasks),
+    def run(self, example_run: Run, tasks: Bool[np.ndarray, "tasks"]) -> Run:
+        """Converts a run on examples into a run of stage 1, and records the run's standardisers.
+
+        Its training rows are the training examples' clips that have a description and belong to one of `tasks`.
+        """
+        recordings, fold = self._recordings, example_run.fold
+        in_tasks = tasks[recordings.task]
+        clips = np.isin(self._owner, fold.train) & in_tasks & (self._descriptions.of_clip > 0)
+        self._standardisers[example_run.name] = {
+            "face": recordings.moments["face"].standardiser(recordings.of(fold.train) & in_tasks),
             "descriptions": self._descriptions.standardiser(clips),
         }
-        return dataclasses.replace(of_examples, fold=Fold(fold.seed, fold.index, np.flatnonzero(clips)))
+        return dataclasses.replace(example_run, fold=Fold(fold.seed, fold.index, np.flatnonzero(clips)))
 
     def fit(self, store: ModelStore, runs: Sequence[Run]) -> Iterator[tuple[Run, Fitted]]:
-        """Trains runs made by `run`. A model is the module's parameters."""
+        """Trains runs that `run` made, and yields each with the parameters of its `FaceAlignment`."""
         trainer = Trainer(self.method, self.loader, self._config.pretrain, self._config.lanes)
         return fit_networks(trainer, runs, store, lambda run, trained: Fitted(trained.params), "Stage 1")
 
     def _init(self, run: Run) -> Start:
+        """Returns a run's initial parameters, its standardisers and its training settings."""
         params = initializers.draw(self._declarations, [run.fold.seed, run.fold.index])
         return Start(params, (), self._standardisers[run.name], self._config.replace(run.changes).pretrain)
 
     @functools.cached_property
     def _declarations(self) -> Params:
+        """The shape and the initialiser of each of the network's parameters."""
         widths = {"face": self._recordings.widths["face"]}
         return initializers.declarations(
             lambda key: self._module.init(key, one_clip(widths, 1, self._descriptions), {})

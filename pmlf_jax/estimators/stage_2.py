@@ -1,4 +1,4 @@
-"""Stage 2: `Pmlf` under the classification and the contrastive losses (PMLF, section 4.3)."""
+"""Stage 2: trains `Pmlf` with the classification and the contrastive losses (PMLF, section 4.3)."""
 
 import functools
 from collections.abc import Callable
@@ -34,9 +34,13 @@ class LossWeights(NamedTuple):
 
 
 class Constants(NamedTuple):
-    """A run's variant, and the statistics of its training clips by modality.
+    """The values that stay fixed while a run of stage 2 trains.
 
-    `offsets` are added to each example's logits in training. They are of one corpus, and so are not stored.
+    Attributes:
+        standardisers: The mean and SD of each modality's features in the training clips.
+        switches: What the run's variant sees and uses.
+        loss_weights: The weights of the losses and of the classes.
+        offsets: What is added to each example's logits in training. They belong to one corpus, so they are not stored.
     """
 
     standardisers: dict[str, Standardiser]
@@ -46,21 +50,32 @@ class Constants(NamedTuple):
 
 
 class Outputs(NamedTuple):
-    """The logits of each of `views`, and the classifier's features when nothing is hidden."""
+    """The network's logits in each view (see `views`), and the classifier's input when nothing is hidden."""
 
     logits: Float[Any, "examples views classes"]
     features: Float[Any, "examples features"]
 
 
 def views(modalities: int, tasks: int) -> Bool[np.ndarray, "views modalities tasks"]:
-    """What each prediction sees: everything, then all but each modality, then all but each task."""
+    """Returns masks of the modalities and tasks that each of an example's predictions may see.
+
+    The first view sees everything. The next ones each hide one modality, and the last ones each hide one task.
+    """
     hidden = np.eye(1 + modalities + tasks, dtype=bool)[:, 1:]
     return ~(hidden[:, :modalities, None] | hidden[:, None, modalities:])
 
 
 class Classification:
-    """`Pmlf` as a method and a loader for the trainer.
-    `pretrained` gives a run's stage 1 parameters, if any, and `offsets` is `Readout.offsets`.
+    """Wraps `Pmlf` as the method and the loader that the trainer needs for stage 2.
+
+    Args:
+        recordings: The features of every clip.
+        tasks: The names of the corpus's tasks.
+        targets_of: Returns the targets under a config, which a run may have changed.
+        config: The experiment.
+        descriptions: The embeddings of the clips' descriptions, which only the guidance loss uses.
+        pretrained: Returns the stage 1 parameters that a run starts from, or None.
+        offsets: Returns what is added to the logits in training. See `Readout.offsets`.
     """
 
     def __init__(
@@ -78,7 +93,7 @@ class Classification:
         self._targets_of = targets_of
         self._targets = targets = targets_of(config)
         self._offsets_for = offsets
-        self._offsets: dict[str, np.ndarray] = {}  # By run.
+        self._offsets: dict[str, np.ndarray] = {}  # The keys are the runs' names.
         self._config = config
         self._descriptions = descriptions if config.loss.guidance else None
         self._pretrained = pretrained
@@ -89,13 +104,16 @@ class Classification:
         self.method = Method(self._init, self._loss, self._predict, self._score, dtype=self._module.extractor.dtype)
 
     def _init(self, run: Run) -> Start:
-        """Each task's face extractor starts as a copy of stage 1's."""
+        """Returns a run's initial parameters and constants. Each task's face extractor is a copy of stage 1's."""
         params = initializers.draw(self._declarations, [run.fold.seed, run.fold.index])
         for name, pretrained in (self._pretrained(run) or {}).items():
             if name in params:
-                params[name] = jax.tree.map(lambda own, p: np.broadcast_to(p, own.shape), params[name], pretrained)
+                params[name] = jax.tree.map(
+                    lambda drawn, learned: np.broadcast_to(learned, drawn.shape), params[name], pretrained
+                )
         config = self._config.replace(run.changes)
-        if config.model.linear_path or config.scale:  # It starts as the linear model, or at the mean.
+        # With a zero classifier, the model starts as the linear model, or at the training mean.
+        if config.model.linear_path or config.scale:
             params["fusion"]["classifier"]["kernel"] = np.zeros_like(params["fusion"]["classifier"]["kernel"])
         constants = self._constants(variant_of(run.variant, self._tasks), run, config)
         offsets = np.zeros((self._recordings.examples, self._targets.outputs))
@@ -108,10 +126,12 @@ class Classification:
 
     @functools.cached_property
     def _declarations(self) -> Params:
+        """The shape and the initialiser of each of the network's parameters."""
         sizes = self._recordings.widths, self._config.audio_stride, self._descriptions
         return initializers.declarations(lambda key: self._module.init(key, one_clip(*sizes)))
 
     def _constants(self, variant: Variant, run: Run, config: Config) -> Constants:
+        """Returns a variant's switches and loss weights, and the standardisers of the training clips that it sees."""
         recordings, loss = self._recordings, config.loss
         keeps = variant.keeps(self._tasks)
         clips = recordings.of(run.fold.train) & keeps[:, recordings.task].any(0)
@@ -133,29 +153,36 @@ class Classification:
     def _loss(
         self, params: Params, state: tuple[()], constants: Constants, batch: Batch, key: Key
     ) -> tuple[Float[Array, ""], tuple[tuple[()], Logs]]:
+        """Returns the sum of the classification, contrastive and guidance losses, and logs each term."""
         config, weights = self._config.loss, constants.loss_weights
         inputs = batch.clips, constants.standardisers, constants.switches, key
-        found: Any = self._module.apply({"params": params}, *inputs)
-        fused, has = found.fused, found.present.any(-1)
+        classified: Any = self._module.apply({"params": params}, *inputs)
+        fused, has_modality = classified.fused, classified.present.any(-1)
         assert constants.offsets is not None
         logits = fused.logits + constants.offsets[batch.example]
         terms = {"classification": self._targets.loss(logits, batch.labels, weights.classes)}
-        place = {name: index for index, name in enumerate(self._modalities)}
+        modality_index = {name: index for index, name in enumerate(self._modalities)}
         for name in ("face", "text"):
-            if name in place and "audio" in place:
-                first, second = place[name], place["audio"]
-                pair = fused.aligned[:, first], fused.aligned[:, second], has[:, first] & has[:, second]
+            if name in modality_index and "audio" in modality_index:
+                first, second = modality_index[name], modality_index["audio"]
+                pair = (
+                    fused.aligned[:, first],
+                    fused.aligned[:, second],
+                    has_modality[:, first] & has_modality[:, second],
+                )
                 terms[f"{name}_audio"] = weights.contrastive * contrastive_loss(*pair, config.temperature, config.form)
-        if found.aligned:
-            terms["guidance"] = weights.guidance * alignment_loss(found.aligned, batch.description, config)
+        if classified.aligned:
+            terms["guidance"] = weights.guidance * alignment_loss(classified.aligned, batch.description, config)
         return jnp.sum(jnp.array(list(terms.values()))), (state, terms)
 
     def _predict(self, params: Params, constants: Constants, batch: Batch) -> Outputs:
+        """Returns a batch's logits in every view, without the offsets, and the classifier's input."""
         every_view = views(len(self._modalities), self._recordings.tasks)
         inputs = batch.clips, constants.standardisers, constants.switches, None, every_view
-        found: Any = self._module.apply({"params": params}, *inputs)
-        return Outputs(found.fused.logits, found.fused.features[:, 0])
+        classified: Any = self._module.apply({"params": params}, *inputs)
+        return Outputs(classified.fused.logits, classified.fused.features[:, 0])
 
     def _score(self, dev: Outputs, run: Run) -> float:
+        """Returns the dev score by which the best epoch is chosen. Lower is better."""
         targets = self._targets_of(self._config.replace(run.changes)) if run.changes else self._targets
         return targets.dev_score(dev.logits[:, 0] + self._offsets[run.name][run.fold.dev], run.fold.dev)

@@ -1,4 +1,4 @@
-"""Recordings as a table, for a user's own model."""
+"""Presents recordings as a table of features, for a user's own model."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -15,34 +15,38 @@ from psych_core.estimators.tabular import ONE_CLASS, SCORES, SEVERAL_CLASSES, Fe
 
 
 class StatisticsTable:
-    """The `Tabular` whose features are the clip statistics that `logistic` has."""
+    """A `Tabular` whose features are the clip statistics that the baseline `logistic` uses."""
 
     def __init__(self, config: Config) -> None:
         self._config = config
 
     def features(self, corpus: Corpus, widths: Mapping[str, Any] | None = None) -> tuple[Features, dict[str, int]]:
-        """A task or modality that an example lacks is NaN."""
+        """Returns each example's clip statistics, and the width of each modality's frames.
+
+        The statistics of a task or modality that an example lacks are NaN. `widths` are those that a stored model
+        expects.
+        """
         recordings = corpus.features(self._config)
         if widths:
             recordings = with_widths(recordings, dict(widths), corpus.name)
         return ClipStatistics(recordings).features, recordings.widths
 
     def kind(self, corpus: Corpus) -> str:
-        """Scores, or whether an example may have several classes."""
+        """Returns the kind of the corpus's targets: scores, one class for each example, or several."""
         if isinstance(corpus, ScoredCorpus):
             return SCORES
         return SEVERAL_CLASSES if corpus.multi_label else ONE_CLASS
 
     def targets(self, corpus: Corpus, rows: Rows) -> Shares:
-        """Fractions of each item's range, or 1 for each class that a row has."""
+        """Returns the rows' scores as fractions of each item's range, or 1 for each class that a row has."""
         if isinstance(corpus, ScoredCorpus):
             return filled_fractions(corpus.fractions, rows)
         return corpus.labels[rows].astype(float)
 
     def values(self, corpus: Corpus, shares: Shares) -> Shares:
-        """Scores in the scale's units, or probabilities."""
+        """Converts a model's outputs to scores in the scale's units. Class probabilities are returned unchanged."""
         return corpus.scale.scores(shares) if isinstance(corpus, ScoredCorpus) else shares
 
     def encoders(self, corpus: Corpus) -> list[EncoderConfig | SpeechConfig]:
-        """Those of the features."""
+        """Returns the configs of the pretrained encoders that the corpus's features need."""
         return corpus.encoders(self._config)

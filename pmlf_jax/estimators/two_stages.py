@@ -42,16 +42,26 @@ class PmlfModel(NamedTuple):
 
 
 class Diagnostics(NamedTuple):
-    """The report shows whichever of these a model has. The arrays are of the fold's held-out rows."""
+    """What the report shows of a model besides its predictions. Any of it may be absent.
+
+    Attributes:
+        features: The classifier's input for each of the fold's held-out rows.
+        views: Those rows' predictions with each modality or task hidden. See `stage_2.views`.
+        linear_share: The linear model's share of a blended model's logits.
+        has_linear_path: Whether the network's logits are added to a linear model's.
+    """
 
     features: Float[np.ndarray, "rows features"] | None = None
-    views: Float[np.ndarray, "rows views classes"] | None = None  # See `stage_2.views`.
-    linear_share: Float[np.ndarray, ""] | None = None  # Of a blended model's logits.
+    views: Float[np.ndarray, "rows views classes"] | None = None
+    linear_share: Float[np.ndarray, ""] | None = None
     has_linear_path: Bool[Any, ""] = np.False_
 
 
 class TwoStages:
-    """The estimator of every variant in `VARIANTS`, and of those without a task. Each stage is one cohort."""
+    """The estimator of the paper's model, of its ablations in `VARIANTS`, and of the variants that leave out a task.
+
+    The runs of each stage train together as one cohort.
+    """
 
     per_run_fields = (
         *(f"{stage}.{name}" for stage in ("pretrain", "train") for name in RATES),
@@ -64,7 +74,7 @@ class TwoStages:
         self._for_predicting = functools.lru_cache(maxsize=1)(self._new_predictor)
 
     def fit(self, corpus: Corpus, runs: Sequence[Run], store: ModelStore) -> Iterator[tuple[Run, Fitted]]:
-        """A run whose stage 1 fails has failed."""
+        """Trains both stages, and yields each run with its model. A run whose stage 1 fails is yielded as failed."""
         config = self._config
         recordings, descriptions = corpus.features(config), self.embed(corpus)
         succeeded = self._pretrain(corpus, descriptions, runs, store) if descriptions else {}
@@ -84,34 +94,39 @@ class TwoStages:
 
         def finish(run: Run, trained: Trained) -> Fitted:
             balanced = config.replace(run.changes).loss.class_weights
-            last_step, views = readout.fit(trained.outputs.logits, trained.constants.switches.keeps, run.fold, balanced)
+            readout_model, views = readout.fit(
+                trained.outputs.logits, trained.constants.switches.keeps, run.fold, balanced
+            )
             has_linear_path = np.bool_(config.model.linear_path)
             return Fitted(
-                model=PmlfModel(trained.params, trained.constants._replace(offsets=None), last_step),
+                model=PmlfModel(trained.params, trained.constants._replace(offsets=None), readout_model),
                 held_out=views[:, 0],
-                diagnostics=Diagnostics(trained.outputs.features, views, last_step.linear_share, has_linear_path),
+                diagnostics=Diagnostics(trained.outputs.features, views, readout_model.linear_share, has_linear_path),
             )
 
         trainer = Trainer(stage.method, stage.loader, config.train, config.lanes)
         yield from fit_networks(trainer, ready, store, finish, "Stage 2")
 
     def predict(self, fitted: Fitted, corpus: Corpus, rows: Rows) -> Predictions:
-        """Applies one run's network."""
+        """Returns the predictions of one run's model for some rows of a corpus."""
         return corpus.predictions(fitted, rows, self._views(fitted, corpus, rows)[:, 0])
 
     def explain(self, models: Iterable[Fitted], corpus: Corpus) -> Float[np.ndarray, "examples hidden"]:
-        """How far the likeliest class's probability, or the total, falls without each modality and then each task."""
+        """Returns how far each example's prediction falls when each modality, and then each task, is hidden.
+
+        The prediction is the likeliest class's probability, or the scale's total, averaged over `models`.
+        """
         rows = np.arange(corpus.recordings.examples)
         views = np.mean([self._views(fitted, corpus, rows) for fitted in models], 0)
         explained = views.sum(-1) if self._config.scale else views[rows, :, views[:, 0].argmax(1)]
         return explained[:, :1] - explained[:, 1:]
 
     def encoders(self, corpus: Corpus) -> list[EncoderConfig | SpeechConfig]:
-        """Those of the features, and of stage 1's descriptions."""
+        """Returns the configs of the pretrained encoders that the features and stage 1's descriptions need."""
         return corpus.encoders(self._config) + ([self._config.description_encoder] if self._pretrains(corpus) else [])
 
     def embed(self, corpus: Corpus) -> Descriptions | None:
-        """Encodes the words and the voices, and the descriptions if any variant has a stage 1."""
+        """Encodes the corpus's text and speech. Returns its descriptions' embeddings if any variant has a stage 1."""
         corpus.features(self._config)
         if not self._pretrains(corpus):
             return None
@@ -120,6 +135,7 @@ class TwoStages:
         return Descriptions(np.pad(vectors, ((1, 0), (0, 0))), rows[1:])
 
     def _pretrains(self, corpus: Corpus) -> bool:
+        """Returns whether any variant has a stage 1, and the corpus has descriptions to train it on."""
         variants = self._config.variants
         wanted = any(name.startswith(NO_TASK) or (name in VARIANTS and VARIANTS[name].first_stage) for name in variants)
         return wanted and corpus.description_kind in ("given", "templates")
@@ -127,7 +143,10 @@ class TwoStages:
     def _pretrain(
         self, corpus: Corpus, descriptions: Descriptions, runs: Sequence[Run], store: ModelStore
     ) -> dict[str, bool]:
-        """Whether each run of stage 1 succeeded, by its name."""
+        """Trains or loads the runs of stage 1 that `runs` start from, and returns whether each succeeded, by name.
+
+        A run with fewer than two described training clips is skipped, and is absent from the result.
+        """
         stage = Pretraining(corpus.features(self._config), descriptions, corpus.owner, self._config)
         first_stages: dict[str, Run] = {}
         for run in runs:
@@ -144,12 +163,16 @@ class TwoStages:
         return {run.name: not fitted.failed for run, fitted in store.fitted(ready, functools.partial(stage.fit, store))}
 
     def _views(self, fitted: Fitted, corpus: Corpus, rows: Rows) -> Float[np.ndarray, "rows views classes"]:
+        """Returns one run's probabilities or scores for `rows`, in each of the views of `stage_2.views`."""
         model = as_record(PmlfModel, fitted.model)
-        widths = tuple((name, len(own.mean)) for name, own in sorted(model.constants.standardisers.items()))
+        widths = tuple(
+            (name, len(standardiser.mean)) for name, standardiser in sorted(model.constants.standardisers.items())
+        )
         predictor, readout = self._for_predicting(corpus, widths)
         return readout(model.readout, predictor(model.params, model.constants, rows).logits, rows)
 
     def _new_predictor(self, corpus: Corpus, widths: tuple[tuple[str, int], ...]) -> tuple[Predictor, Readout]:
+        """Builds the predictor and the readout for a corpus, with the feature widths that a stored model expects."""
         config = self._config
         recordings = with_widths(corpus.features(config), dict(widths), corpus.name)
         stage = Classification(recordings, corpus.tasks, functools.partial(targets_of, corpus), config)

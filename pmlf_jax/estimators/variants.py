@@ -19,7 +19,17 @@ _LETTERS = {"v": "face", "a": "audio", "t": "text"}
 
 @dataclass(frozen=True)
 class Variant:
-    """A variant that does not know the paradigm has one face extractor and no task embeddings."""
+    """The parts of PMLF that a variant uses. The defaults give the full model.
+
+    Attributes:
+        pretrain: Whether the face extractors start from stage 1.
+        cross_attention: Whether the modalities attend to each other before they are classified.
+        contrastive: Whether stage 2 has the contrastive losses between modalities.
+        paradigm: Whether the model knows each clip's task. If not, all tasks share one face extractor and one
+            embedding.
+        modalities: The modalities that the model sees.
+        without_task: The name of a task whose clips are hidden, or empty.
+    """
 
     pretrain: bool = True
     cross_attention: bool = True
@@ -30,13 +40,16 @@ class Variant:
 
     @property
     def first_stage(self) -> str:
-        """The name of the stage 1 that it starts from; empty if it has none. Variants with the same faces share one."""
+        """The name of the stage 1 that the variant starts from, or empty if it has none.
+
+        Variants that see the same face clips share a stage 1.
+        """
         if not self.pretrain or "face" not in self.modalities:
             return ""
         return f"stage1_{NO_TASK}{plain(self.without_task)}" if self.without_task else "stage1"
 
     def keeps(self, tasks: Sequence[str]) -> Bool[np.ndarray, "modalities tasks"]:
-        """Which clips the variant sees."""
+        """Returns whether the variant sees each modality in each task."""
         return np.outer([name in self.modalities for name in MODALITIES], [task != self.without_task for task in tasks])
 
 
@@ -53,8 +66,8 @@ VARIANTS = {
 }
 
 
-FIGURE_6 = ("baseline", "full")  # The variants whose features the paper contrasts.
-ABLATIONS = {  # Where the paper shows which variants, each beside `full`.
+FIGURE_6 = ("baseline", "full")  # The paper's Figure 6 contrasts the features of these variants.
+ABLATIONS = {  # Each of these shows `full` beside the variants whose names match.
     "Table 4": re.compile(NO_TASK),
     "Figure 4": re.compile("modalities_"),
     "Figure 5": re.compile(f"(?!{NO_TASK})no_"),
@@ -62,7 +75,10 @@ ABLATIONS = {  # Where the paper shows which variants, each beside `full`.
 
 
 def variant_of(name: str, tasks: Sequence[str]) -> Variant:
-    """The switches of a name in `VARIANTS`, or of `no_task_` and one of a corpus's tasks."""
+    """Returns the variant that a name stands for: a key of `VARIANTS`, or `no_task_` followed by one of `tasks`.
+
+    Raises InputError if the name matches no task, or would leave out the only one.
+    """
     if name in VARIANTS:
         return VARIANTS[name]
     require(len(tasks) > 1, f"variants: {name} needs several tasks, and this corpus has one.")
@@ -73,6 +89,11 @@ def variant_of(name: str, tasks: Sequence[str]) -> Variant:
 
 
 def ablation(where: str, names: Sequence[str]) -> list[str]:
-    """Those of `names` that a table or figure of `ABLATIONS` shows; none if it would show only `full`."""
+    """Returns those of `names` that belong in the table or figure `where`, which is a key of `ABLATIONS`.
+
+    `full` comes last. The list is empty if there is no ablation to compare it with.
+    """
     chosen = [name for name in names if ABLATIONS[where].match(name)]
-    return chosen and [*chosen, *(name for name in names if split_name(name)[0] == "full")]
+    if not chosen:
+        return []
+    return [*chosen, *(name for name in names if split_name(name)[0] == "full")]

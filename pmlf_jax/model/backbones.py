@@ -1,4 +1,4 @@
-"""Temporal backbones over packed rows. To add one, give `BACKBONES` its list of layers."""
+"""The temporal backbones, which work on rows of packed clips. To add one, list its layers in `BACKBONES`."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -26,7 +26,10 @@ Layers = Callable[["Extractor", Sequences, Steps, Key], Sequences]
 
 
 class Convolution(nn.Module):
-    """Over three steps. The kernel is that of a linear layer on the step before, this one and the next."""
+    """A convolution over three steps that never reads across the edge of a clip.
+
+    Its kernel is that of a linear layer on the previous, the current and the next step, concatenated.
+    """
 
     dtype: DTypeLike
 
@@ -36,14 +39,15 @@ class Convolution(nn.Module):
         kernel = self.param("kernel", initializers.fan_in(), (3 * width, width)).astype(self.dtype)
         bias = self.param("bias", initializers.zeros, (width,)).astype(self.dtype)
         taps = [steps.neighbour(x, back) for back in (1, 0, -1)]
-        if width > _NARROW:  # One product is faster than three, but XLA joins narrow arrays an element at a time.
+        # One matrix product is faster than three, except on narrow arrays, which XLA concatenates an element at a time.
+        if width > _NARROW:
             taps = [jnp.concatenate(taps, -1)]
         products = map(product, taps, jnp.split(kernel, len(taps)))
         return kept_for_backward(functools.reduce(jnp.add, products)) + bias[None, None]
 
 
 class ResidualBlock(nn.Module):
-    """Two convolutions and a shortcut (He et al., 2016), with LayerNorm for BatchNorm."""
+    """A ResNet block of two convolutions and a shortcut (He et al., 2016), with LayerNorm in place of BatchNorm."""
 
     dropout: float
     dtype: DTypeLike
@@ -58,7 +62,7 @@ class ResidualBlock(nn.Module):
 
 
 class _Scope(nn.Module):
-    """Gives a function a place to make modules in."""
+    """Calls a function inside a Flax module, so that the function can create submodules."""
 
     @nn.compact
     def __call__(self, function: Callable[..., Sequences], *inputs: Any) -> Sequences:
@@ -66,20 +70,24 @@ class _Scope(nn.Module):
 
 
 def stack_layers(params: dict[str, Any], axis: int = 0) -> dict[str, Any]:
-    """An extractor's parameters with `block_0`, `block_1` and so on stacked as `block`. It takes either form."""
-    stacked = {name: own for name, own in params.items() if not name[-1].isdigit()}
+    """Returns an extractor's parameters with numbered layers stacked: `block_0`, `block_1` and so on become `block`.
+
+    Parameters that are already stacked are returned as they are.
+    """
+    stacked = {name: subtree for name, subtree in params.items() if not name[-1].isdigit()}
     for name in (name.removesuffix("_0") for name in params if name.endswith("_0")):
         layers = [params[f"{name}_{index}"] for index in range(len(params)) if f"{name}_{index}" in params]
-        stacked[name] = jax.tree.map(lambda *each: jnp.stack(each, axis), *layers)
+        stacked[name] = jax.tree.map(lambda *leaves: jnp.stack(leaves, axis), *layers)
     return stacked
 
 
 def repeated(
     owner: nn.Module, name: str, count: int, layer: Callable[[str, Sequences, Key], Sequences], x: Sequences, key: Key
 ) -> Sequences:
-    """Applies `layer` under the names `name_0`, `name_1` and so on.
+    """Applies `count` layers in sequence, whose parameters `owner` holds as `name_0`, `name_1` and so on.
 
-    It is a loop, so only one layer is compiled. The backward pass computes all but the linear layers again.
+    The layers run in a `lax.scan`, so only one is compiled. To save memory, the backward pass recomputes everything but
+    the outputs of the linear layers.
     """
     if owner.is_initializing():
         for index in range(count):
@@ -92,11 +100,14 @@ def repeated(
 
     keys = None if key is None else key + np.arange(count, dtype=np.uint32)
     inputs = stack_layers(dict(owner.variables["params"]))[name], keys
-    unroll = backend() == "cpu" and x.shape[-1] > _NARROW  # There the loop's copies cost more than compiling does.
+    # For wide layers on a CPU, the loop's copies cost more time than compiling every layer does.
+    unroll = backend() == "cpu" and x.shape[-1] > _NARROW
     return jax.lax.scan(recomputed(apply), x, inputs, unroll=unroll)[0]
 
 
 def _resnet(owner: "Extractor", x: Sequences, steps: Steps, key: Key) -> Sequences:
+    """Applies the extractor's residual blocks."""
+
     def block(name: str, x: Sequences, key: Key) -> Sequences:
         return ResidualBlock(owner.size.dropout, owner.dtype, name=name)(x, steps, key)
 
@@ -104,6 +115,7 @@ def _resnet(owner: "Extractor", x: Sequences, steps: Steps, key: Key) -> Sequenc
 
 
 def _transformer(owner: "Extractor", x: Sequences, steps: Steps, key: Key) -> Sequences:
+    """Adds sinusoidal positions and applies Transformer layers, in which a step attends only within its clip."""
     size = owner.size
     x += jnp.asarray(sinusoids(x.shape[1], size.width), owner.dtype)[steps.position]
     segment = jnp.where(steps.mask, steps.segment, -1)
@@ -116,6 +128,8 @@ def _transformer(owner: "Extractor", x: Sequences, steps: Steps, key: Key) -> Se
 
 
 def _mamba(owner: "Extractor", x: Sequences, steps: Steps, key: Key) -> Sequences:
+    """Applies the extractor's bidirectional Mamba layers, and then a LayerNorm."""
+
     def layer(name: str, x: Sequences, key: Key) -> Sequences:
         return MambaLayer(owner.size.dropout, owner.dtype, name=name)(x, steps, key)
 
@@ -131,12 +145,21 @@ BACKBONES: dict[str, Sequence[Layers]] = {
 
 
 class Extractor(nn.Module):
-    """A linear stem and a backbone. Neither padding nor a neighbouring clip reaches a clip's steps."""
+    """Encodes each step of packed clips with a linear layer and a temporal backbone.
+
+    Neither padding nor a neighbouring clip affects a clip's steps.
+
+    Attributes:
+        backbone: A key of `BACKBONES`.
+        size: The backbone's width, depth and dropout.
+        dtype: The type that the layers compute in.
+        pools_sd: Whether a clip's token reflects the SD of its steps as well as their mean.
+    """
 
     backbone: str
     size: BackboneSize
     dtype: DTypeLike = jnp.float32
-    pools_sd: bool = False  # Whether a clip's token has its steps' spread as well as their mean.
+    pools_sd: bool = False
 
     @nn.compact
     def __call__(self, patches: Float[Array, "rows steps features"], steps: Steps, key: Key = None) -> Sequences:

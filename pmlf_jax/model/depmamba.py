@@ -18,38 +18,42 @@ STATE, EXPANSION, CAUSAL_KERNEL, BLOCK_KERNEL = 12, 4, 4, 3
 
 Mask = Bool[Array, "rows steps"]
 Hidden = Float[Array, "rows steps width"]
-Rates = Float[Array, "2 state channels"]  # The state matrix A of each direction.
-Statistics = dict[str, Float[Any, "_ 2 _"]]  # By level: each stream's mean and SD, for BatchNorm.
+Rates = Float[Array, "2 state channels"]  # These are the state matrices A of the two directions.
+Statistics = dict[str, Float[Any, "_ 2 _"]]  # Each level has a mean and an SD for each stream's BatchNorm.
 
 
 def _step_bias(random: Any, shape: initializers.Shape) -> Any:
-    """Its softplus is log-uniform between 0.001 and 0.1, as in Mamba (Gu and Dao, 2023)."""
+    """Draws a bias whose softplus is log-uniform between 0.001 and 0.1, as in Mamba (Gu and Dao, 2023)."""
     step = 1e-3 * 100 ** random.random(shape, np.float32)
     library: Any = np if isinstance(step, np.ndarray) else jnp
     return library.log(library.expm1(step))
 
 
 def _log_rates(random: Any, shape: initializers.Shape) -> Any:
+    """Returns the initial value of log(-A), in which the states decay at the rates 1, 2, ..., `STATE`."""
     return np.broadcast_to(np.log(np.arange(1, STATE + 1, dtype=np.float32))[:, None], shape)
 
 
 def _linear(features: int, name: str, x: Array) -> Array:
-    """The bound is explicit, since `fan_in` would count the axis of stacked streams among the inputs."""
+    """Applies a linear layer without a bias.
+
+    The initialiser's bound is explicit, because `fan_in` would count the axis of stacked streams among the inputs.
+    """
     return dense(features, name, kernel=initializers.uniform(x.shape[-1] ** -0.5), bias=None)(x)
 
 
 def _windows(x: Hidden, before: int, after: int) -> list[Hidden]:
-    """What each tap of a convolution reads, the earliest first."""
+    """Returns the shifted, zero-padded copy of `x` that each tap of a convolution reads, the earliest first."""
     padded = jnp.pad(x, ((0, 0), (before, after), (0, 0)))
     return [padded[:, tap : tap + x.shape[1]] for tap in range(before + after + 1)]
 
 
 def batch_statistics(x: Hidden, mask: Mask) -> Float[Array, "2 width"]:
-    """Each channel's mean and SD over the steps in `mask`, or 0 and 1 if there is none."""
-    steps, kept = x.reshape(-1, x.shape[-1]), mask.ravel()
-    mean = masked_mean(steps, kept)
-    variance = masked_mean(jnp.square(steps - mean[None]), kept)
-    return jnp.stack([mean, jnp.where(kept.any(), jnp.sqrt(variance + 1e-5), 1)])
+    """Returns each channel's mean and SD over the steps in `mask`, or 0 and 1 if the mask is empty."""
+    steps, step_mask = x.reshape(-1, x.shape[-1]), mask.ravel()
+    mean = masked_mean(steps, step_mask)
+    variance = masked_mean(jnp.square(steps - mean[None]), step_mask)
+    return jnp.stack([mean, jnp.where(step_mask.any(), jnp.sqrt(variance + 1e-5), 1)])
 
 
 def short_scan(
@@ -59,17 +63,18 @@ def short_scan(
     b: Float[Array, "rows steps state"],
     c: Float[Array, "rows steps state"],
 ) -> Hidden:
-    """h = exp(delta a) h + delta b x and y = c h.
+    """Runs Mamba's recurrence h = exp(delta a) h + delta b x over short sequences, and returns y = c h at each step.
 
-    It keeps every step's state, unlike `selective_scan`, and on stacked streams takes half that one's time on a CPU.
+    Unlike `selective_scan`, it keeps every step's state for the backward pass. On stacked streams on a CPU, it takes
+    half as long.
     """
 
-    def step(h: Array, given: list[Array]) -> tuple[Array, Array]:
-        x, delta, b, c = given
+    def step(h: Array, step_inputs: list[Array]) -> tuple[Array, Array]:
+        x, delta, b, c = step_inputs
         h = jnp.exp(delta[:, None] * a[None]) * h + b[..., None] * (delta * x)[:, None]
         return h, jnp.einsum("rs,rsw->rw", c, h)
 
-    by_step = [own.swapaxes(0, 1) for own in (x, delta, b, c)]
+    by_step = [sequence.swapaxes(0, 1) for sequence in (x, delta, b, c)]
     _, y = jax.lax.scan(jax.checkpoint(step), jnp.zeros((len(x), *a.shape)), by_step)
     return y.swapaxes(0, 1)
 
@@ -96,7 +101,10 @@ class Scan(nn.Module):
 
 
 class Block(nn.Module):
-    """A residual convolution for what is near, and then a residual bidirectional Mamba for what is far."""
+    """A residual convolution for local context, followed by a residual bidirectional Mamba for long-range context.
+
+    It also returns the statistics that its BatchNorm used: `statistics` if they are passed, and otherwise the batch's.
+    """
 
     dropout: float
 
@@ -106,9 +114,9 @@ class Block(nn.Module):
     ) -> tuple[Hidden, Float[Array, "2 width"]]:
         width = x.shape[-1]
         x = jnp.where(mask[..., None], x, 0)
-        start = initializers.xavier(BLOCK_KERNEL * width, BLOCK_KERNEL * width)
+        initializer = initializers.xavier(BLOCK_KERNEL * width, BLOCK_KERNEL * width)
         windows = _windows(x, BLOCK_KERNEL // 2, BLOCK_KERNEL // 2)
-        near = dense(width, "conv", kernel=start, bias=None)(jnp.concatenate(windows, -1))
+        near = dense(width, "conv", kernel=initializer, bias=None)(jnp.concatenate(windows, -1))
         if statistics is None:
             statistics = batch_statistics(near, mask)
         scale = self.param("conv_scale", initializers.ones, (width,))
@@ -124,7 +132,7 @@ class Block(nn.Module):
 
 
 class Level(nn.Module):
-    """A `Block` for each stream. The streams share the state matrices, and nothing else."""
+    """Applies a `Block` to each stream. The streams share the state matrices, and nothing else."""
 
     dropout: float
 
@@ -139,16 +147,20 @@ class Level(nn.Module):
         log_rates = self.param("log_rates", initializers.declare(_log_rates), (2, STATE, EXPANSION * x.shape[-1]))
         rates = -jnp.exp(log_rates)
         if len(x) == 1:
-            given = None if statistics is None else statistics[0]
-            y, used = Block(self.dropout, name="block")(x[0], mask[0], rates, key, given)
-            return y[None], used[None]
+            stream_statistics = None if statistics is None else statistics[0]
+            y, used_statistics = Block(self.dropout, name="block")(x[0], mask[0], rates, key, stream_statistics)
+            return y[None], used_statistics[None]
         keys = None if key is None else fold_in(key, jnp.arange(len(x)))
         blocks = nn.vmap(Block, {"params": 0}, {"params": True}, in_axes=(0, 0, None, 0, 0))
         return blocks(self.dropout, name="blocks")(x, mask, rates, keys, statistics)
 
 
 class DepMamba(nn.Module):
-    """Gives each row's logits, and BatchNorm's statistics: those given, or else the batch's own."""
+    """The DepMamba network, which models each stream separately and then all of them jointly.
+
+    It returns each row's logits and the statistics that BatchNorm used: `statistics` if they are passed, and otherwise
+    the batch's.
+    """
 
     width: int
     outputs: int
@@ -164,11 +176,13 @@ class DepMamba(nn.Module):
     ) -> tuple[Float[Array, "rows outputs"], Statistics]:
         projected = []
         for index, stream in enumerate(streams):
-            start = initializers.xavier(stream.shape[-1], self.width)
-            projected.append(dense(self.width, f"project_{index}", kernel=start, bias=None)(stream))
-        given = statistics or {}
-        x, of_streams = Level(self.dropout, name="streams")(jnp.stack(projected), mask, key, given.get("streams"))
+            initializer = initializers.xavier(stream.shape[-1], self.width)
+            projected.append(dense(self.width, f"project_{index}", kernel=initializer, bias=None)(stream))
+        by_level = statistics or {}
+        x, stream_statistics = Level(self.dropout, name="streams")(
+            jnp.stack(projected), mask, key, by_level.get("streams")
+        )
         joined, present = jnp.concatenate(list(x), -1), mask.any(0)
-        x, of_joint = Level(self.dropout, name="joint")(joined[None], present[None], key, given.get("joint"))
+        x, joint_statistics = Level(self.dropout, name="joint")(joined[None], present[None], key, by_level.get("joint"))
         output = dense(self.outputs, "output", bias=initializers.random_bias(x.shape[-1]))
-        return output(masked_mean(x[0], present)), {"streams": of_streams, "joint": of_joint}
+        return output(masked_mean(x[0], present)), {"streams": stream_statistics, "joint": joint_statistics}

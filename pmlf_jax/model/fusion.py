@@ -12,11 +12,17 @@ from psych_core.nn import initializers
 from psych_core.nn.dropout import Dropout, Key
 from psych_core.nn.layers import TransformerLayer, dense, masked_mean
 
-_EMBEDDING_SCALE = 0.1  # So that a token's content, not its task, leads at the start.
+_EMBEDDING_SCALE = 0.1  # This is small so that, at the start, a token's content outweighs its task.
 
 
 class Fused(NamedTuple):
-    """`aligned` is what the contrastive losses compare: each modality's mean before the modalities meet."""
+    """The outputs of the fusion module.
+
+    Attributes:
+        logits: The classifier's output.
+        features: The classifier's input.
+        aligned: A projection of each modality's mean token before cross-attention, for the contrastive losses.
+    """
 
     logits: Float[Array, "*examples classes"]
     features: Float[Array, "*examples features"]
@@ -29,17 +35,24 @@ def mean_of_tasks(
     task: Int[Array, "examples clips"],
     tasks: int,
 ) -> Float[Array, "examples modalities width"]:
-    """The mean over tasks of the mean over each one's clips, so that 15 questions do not outweigh one reading."""
+    """Averages each modality's tokens within each task, and then over the tasks that are present.
+
+    In this way a task of 15 questions does not outweigh a task of one reading.
+    """
     member = present[:, :, None] & (task[:, None, None] == jnp.arange(tasks)[None, None, :, None])
     by_task = member.astype(tokens.dtype) @ tokens / jnp.maximum(member.sum(-1, keepdims=True), 1)
     return masked_mean(by_task, member.any(-1))
 
 
 class Fusion(nn.Module):
-    """Each clip's token attends to the other modalities' tokens, or to its own modality's if there is no other."""
+    """Fuses the modalities by cross-attention, pools their tokens, and classifies the result.
+
+    Each clip's token attends to the tokens of the other modalities, or to those of its own if no other is present. When
+    `cross_attention` is false, the classifier gets the pooled tokens from before the attention.
+    """
 
     size: BackboneSize
-    tasks: int
+    task_embeddings: int
     classes: int
 
     @nn.compact
@@ -57,10 +70,10 @@ class Fusion(nn.Module):
         pooled = mean_of_tasks(tokens, present, task, self.tasks)
         aligned = [dense(width, f"align_{index}")(pooled[:, index]) for index in range(modalities)]
 
-        kinds = self.param("modality_embedding", initializers.normal, (modalities, width))
-        tasks = nn.Embed(self.tasks, width, embedding_init=initializers.normal, name="tasks")(task)
-        known = tasks[:, None] + kinds[None, :, None]
-        x = (tokens + _EMBEDDING_SCALE * known).reshape(examples, -1, width)
+        modality_embeddings = self.param("modality_embedding", initializers.normal, (modalities, width))
+        task_embeddings = nn.Embed(self.tasks, width, embedding_init=initializers.normal, name="tasks")(task)
+        embeddings = task_embeddings[:, None] + modality_embeddings[None, :, None]
+        x = (tokens + _EMBEDDING_SCALE * embeddings).reshape(examples, -1, width)
         modality = np.repeat(np.arange(modalities), clips)
         keys = present.reshape(examples, 1, -1)
         others = keys & (modality[:, None] != modality[None])[None]

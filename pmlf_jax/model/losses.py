@@ -1,4 +1,4 @@
-"""PMLF's Eqs. 1 and 2."""
+"""PMLF's contrastive loss (Eq. 1) and classification loss (Eq. 2)."""
 
 import jax
 import jax.numpy as jnp
@@ -7,7 +7,10 @@ from jaxtyping import Array, Bool, Float, Int
 
 
 def cosine_similarities(first: Float[Array, "a width"], second: Float[Array, "b width"]) -> Float[Array, "a b"]:
-    """Zero, with a finite gradient, for a zero vector."""
+    """Returns the cosine similarity of each row of `first` with each row of `second`.
+
+    A zero vector has a similarity of zero, and a finite gradient.
+    """
     first, second = (x * jax.lax.rsqrt(jnp.square(x).sum(-1, keepdims=True) + 1e-12) for x in (first, second))
     return first @ second.T
 
@@ -20,10 +23,18 @@ def contrastive_loss(
     form: str = "symmetric",
     identity: Int[Array, "pairs"] | None = None,
 ) -> Float[Array, ""]:
-    """Eq. 1, over the rows that are `paired`. Rows with the same `identity` are not each other's negatives.
+    """Returns the contrastive loss (Eq. 1), which draws each row of `first` towards the same row of `second`.
 
-    The `symmetric` form is InfoNCE in both directions. The `printed` one goes from `first` to `second` and leaves
-    the positive out of the denominator. A row without a negative is left out, so the loss is zero without any.
+    A row without a negative is left out of the mean, so the loss is zero if no row has one.
+
+    Args:
+        first: One side of each pair.
+        second: The other side.
+        paired: The rows that have both sides. The others are ignored.
+        temperature: The divisor of the cosine similarities.
+        form: `symmetric` is InfoNCE in both directions. `printed` goes only from `first` to `second`, and leaves the
+            positive out of the denominator.
+        identity: Rows with the same value here are not each other's negatives. By default, all rows differ.
     """
     logits = cosine_similarities(first, second) / temperature
     identity = jnp.arange(len(logits)) if identity is None else identity
@@ -43,14 +54,14 @@ def classification_loss(
     class_weights: Float[Array, "classes"],
     multi_label: bool,
 ) -> Float[Array, ""]:
-    """Eq. 2, or a sigmoid loss for each class. A row without a label is padding.
+    """Returns the class-weighted mean cross-entropy (Eq. 2), or with `multi_label` a sigmoid loss for each class.
 
-    Under a softmax, several labels share the row's probability equally.
+    A row without a label is padding. Under a softmax, several labels share the row's probability equally.
     """
     share = labels / jnp.maximum(labels.sum(1, keepdims=True), 1)
     weight = (share * class_weights[None]).sum(1)
     if multi_label:
-        each = optax.sigmoid_binary_cross_entropy(logits, labels).sum(1)
+        row_losses = optax.sigmoid_binary_cross_entropy(logits, labels).sum(1)
     else:
-        each = -(share * jax.nn.log_softmax(logits)).sum(1)
-    return (weight * each).sum() / jnp.maximum(weight.sum(), 1e-12)
+        row_losses = -(share * jax.nn.log_softmax(logits)).sum(1)
+    return (weight * row_losses).sum() / jnp.maximum(weight.sum(), 1e-12)

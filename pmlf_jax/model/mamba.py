@@ -16,16 +16,19 @@ from psych_core.nn.dropout import Dropout, Key
 from psych_core.nn.layers import dense, layer_norm
 
 STATE, KERNEL = 16, 4
-# A layer is a product of several projections. From Mamba's own start that product is near zero, so a clip's mean hardly
-# depends on the order of its frames, and a small corpus is memorised first. Hence larger weights, open gates, and
-# steps ten times as long.
+# A layer is a product of several projections. With Mamba's usual initialisation that product is near zero, so a clip's
+# mean hardly depends on the order of its frames, and a small corpus is memorised first. These initialisers therefore
+# give larger weights, open gates, and steps ten times as long.
 _KEEPS_VARIANCE = initializers.fan_in(3**0.5)
 _SELECTS = initializers.fan_in(2 * 3**0.5)
 _LONGER_STEPS = initializers.declare(lambda random, shape: np.full(shape, math.log(10), np.float32))
 
 
 class Direction(nn.Module):
-    """A causal convolution and a selective scan, left to right. A masked step leaves the state as it is."""
+    """One direction of a Mamba layer: a causal convolution and a selective scan, from left to right.
+
+    A masked step leaves the state as it is, and the state restarts with each clip.
+    """
 
     @nn.compact
     def __call__(self, x: Float[Array, "rows steps channels"], steps: Steps) -> Float[Array, "rows steps channels"]:
@@ -50,7 +53,10 @@ class Direction(nn.Module):
 
 
 class MambaLayer(nn.Module):
-    """Pre-norm and residual. The two directions share the projections in and out, and are averaged."""
+    """A bidirectional Mamba layer, with a LayerNorm before it and a residual connection around it.
+
+    The two directions share the input and output projections, and their outputs are averaged.
+    """
 
     dropout: float
     dtype: DTypeLike = jnp.float32

@@ -20,17 +20,24 @@ Hidden = Float[Array, "rows steps width"]
 
 
 def positions(steps: int, width: int) -> Float[np.ndarray, "steps width"]:
-    """Unlike `layers.sinusoids` it counts from 1, ends at the rate 1e-4, and has all sines before the cosines."""
+    """Returns MulT's sinusoidal position embeddings.
+
+    Unlike `layers.sinusoids`, they count positions from 1, end at the rate 1e-4, and put all sines before the cosines.
+    """
     angle = np.arange(1, steps + 1)[:, None] * np.geomspace(1, 1e-4, width // 2)[None]
     return np.hstack([np.sin(angle), np.cos(angle), np.zeros((steps, width % 2))]).astype(np.float32)
 
 
 def _linear(features: int, name: str, x: Array) -> Array:
+    """Applies a linear layer with Xavier initialisation."""
     return dense(features, name, kernel=initializers.xavier(x.shape[-1], features))(x)
 
 
 class Layer(nn.Module):
-    """Pre-norm attention to the keys and values of `source`, or else to `x` itself. All three share one norm."""
+    """A pre-norm Transformer layer in which `x` attends to the keys and values in `source`, or to itself without one.
+
+    The queries, keys and values share one LayerNorm.
+    """
 
     heads: int
     dropout: float
@@ -42,8 +49,8 @@ class Layer(nn.Module):
         width = x.shape[-1]
         norm = layer_norm("attention_norm", jnp.float32)
 
-        def split_heads(name: str, given: Array) -> Float[Array, "rows steps heads depth"]:
-            projected = dense(width, name, kernel=initializers.xavier(width, 3 * width))(norm(given))
+        def split_heads(name: str, sequence: Array) -> Float[Array, "rows steps heads depth"]:
+            projected = dense(width, name, kernel=initializers.xavier(width, 3 * width))(norm(sequence))
             return projected.reshape(*x.shape[:2], self.heads, -1)
 
         keys, values = source or (x, x)
@@ -58,7 +65,10 @@ class Layer(nn.Module):
 
 
 class Transformer(nn.Module):
-    """Every layer attends to the same `source`, or else to its own input, at the steps in `mask` up to its own."""
+    """A stack of layers that each attend to the same `source`, or to their own input if there is none.
+
+    The attention is causal: a step sees only the steps in `mask` that are no later than itself.
+    """
 
     layers: int
     heads: int
@@ -68,8 +78,8 @@ class Transformer(nn.Module):
     def __call__(self, x: Hidden, source: Hidden | None, mask: Bool[Array, "rows steps"], key: Key) -> Hidden:
         _, steps, width = x.shape
 
-        def embedded(given: Array) -> Array:
-            return Dropout(self.dropout)(width**0.5 * given + positions(steps, width)[None], key)
+        def embedded(sequence: Array) -> Array:
+            return Dropout(self.dropout)(width**0.5 * sequence + positions(steps, width)[None], key)
 
         x = embedded(x)
         keys_and_values = None if source is None else (embedded(source), embedded(source))
@@ -80,7 +90,11 @@ class Transformer(nn.Module):
 
 
 class Mult(nn.Module):
-    """Each stream attends to each other one, and then to what it has gathered. Its last step gives the logits."""
+    """The MulT network, which returns each row's logits.
+
+    Each stream attends to every other stream, and then applies self-attention to what it has gathered. The logits are
+    computed from each stream's last usable step.
+    """
 
     width: int
     outputs: int
@@ -93,7 +107,9 @@ class Mult(nn.Module):
         self, streams: Sequence[Float[Array, "rows steps _"]], mask: Bool[Array, "streams rows steps"], key: Key = None
     ) -> Float[Array, "rows outputs"]:
         count, rows, steps = mask.shape
-        x = jnp.stack([dense(self.width, f"project_{index}", bias=None)(own) for index, own in enumerate(streams)])
+        x = jnp.stack(
+            [dense(self.width, f"project_{index}", bias=None)(stream) for index, stream in enumerate(streams)]
+        )
         x = jnp.where(mask[..., None], x, 0)
         if count > 1:
             target, source = np.array(list(itertools.permutations(range(count), 2))).T
@@ -110,7 +126,7 @@ class Mult(nn.Module):
         return dense(self.outputs, "output", bias=bias)(last + dense(width, "contract", bias=bias)(hidden))
 
     def _transformers(self, name: str, layers: int, x: Array, source: Array | None, mask: Array, key: Key) -> Array:
-        """One for each entry of the first axis, with weights of its own. Stacked, they compile as one."""
+        """Applies a separate `Transformer` to each entry of the first axis. They are stacked to compile as one."""
         keys = None if key is None else fold_in(key, jnp.arange(len(x)))
         stacked = nn.vmap(Transformer, {"params": 0}, {"params": True})
         return stacked(layers, self.heads, self.dropout, name=name)(x, source, mask, keys)

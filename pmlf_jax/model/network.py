@@ -22,23 +22,37 @@ Present = Bool[Array, "examples modalities clips"]
 
 
 class Clips(NamedTuple):
-    """A batch. Each example's clips are its tokens, in the corpus's order."""
+    """The input of PMLF's networks for a batch. Each of an example's clips becomes a token, in the corpus's order.
 
-    packed: dict[str, PackedClips]  # By modality. Only the face's chunks have tasks; the others' are all of task 0.
+    Attributes:
+        packed: Each modality's frames. Only the face's chunks have tasks, and the other modalities' all count as task
+            0.
+        task: Each clip's task.
+        descriptions: The embedding of each clip's description, if the faces are to be aligned with them.
+    """
+
+    packed: dict[str, PackedClips]
     task: Int[Array, "examples clips"]
     descriptions: Float[Array, "examples clips features"] | None = None
 
 
 class Switches(NamedTuple):
-    """What a variant of the network sees and uses, as arrays, so that one program serves them all."""
+    """What a variant of the network sees and uses. These are arrays, so that one compiled program serves all variants.
+
+    Attributes:
+        keeps: Whether the variant sees each modality in each task.
+        task_as_known: The face extractor and task embedding that each task uses. All are 0 for a variant that does not
+            know the paradigm.
+        cross_attention: Whether the classifier gets the tokens after cross-attention.
+    """
 
     keeps: Bool[Any, "modalities tasks"]
-    task_as_known: Int[Any, "tasks"]  # All 0 for a variant that does not know the paradigm.
+    task_as_known: Int[Any, "tasks"]
     cross_attention: Bool[Any, ""]
 
 
 class Aligned(NamedTuple):
-    """The two sides of stage 1's Eq. 1."""
+    """The face and description embeddings that stage 1's Eq. 1 compares. `seen` marks the clips with a usable face."""
 
     faces: Float[Array, "clips width"]
     descriptions: Float[Array, "clips width"]
@@ -46,7 +60,7 @@ class Aligned(NamedTuple):
 
 
 class Classified(NamedTuple):
-    """What `Pmlf` makes of a batch. With `views`, the arrays of `fused` have a second axis for them."""
+    """The outputs of `Pmlf` for a batch. With `views`, the arrays of `fused` have a second axis for the views."""
 
     fused: Fused
     present: Present
@@ -54,7 +68,7 @@ class Classified(NamedTuple):
 
 
 class FaceAlignment(nn.Module):
-    """One face extractor, and the projection that brings a description's embedding to its width."""
+    """Stage 1's network: one face extractor, and a projection of the descriptions' embeddings to the same width."""
 
     extractor: Extractor
 
@@ -68,11 +82,13 @@ class FaceAlignment(nn.Module):
 
 
 class Pmlf(nn.Module):
-    """A face extractor for each task, one for the voice and one for the text, their fusion, and the classifier.
+    """Stage 2's network: a face extractor for each task, a voice and a text extractor, their fusion, and a classifier.
 
-    model = Pmlf(Extractor("resnet", Config().size), tasks=5, classes=4)
-    clips = Clips({"face": PackedClips.padded(frames, task)}, task)
-    model.apply(model.init(jax.random.key(0), clips), clips).fused.logits
+    For example:
+
+        model = Pmlf(Extractor("resnet", Config().size), tasks=5, classes=4)
+        clips = Clips({"face": PackedClips.padded(frames, task)}, task)
+        model.apply(model.init(jax.random.key(0), clips), clips).fused.logits
     """
 
     extractor: Extractor
@@ -89,7 +105,15 @@ class Pmlf(nn.Module):
         key: Key = None,
         views: Bool[Any, "views modalities tasks"] | None = None,
     ) -> Classified:
-        """Each of `views` is one more prediction, from some modalities and tasks. The clips are encoded only once."""
+        """Encodes and classifies a batch of clips.
+
+        Args:
+            clips: The batch.
+            standardisers: The mean and SD of each modality's features. By default, the features are used as they are.
+            switches: The variant. By default, the full model.
+            key: The dropout key, or None for no dropout.
+            views: Masks of modalities and tasks, each of which gives one prediction. The clips are encoded only once.
+        """
         standardisers = standardisers or {}
         everything = jnp.ones((len(clips.packed), self.tasks), bool)
         switches = switches or Switches(everything, jnp.arange(self.tasks), jnp.array(True))
@@ -116,31 +140,38 @@ class Pmlf(nn.Module):
     def _encode(
         self, clips: Clips, standardisers: dict[str, Standardiser], switches: Switches, key: Key
     ) -> tuple[Tokens, Present]:
+        """Returns a token for each clip in each modality, and whether it is usable and visible to the variant."""
         tokens, present = [], []
         for index, name in enumerate(name for name in MODALITIES if name in clips.packed):
             packed, keeps = clips.packed[name], switches.keeps[index]
-            own_key = None if key is None else fold_in(key, np.uint32(index))
-            inputs = packed, standardisers.get(name), clips.task.size, own_key
+            modality_key = None if key is None else fold_in(key, np.uint32(index))
+            inputs = packed, standardisers.get(name), clips.task.size, modality_key
             if name == "face":
                 params = _extractor_params(self, name, packed, copies=self.tasks)
-                found, seen = clip_tokens(self.extractor, params, *inputs, keeps, switches.task_as_known)
+                modality_tokens, seen = clip_tokens(self.extractor, params, *inputs, keeps, switches.task_as_known)
             else:
                 params = _extractor_params(self, name, packed)
-                found, seen = clip_tokens(self.extractor, params, *inputs, keeps.any()[None])
-            tokens.append(found.reshape(*clips.task.shape, -1))
+                modality_tokens, seen = clip_tokens(self.extractor, params, *inputs, keeps.any()[None])
+            tokens.append(modality_tokens.reshape(*clips.task.shape, -1))
             present.append(seen.reshape(clips.task.shape) & keeps[clips.task])
         return jnp.stack(tokens, 1), jnp.stack(present, 1)
 
 
 def drop_modalities(present: Present, rate: float, key: Key) -> Present:
-    """Hides each of an example's modalities with probability `rate`, unless that would hide them all."""
-    kept: Any = Dropout(rate, parent=None).apply({}, jnp.ones(present.shape[:2]), key)
-    thinned = present & (kept > 0)[..., None]
+    """Returns `present` with each of an example's modalities hidden with probability `rate`.
+
+    An example that would lose all of its modalities keeps them all.
+    """
+    dropout_mask: Any = Dropout(rate, parent=None).apply({}, jnp.ones(present.shape[:2]), key)
+    thinned = present & (dropout_mask > 0)[..., None]
     return jnp.where(thinned.any((1, 2), keepdims=True), thinned, present)
 
 
 def _params_of(owner: nn.Module, name: str, module: nn.Module, *inputs: Any, copies: int = 0) -> PyTree:
-    """A module's parameters as the owner's, to apply inside JAX's own loops. `copies` start alike, and are stacked."""
+    """Returns `module`'s parameters, held by `owner` under `name`, so that they can be applied inside JAX's loops.
+
+    With `copies`, that many identical sets are stacked along a new first axis.
+    """
 
     def init() -> PyTree:
         params = module.init(owner.make_rng("params"), *inputs)["params"]
@@ -150,6 +181,7 @@ def _params_of(owner: nn.Module, name: str, module: nn.Module, *inputs: Any, cop
 
 
 def _extractor_params(owner: FaceAlignment | Pmlf, name: str, packed: PackedClips, copies: int = 0) -> PyTree:
+    """Returns the parameters of a modality's extractor, sized for the frames in `packed`."""
     stride, features = packed.frames.shape[-2:]
     zeros = jnp.zeros((1, 4), int)
     inputs = jnp.zeros((1, 4, stride * features)), Steps(zeros == 0, zeros, zeros)
@@ -159,6 +191,7 @@ def _extractor_params(owner: FaceAlignment | Pmlf, name: str, packed: PackedClip
 def _project_descriptions(
     owner: FaceAlignment | Pmlf, clips: Clips, standardisers: dict[str, Standardiser]
 ) -> Float[Array, "clips width"]:
+    """Standardises the embeddings of the clips' descriptions, and projects them to the extractor's width."""
     assert clips.descriptions is not None
     vectors = clips.descriptions.reshape(clips.task.size, -1)
     if "descriptions" in standardisers:
