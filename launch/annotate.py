@@ -19,13 +19,15 @@ from psych_core.llm.server import Endpoint
 
 _CONFIG = flags.DEFINE_string("config", None, "A config file, as FILE.py or FILE.py:PRESET.", required=True)
 _OUTPUT = flags.DEFINE_string("output", None, "The CSV file to write.", required=True)
-_MODEL = flags.DEFINE_string("model", "", "The endpoint's model; for transcribe a Whisper, and for face a bundle.")
+_MODEL = flags.DEFINE_string("model", "", "The endpoint's model, the Whisper model, or the face model's bundle.")
 _ENDPOINT = flags.DEFINE_string("endpoint", "", "An OpenAI-compatible server, such as http://127.0.0.1:8000/v1.")
 _KEY = flags.DEFINE_string("key_variable", Endpoint.key_variable, "The environment variable that holds the key.")
-_CONCURRENCY = flags.DEFINE_integer("concurrency", Endpoint.concurrency, "Requests at once.", lower_bound=1)
+_CONCURRENCY = flags.DEFINE_integer(
+    "concurrency", Endpoint.concurrency, "The most requests to send at once.", lower_bound=1
+)
 _TIMEOUT = flags.DEFINE_float("timeout", Endpoint.timeout, "Seconds to wait for a reply.", lower_bound=0.001)
 _RETRIES = flags.DEFINE_integer("retries", Endpoint.retries, "Retries after a rate limit or an error.", lower_bound=0)
-_MAX_TOKENS = flags.DEFINE_integer("max_tokens", Endpoint.max_tokens, "The longest reply.", lower_bound=1)
+_MAX_TOKENS = flags.DEFINE_integer("max_tokens", Endpoint.max_tokens, "The most tokens in a reply.", lower_bound=1)
 _EXTRA_BODY = flags.DEFINE_string("extra_body", Endpoint.extra_body, "A JSON object to add to every request.")
 _PROMPTS = flags.DEFINE_string("prompts", "", "A folder of edited prompts; see launch.copy.")
 _FRAMES = flags.DEFINE_integer("frames", None, "Frames of each video: 8 for describe, 0 for diagnose.", lower_bound=0)
@@ -36,6 +38,7 @@ _STAGES = {"mtsp": ("summarize", "score", "transcribe"), "pmlf": ("describe", "d
 
 
 def main(overrides: command.Overrides, stage: str = "") -> None:
+    """Runs one annotation stage over the config's corpus, and writes the result to `--output`."""
     from mtsp_jax.data import annotation as interviews
     from pmlf_jax.data import annotation as clips
 
@@ -48,7 +51,7 @@ def main(overrides: command.Overrides, stage: str = "") -> None:
         features = Output(folder / f"{output.path.stem}_files", "annotate", [config.data.path], _OVERWRITE.value)
         table, counts = clips.faces(config, _MODEL.value or config.face_model, features)
         output.write(as_csv(table))
-        print(*(f"{what}: {count:,}" for what, count in counts.items()), f"Wrote {output.path}.", sep="\n")
+        print(*(f"{label}: {count:,}" for label, count in counts.items()), f"Wrote {output.path}.", sep="\n")
         return
     require(_MODEL.value, f"model: {stage} needs --model.")
     language = _LANGUAGE.value or config.data.language
@@ -73,7 +76,10 @@ def main(overrides: command.Overrides, stage: str = "") -> None:
     require(answers.values or not answers.failures, f"nothing was written: {answers.summary()}")
     output.write(as_csv(table))
     print(f"{answers.summary()} Wrote {output.path}.")
-    require(not answers.failures, "some requests failed and are left out. The same command asks again for only those.")
+    require(
+        not answers.failures,
+        "some requests failed and are left out. Run the same command again to repeat only those requests.",
+    )
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ _CONFIG = flags.DEFINE_string("config", None, "For forget: the config file that 
 
 
 def main(overrides: command.Overrides, action: str = "list", argument: str = "") -> None:
+    """Prints the size of each cache, clears caches, or removes one person's entries, as `action` says."""
     require_choice("action", action, ("list", "clear", "forget"))
     if action == "forget":
         _forget(overrides, argument)
@@ -37,6 +38,7 @@ def main(overrides: command.Overrides, action: str = "list", argument: str = "")
 
 
 def _forget(overrides: command.Overrides, name: str) -> None:
+    """Removes the cache entries of the id or person called `name`, and prints how many there were."""
     require(_CONFIG.value and name, "forget needs --config, and the id or the person to remove.")
     _, config = command.configured(_CONFIG.value or "", overrides)
     removed = owners.forget(owners.origin_of(config.data.path), name)

@@ -1,4 +1,4 @@
-"""What every command shares: config flags, help, and errors as one short message.
+"""The parts that all commands share: config flags, `--help`, and short error messages.
 
 A command imports the methods only once it runs, so that `--help` does not wait for JAX.
 """
@@ -28,7 +28,7 @@ from psych_core.runtime.usage import asks_for_help, usage
 
 Overrides = dict[str, str]
 _PACKAGES = {"mtsp": "mtsp_jax", "pmlf": "pmlf_jax"}
-_QUIET = {  # Each library reads its variable on import. A value that the user has set stays.
+_QUIET = {  # Each library reads its variable when it is imported. A value that the user has set is kept.
     "HF_HUB_DISABLE_PROGRESS_BARS": "1",
     "HF_HUB_VERBOSITY": "error",
     "TF_CPP_MIN_LOG_LEVEL": "3",
@@ -42,20 +42,20 @@ _FIELDS_HELP = (
 
 
 def package(method: Any) -> ModuleType:
-    """The package that implements a method."""
+    """Imports and returns the package that implements a method, `mtsp` or `pmlf`."""
     require_choice("method", method, _PACKAGES)
     return importlib.import_module(_PACKAGES[method])
 
 
 def configured(name: str, overrides: Overrides) -> tuple[ModuleType, Any]:
-    """A config file's method, and its config with the `--config.FIELD` flags applied."""
+    """Loads a config file, and returns its method's package and the config with `--config.FIELD` flags applied."""
     config = load_config(name)
     method = package(config.get("method") if hasattr(config, "get") else getattr(config, "method", None))
     return method, method.Config.of(config).replace(overrides)
 
 
 def opened(workdir: str, config: str | None = None) -> Any:
-    """Opens a run folder of either method.
+    """Opens a run folder of either method, and returns its `Experiment`.
 
     A run folder never names code to run. A user's own estimator is registered by running the `config` file first.
     """
@@ -67,15 +67,25 @@ def opened(workdir: str, config: str | None = None) -> Any:
 
 
 def run(main: Callable[..., None], arguments: int = 0, every_problem: bool = False, uses_jax: bool = True) -> None:
-    """Calls `main(overrides, *arguments)`. A user's mistake ends with status 1 and no traceback."""
+    """Parses the command line and calls `main(overrides, *arguments)`.
+
+    A user's mistake ends the program with status 1 and a short message, without a traceback.
+
+    Args:
+        main: The command. It receives the `--config.FIELD` flags as a dict, and then the positional arguments.
+        arguments: The most positional arguments that the command accepts.
+        every_problem: Whether to print all lines of an `InputError`, and not only the first.
+        uses_jax: Whether to turn on JAX's compilation cache, which imports JAX.
+    """
     overrides: Overrides = {}
 
     def parse(argv: list[str]) -> list[str]:
+        """Moves the `--config.FIELD` flags into `overrides`, answers `--help`, and lets absl parse the rest."""
         rest, words = [], iter(argv)
         for word in words:
             if word.startswith("--config."):
-                field, given, value = word.removeprefix("--config.").partition("=")
-                overrides[field] = value if given else next(words, "true")
+                field, equals_sign, value = word.removeprefix("--config.").partition("=")
+                overrides[field] = value if equals_sign else next(words, "true")
             else:
                 rest.append(word)
         if asks_for_help(argv):
@@ -84,9 +94,10 @@ def run(main: Callable[..., None], arguments: int = 0, every_problem: bool = Fal
         return app.parse_flags_with_usage(rest)
 
     def guarded(argv: list[str]) -> None:
+        """Calls `main`, and turns signals, input errors and storage errors into short messages."""
         if not flags.FLAGS["verbosity"].present:
             _quieten_libraries()
-        sys.unraisablehook = _unless_left_by_orbax
+        sys.unraisablehook = _ignore_closed_event_loop
         signal.signal(signal.SIGTERM, _save_and_stop)
         signal.signal(signal.SIGINT, _stop)
         try:
@@ -106,7 +117,7 @@ def run(main: Callable[..., None], arguments: int = 0, every_problem: bool = Fal
             if not _is_storage_fault(error):
                 raise
             sys.exit(
-                f"Error: a file could not be written or read: {_cause(error)}. Mend that and run the command again."
+                f"Error: a file could not be written or read: {_cause(error)}. Fix that and run the command again."
             )
 
     reuse_freed_memory()
@@ -114,7 +125,7 @@ def run(main: Callable[..., None], arguments: int = 0, every_problem: bool = Fal
 
 
 def _help(argv: list[str], overrides: Overrides) -> str:
-    """With a config file on the command line, its fields too."""
+    """Returns the text of `--help`. If the command line names a config file, the text lists its fields too."""
     if "config" not in flags.FLAGS:
         return usage()
     name = re.search(r"--config[=\n](.+)", "\n".join(argv))
@@ -129,7 +140,10 @@ def _help(argv: list[str], overrides: Overrides) -> str:
 
 
 def _quieten_libraries() -> None:
-    """`--verbosity=0` lets them speak. Orbax even logs a traceback for each error that it also raises."""
+    """Silences the libraries' logs, warnings and progress bars. `--verbosity=0` keeps them.
+
+    Errors are silenced too, because Orbax logs a traceback for each error that it also raises.
+    """
     for variable, value in _QUIET.items():
         os.environ.setdefault(variable, value)
     logging.disable(logging.ERROR)
@@ -138,29 +152,40 @@ def _quieten_libraries() -> None:
 
 
 def _save_and_stop(number: int, frame: Any) -> None:
+    """Handles SIGTERM by asking training to stop after its next checkpoint, or else by stopping at once."""
     if not preemption.ask_to_stop():
         _stop(number, frame)
     os.write(2, b"\nStopping once this epoch is saved. A second signal stops at once.\n")
 
 
 def _stop(number: int, _: Any) -> NoReturn:
-    """Ends at once, since every write is whole or absent. Unwinding would wait for the libraries' threads."""
+    """Ends the process at once, with the exit status of the signal `number`.
+
+    This is safe because every write is either complete or absent. A normal exit would wait for the libraries' threads.
+    """
     remove_own_scratch()
-    os.write(2, b"\nStopped. Run the same command to go on from the last checkpoint.\n")
+    os.write(2, b"\nStopped. Run the same command to continue from the last checkpoint.\n")
     os._exit(128 + number)
 
 
-def _unless_left_by_orbax(unraisable: Any) -> None:
-    """After one read or write fails, Orbax's others report to an event loop that it has closed."""
+def _ignore_closed_event_loop(unraisable: Any) -> None:
+    """Reports an exception that Python cannot raise, unless it is "Event loop is closed".
+
+    After one read or write fails, Orbax's other ones report to an event loop that it has already closed.
+    """
     if str(unraisable.exc_value) != "Event loop is closed":
         sys.__unraisablehook__(unraisable)
 
 
 def _is_storage_fault(error: Exception) -> bool:
-    """Orbax and ArrayRecord report a full disk in errors of their own."""
+    """Returns whether an error comes from reading or writing files.
+
+    The message is searched too, because Orbax and ArrayRecord report a full disk with their own error types.
+    """
     full = any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG))
     return full or isinstance(error, OSError | sqlite3.OperationalError)
 
 
 def _cause(error: Exception) -> str:
+    """Returns the first line of an error's message, cut to 200 characters."""
     return str(error).splitlines()[0][:200].rstrip(".")

@@ -16,6 +16,7 @@ from psych_core.errors import require, require_choice
 
 
 def main(overrides: command.Overrides, name: str = "", destination: str = "") -> None:
+    """Copies the shipped file called `name`, or the prompts, to a destination that does not exist yet."""
     packages = [Path(package.__file__ or "").parent for package in (mtsp_jax, pmlf_jax)]
     files = {name: shipped_folder() / name for name in shipped_names()}
     files |= {path.name: path for path in sorted(Path(psych_core.__file__).parent.glob("data/scales/*.json"))}

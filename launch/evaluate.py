@@ -18,6 +18,7 @@ _OTHER_PEOPLE = flags.DEFINE_bool(
 
 
 def main(overrides: command.Overrides) -> None:
+    """Evaluates the model in `--workdir` on `--input`, and prints the summary."""
     evaluation = command.opened(_WORKDIR.value, _CONFIG.value).evaluate(
         _INPUT.value, _OUTPUT.value, _VARIANT.value, overrides=overrides, other_people=_OTHER_PEOPLE.value
     )

@@ -1,4 +1,4 @@
-"""Writes a model to hand over: a small folder with a model card, and nothing of any one person.
+"""Exports a model for sharing, as a small folder with a model card and no records of individual people.
 
 python -m launch.export --workdir=DIR --output=DIR [--variant=NAME]
 """
@@ -15,6 +15,7 @@ _VARIANT = flags.DEFINE_string("variant", None, "The variant to export. By defau
 
 
 def main(overrides: command.Overrides) -> None:
+    """Exports the model in `--workdir` to the folder `--output`."""
     require(not overrides, "An export takes its config from the run folder.")
     path = command.opened(_WORKDIR.value, _CONFIG.value).export(_OUTPUT.value, _VARIANT.value)
     print(f"Wrote {path}. Read its model-card.md before you share it.")

@@ -19,6 +19,7 @@ _EVIDENCE = flags.DEFINE_bool("evidence", False, "Add what drove each prediction
 
 
 def main(overrides: command.Overrides) -> None:
+    """Predicts for `--input` with the model in `--workdir`, and writes the table to `--output`."""
     require(_OUTPUT.value.lower().endswith(".csv"), f"output: {_OUTPUT.value} must end in .csv.")
     output = Output(_OUTPUT.value, "predict", [_INPUT.value, overrides.get("rater.ratings", "")])
     experiment = command.opened(_WORKDIR.value, _CONFIG.value)

@@ -12,6 +12,7 @@ _EMBED = flags.DEFINE_bool("embed", False, "Also fill the embedding cache.")
 
 
 def main(overrides: command.Overrides) -> None:
+    """Checks the config's corpus and prints its summary."""
     method, config = command.configured(_CONFIG.value, overrides)
     print(method.prepare(config, _EMBED.value))
 

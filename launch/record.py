@@ -18,6 +18,7 @@ _PORT = flags.DEFINE_integer("port", 8642, "The port on 127.0.0.1; 0 takes any."
 
 
 def main(overrides: command.Overrides) -> None:
+    """Serves the recording page on 127.0.0.1 until the user stops it."""
     from pmlf_jax.recorder.paradigm import read_paradigm
     from pmlf_jax.recorder.server import serve
 
@@ -25,9 +26,9 @@ def main(overrides: command.Overrides) -> None:
     paradigm = read_paradigm(_PARADIGM.value)
 
     def announce(address: str) -> None:
-        print(f"Open {address}\nin a browser on this machine. Ctrl+C stops; the same command goes on.", flush=True)
+        print(f"Open {address}\nin a browser on this machine. Ctrl+C stops; the same command resumes.", flush=True)
 
-    for number in (signal.SIGINT, signal.SIGTERM):  # The server takes this for the sign to end.
+    for number in (signal.SIGINT, signal.SIGTERM):  # Both signals raise KeyboardInterrupt, which ends the server.
         signal.signal(number, signal.default_int_handler)
     serve(paradigm, Path(_OUTPUT.value).expanduser(), _PORT.value, announce)
 

@@ -13,6 +13,7 @@ _COMPARE = flags.DEFINE_multi_string("compare", [], "Another run folder, or any 
 
 
 def main(overrides: command.Overrides, *more_to_compare: str) -> None:
+    """Rebuilds the report of `--workdir`. Positional arguments count as further values of `--compare`."""
     require(not overrides, "A report takes its config from the run folder.")
     require(_COMPARE.value or not more_to_compare, "Name what to compare with --compare.")
     print(f"Report: {command.opened(_WORKDIR.value).report([*_COMPARE.value, *more_to_compare])}")

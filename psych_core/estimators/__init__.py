@@ -1,1 +1,1 @@
-"""The interface of every way of predicting, and the estimators that both methods share."""
+"""The `Estimator` interface that all models and baselines follow, and the estimators that both methods share."""

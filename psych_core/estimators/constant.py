@@ -1,4 +1,4 @@
-"""The baselines `mean` and `median`. A dev row's own prediction is made without the dev rows."""
+"""The baselines `mean` and `median`, which predict the same scores for everybody."""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -14,12 +14,12 @@ from psych_core.estimators.store import ModelStore
 
 
 def means(corpus: Scored, rows: Rows) -> Float[np.ndarray, "items"]:
-    """Returns each item's mean."""
+    """Returns each item's mean score over `rows`."""
     return corpus.scale.scores(mean_fractions(corpus.fractions, rows))
 
 
 def medians(corpus: Scored, rows: Rows) -> Float[np.ndarray, "items_and_total"]:
-    """Returns each item's median, and then the totals' median, which is not the sum of those.
+    """Returns each item's median over `rows`, followed by the median total, which is not the sum of those.
 
     A total of only some items is first completed with the other items' medians.
     """
@@ -29,13 +29,16 @@ def medians(corpus: Scored, rows: Rows) -> Float[np.ndarray, "items_and_total"]:
 
 
 class Constant:
-    """Predicts one statistic of the scores for everybody."""
+    """A baseline that predicts one statistic of the training scores, such as the mean, for everybody."""
 
     def __init__(self, statistic: Callable[[Scored, Rows], Float[np.ndarray, "outputs"]]) -> None:
         self._statistic = statistic
 
     def fit(self, corpus: Scored, runs: Sequence[Run], store: ModelStore) -> Iterator[tuple[Run, Fitted]]:
-        """Takes the statistic of each fold."""
+        """Yields each run with the statistic of its fold's training and development examples.
+
+        The development examples themselves are predicted from the training examples alone.
+        """
         for run in runs:
             fold = run.fold
             scores = self._statistic(corpus, fold.train_and_dev)
@@ -44,5 +47,5 @@ class Constant:
             yield run, Fitted({"scores": scores}, held_out)
 
     def predict(self, fitted: Fitted, corpus: Scored, rows: Rows) -> Predictions:
-        """The same scores for every row."""
+        """Returns the fitted scores as the prediction for every row."""
         return corpus.predictions(fitted, rows, np.tile(fitted.model["scores"], (len(rows), 1)))

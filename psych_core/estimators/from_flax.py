@@ -1,4 +1,4 @@
-"""A user's Flax module as an `Estimator`."""
+"""Wraps a user's Flax module as an `Estimator`."""
 
 import functools
 import inspect
@@ -26,9 +26,9 @@ from psych_core.training.trainer import Trainer
 
 
 class FromFlax(OnFeatures):
-    """Trained under the config's `train`, and stopped on the dev loss.
+    """Trains a Flax module on cached features, with the config's `train` and early stopping on the dev loss.
 
-    A module that takes `train` gets a dropout key.
+    The module gets a dropout key in training. It is also passed `train`, if its `__call__` has that argument.
     """
 
     def __init__(self, module: nn.Module, table: Tabular, config: ExperimentConfig) -> None:
@@ -37,56 +37,71 @@ class FromFlax(OnFeatures):
         self._config = config
 
     def fit(self, corpus: Any, runs: Sequence[Run], store: ModelStore) -> Iterator[tuple[Run, Fitted]]:
-        """All runs are one cohort."""
+        """Trains all the runs together as one cohort, and yields each run with its model."""
         features, widths = self._table.features(corpus)
         kind = self._table.kind(corpus)
 
         def init(run: Run) -> Start:
-            """A run's targets are among its constants, since filling in a missing item depends on the fold."""
-            learned = self._table.targets(corpus, run.fold.train)
-            targets = np.zeros((1 + len(features), learned.shape[1]), np.float32)
-            targets[1 + run.fold.train] = learned
+            """Returns a run's initial parameters, with the feature standardiser and the targets as its constants.
+
+            The targets are stored for each run, because how a missing item is filled in depends on the fold.
+            """
+            train_targets = self._table.targets(corpus, run.fold.train)
+            targets = np.zeros((1 + len(features), train_targets.shape[1]), np.float32)
+            targets[1 + run.fold.train] = train_targets
             key = jax.random.fold_in(jax.random.key(run.fold.seed), run.fold.index)
             x = jnp.zeros((1, features.shape[1]))
             logits, variables = self._module.init_with_output(key, x, **self._mode(False))
-            shape = f"(examples, {learned.shape[1]})"
-            require(jnp.shape(logits) == (1, learned.shape[1]), f"variants: {run.variant} must give {shape} logits.")
+            shape = f"(examples, {train_targets.shape[1]})"
+            require(
+                jnp.shape(logits) == (1, train_targets.shape[1]), f"variants: {run.variant} must give {shape} logits."
+            )
             require(set(variables) == {"params"}, f"variants: {run.variant} must have parameters, and no other state.")
             return Start(jax.device_get(variables["params"]), (), (standardiser_of(features[run.fold.train]), targets))
 
         def predict(params: Params, constants: Any, batch: Any, key: Key = None) -> Float[Array, "places outputs"]:
+            """Standardises a batch's features and returns the module's logits."""
             return self._logits(params, jnp.nan_to_num(constants[0](batch[0])), key)
 
         def loss(params: Params, state: Any, constants: Any, batch: Any, key: Key) -> tuple[Array, tuple[Any, Logs]]:
+            """Returns the batch's mean loss, in which padding (example 0) does not count."""
             _, example, share = batch
-            each = _losses(predict(params, constants, batch, key), constants[1][example], kind)
-            return share * jnp.where(example > 0, each, 0).sum(), (state, {})
+            losses = _losses(predict(params, constants, batch, key), constants[1][example], kind)
+            return share * jnp.where(example > 0, losses, 0).sum(), (state, {})
 
         def score(logits: Any, run: Run) -> float:
+            """Returns the mean loss of the logits for the run's development examples."""
             return float(_losses(logits, self._table.targets(corpus, run.fold.dev), kind).mean())
 
         loader = _TableLoader(features, self._config.train.batch_size)
         trainer = Trainer(Method(init, loss, predict, score), loader, self._config.train, self._config.lanes)
 
         def finish(run: Run, trained: Trained) -> Fitted:
+            # "own" is the name under which run folders store the user's model, so it must not change.
             return Fitted({"widths": widths, "standardiser": trained.constants[0], "own": trained.params})
 
         return fit_networks(trainer, runs, store, finish)
 
-    def _shares(self, own: Any, x: Features, corpus: Any) -> Shares:
-        squash = jax.nn.softmax if self._table.kind(corpus) == ONE_CLASS else jax.nn.sigmoid
-        return np.array(squash(jax.jit(functools.partial(self._logits, key=None))(own, x)), float)
+    def _shares(self, stored_model: Any, x: Features, corpus: Any) -> Shares:
+        """Applies the module with the stored parameters, and returns the softmax or sigmoid of its logits."""
+        activation = jax.nn.softmax if self._table.kind(corpus) == ONE_CLASS else jax.nn.sigmoid
+        return np.array(activation(jax.jit(functools.partial(self._logits, key=None))(stored_model, x)), float)
 
     def _logits(self, params: Params, x: Any, key: Key) -> Any:
+        """Applies the module to features: in training mode with a dropout `key`, and else in evaluation mode."""
         rngs = {} if key is None else {"dropout": jax.random.key(key)}
         return self._module.apply({"params": params}, x, rngs=rngs, **self._mode(key is not None))
 
     def _mode(self, train: bool) -> dict[str, Any]:
+        """Returns the keyword argument `train` if the module accepts it, and else no arguments."""
         return {"train": train} if "train" in inspect.signature(self._module.__call__).parameters else {}
 
 
 class _TableLoader:
-    """A batch is its examples' features, their rows plus 1, and each one's share of the loss."""
+    """Gives the trainer batches from a table of features.
+
+    A batch holds the examples' features, their row numbers plus 1 (0 is padding), and each one's share of the loss.
+    """
 
     streams = False
 
@@ -95,16 +110,19 @@ class _TableLoader:
         self._size = min(batch_size, len(features))
 
     def plan(self, batches: Sequence[Rows]) -> BatchPlan:
+        """Pads the batches of row numbers to one size, and makes each a single micro-batch."""
         sizes = np.array([len(rows) for rows in batches])
         example = np.zeros((len(batches), self._size), np.int32)
         example[unroll(sizes)] = np.concatenate(batches) + 1
         return BatchPlan(MicroBatch(example, (1 / sizes).astype(np.float32), ()), np.arange(len(batches)))
 
     def gather(self, tables: Any, micro_batch: MicroBatch) -> Any:
+        """Returns a micro-batch's features, example numbers and share of the loss."""
         return tables[micro_batch.example], micro_batch.example, micro_batch.share
 
 
 def _losses(logits: Any, targets: Any, kind: str) -> Any:
+    """Returns each example's loss: squared error for scores, and cross-entropy for one or several classes."""
     if kind == SCORES:
         return jnp.square(jax.nn.sigmoid(logits) - targets).mean(-1)
     if kind == ONE_CLASS:

@@ -1,4 +1,4 @@
-"""A user's scikit-learn estimator as an `Estimator`."""
+"""Wraps a user's scikit-learn estimator as an `Estimator`."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -24,7 +24,11 @@ from psych_core.estimators.tabular import (
 
 
 class FromSklearn(OnFeatures):
-    """Like a baseline it learns from the training and dev rows, and predicts the dev rows without them."""
+    """Fits a scikit-learn estimator to cached features.
+
+    Like a baseline, it learns from the training and development examples. The development examples themselves are
+    predicted by a second fit, to the training examples alone.
+    """
 
     may_hold_rows = True
 
@@ -33,22 +37,28 @@ class FromSklearn(OnFeatures):
         self._estimator = estimator
 
     def fit(self, corpus: Any, runs: Sequence[Run], store: ModelStore) -> Iterator[tuple[Run, Fitted]]:
-        """Models are stored by skops, which unlike pickle runs no code when it reads them."""
-        import skops.io  # It imports all of scikit-learn.
+        """Fits the estimator to each run's fold, and yields the run with its model.
 
-        is_regressor = self._table.kind(corpus) == SCORES
-        fits = sklearn.base.is_regressor(self._estimator) if is_regressor else hasattr(self._estimator, "predict_proba")
-        wanted = "a regressor" if is_regressor else "a classifier with predict_proba"
-        require(fits, f"variants: {runs[0].variant} must be {wanted}.")
+        Models are stored with skops, which unlike pickle runs no code when it reads them.
+        """
+        import skops.io  # It is imported here because it imports all of scikit-learn.
+
+        if self._table.kind(corpus) == SCORES:
+            is_suitable, wanted = sklearn.base.is_regressor(self._estimator), "a regressor"
+        else:
+            is_suitable, wanted = hasattr(self._estimator, "predict_proba"), "a classifier with predict_proba"
+        require(is_suitable, f"variants: {runs[0].variant} must be {wanted}.")
         features, widths = self._table.features(corpus)
 
         def fitted_to(rows: Rows, fold: Fold) -> Fitted:
             standardiser = standardiser_of(features[rows])
             models = self._models(standardised(features[rows], standardiser), corpus, rows, fold.seed)
-            own = np.frombuffer(skops.io.dumps(models), np.uint8)
-            return Fitted({"widths": widths, "standardiser": standardiser, "own": own})
+            serialised = np.frombuffer(skops.io.dumps(models), np.uint8)
+            # "own" is the name under which run folders store the user's model, so it must not change.
+            return Fitted({"widths": widths, "standardiser": standardiser, "own": serialised})
 
         def values(fitted: Fitted, rows: Rows) -> Shares:
+            """Returns a model's item scores or class probabilities for `rows`."""
             x = standardised(features[rows], fitted.model["standardiser"])
             return self._table.values(corpus, self._shares(fitted.model["own"], x, corpus))
 
@@ -60,12 +70,12 @@ class FromSklearn(OnFeatures):
             yield run, Fitted(fitted.model, held_out)
 
     def _models(self, x: Features, corpus: Any, rows: Rows, seed: int) -> list[Any]:
-        """One for all classes, or one for each item or diagnosis. A seed that the user left open is the run's."""
-        unseeded = [
-            name
-            for name, value in self._estimator.get_params().items()
-            if name.endswith("random_state") and value is None
-        ]
+        """Fits copies of the estimator: one for exclusive classes, or else one for each item or diagnosis.
+
+        Any `random_state` that the user left unset becomes `seed`.
+        """
+        seeds = {name: value for name, value in self._estimator.get_params().items() if name.endswith("random_state")}
+        unseeded = [name for name, value in seeds.items() if value is None]
         estimator = sklearn.base.clone(self._estimator).set_params(**dict.fromkeys(unseeded, seed))
         targets = self._table.targets(corpus, rows)
         if self._table.kind(corpus) == ONE_CLASS:
@@ -73,8 +83,9 @@ class FromSklearn(OnFeatures):
             return [estimator.fit(x[examples], classes)]
         return [sklearn.base.clone(estimator).fit(x, column) for column in targets.T]
 
-    def _shares(self, own: Any, x: Features, corpus: Any) -> Shares:
-        models, kind = self._loaded(own.tobytes()), self._table.kind(corpus)
+    def _shares(self, stored_model: Any, x: Features, corpus: Any) -> Shares:
+        """Applies the stored models, and returns fractions of each item's range or each class's probability."""
+        models, kind = self._loaded(stored_model.tobytes()), self._table.kind(corpus)
         if kind == SCORES:
             return np.stack([model.predict(x) for model in models], 1).clip(0, 1)
         by_class = [pd.DataFrame(model.predict_proba(x), columns=model.classes_) for model in models]
@@ -83,11 +94,15 @@ class FromSklearn(OnFeatures):
         return np.hstack([table.reindex(columns=[1], fill_value=0.0) for table in by_class])
 
     def _loaded(self, content: bytes) -> Any:
-        """Trusts the types of the scientific libraries, and those of the estimator that the user registered."""
+        """Loads models that skops stored. Raises `InputError` if they contain a type that is not trusted.
+
+        The trusted types are those of the scientific libraries, and those in the estimator that the user registered.
+        """
         import skops.io
 
-        own = skops.io.get_untrusted_types(data=skops.io.dumps(self._estimator))
-        found = skops.io.get_untrusted_types(data=content)
-        if others := [name for name in found if name not in own and not name.startswith(("sklearn.", "numpy.dtype"))]:
-            raise InputError(f"The stored model has the type {others[0]}, which the registered estimator does not.")
-        return skops.io.loads(content, trusted=found)
+        registered_types = skops.io.get_untrusted_types(data=skops.io.dumps(self._estimator))
+        stored_types = skops.io.get_untrusted_types(data=content)
+        for name in stored_types:
+            if name not in registered_types and not name.startswith(("sklearn.", "numpy.dtype")):
+                raise InputError(f"The stored model has the type {name}, which the registered estimator does not.")
+        return skops.io.loads(content, trusted=stored_types)

@@ -1,4 +1,4 @@
-"""The interface of every way of predicting, and what it is given and gives back."""
+"""The `Estimator` and `Corpus` protocols, and the optional abilities that an estimator can have."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Protocol, runtime_checkable
@@ -17,61 +17,61 @@ from psych_core.estimators.store import ModelStore
 
 
 class Corpus(Protocol):
-    """What an experiment needs of a corpus. Each method's own class also has the content and the labels."""
+    """The parts of a corpus that an experiment uses. Each method's class adds the content and the labels."""
 
     @property
     def examples(self) -> Examples:
-        """Who is in it."""
+        """The ids, people and other metadata of the corpus's examples."""
 
     @property
     def usable(self) -> Bool[np.ndarray, "examples"]:
-        """An arm of a sweep may leave examples out, such as those of another class."""
+        """Marks the examples that can be used. An arm of a sweep may leave some out, such as those of another class."""
 
     def check(self, folds: int) -> None:
-        """Raises `InputError` if it cannot be trained on."""
+        """Raises `InputError` if the corpus cannot be trained on with this number of folds."""
 
     def summary(self) -> str:
-        """What was read, for the user."""
+        """Returns a description of what was read, to print for the user."""
 
     def facts(self) -> Any:
-        """A dataclass of what predicting and reporting need to know of it, without any of its text."""
+        """Returns a dataclass of what predicting and reporting need to know about the corpus, without its text."""
 
     def truth(self) -> Predictions:
-        """Every example's labels, in place of the predictions too."""
+        """Returns every example's labels as `Predictions`, in which the labels also fill the predicted values."""
 
     def content_hashes(self) -> list[str]:
-        """A short hash of what each example says or shows, whatever its id."""
+        """Returns a short hash of each example's content, which does not depend on its id."""
 
     def words_by_example(self) -> list[str]:
-        """All that each example says, as one text. It is empty for an example that has only recordings."""
+        """Returns each example's words as one text, which is empty for an example that has only recordings."""
 
     def texts_to_embed(self, config: Any) -> list[str]:
-        """The texts whose languages `encoder.name` has to know."""
+        """Returns the texts that will be embedded, whose languages the model `encoder.name` has to know."""
 
     def with_name_mask(self, mask: NameMask | None) -> "Corpus":
-        """Returns the corpus whose words reach a text encoder through that mask."""
+        """Returns a copy of the corpus whose names are hidden by `mask` before a text encoder reads it."""
 
     def is_brief(self) -> Bool[np.ndarray, "examples"]:
         """Marks the examples that have so little content that somebody else may have the same by chance."""
 
     def labelled(self, rows: Rows) -> Labelled | None:
-        """Which of a scale's items some rows have; None without a scale."""
+        """Returns which of the scale's items have labels among `rows`, or None if there is no scale."""
 
     def predictions(self, fitted: Fitted, rows: Rows, values: Float[np.ndarray, "rows outputs"]) -> Predictions:
-        """A model's item scores or class probabilities, with the rows' ids and truth."""
+        """Combines a model's item scores or class probabilities with the ids and labels of `rows`."""
 
 
 class Estimator(Protocol):
-    """A network, a baseline or a user's own model. It is made from the config alone."""
+    """A way of predicting: a network, a baseline or a user's own model. It is built from the config alone."""
 
     def fit(self, corpus: Any, runs: Sequence[Run], store: ModelStore) -> Iterator[tuple[Run, Fitted]]:
-        """Yields each run's model, in any order. It may learn from a fold's training and dev rows, and no others.
+        """Fits and yields each run's model, in any order. It may learn only from a fold's training and dev rows.
 
         The caller stores what is yielded. `store` is for checkpoints, and for the models of earlier stages.
         """
 
     def predict(self, fitted: Fitted, corpus: Any, rows: Rows) -> Predictions:
-        """Applies one model to any corpus."""
+        """Applies one fitted model to some rows of any corpus, and returns its predictions."""
 
 
 @runtime_checkable
@@ -79,7 +79,7 @@ class Explainer(Protocol):
     """An estimator that can say what drove its predictions."""
 
     def explain(self, models: Iterable[Fitted], corpus: Any) -> Any:
-        """The effect of each turn, or of each modality and task, on the mean of the models' predictions."""
+        """Returns the effect of each turn, or of each modality and task, on the models' mean prediction."""
 
 
 @runtime_checkable
@@ -87,15 +87,15 @@ class UsesEncoders(Protocol):
     """An estimator that reads frozen encoders. Their files become part of the run folder's identity."""
 
     def encoders(self, corpus: Any) -> Sequence[EncoderConfig | SpeechConfig]:
-        """The encoders that it needs for a corpus."""
+        """Returns the configs of the encoders that the estimator needs for a corpus."""
 
     def embed(self, corpus: Any) -> object:
-        """Fills their caches."""
+        """Runs those encoders on the corpus, so that their outputs are cached."""
 
 
 @runtime_checkable
 class JoinsArms(Protocol):
-    """An estimator that fits, in one call, the arms of a sweep over any of these fields. See `Run.changes`."""
+    """An estimator that can fit all arms of a sweep over one of `per_run_fields` in one call. See `Run.changes`."""
 
     per_run_fields: tuple[str, ...]
 

@@ -17,13 +17,13 @@ def fit_networks(
     finish: Callable[[Run, Trained], Fitted],
     title: str = "Training",
 ) -> Iterator[tuple[Run, Fitted]]:
-    """Trains runs as one cohort, and yields each one's model with its history as it ends.
+    """Trains runs together as one cohort, and yields each run's model and training history when it ends.
 
     Args:
         trainer: The trainer of the network on the corpus.
-        runs: The runs that the folder lacks.
+        runs: The runs to train, which the run folder does not have yet.
         store: Where checkpoints are kept.
-        finish: Makes the model of a run that trained well. A run whose loss stopped being a number gets none.
+        finish: Makes the model of a run that trained well. A run whose loss diverged gets no model.
         title: The title of the progress bar.
     """
     for run, trained in trainer.fit(runs, store, title):

@@ -11,7 +11,7 @@ COLUMNS = ("variant", "seed", "fold", "split", "id", "target", "truth", "predict
 
 
 class Predictions(NamedTuple):
-    """One run's predictions for one split. Unknown truth is NaN."""
+    """One run's predictions for one split, beside the true labels. An unknown label is NaN."""
 
     ids: np.ndarray
     targets: tuple[str, ...]
@@ -20,20 +20,20 @@ class Predictions(NamedTuple):
 
     @classmethod
     def joined(cls, parts: Iterable["Predictions"]) -> "Predictions":
-        """Puts several with the same targets end to end."""
+        """Concatenates several sets of predictions that have the same targets."""
         ids, targets, truth, prediction = zip(*parts, strict=True)
         return cls(np.concatenate(ids), targets[0], np.concatenate(truth), np.concatenate(prediction))
 
     @classmethod
     def from_long(cls, rows: pd.DataFrame) -> "Predictions":
-        """Reads a table with a row for each example and target."""
+        """Builds predictions from a long table, which has a row for each example and target."""
         (row, ids), (column, targets) = pd.factorize(rows.id), pd.factorize(rows.target)
         values = np.full((2, len(ids), len(targets)), np.nan)
         values[:, row, column] = rows[["truth", "prediction"]].to_numpy(float).T
         return cls(np.asarray(ids, object), tuple(targets), *values)
 
     def rows(self, chosen: np.ndarray) -> "Predictions":
-        """Returns some of the examples."""
+        """Returns the predictions of the examples that `chosen` indexes or masks."""
         return Predictions(self.ids[chosen], self.targets, self.truth[chosen], self.prediction[chosen])
 
     def long(self) -> pd.DataFrame:

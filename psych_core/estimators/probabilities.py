@@ -1,4 +1,4 @@
-"""Class probabilities, and the classes that they decide for."""
+"""Turns logits into class probabilities, and probabilities into predicted classes."""
 
 import numpy as np
 import scipy.special
@@ -8,14 +8,14 @@ from psych_core.estimators.predictions import Predictions, ratio
 
 
 def probabilities(logits: Float[np.ndarray, "*rows classes"], multi_label: bool) -> Float[np.ndarray, "*rows classes"]:
-    """A sigmoid for each class, or a softmax."""
+    """Returns class probabilities: a sigmoid of each logit if `multi_label`, and else a softmax."""
     return scipy.special.expit(logits.astype(float)) if multi_label else scipy.special.softmax(logits.astype(float), -1)
 
 
 def log_loss(
     predicted: Float[np.ndarray, "rows classes"], truth: np.ndarray, multi_label: bool, balanced: bool = False
 ) -> float:
-    """The mean negative log-likelihood. If `balanced`, each class's rows count alike."""
+    """Returns the mean negative log-likelihood of the labels. If `balanced`, every class has the same weight."""
     predicted = predicted.clip(1e-12, 1 - 1e-12)
     losses = -(truth * np.log(predicted)).sum(1)
     if multi_label:
@@ -24,7 +24,10 @@ def log_loss(
 
 
 def best_thresholds(dev: Predictions | None) -> Float[np.ndarray, "#classes"]:
-    """For each class, the threshold with the best F1 on dev rows; of equals, the nearest to 0.5."""
+    """Returns each class's probability threshold with the best F1 on the development examples.
+
+    A tie goes to the threshold nearest to 0.5. Without development examples, the threshold is 0.5.
+    """
     if dev is None:
         return np.array([0.5])
     candidates = np.array(sorted(np.arange(1, 20) / 20, key=lambda threshold: abs(threshold - 0.5)))
@@ -36,7 +39,11 @@ def best_thresholds(dev: Predictions | None) -> Float[np.ndarray, "#classes"]:
 def decide(
     predicted: Float[np.ndarray, "rows classes"], thresholds: np.ndarray | float | None = None
 ) -> Bool[np.ndarray, "rows classes"]:
-    """The likeliest class; or each class that reaches its threshold, and the likeliest if none does."""
+    """Marks each row's predicted classes.
+
+    Without `thresholds`, that is the most probable class. With them, it is every class that reaches its threshold, or
+    the most probable class if none does.
+    """
     likeliest = np.arange(predicted.shape[1]) == predicted.argmax(1)[:, None]
     reached = likeliest if thresholds is None else predicted >= thresholds
     return np.where(reached.any(1, keepdims=True), reached, likeliest)

@@ -7,41 +7,42 @@ import pandas as pd
 import scipy.sparse
 from jaxtyping import Float
 
-PENALTIES = np.logspace(-3, 3, 19)  # Relative to the features' mean variance across rows, summed.
+PENALTIES = np.logspace(-3, 3, 19)  # Each is multiplied by the sum of the features' variances.
 
 
 class KernelRidge:
-    """Ridge with an intercept, for every penalty from one eigendecomposition of the rows' inner products."""
+    """Ridge regression with an intercept. One eigendecomposition of the kernel matrix serves every penalty."""
 
     def __init__(self, kernel: Float[np.ndarray, "rows rows"], people: np.ndarray) -> None:
+        """Centres and decomposes `kernel`, the rows' inner products. `people` gives each row's person."""
         self._row_means = kernel.mean(0)
         centred = kernel - self._row_means - self._row_means[:, None] + kernel.mean()
         values, self._vectors = np.linalg.eigh(centred)
         self._values = values.clip(0)
         self._unit = max(self._values.mean(), 1e-12)
         groups = pd.Series(np.arange(len(people))).groupby(people).agg(list)
-        self._groups = [np.array(same.tolist()) for _, same in groups.groupby(groups.map(len))]
+        self._groups = [np.array(same_size.tolist()) for _, same_size in groups.groupby(groups.map(len))]
 
     def fit(self, targets: Float[np.ndarray, "rows targets"], penalty: float) -> tuple[np.ndarray, np.ndarray]:
-        """Dual weights and the intercept: a prediction is `kernel_row @ weights + intercept`."""
+        """Returns the dual weights and the intercept. A prediction is `kernel_row @ weights + intercept`."""
         projected = self._vectors.T @ (targets - targets.mean(0))
         weights = self._vectors @ (projected / (self._values + penalty * self._unit)[:, None])
         weights -= weights.mean(0)
         return weights, targets.mean(0) - self._row_means @ weights
 
     def left_out(self, targets: Float[np.ndarray, "rows targets"], penalty: float) -> Float[np.ndarray, "rows targets"]:
-        """Each row's prediction from the other people's rows, without refitting."""
-        kept, count = self._values / (self._values + penalty * self._unit), len(targets)
+        """Returns each row's leave-one-person-out prediction, in closed form and so without refitting."""
+        shrinkage, count = self._values / (self._values + penalty * self._unit), len(targets)
         centred = targets - targets.mean(0)
-        residuals = centred - self._vectors @ (kept[:, None] * (self._vectors.T @ centred))
-        for rows in self._groups:  # People with the same number of rows, as (people, rows).
-            leverage = (self._vectors[rows] * kept) @ self._vectors[rows].swapaxes(1, 2) + 1 / count
+        residuals = centred - self._vectors @ (shrinkage[:, None] * (self._vectors.T @ centred))
+        for rows in self._groups:  # Each group has the people with the same number of rows, as (people, rows).
+            leverage = (self._vectors[rows] * shrinkage) @ self._vectors[rows].swapaxes(1, 2) + 1 / count
             residuals[rows] = np.linalg.solve(np.eye(rows.shape[1]) * (1 + 1e-9) - leverage, residuals[rows])
         return targets - residuals
 
 
 class Ridge(NamedTuple):
-    """A fitted ridge, and each training row's prediction from the other people's rows."""
+    """A fitted ridge regression, with each training row's leave-one-person-out prediction."""
 
     weights: Float[np.ndarray, "features targets"]
     intercept: Float[np.ndarray, "targets"]
@@ -51,16 +52,23 @@ class Ridge(NamedTuple):
 def ridge_by_person(
     features: Any, targets: Float[np.ndarray, "rows targets"], people: np.ndarray, units: Float[np.ndarray, "targets"]
 ) -> Ridge:
-    """Fits at the penalty with the least left-out squared error of the targets and their sum, in their own `units`.
+    """Fits a ridge regression, choosing the penalty by leave-one-person-out cross-validation.
 
-    Items are noisier than their total, so alone they would choose a penalty that flattens it.
+    The penalty minimises the squared error of the targets plus that of their sum. Items are noisier than their total,
+    so alone they would choose a penalty that flattens the total.
+
+    Args:
+        features: A dense or sparse matrix with a row for each example.
+        targets: The values to predict.
+        people: Each row's person.
+        units: The factor that converts each target to its own units, in which the errors are measured.
     """
     kernel = features @ features.T
     ridge = KernelRidge((kernel.toarray() if scipy.sparse.issparse(kernel) else kernel).astype(float), people)
 
     def error(penalty: float) -> float:
-        missed = (ridge.left_out(targets, penalty) - targets) * units
-        return np.square(missed).sum() + np.square(missed.sum(1)).sum()
+        residuals = (ridge.left_out(targets, penalty) - targets) * units
+        return np.square(residuals).sum() + np.square(residuals.sum(1)).sum()
 
     penalty = min(PENALTIES, key=error)
     weights, intercept = ridge.fit(targets, penalty)

@@ -1,4 +1,4 @@
-"""What a corpus of either method does alike when its labels are a scale's scores."""
+"""The methods that an MTSP and a PMLF corpus share when the labels are scores on a rating scale."""
 
 import functools
 
@@ -14,7 +14,7 @@ from psych_core.estimators.predictions import Predictions
 
 
 class Scored:
-    """A base for a corpus that has these fields. Scores are in the scale's units, and NaN is unknown."""
+    """A base class for a corpus with item scores and totals. Scores are in the scale's units; NaN is unknown."""
 
     examples: Examples
     scale: Scale
@@ -27,15 +27,15 @@ class Scored:
         return as_labels(self.scores, self.totals, self.scale)
 
     def truth(self) -> Predictions:
-        """Every example's scores."""
+        """Returns every example's true scores as `Predictions`, in which they also fill the predicted values."""
         return as_predictions(np.array(self.examples.ids), self.scores, self.totals, self.scores, self.scale)
 
     def labelled(self, rows: Rows) -> Labelled:
-        """The items that some training rows have."""
+        """Returns which of the scale's items have labels among `rows`."""
         return labelled_items(self.scores[rows], self.totals[rows])
 
     def predictions(self, fitted: Fitted, rows: Rows, values: Float[np.ndarray, "rows outputs"]) -> Predictions:
-        """Returns a model's item scores, in the scale's units, with their total. What it did not learn is NaN.
+        """Returns a model's item scores, in the scale's units, and their total. Items that it did not learn are NaN.
 
         A model whose total is not the sum of its items gives that total as one more column of `values`.
         """
@@ -48,7 +48,7 @@ class Scored:
 
 
 def learned_items(fitted: Fitted) -> Bool[np.ndarray, "items"]:
-    """The items that a model may give scores for."""
+    """Marks the items that a model had labels for. A model trained on the total alone has none."""
     return as_record(Labelled, fitted.labelled).scored & (not fitted.total_only)
 
 
@@ -60,7 +60,7 @@ def as_predictions(
     scale: Scale,
     model_totals: Float[np.ndarray, "interviews"] | None = None,
 ) -> Predictions:
-    """Returns the items and their total, which covers the same items in truth and prediction.
+    """Returns item scores and totals as `Predictions`. A predicted total covers the same items as the true one.
 
     `model_totals` are for a model whose total of the whole scale is not the sum of its items.
     """

@@ -1,4 +1,4 @@
-"""The store that an estimator is given, which holds each run's `Fitted`."""
+"""Stores and reads each run's fitted model in a run folder."""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -17,10 +17,11 @@ class ModelStore(TreeStore):
     """The models and checkpoints of one run folder, by the names of their runs."""
 
     def fitted(self, runs: Sequence[Run], fit: Fit) -> Iterator[tuple[Run, Fitted]]:
-        """Yields every run's model. One that the folder lacks comes from `fit`, and is then stored."""
+        """Yields every run with its model. A model that the folder lacks is trained by `fit` and then stored."""
         missing = []
         for run in runs:
-            if fitted := self.find_model(run.name):
+            fitted = self.find_model(run.name)
+            if fitted:
                 yield run, fitted
             else:
                 missing.append(run)
@@ -38,7 +39,7 @@ class ModelStore(TreeStore):
         self.save_finished(name, Entry(as_tree(arrays), record))
 
     def find_model(self, name: str) -> Fitted | None:
-        """Returns a finished run, if it is there and whole."""
+        """Returns the model of a finished run, or None if it is missing or damaged."""
         entry = self.find_finished(name)
         if entry is None:
             return None
@@ -46,10 +47,10 @@ class ModelStore(TreeStore):
         return Fitted(arrays.pop("model", None), **arrays, **{field: record[field] for field in _IN_THE_RECORD})
 
     def model(self, name: str) -> Fitted:
-        """Returns a finished run that must be there."""
+        """Returns the model of a finished run. Raises `InputError` if it is missing or damaged."""
         fitted = self.find_model(name)
         if fitted is None:
             raise InputError(
-                f"{self.path_of_model(name)} is missing or damaged. Run the training command again to mend it."
+                f"{self.path_of_model(name)} is missing or damaged. Run the training command again to restore it."
             )
         return fitted

@@ -1,1 +1,1 @@
-"""From predictions to metrics, intervals and comparisons."""
+"""Computes metrics, confidence intervals and comparisons from predictions."""

@@ -1,4 +1,4 @@
-"""95% intervals: from resampling people, who may each have several examples, and exact ones for shares."""
+"""95% confidence intervals: bootstrap intervals that resample people, and exact intervals for proportions."""
 
 import warnings
 from collections.abc import Iterator
@@ -12,13 +12,16 @@ _BATCH = 250
 _TAIL = 0.025
 # In cross-validation each person helps to train the models that the others are tested with, which ties their errors
 # together in a way that resampling misses (Bates, Hastie and Tibshirani, 2024). This can double the variance of a
-# difference between two similar models. A single figure's variance is mostly the people's own, and needs less.
-# `benchmarks.coverage` measures what these factors give.
+# difference between two similar models. A single metric varies mostly with the people, and needs less.
+# `benchmarks.coverage` measures the coverage that these factors give.
 CROSS_VALIDATED_VARIANCE, CROSS_VALIDATED_DIFFERENCE_VARIANCE = 1.25, 2.0
 
 
 def resamples(people: int) -> Iterator[Float[np.ndarray, "resamples people"]]:
-    """Yields how often each person is drawn, in batches. The same number of people always gets the same draws."""
+    """Yields batches of bootstrap resamples, each as the number of times that every person is drawn.
+
+    The same number of people always gets the same resamples.
+    """
     random = np.random.default_rng(0)
     for start in range(0, RESAMPLES, _BATCH):
         size = min(_BATCH, RESAMPLES - start)
@@ -42,7 +45,7 @@ def percentile_interval(
 
 
 def exact_interval(share: float, size: float) -> tuple[float, float]:
-    """Returns Clopper and Pearson's interval for a share of `size` independent cases, which need not be whole."""
+    """Returns the Clopper-Pearson interval for a proportion of `size` independent cases. `size` may be fractional."""
     if not (np.isfinite(share) and size > 0):
         return np.nan, np.nan
     hits = share * size
@@ -52,10 +55,10 @@ def exact_interval(share: float, size: float) -> tuple[float, float]:
 
 
 def effective_size(share: float, variance: float, cases_by_person: Float[np.ndarray, "people"]) -> float:
-    """Returns how many independent cases a share is worth, when one person's cases are alike (Korn and Graubard, 1998).
+    """Returns a proportion's effective sample size when one person's cases are correlated (Korn and Graubard, 1998).
 
-    With one case for each person, this is the number of people. A share of all or none shows nothing of how alike
-    cases are, so one person's then count as one.
+    With one case for each person, this is the number of people. A proportion of 0 or 1 shows nothing about that
+    correlation, so each person's cases then count as one.
     """
     cases, people = cases_by_person.sum(), np.count_nonzero(cases_by_person)
     if not people:
@@ -68,6 +71,6 @@ def effective_size(share: float, variance: float, cases_by_person: Float[np.ndar
 
 
 def mean_where_defined(values: Float[np.ndarray, "seeds *rest"]) -> Float[np.ndarray, "*rest"]:
-    """Averages over the seeds in which a statistic has a value."""
+    """Returns the mean over the first axis, usually the seeds, ignoring NaN."""
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         return np.asarray(np.nanmean(values, 0))

@@ -1,4 +1,4 @@
-"""Change within people: each later visit against the person's baseline."""
+"""Pairs each later visit with the same person's baseline visit, to measure change within people."""
 
 import dataclasses
 
@@ -13,7 +13,10 @@ TOO_FEW = f"Fewer than {SMALLEST_GROUP} people have a labelled baseline and a la
 
 
 def pairs(sample: Sample, examples: pd.DataFrame) -> Sample:
-    """Returns a row for each visit after a baseline, in order. Its columns are the baseline's, and then its own."""
+    """Returns a sample with a row for each visit after a baseline visit, in the order of the visits.
+
+    The first half of a row's columns is from the baseline visit, and the second half from the later visit.
+    """
 
     def paired(pooled: Pooled) -> Pooled:
         visits = _visits(pooled.ids, examples)
@@ -27,7 +30,7 @@ def pairs(sample: Sample, examples: pd.DataFrame) -> Sample:
 
 
 def last_visits(paired: Sample) -> Sample:
-    """Keeps each person's last row of `pairs`."""
+    """Returns only each person's last visit from the result of `pairs`."""
     return paired.mapped(lambda pooled: pooled.rows(~paired.person[pooled.ids].duplicated(keep="last").to_numpy()))
 
 
@@ -35,11 +38,12 @@ def left_out(sample: Sample, paired: Sample, examples: pd.DataFrame) -> list[str
     """Returns a sentence that counts the people who have a later visit but are in no pair, if there are any."""
     visits = _visits(np.array(sorted(sample.ids), object), examples)
     count = len(set(visits.person[visits.order > 1]) - set(paired.people))
-    return (
-        [f"{count:,} people with a later visit are left out, having no baseline to compare it with."] if count else []
-    )
+    if not count:
+        return []
+    return [f"{count:,} people with a later visit are left out, because they have no baseline visit to compare with."]
 
 
 def _visits(ids: np.ndarray, examples: pd.DataFrame) -> pd.DataFrame:
+    """Returns a table of each id's position in `ids`, its person, and its visit number."""
     order = pd.to_numeric(examples[VISIT][ids], errors="coerce").to_numpy()
     return pd.DataFrame({"row": np.arange(len(ids)), "person": examples.person[ids].to_numpy(), "order": order})

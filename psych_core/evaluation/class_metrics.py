@@ -1,4 +1,4 @@
-"""Table 3's seven metrics, recall for each class, and the confusion matrix."""
+"""The seven metrics of PMLF's Table 3, each class's recall, and the confusion matrix."""
 
 import itertools
 
@@ -19,9 +19,9 @@ SEVEN = {  # Table 3's metrics and their titles.
 
 
 def averages(pooled: Pooled, weights: Weights) -> dict[str, Resampled | Share]:
-    """Returns the accuracy, and precision, recall and F1 averaged over the classes that anybody has.
+    """Returns the accuracy, and the macro and weighted precision, recall and F1 over the classes that occur.
 
-    A class that is never predicted has a precision of 0. With several labels, accuracy asks for the whole set.
+    A class that is never predicted has a precision of 0. With several labels, accuracy requires all to be right.
     """
     true, chosen, hits = (weights @ term for term in (pooled.truth, pooled.decision, pooled.truth * pooled.decision))
     by_class = {
@@ -44,7 +44,7 @@ def recalls(pooled: Pooled, weights: Weights) -> dict[str, Share]:
 
 
 def confusion(pooled: Pooled, weights: Weights) -> dict[str, Resampled]:
-    """Returns how many rows of each true class were given each class."""
+    """Returns the cells of the confusion matrix, named `confusion/TRUE_CLASS/PREDICTED_CLASS`."""
     pairs = itertools.product(enumerate(pooled.targets), repeat=2)
     return {
         f"confusion/{true_name}/{chosen_name}": weights @ (pooled.truth[:, true] * pooled.decision[:, chosen])

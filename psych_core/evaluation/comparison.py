@@ -13,7 +13,7 @@ _FEW_PEOPLE = 30
 
 
 class Difference(NamedTuple):
-    """The first variant's metric less the second's, over the people that both predict."""
+    """The first variant's metric minus the second's, with its 95% interval, over the people that both predict."""
 
     people: int
     value: float
@@ -21,7 +21,7 @@ class Difference(NamedTuple):
     high: float
 
     def verdict(self, higher_is_better: bool) -> str:
-        """What the interval says of the first variant."""
+        """Returns whether the first variant is "better", "worse" or "within noise", judging by the interval."""
         if not (self.low > 0 or self.high < 0):
             return "within noise"
         return "better" if (self.low > 0) == higher_is_better else "worse"
@@ -35,24 +35,28 @@ def on_shared_examples(results: Results, first: str, second: str) -> tuple[Sampl
     """
     samples = results.sample(first), results.sample(second)
     shared = samples[0].ids & samples[1].ids
-    one, other = (sample.among(shared) for sample in samples)
-    tested = [[set(pooled.ids) for pooled in sample.seeds] for sample in (one, other)]
+    first_sample, second_sample = (sample.among(shared) for sample in samples)
+    tested = [[set(pooled.ids) for pooled in sample.seeds] for sample in (first_sample, second_sample)]
     if tested[0] == tested[1] or all(ids == shared for ids in tested[0] + tested[1]):
-        return one, other
-    return one.merged(), other.merged()
+        return first_sample, second_sample
+    return first_sample.merged(), second_sample.merged()
 
 
 def paired_difference(results: Results, first: str, second: str) -> Difference:
-    """Returns the difference in the main metric. Both variants are scored on each resample of people."""
+    """Returns the first variant's main metric minus the second's. Both are scored on the same resamples of people."""
     samples = on_shared_examples(results, first, second)
     outcome, people = results.outcome, len(samples[0].people)
     metric = next(iter(outcome.headline))
     statistic = only(outcome.metrics, metric)
-    one, other = (sample.estimates(statistic, outcome.means_of_shares)[metric] for sample in samples)
+    first_estimate, second_estimate = (
+        sample.estimates(statistic, outcome.means_of_shares)[metric] for sample in samples
+    )
     resampled = [sample.resampled(statistic)[metric] for sample in samples]
-    value = one.value - other.value
+    value = first_estimate.value - second_estimate.value
     if metric in outcome.means_of_shares:
-        low, high = _difference_of_shares(one, other, pd.Series(resampled[0]), pd.Series(resampled[1]))
+        low, high = _difference_of_shares(
+            first_estimate, second_estimate, pd.Series(resampled[0]), pd.Series(resampled[1])
+        )
     else:
         low, high = percentile_interval(resampled[0] - resampled[1], people)
         if any(sample.is_cross_validated for sample in samples):
@@ -61,26 +65,31 @@ def paired_difference(results: Results, first: str, second: str) -> Difference:
     return Difference(people, value, low, high)
 
 
-def _difference_of_shares(one: Estimate, other: Estimate, first: pd.Series, second: pd.Series) -> tuple[float, float]:
-    """Combines two exact intervals through the correlation of their resamples (Newcombe, 1998).
+def _difference_of_shares(
+    first: Estimate, second: Estimate, first_resampled: pd.Series, second_resampled: pd.Series
+) -> tuple[float, float]:
+    """Returns the 95% interval of a difference of two proportions, from their exact intervals (Newcombe, 1998).
 
-    Percentiles alone are too narrow when a model makes few errors.
+    The intervals are combined through the correlation of the bootstrap resamples. The bootstrap's percentiles alone
+    are too narrow when a model makes few errors.
     """
-    correlation = first.corr(second) if min(first.std(), second.std()) > 1e-9 else 0.0
+    correlation = (
+        first_resampled.corr(second_resampled) if min(first_resampled.std(), second_resampled.std()) > 1e-9 else 0.0
+    )
 
-    def reach(a: float, b: float) -> float:
+    def margin(a: float, b: float) -> float:
         return float(np.sqrt(np.maximum(a**2 + b**2 - 2 * correlation * a * b, 0)))
 
-    difference = one.value - other.value
+    difference = first.value - second.value
     below, above = (
-        reach(one.value - one.low, other.high - other.value),
-        reach(one.high - one.value, other.value - other.low),
+        margin(first.value - first.low, second.high - second.value),
+        margin(first.high - first.value, second.value - second.low),
     )
     return difference - below, difference + above
 
 
 def headline(results: Results) -> str:
-    """Returns the result in words: what to expect of the described model, beside the best baseline."""
+    """Returns the main result as a paragraph that compares the described model with the best baseline."""
     title = next(iter(results.outcome.headline.values()))
     variant = results.reported
     baseline = results.best_baseline(variant)
@@ -89,17 +98,20 @@ def headline(results: Results) -> str:
     sentences = []
     if len(results.candidates) > 1:
         which = "variants" if results.candidates == results.models else "variants with its classes"
-        sentences.append(f"Of the {len(results.candidates)} {which}, {results.described} did best on the dev rows.")
+        sentences.append(
+            f"Of the {len(results.candidates)} {which}, {results.described} did best on the dev rows (the development "
+            "examples)."
+        )
     if variant == CHOSEN:
         sentences.append(
-            "Those rows are other folds' test rows, so its own test result flatters it. What to expect of it is the "
-            "result of choosing a variant within each fold, on that fold's dev rows."
+            "Those examples are the test examples of other folds, so its own test result is optimistic. Its expected "
+            "performance is that of choosing a variant within each fold, on that fold's development examples."
         )
-    ours, theirs = results.main_metric(variant), results.main_metric(baseline)
+    model_metric, baseline_metric = results.main_metric(variant), results.main_metric(baseline)
     sentences += [
-        f"On {difference.people:,} {results.split} people, {variant} has a {title} of {ours:.3f}.",
+        f"On {difference.people:,} {results.split} people, {variant} has a {title} of {model_metric:.3f}.",
         f"That is {verdict} {'of' if verdict == 'within noise' else 'than'} the best baseline, {baseline}, at "
-        f"{theirs:.3f} (95% interval of the difference: {span(difference.low, difference.high)}).",
+        f"{baseline_metric:.3f} (95% interval of the difference: {span(difference.low, difference.high)}).",
     ]
     if difference.people < _FEW_PEOPLE:
         sentences.append("With so few people, the intervals are if anything too narrow.")
@@ -107,5 +119,5 @@ def headline(results: Results) -> str:
 
 
 def span(low: float, high: float) -> str:
-    """An interval as text."""
+    """Formats an interval as "LOW to HIGH", or as a dash if it is not defined."""
     return "–" if pd.isna(low) else f"{low:.3f} to {high:.3f}"

@@ -1,4 +1,4 @@
-"""Any statistic of held-out predictions, pooled within a seed, averaged over seeds, and with its interval."""
+"""Estimates any statistic of held-out predictions: pooled within a seed, averaged over seeds, with an interval."""
 
 import dataclasses
 import functools
@@ -20,13 +20,13 @@ Resampled = Float[np.ndarray, "resamples"]
 
 
 class Share(NamedTuple):
-    """A statistic that is some cases out of others, such as a sensitivity. It gets an exact interval."""
+    """A proportion, such as a sensitivity, as its numerator `hits` and denominator `cases`. Its interval is exact."""
 
-    hits: np.ndarray  # For each row.
+    hits: np.ndarray  # Both arrays have a count for each row.
     cases: np.ndarray
 
     def under(self, weights: Weights) -> Resampled:
-        """Returns the share when each row counts as often as `weights` says."""
+        """Returns the proportion when each row counts as often as `weights` says."""
         return ratio(weights @ self.hits, weights @ self.cases)
 
 
@@ -36,7 +36,7 @@ class Pooled:
 
     Attributes:
         fold: Each row's fold. Scores of different folds come from different models, and must not be ranked together.
-        decision: What each row was given in the end: its rounded scores, or 1 for each of its classes.
+        decision: Each row's rounded scores, or 1 for each of its predicted classes.
         weight: How much each row counts. It is 1 unless several seeds' rows have been merged.
     """
 
@@ -57,12 +57,12 @@ class Pooled:
 
     @classmethod
     def joined(cls, parts: Sequence["Pooled"]) -> "Pooled":
-        """Puts several with the same targets end to end."""
+        """Concatenates several pools that have the same targets."""
         arrays: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in _ARRAYS}
         return dataclasses.replace(parts[0], **arrays)
 
     def rows(self, chosen: np.ndarray) -> "Pooled":
-        """Returns some of the rows."""
+        """Returns the pool of the rows that `chosen` indexes or masks."""
         return dataclasses.replace(self, **{name: getattr(self, name)[chosen] for name in _ARRAYS})
 
 
@@ -71,12 +71,12 @@ Statistic = Callable[[Pooled, Weights], Mapping[str, Resampled | Share]]
 
 
 def only(statistic: Statistic, name: str) -> Statistic:
-    """Returns a statistic that gives just one of another's values."""
+    """Returns a statistic that gives only the value called `name` of another statistic."""
     return lambda pooled, weights: {name: statistic(pooled, weights)[name]}
 
 
 def values_of(statistic: Statistic, pooled: Pooled, weights: Weights) -> dict[str, Resampled]:
-    """Applies a statistic, and works out those of its values that are shares."""
+    """Applies a statistic under `weights`, and converts each `Share` among its values to numbers."""
     values = statistic(pooled, weights).items()
     return {name: value.under(weights) if isinstance(value, Share) else value for name, value in values}
 
@@ -103,12 +103,12 @@ class Sample:
 
     @functools.cached_property
     def ids(self) -> set[str]:
-        """The examples of any seed."""
+        """The ids of the examples that occur in any seed."""
         return {name for pooled in self.seeds for name in pooled.ids}
 
     @functools.cached_property
     def people(self) -> pd.Index:
-        """The people of any seed."""
+        """The people who occur in any seed, in sorted order."""
         return pd.Index(sorted(set(self.person[list(self.ids)])))
 
     @property
@@ -117,11 +117,11 @@ class Sample:
         return any(len(np.unique(pooled.fold)) > 1 for pooled in self.seeds)
 
     def mapped(self, change: Callable[[Pooled], Pooled]) -> "Sample":
-        """Returns the sample with a change made to each seed's rows."""
+        """Returns the sample with the function `change` applied to each seed's rows."""
         return Sample([change(pooled) for pooled in self.seeds], self.person)
 
     def among(self, ids: Collection[str]) -> "Sample":
-        """Returns the sample of only some examples."""
+        """Returns the sample restricted to the examples in `ids`."""
         return self.mapped(lambda pooled: pooled.rows(pd.Index(pooled.ids).isin(ids)))
 
     def merged(self) -> "Sample":
@@ -136,7 +136,7 @@ class Sample:
         return {name: by_seed[:, 0] for name, by_seed in values.items()}
 
     def resampled(self, statistic: Statistic) -> dict[str, Resampled]:
-        """Returns every statistic's mean over seeds in each resample, which draws people with all of their examples."""
+        """Returns each statistic's mean over seeds in each bootstrap resample, which draws whole people."""
         people = len(self.people)
         draws = bootstrap.resamples(people) if people else [np.ones((1, 0))]
         batches = [self._values(statistic, counts) for counts in draws]
@@ -144,19 +144,19 @@ class Sample:
         return {name: bootstrap.mean_where_defined(values) for name, values in by_name.items()}
 
     def estimates(self, statistic: Statistic, means_of_shares: Collection[str] = ()) -> dict[str, Estimate]:
-        """Returns every statistic with its interval.
+        """Returns each of a statistic's values, averaged over seeds, with its 95% interval.
 
-        A `Share` gets an exact interval. So do the `means_of_shares`, such as macro-F1, for the number of independent
-        cases that their variance over the resamples is worth. All others get the bootstrap's percentiles, and no
-        interval if every resample is alike.
+        A `Share` gets an exact interval. So do the `means_of_shares`, such as macro-F1, with an effective sample size
+        from their bootstrap variance. All others get a bootstrap percentile interval, or none if every resample gives
+        the same value.
         """
         resampled = self.resampled(statistic)
-        as_given = [statistic(pooled, pooled.weight[None]) for pooled in self.seeds]
+        observed = [statistic(pooled, pooled.weight[None]) for pooled in self.seeds]
         variance_factor = bootstrap.CROSS_VALIDATED_VARIANCE if self.is_cross_validated else 1.0
         estimates = {}
         for name, by_seed in self.by_seed(statistic).items():
             value = float(bootstrap.mean_where_defined(by_seed))
-            shares = [share for share in (found[name] for found in as_given) if isinstance(share, Share)]
+            shares = [share for share in (values[name] for values in observed) if isinstance(share, Share)]
             if not np.isfinite(value):
                 low, high = np.nan, np.nan
             elif shares:
@@ -169,23 +169,30 @@ class Sample:
         return estimates
 
     @functools.cached_property
-    def _owners(self) -> list[Int[np.ndarray, "_"]]:
-        """For each seed, each row's place among `people`."""
+    def _person_indices(self) -> list[Int[np.ndarray, "_"]]:
+        """For each seed, the position of each row's person in `people`."""
         return [self.people.get_indexer(self.person[pooled.ids]) for pooled in self.seeds]
 
     def _values(self, statistic: Statistic, counts: np.ndarray) -> dict[str, Float[np.ndarray, "seeds resamples"]]:
+        """Evaluates a statistic for each seed and resample. `counts` says how often a resample has each person."""
         by_seed = []
-        for pooled, owner in zip(self.seeds, self._owners, strict=True):
-            by_seed.append(values_of(statistic, pooled, counts[:, owner] * pooled.weight))
+        for pooled, person_index in zip(self.seeds, self._person_indices, strict=True):
+            by_seed.append(values_of(statistic, pooled, counts[:, person_index] * pooled.weight))
         return {name: np.array([values[name] for values in by_seed]) for name in by_seed[0]}
 
     def _by_person(self, by_seed: Sequence[np.ndarray]) -> Float[np.ndarray, "seeds people"]:
-        rows = zip(self.seeds, self._owners, by_seed, strict=True)
+        """Returns the weighted sum of each person's rows, for each seed."""
+        rows = zip(self.seeds, self._person_indices, by_seed, strict=True)
         return np.array(
-            [np.bincount(owner, pooled.weight * values, len(self.people)) for pooled, owner, values in rows], float
+            [
+                np.bincount(person_index, pooled.weight * values, len(self.people))
+                for pooled, person_index, values in rows
+            ],
+            float,
         )
 
     def _size_of_share(self, value: float, shares: Sequence[Share]) -> float:
+        """Returns the effective sample size of a proportion, from how its hits and cases cluster within people."""
         hits, cases = (
             self._by_person([share.hits for share in shares]),
             self._by_person([share.cases for share in shares]),
@@ -196,5 +203,6 @@ class Sample:
         return bootstrap.effective_size(value, float(variance), cases.max(0))
 
     def _size_of_mean(self, value: float, resampled: Resampled, variance_factor: float) -> float:
+        """Returns the effective sample size of a mean of proportions, from its bootstrap variance."""
         rows = self._by_person([np.ones(len(pooled.ids)) for pooled in self.seeds]).max(0)
         return bootstrap.effective_size(value, variance_factor * float(np.nanvar(resampled)), rows)

@@ -38,7 +38,7 @@ class Comparison(NamedTuple):
 
 
 def compare(ours: Results, table: pd.DataFrame, source: str | Path, name: str) -> Comparison:
-    """Scores another model's predictions against this run's truth. `table` is this run's `predictions.csv`."""
+    """Scores another model's predictions against this run's labels. `table` is this run's `predictions.csv`."""
     total = TOTAL if isinstance(ours.outcome, ScaleOutcome) else None
     foreign = read_foreign(source, name, table, ours.split, total)
     variants = list(dict.fromkeys([ours.reported, *ours.models]))[:_MOST_COMPARED]
@@ -56,7 +56,14 @@ def compare(ours: Results, table: pd.DataFrame, source: str | Path, name: str) -
 
 
 class Foreign(NamedTuple):
-    """Another model's rows under this run's ids, targets and truth, and the ids that only one side has."""
+    """Another model's predictions, matched to this run's examples.
+
+    Attributes:
+        rows: Its rows of `predictions.csv`, with this run's ids, targets and labels.
+        only_ours: The held-out ids that only this run has.
+        only_theirs: The held-out ids that only the other model has.
+        other_truth: The number of ids whose labels differ between the two.
+    """
 
     rows: pd.DataFrame
     only_ours: list[str]
@@ -65,17 +72,23 @@ class Foreign(NamedTuple):
 
 
 def read_foreign(source: str | Path, name: str, ours: pd.DataFrame, split: str, total: str | None) -> Foreign:
-    """A run folder, or a table with `id`, `target` and `prediction`. Its variants' names start with `name`.
+    """Reads another model's predictions, and matches them to this run's ids, targets and labels.
 
     In a table, the total is summed from the items if it has them all. A run folder's totals stay as they are.
+
+    Args:
+        source: A run folder, or a table with the columns `id`, `target` and `prediction`.
+        name: The prefix for the names of the other model's variants.
+        ours: This run's `predictions.csv`.
+        split: The split on which the models are compared.
+        total: The name of the scale's total, or None if classes are predicted.
     """
     path = existing(source, "compare")
     is_run_folder = path.is_dir()
     path = existing(path / "predictions.csv", "compare") if path.is_dir() else path
     theirs = _read_rows(path, split, total)
-    ids, targets = (
-        {key(value): value for value in ours[column].unique()} for column, key in (("id", id_key), ("target", plain))
-    )
+    ids = {id_key(value): value for value in ours["id"].unique()}
+    targets = {plain(value): value for value in ours["target"].unique()}
     unknown = sorted({target for target in theirs.target.unique() if plain(target) not in targets})
     require(not unknown, f"{path}: the targets {', '.join(unknown[:5])} are not among {', '.join(targets.values())}.")
     held_out = ours[ours.split == split].id.unique()
@@ -91,7 +104,9 @@ def read_foreign(source: str | Path, name: str, ours: pd.DataFrame, split: str, 
     rows = theirs.rename(columns={"truth": "theirs"}).merge(truth, how="left")
     other_truth = rows[(rows.theirs - rows.truth).abs() > 1e-4].id.nunique()
     if total and not is_run_folder:
-        rows = pd.concat(_with_totals(own, truth, total) for _, own in rows.groupby("variant", sort=False))
+        rows = pd.concat(
+            _with_totals(variant_rows, truth, total) for _, variant_rows in rows.groupby("variant", sort=False)
+        )
     counts = rows.groupby(list(COLUMNS[:5])).size()
     require(
         (counts == counts.groupby("variant").transform("max")).all(),
@@ -104,27 +119,36 @@ def read_foreign(source: str | Path, name: str, ours: pd.DataFrame, split: str, 
 
 
 def _read_rows(path: Path, split: str, total: str | None) -> pd.DataFrame:
-    """An item's prediction may be empty, as it is for an item that a model did not learn."""
+    """Reads a file of predictions, without its training and calibration rows. A row without a split gets `split`.
+
+    An item's prediction may be empty, as it is for an item that a model did not learn.
+    """
     table = parse_table(read_bytes(path), str(path), ("id", *COLUMNS), most_rows=_MOST_ROWS)
     for column in ("id", "target", "prediction"):
         table.column(column)
     rows = []
     for row in table.rows:
         with placed(row.place):
-            if plain(row["split"]) == "calibration" or (its_split := split_name(row["split"]) or split) == "train":
+            if plain(row["split"]) == "calibration":
+                continue
+            row_split = split_name(row["split"]) or split
+            if row_split == "train":
                 continue
             seed, fold, truth, prediction = (
                 number(row[name], name) for name in ("seed", "fold", "truth", "prediction")
             )
             is_item = total and plain(row["target"]) != total
             require(row["id"] and (is_item or np.isfinite(prediction)), "id or prediction is empty.")
-            run = identifier(row["variant"]), int(np.nan_to_num(seed)), int(np.nan_to_num(fold)), its_split
+            run = identifier(row["variant"]), int(np.nan_to_num(seed)), int(np.nan_to_num(fold)), row_split
             rows.append((*run, identifier(row["id"]), identifier(row["target"]), truth, prediction))
     return pd.DataFrame(rows, columns=list(COLUMNS))
 
 
 def _with_totals(rows: pd.DataFrame, truth: pd.DataFrame, total: str) -> pd.DataFrame:
-    """Where every item is predicted, the total is their sum over those that the true total covers."""
+    """Returns one variant's rows with totals summed from its items, over the items that the true total covers.
+
+    If some item is not predicted, only the variant's own totals are returned.
+    """
     keys, items = list(COLUMNS[:5]), rows[rows.target != total]
     if items.target.nunique() < truth.target.nunique() - 1 or items.prediction.isna().any():
         require((rows.target == total).any(), "compare: the predictions need every item, or the total.")

@@ -1,4 +1,4 @@
-"""What is predicted, a scale's scores or classes, and all that follows from that alone."""
+"""The `Outcome` protocol, which holds everything that depends on whether scores or classes are predicted."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -17,20 +17,20 @@ ByModel = Float[np.ndarray, "models rows targets"]  # Each of a variant's models
 
 
 def averaged(by_model: ByModel) -> Float[np.ndarray, "rows targets"]:
-    """Returns the mean of the models that give a prediction."""
+    """Returns the mean prediction over the models, ignoring those that give NaN."""
     return mean_where_defined(by_model)
 
 
 @dataclass(frozen=True)
 class PredictionRule:
-    """All that applying a variant needs besides its models' arrays. It has nothing of any one person.
+    """Everything besides the models' arrays that is needed to apply a variant. It holds no personal data.
 
     Attributes:
         runs: Each model's name in the store, and the fields that `tune` chose for it.
         level: The coverage of its intervals or class sets; 0 if it has none.
-        margins: For each target, the interval's half width, or the probability from which a class is in a set.
+        margins: For each target, the interval's half width, or the probability at which a class enters a set.
         margins_by_run: Each model's own margins, if the models vote on class sets.
-        thresholds: For several diagnoses at once: the probability from which each is given.
+        thresholds: For a multi-label model, the probability at which each diagnosis is predicted.
     """
 
     runs: dict[str, dict[str, str]]
@@ -42,13 +42,13 @@ class PredictionRule:
 
 
 class Outcome(Protocol):
-    """A rating scale, or a set of classes.
+    """What an experiment predicts, a rating scale or a set of classes, and how its predictions are scored.
 
     Attributes:
         description: What is predicted, such as "the items and the total of PHQ-8".
         headline: The titles of the metrics that a summary shows, with the main one first.
         higher_is_better: Whether a higher main metric is a better one.
-        means_of_shares: The metrics that average several shares, and so lie between 0 and 1.
+        means_of_shares: The metrics that average several proportions, and so lie between 0 and 1.
     """
 
     description: str
@@ -60,7 +60,7 @@ class Outcome(Protocol):
         """Returns each row's rounded scores, or its classes. Thresholds come from `dev`, the same run's dev split."""
 
     def with_thresholds(self, thresholds: Sequence[float]) -> "Outcome":
-        """Returns the outcome whose decisions use a served model's thresholds."""
+        """Returns the outcome that makes its decisions at the fixed `thresholds` of a trained model."""
 
     def metrics(self, pooled: Pooled, weights: Weights) -> dict[str, Resampled | Share]:
         """Returns every metric of `metrics.json`. This is a `Statistic`."""
@@ -71,14 +71,17 @@ class Outcome(Protocol):
     def thresholds(self, dev: Iterable[Predictions]) -> list[float]:
         """Returns `PredictionRule.thresholds`, from each run's dev predictions."""
 
-    def columns(self, by_model: ByModel, served: PredictionRule) -> pd.DataFrame:
+    def columns(self, by_model: ByModel, rule: PredictionRule) -> pd.DataFrame:
         """Returns the columns that `predict` writes after the id."""
 
-    def coverage(self, by_model: ByModel, served: PredictionRule) -> Statistic:
-        """Returns how often those intervals or sets hold the truth, and their size, in a sample of the same rows."""
+    def coverage(self, by_model: ByModel, rule: PredictionRule) -> Statistic:
+        """Returns a statistic for the coverage and size of the intervals or class sets of `by_model`.
+
+        The statistic must be applied to a sample of the same rows.
+        """
 
     def recalibrated(self, known: Predictions, others: Predictions) -> dict[str, Any]:
-        """Returns the predictions of `others` under each simple correction, by its name, as fitted to `known`."""
+        """Fits simple recalibrations to `known`, and returns the predictions of `others` under each, by its name."""
 
     def from_confounds(self, features: np.ndarray, truth: np.ndarray, held_out: np.ndarray) -> np.ndarray:
         """Fits the linear model of the confound check, and returns its predictions for the `held_out` features."""

@@ -1,4 +1,4 @@
-"""`predictions.csv` by variant and run, with its metrics and the choice of the variant that a report describes."""
+"""Groups `predictions.csv` by variant and run, computes its metrics, and chooses the variant to report."""
 
 import functools
 from collections.abc import Collection, Iterator, Mapping
@@ -14,7 +14,7 @@ from psych_core.evaluation.estimates import Pooled, Sample, values_of
 from psych_core.evaluation.outcome import Outcome
 
 STATISTICS_VERSION = 2  # Raise it when a figure's definition changes, so that stored ones are computed again.
-CHOSEN = "the choice in each fold"  # Stands for the variant that did best on each fold's own dev rows.
+CHOSEN = "the choice in each fold"  # This name stands for whichever variant did best on each fold's dev rows.
 
 Runs = dict[tuple[int, int], dict[str, Predictions]]  # By seed and fold, and then by split.
 
@@ -28,7 +28,7 @@ class Results:
         outcome: What is predicted, which gives the metrics.
         baselines: The names of the variants that the models have to beat.
         failed: The names of the runs that failed. A seed with such a run has no figure.
-        primary: Which model is described: the `best` on the dev rows, or the `first`.
+        primary: Which model the report describes: the `best` on the development examples, or the `first`.
         outcomes: Outcomes for the variants that have thresholds of their own.
     """
 
@@ -50,14 +50,14 @@ class Results:
         self._seeds = table.seed.unique().tolist()
         self.by_variant: dict[str, Runs] = {}
         for (variant, seed, fold, split), rows in table.groupby(list(COLUMNS[:4]), sort=False):
-            of_this_seed = run_name(variant, seed, 0).removesuffix("0")
-            if not any(name.startswith(of_this_seed) for name in failed):
+            seed_prefix = run_name(variant, seed, 0).removesuffix("0")
+            if not any(name.startswith(seed_prefix) for name in failed):
                 runs = self.by_variant.setdefault(variant, {})
                 runs.setdefault((seed, fold), {})[split] = Predictions.from_long(rows)
 
     @functools.cached_property
     def split(self) -> str:
-        """The split to report: `test`, unless it has no known truth."""
+        """The split to report: `test`, or `dev` if no test example has a label."""
         tests = (predictions for variant in self.by_variant for _, predictions in self.runs(variant, "test"))
         return "test" if any(np.isfinite(predictions.truth).any() for predictions in tests) else "dev"
 
@@ -73,7 +73,7 @@ class Results:
 
     @property
     def candidates(self) -> list[str]:
-        """The models that the described one is chosen from. One with other targets than the first is not among them."""
+        """The models from which the described one is chosen. They all predict the same targets as the first model."""
         first = self.models[0]
         return [first] if self._primary == "first" else [name for name in self.models if self.comparable(name, first)]
 
@@ -84,10 +84,11 @@ class Results:
 
     @functools.cached_property
     def reported(self) -> str:
-        """Whose held-out predictions tell what to expect of the described model.
+        """The variant whose held-out predictions estimate how well the described model performs.
 
-        Where one fold's dev rows are another's test rows, the model that is best on all dev rows was partly chosen by
-        its test rows, and its own figures flatter it. The answer is then `CHOSEN`, unless every fold agrees.
+        That is usually the described model itself. But where one fold's development examples are another's test
+        examples, the best model was partly chosen on its test examples, and its own results are optimistic. The
+        answer is then `CHOSEN`, unless every fold chose the described model.
         """
         described = self.described
         dev_meets_test = self.ids(described, "dev") & self.ids(described, "test")
@@ -95,7 +96,7 @@ class Results:
 
     @functools.cached_property
     def choices(self) -> dict[tuple[int, int], str]:
-        """For each seed and fold, the candidate that did best on that fold's dev rows. Of equals, the first wins."""
+        """For each seed and fold, the candidate that did best on its development examples. The first wins a tie."""
         losses: dict[tuple[int, int], dict[str, float]] = {}
         for variant in self.candidates:
             for run, dev in self.runs(variant, "dev"):
@@ -103,7 +104,7 @@ class Results:
         return {run: min(by_variant, key=by_variant.__getitem__) for run, by_variant in losses.items()}
 
     def best_baseline(self, variant: str) -> str:
-        """The hardest baseline to beat on the reported split, among those of the variant's own arm of a sweep."""
+        """Returns the baseline that does best on the reported split, preferring those of the variant's sweep arm."""
         arm = split_name(variant)[1]
         comparable = [name for name in self.baselines if self.comparable(name, variant)] or self.baselines
         of_its_arm = [name for name in comparable if variant == CHOSEN or split_name(name)[1] == arm]
@@ -111,29 +112,29 @@ class Results:
         return self._best(of_its_arm or shared or comparable, self.split)
 
     def comparable(self, first: str, second: str) -> bool:
-        """Whether two variants predict the same targets."""
+        """Returns whether two variants predict the same targets."""
         return self.targets(first) == self.targets(second)
 
     def runs_of(self, variant: str) -> Runs:
-        """Returns the runs of a variant, or of `CHOSEN`."""
+        """Returns a variant's predictions by run and split. For `CHOSEN`, each run is that of its fold's choice."""
         if variant == CHOSEN and variant not in self.by_variant:
             return {run: self.by_variant[choice][run] for run, choice in self.choices.items()}
         return self.by_variant[variant]
 
     def runs(self, variant: str, split: str) -> Iterator[tuple[tuple[int, int], Predictions]]:
-        """A variant's predictions for a split, by seed and fold."""
+        """Yields each (seed, fold) of a variant with its predictions for a split."""
         return ((run, splits[split]) for run, splits in self.runs_of(variant).items() if split in splits)
 
     def targets(self, variant: str) -> tuple[str, ...]:
-        """The items or classes that a variant predicts."""
+        """Returns the names of the items or classes that a variant predicts."""
         return next(predictions.targets for splits in self.runs_of(variant).values() for predictions in splits.values())
 
     def ids(self, variant: str, split: str) -> set[str]:
-        """The examples that a variant predicts in a split, under any seed."""
+        """Returns the ids of the examples that a variant predicts in a split, under any seed."""
         return {name for _, predictions in self.runs(variant, split) for name in predictions.ids}
 
     def pooled(self, variant: str, split: str) -> Predictions:
-        """All of a variant's predictions for a split, end to end."""
+        """Returns a variant's predictions for a split, concatenated over all seeds and folds."""
         return Predictions.joined(predictions for _, predictions in self.runs(variant, split))
 
     def sample(self, variant: str, split: str = "") -> Sample:
@@ -152,7 +153,7 @@ class Results:
         return float(pd.Series(by_seed[next(iter(self.outcome.headline))]).mean())
 
     def summary(self, variant: str, split: str = "") -> dict[str, dict[str, Any]]:
-        """Returns each metric's entry in `metrics.json`. Among `seeds`, one with a failed run is NaN."""
+        """Returns a variant's entry in `metrics.json` for each metric. In `seeds`, a seed with a failed run is NaN."""
         summary = summarised(self.sample(variant, split), self.outcome)
         seeds = list(dict.fromkeys(seed for (seed, _), _ in self.runs(variant, split or self.split)))
         for entry in summary.values():
@@ -160,13 +161,14 @@ class Results:
         return summary
 
     def metrics(self) -> dict[str, dict[str, Any]]:
-        """Every variant's summary for the dev and test splits."""
+        """Returns the summary of every variant on the development and test splits, by variant, split and metric."""
         return {
             variant: {split: self.summary(variant, split) for split in ("dev", "test") if self.ids(variant, split)}
             for variant in self.by_variant
         }
 
     def _best(self, variants: list[str], split: str) -> str:
+        """Returns the variant with the best main metric on a split. The first wins a tie."""
         if len(variants) == 1:
             return variants[0]
         scores = pd.Series({name: self.main_metric(name, split) for name in variants})
@@ -188,7 +190,7 @@ def summarised(sample: Sample, outcome: Outcome) -> dict[str, dict[str, Any]]:
 
 
 def loss(outcome: Outcome, predictions: Predictions) -> float:
-    """The main metric of some dev predictions, with its sign set so that less is better."""
+    """Returns the main metric of some development predictions, with its sign set so that lower is better."""
     pooled = Pooled.of(predictions, outcome.decisions(predictions, predictions))
     value = float(values_of(outcome.metrics, pooled, pooled.weight[None])[next(iter(outcome.headline))][0])
     return -value if outcome.higher_is_better else value

@@ -11,7 +11,7 @@ from psych_core.evaluation.conformal import Conformal
 
 
 def half_widths(calibration: Iterable[Predictions], conformal: Conformal) -> Float[np.ndarray, "targets"]:
-    """For each target, the error that the level's share of new people stay within, averaged over the runs."""
+    """Returns each target's conformal half width, which is a quantile of the absolute errors, averaged over runs."""
     by_run = []
     for predictions in calibration:
         errors = np.abs(predictions.prediction - predictions.truth)
@@ -22,6 +22,6 @@ def half_widths(calibration: Iterable[Predictions], conformal: Conformal) -> Flo
 def intervals(
     predicted: Float[np.ndarray, "rows targets"], half_width: Float[np.ndarray, "targets"], scale: Scale
 ) -> tuple[Float[np.ndarray, "rows targets"], Float[np.ndarray, "rows targets"]]:
-    """The lower and upper ends for each item and the total, within the scale's range."""
+    """Returns the lower and upper ends of the intervals for each item and the total, clipped to the scale's range."""
     low, high = (np.append(ends, ends.sum()) for ends in (scale.low, scale.low + scale.span))
     return np.maximum(predicted - half_width, low), np.minimum(predicted + half_width, high)

@@ -32,6 +32,6 @@ def errors(pooled: Pooled, weights: Weights, scale: Scale) -> dict[str, Resample
 
 
 def concordance(pooled: Pooled, weights: Weights, scale: Scale) -> dict[str, Resampled]:
-    """Returns Lin's concordance of the whole totals."""
+    """Returns Lin's concordance between the true and predicted totals of the whole scale."""
     truth, predicted = whole_totals(pooled.truth, pooled.prediction, scale)
     return {"total_concordance": statistics.agreement(truth, predicted, weights)["concordance"]}

@@ -1,4 +1,4 @@
-"""A rating scale as the outcome of an experiment."""
+"""The metrics and prediction intervals of an experiment that predicts scores on a rating scale."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -16,7 +16,7 @@ from psych_core.evaluation.outcome import ByModel, PredictionRule, averaged
 from psych_core.evaluation.scale_intervals import half_widths, intervals
 from psych_core.evaluation.totals import rounded
 
-# Each is a function of one seed's predictions, the rows' weights and the scale, and gives metrics by their names.
+# Each function takes one seed's predictions, the rows' weights and the scale, and returns metrics by name.
 METRICS = (
     scale_metrics.errors,
     scale_metrics.concordance,
@@ -30,7 +30,7 @@ class ScaleOutcome:
     means_of_shares: tuple[str, ...] = ()
 
     def __init__(self, scale: Scale, concordance: bool = False) -> None:
-        """With `concordance`, that metric is among the main ones."""
+        """Sets up the outcome for a scale. With `concordance`, summaries also show the total's concordance."""
         self.scale = scale
         self.description = f"the items and the total of {scale.name}"
         self.headline = {
@@ -51,35 +51,35 @@ class ScaleOutcome:
         return self
 
     def metrics(self, pooled: Pooled, weights: Weights) -> dict[str, Resampled | Share]:
-        """Returns the values of all of `METRICS`."""
+        """Returns every metric that the functions in `METRICS` compute, by name."""
         values: dict[str, Resampled | Share] = {}
         for metric in METRICS:
             values.update(metric(pooled, weights, self.scale))
         return values
 
     def margins(self, held_out: Iterable[Predictions], conformal: Conformal) -> list[float]:
-        """With too few residuals for the level, an interval is the whole range."""
+        """Returns each target's conformal half width. With too few people for the level, it is the whole range."""
         widest = np.append(self.scale.span, self.scale.span.sum())
         return list(np.minimum(half_widths(held_out, conformal), widest).tolist())
 
     def thresholds(self, dev: Iterable[Predictions]) -> list[float]:
-        """Scores need none."""
+        """Returns an empty list, since scores need no thresholds."""
         return []
 
-    def columns(self, by_model: ByModel, served: PredictionRule) -> pd.DataFrame:
-        """Each item and the total, and then their intervals' ends."""
+    def columns(self, by_model: ByModel, rule: PredictionRule) -> pd.DataFrame:
+        """Returns a table of the predicted items and total, followed by their intervals if the rule has a level."""
         predicted = averaged(by_model)
         targets = [*self.scale.names, TOTAL]
         table = pd.DataFrame(predicted, columns=targets)
-        if served.level:
-            low, high = intervals(predicted, np.array(served.margins), self.scale)
+        if rule.level:
+            low, high = intervals(predicted, np.array(rule.margins), self.scale)
             table = table.join(pd.DataFrame(low, columns=targets).add_suffix("_low"))
             table = table.join(pd.DataFrame(high, columns=targets).add_suffix("_high"))
         return table
 
-    def coverage(self, by_model: ByModel, served: PredictionRule) -> Statistic:
-        """For the total, and for the items together."""
-        low, high = intervals(averaged(by_model), np.array(served.margins), self.scale)
+    def coverage(self, by_model: ByModel, rule: PredictionRule) -> Statistic:
+        """Returns a statistic for the intervals' coverage and mean width, for the total and for all items together."""
+        low, high = intervals(averaged(by_model), np.array(rule.margins), self.scale)
 
         def statistic(pooled: Pooled, weights: Weights) -> dict[str, Resampled | Share]:
             known = np.isfinite(pooled.truth + pooled.prediction)
@@ -94,16 +94,19 @@ class ScaleOutcome:
         return statistic
 
     def recalibrated(self, known: Predictions, others: Predictions) -> dict[str, Any]:
-        """Each target by itself. One that nobody here has stays as it is."""
+        """Fits a shift, and a line, to `known`, and returns the predictions of `others` under each correction.
+
+        Each target is corrected separately. A target that has no labels in `known` stays as it is.
+        """
         shifted, refitted = others.prediction.copy(), others.prediction.copy()
         for target, (truth, predicted) in enumerate(zip(known.truth.T, known.prediction.T, strict=True)):
-            has = np.isfinite(truth + predicted)
-            if has.any():
-                shifted[:, target] += np.mean((truth - predicted)[has])
-                line = LinearRegression().fit(predicted[has, None], truth[has])
+            is_known = np.isfinite(truth + predicted)
+            if is_known.any():
+                shifted[:, target] += np.mean((truth - predicted)[is_known])
+                line = LinearRegression().fit(predicted[is_known, None], truth[is_known])
                 refitted[:, target] = line.intercept_ + line.coef_[0] * others.prediction[:, target]
         return {"a shift": shifted, "a shift and a slope": refitted}
 
     def from_confounds(self, features: np.ndarray, truth: np.ndarray, held_out: np.ndarray) -> np.ndarray:
-        """Predicts the total by ridge regression."""
+        """Fits a ridge regression from the confounds to the total, and returns its predictions for `held_out`."""
         return Ridge().fit(features, truth).predict(held_out).reshape(-1, 1)

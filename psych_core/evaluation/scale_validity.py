@@ -19,7 +19,7 @@ from psych_core.evaluation.totals import on_common_items, rounded, with_whole_to
 
 
 def whole(sample: Sample, scale: Scale) -> Sample:
-    """Returns the examples that have a whole total, with that total."""
+    """Returns the examples that have a total of the whole scale, prorated if need be, with that as their total."""
     return sample.mapped(lambda pooled: with_whole_totals(pooled, scale))
 
 
@@ -43,7 +43,7 @@ def kappas(sample: Sample, scale: Scale) -> dict[str, Estimate]:
 
 
 def screening(sample: Sample, scale: Scale, cutoff: float) -> dict[str, Estimate]:
-    """Returns the sensitivity, the specificity, the predictive values and the AUC for a whole total of `cutoff`."""
+    """Returns the sensitivity, specificity, predictive values and AUC for detecting a total of `cutoff` or more."""
 
     def statistic(pooled: Pooled, weights: Weights) -> dict[str, Resampled | Share]:
         truth, predicted = totals_of(pooled)
@@ -55,7 +55,7 @@ def screening(sample: Sample, scale: Scale, cutoff: float) -> dict[str, Estimate
 
 
 def paired_totals(sample: Sample, examples: pd.DataFrame, scale: Scale) -> Sample:
-    """Returns each later visit's total beside the baseline's, over the items that both have."""
+    """Returns each later visit's total beside that of the baseline visit, over the items that both visits have."""
     return within_people.pairs(sample, examples).mapped(lambda pooled: on_common_items(pooled, scale))
 
 
@@ -89,24 +89,26 @@ def totals_of(pooled: Pooled) -> tuple[Values, Values]:
 
 
 def changes_of(paired: Pooled) -> tuple[Values, Values]:
-    """Returns the true and the predicted change of `paired_totals`."""
+    """Returns the true and the predicted change in the total, from one seed's result of `paired_totals`."""
     return paired.truth[:, 1] - paired.truth[:, 0], paired.prediction[:, 1] - paired.prediction[:, 0]
 
 
 def _agreement(pooled: Pooled, weights: Weights) -> dict[str, Resampled]:
+    """Returns the statistics of agreement and association between the true and predicted totals."""
     truth, predicted = totals_of(pooled)
-    return statistics.agreement(truth, predicted, weights) | statistics.association(
-        truth, predicted, pooled.fold, weights
-    )
+    of_agreement = statistics.agreement(truth, predicted, weights)
+    return of_agreement | statistics.association(truth, predicted, pooled.fold, weights)
 
 
 def _kappa_of_bands(scale: Scale, pooled: Pooled, weights: Weights) -> dict[str, Resampled]:
+    """Returns the weighted kappa between the severity bands of the true and the predicted totals."""
     starts = [band.min for band in scale.bands]
     truth, predicted = (np.searchsorted(starts, rounded(totals), "right") for totals in totals_of(pooled))
     return {"severity bands": statistics.weighted_kappa(truth.astype(float), predicted.astype(float), weights)}
 
 
 def _kappas_of_items(scale: Scale, pooled: Pooled, weights: Weights) -> dict[str, Resampled]:
+    """Returns each item's weighted kappa between the true and the rounded predicted scores."""
     truth, predicted = rounded(pooled.truth), rounded(pooled.prediction)
     return {
         name: statistics.weighted_kappa(truth[:, k], predicted[:, k], weights) for k, name in enumerate(scale.names)
@@ -114,6 +116,7 @@ def _kappas_of_items(scale: Scale, pooled: Pooled, weights: Weights) -> dict[str
 
 
 def _change(paired: Pooled, weights: Weights) -> dict[str, Resampled]:
+    """Returns the mean true and predicted change in the total, and how well the two agree."""
     truth, predicted = changes_of(paired)
     means = {
         "true change": truth,
@@ -128,6 +131,7 @@ def _change(paired: Pooled, weights: Weights) -> dict[str, Resampled]:
 
 
 def _response(paired: Pooled, weights: Weights) -> dict[str, Share]:
+    """Returns how well treatment response is predicted. A person responds if the total falls by half or more."""
     responds, is_predicted = (
         (sums[:, 1] <= sums[:, 0] / 2) & (sums[:, 0] > 0) for sums in (paired.truth, paired.prediction)
     )

@@ -1,10 +1,10 @@
-"""Statistics of agreement and of screening. Each takes how often every row counts, so that it serves a bootstrap.
+"""Statistics of agreement and screening. They take a weight for every row, so that they can be bootstrapped.
 
 A statistic is NaN where it is not defined, as for a constant or for too few rows.
 
-Each fold has its own model, whose level moves against the fold's own labels, since those are missing from its training
-rows. Ranked together, the folds of a model that knows nothing look worse than chance. So the AUC, the correlation and
-the slopes compare only rows of the same fold.
+Each fold has its own model. That model's mean prediction moves against the fold's labels, since those are missing
+from its training examples. If the folds were ranked together, a model that knows nothing would look worse than chance.
+So the AUC, the correlation and the slopes compare only rows of the same fold.
 """
 
 from typing import NamedTuple
@@ -27,7 +27,7 @@ _NEWTON_STEPS = 30
 
 
 class _Moments(NamedTuple):
-    """Variances divide by the count."""
+    """The count, means, variances and covariance of true and predicted values. Variances divide by n, not n - 1."""
 
     rows: Resampled
     truth: Resampled
@@ -38,28 +38,31 @@ class _Moments(NamedTuple):
 
     @classmethod
     def of(cls, truth: Values, predicted: Values, weights: Weights) -> "_Moments":
+        """Computes the weighted moments in each resample, over the rows that have both values."""
         known = np.isfinite(truth + predicted)
         x, y, weights = truth[known], predicted[known], weights[:, known]
         count = weights.sum(1)
         count[count < _FEWEST_ROWS] = np.nan
         mean_x, mean_y, xx, yy, xy = (weights @ values / count for values in (x, y, x * x, y * y, x * y))
-        variances = (np.where(own > _NO_VARIANCE, own, 0) for own in (xx - mean_x**2, yy - mean_y**2))
-        variance_x, variance_y = variances
-        return cls(
-            count, mean_x, mean_y, variance_x, variance_y, (xy - mean_x * mean_y) * (variance_x * variance_y > 0)
+        variance_x, variance_y = (
+            np.where(variance > _NO_VARIANCE, variance, 0) for variance in (xx - mean_x**2, yy - mean_y**2)
         )
+        covariance = (xy - mean_x * mean_y) * (variance_x * variance_y > 0)
+        return cls(count, mean_x, mean_y, variance_x, variance_y, covariance)
 
     @property
     def concordance(self) -> Resampled:
+        """Lin's concordance correlation coefficient."""
         return ratio(2 * self.covariance, self.truth_variance + self.predicted_variance + self.bias**2 - _NO_VARIANCE)
 
     @property
     def bias(self) -> Resampled:
+        """The mean predicted value minus the mean true value."""
         return self.predicted - self.truth
 
 
 def _within_folds(values: Values, fold: Folds, weights: Weights) -> Float[np.ndarray, "resamples rows"]:
-    """Returns each value less the mean of its fold."""
+    """Returns each value minus the weighted mean of its fold, in each resample."""
     _, place = np.unique(fold, return_inverse=True)
     is_in = np.equal.outer(place, np.arange(place.max(initial=0) + 1))
     means = ratio((weights * values[None]) @ is_in, weights @ is_in, 0.0)
@@ -67,7 +70,7 @@ def _within_folds(values: Values, fold: Folds, weights: Weights) -> Float[np.nda
 
 
 def association(truth: Values, predicted: Values, fold: Folds, weights: Weights) -> dict[str, Resampled]:
-    """Returns Pearson's r, and the slope of the truth on the prediction, with a level of its own for each fold."""
+    """Returns Pearson's r and the slope of the truth on the prediction, with a separate intercept for each fold."""
     x, y = _within_folds(predicted, fold, weights), _within_folds(truth, fold, weights)
     count = weights.sum(1)
     xx, yy, xy = (
@@ -82,23 +85,23 @@ def agreement(truth: Values, predicted: Values, weights: Weights) -> dict[str, R
 
     The calibration intercept is that of a line whose slope is held at 1 (Van Calster et al., 2016).
     """
-    found = _Moments.of(truth, predicted, weights)
-    count, variances = found.rows, found.truth_variance + found.predicted_variance
-    between = (variances / 2 + found.covariance) * count / (count - 1)  # The mean squares of a two-way ANOVA.
-    error = np.maximum(variances / 2 - found.covariance, 0) * count / (count - 1)
-    raters = count * found.bias**2 / 2
+    moments = _Moments.of(truth, predicted, weights)
+    count, variances = moments.rows, moments.truth_variance + moments.predicted_variance
+    between = (variances / 2 + moments.covariance) * count / (count - 1)  # The mean squares of a two-way ANOVA.
+    error = np.maximum(variances / 2 - moments.covariance, 0) * count / (count - 1)
+    raters = count * moments.bias**2 / 2
     return {
         "ICC(2,1)": ratio(between - error, between + error + 2 * (raters - error) / count - _NO_VARIANCE),
-        "concordance": found.concordance,
-        "bias": found.bias,
-        "lower limit of agreement": found.bias - 1.96 * np.sqrt(2 * error),
-        "upper limit of agreement": found.bias + 1.96 * np.sqrt(2 * error),
-        "calibration intercept": -found.bias,
+        "concordance": moments.concordance,
+        "bias": moments.bias,
+        "lower limit of agreement": moments.bias - 1.96 * np.sqrt(2 * error),
+        "upper limit of agreement": moments.bias + 1.96 * np.sqrt(2 * error),
+        "calibration intercept": -moments.bias,
     }
 
 
 def weighted_kappa(truth: Values, predicted: Values, weights: Weights) -> Resampled:
-    """Cohen's kappa with quadratic weights, of whole categories.
+    """Returns Cohen's kappa with quadratic weights, for categories that are whole numbers.
 
     It equals their concordance (King and Chinchilli, 2001).
     """
@@ -106,13 +109,13 @@ def weighted_kappa(truth: Values, predicted: Values, weights: Weights) -> Resamp
 
 
 def screening(ill: Flags, flagged: Flags) -> dict[str, Share]:
-    """Returns the four shares of a two-by-two table."""
+    """Returns the sensitivity, the specificity, and the positive and negative predictive values."""
     cases = {"sensitivity": ill, "specificity": ~ill, "PPV": flagged, "NPV": ~flagged}
     return {name: Share(among & (ill == flagged), among) for name, among in cases.items()}
 
 
 def auc(ill: Flags, score: Values, fold: Folds, weights: Weights) -> Resampled:
-    """Returns the chance that an ill row scores higher than another of the same fold, with ties counting half."""
+    """Returns the AUC: the chance that a case scores higher than a control of the same fold. Ties count half."""
     won, pairs = np.zeros((2, len(weights)))
     for number in np.unique(fold):
         cases, controls = ill & (fold == number), ~ill & (fold == number)
@@ -125,14 +128,17 @@ def auc(ill: Flags, score: Values, fold: Folds, weights: Weights) -> Resampled:
 
 
 def net_benefit(ill: Flags, flagged: Flags, threshold: float) -> float:
-    """True alarms for each person, less false ones at the odds of the threshold (Vickers and Elkin, 2006)."""
+    """Returns the net benefit of flagging people at a threshold probability (Vickers and Elkin, 2006).
+
+    It is the true positives per person, minus the false positives per person times the odds of the threshold.
+    """
     return float(np.mean(flagged & ill) - np.mean(flagged & ~ill) * threshold / (1 - threshold))
 
 
 def logistic_calibration(ill: Flags, probability: Values, fold: Folds, weights: Weights) -> dict[str, Resampled]:
     """Returns the slope of Cox's regression of the outcome on the log odds, and the intercept at a slope of 1.
 
-    For the slope, the log odds are centred within each fold. Under separation it has no maximum.
+    For the slope, the log odds are centred within each fold. Under perfect separation, the slope is NaN.
     """
     log_odds = scipy.special.logit(probability.clip(1e-6, 1 - 1e-6))
     with np.errstate(all="ignore"):
@@ -141,6 +147,7 @@ def logistic_calibration(ill: Flags, probability: Values, fold: Folds, weights: 
 
 
 def _logistic_slope(ill: Flags, x: Float[np.ndarray, "resamples rows"], weights: Weights) -> Resampled:
+    """Returns the slope of a logistic regression of `ill` on `x` by Newton's method, or NaN if it does not converge."""
     intercept, slope = np.zeros((2, len(weights)))
     for _ in range(_NEWTON_STEPS):
         fitted = scipy.special.expit(intercept[:, None] + slope[:, None] * x)
@@ -157,7 +164,7 @@ def _logistic_slope(ill: Flags, x: Float[np.ndarray, "resamples rows"], weights:
 
 
 def _logistic_intercept(ill: Flags, log_odds: Values, weights: Weights) -> Resampled:
-    """Finds the shift of the log odds under which as many are expected to be ill as are."""
+    """Returns the shift of the log odds that makes the expected number of cases equal the observed number."""
     shift, observed = np.zeros(len(weights)), weights @ ill
     has_both = (observed > 0) & (weights @ ~ill > 0)
     for _ in range(_NEWTON_STEPS):
@@ -170,7 +177,7 @@ def _logistic_intercept(ill: Flags, log_odds: Values, weights: Weights) -> Resam
 
 
 def mean_roc(ill: Flags, score: Values, fold: Folds) -> tuple[np.ndarray, np.ndarray]:
-    """Returns the folds' mean sensitivity at each false alarm rate. The area under it is `auc`."""
+    """Returns false positive rates, and the folds' mean sensitivity at each. The area under this curve is `auc`."""
     rates = np.linspace(0, 1, 401)
     curves, pairs = [], []
     for rows in (fold == number for number in np.unique(fold)):

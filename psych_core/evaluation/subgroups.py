@@ -1,4 +1,4 @@
-"""Subgroups, and how well they and a recording's length predict the label by themselves."""
+"""Forms subgroups, and checks how well they and an example's length predict the label by themselves."""
 
 from collections.abc import Collection, Iterator
 
@@ -20,16 +20,17 @@ def groups_of(column: pd.Series) -> pd.Series:
     known = column.replace("", np.nan)
     numbers = pd.to_numeric(known.str.replace(",", "."), errors="coerce")
     if numbers.nunique() > _MOST_GROUPS and numbers.count() >= 0.9 * known.count():
-        # The names give the two cuts alone, since the highest and the lowest value are each one person's.
+        # The names give only the two cut points, since the highest and the lowest value each belong to one person.
         low, high = (f"{cut:.3g}" for cut in numbers.quantile([1 / 3, 2 / 3], "lower"))
         conditions = [numbers <= float(low), numbers <= float(high), numbers > float(high)]
         names = [f"up to {low}", f"over {low} to {high}", f"over {high}"]
         return pd.Series(np.select(conditions, names, "unknown"), column.index)
-    return known.where(known.isin(known.value_counts().index[:_MOST_GROUPS]) | known.isna(), "other").fillna("unknown")
+    is_common = known.isin(known.value_counts().index[:_MOST_GROUPS])
+    return known.where(is_common | known.isna(), "other").fillna("unknown")
 
 
 def shown_groups(groups: pd.Series, person: pd.Series) -> pd.Series:
-    """Merges the groups that have too few people into `other`.
+    """Returns each example's group, after merging the groups that have too few people to show into `other`.
 
     If that is still too small, the smallest remaining group joins it. Leaving those people out would not hide them,
     since their results could be worked out from everybody's and the other groups'.
@@ -45,17 +46,21 @@ def shown_groups(groups: pd.Series, person: pd.Series) -> pd.Series:
 
 
 def subgroup_columns(examples: pd.DataFrame) -> list[str]:
-    """The columns of `examples.csv` that describe people."""
+    """Returns the names of the columns of `examples.csv` that define subgroups."""
     return [name for name in examples.columns if name not in ("id", "person", "length", VISIT)]
 
 
 def subgroups(examples: pd.DataFrame, ids: Collection[str]) -> dict[str, pd.Index]:
-    """Each subgroup's ids among `ids`, by a label that counts its people. `examples` has a row for each id."""
-    found, chosen = {}, examples.loc[sorted(ids)]
+    """Returns each subgroup's members among `ids`, under a label such as "sex: F (12 people)".
+
+    `examples` is indexed by id.
+    """
+    ids_by_label, chosen = {}, examples.loc[sorted(ids)]
     for column in subgroup_columns(examples):
-        for group, members in chosen.groupby(shown_groups(groups_of(examples[column])[chosen.index], chosen.person)):
-            found[f"{column}: {group} ({members.person.nunique()} people)"] = members.index
-    return found
+        groups = shown_groups(groups_of(examples[column])[chosen.index], chosen.person)
+        for group, members in chosen.groupby(groups):
+            ids_by_label[f"{column}: {group} ({members.person.nunique()} people)"] = members.index
+    return ids_by_label
 
 
 def confounds(results: Results, truth: pd.DataFrame, splits: pd.DataFrame) -> Results:
@@ -70,7 +75,7 @@ def confounds(results: Results, truth: pd.DataFrame, splits: pd.DataFrame) -> Re
 
 
 def _confound_predictions(results: Results, truth: pd.DataFrame, splits: pd.DataFrame) -> Iterator[pd.DataFrame]:
-    """Rows of predictions from each subgroup column, from the length, and from all of them together.
+    """Yields tables of predictions made from each subgroup column, from the length, and from all of them together.
 
     `truth` has a row for each id. Each fold's model is fitted on that fold's training rows.
     """
@@ -81,8 +86,10 @@ def _confound_predictions(results: Results, truth: pd.DataFrame, splits: pd.Data
         features["all of these"] = pd.concat(features.values(), axis=1)
     for (seed, fold), rows in splits[splits.id.isin(truth.index)].groupby(["seed", "fold"]):
         train, held_out = (rows.id[rows.split == split].to_numpy() for split in ("train", results.split))
-        for name, table in features.items() if len(held_out) else ():
-            known, labels, new = (rows.to_numpy() for rows in (table.loc[train], truth.loc[train], table.loc[held_out]))
-            predicted = results.outcome.from_confounds(known, labels, new)
+        if not len(held_out):
+            continue
+        for name, table in features.items():
+            train_features, held_out_features = table.loc[train].to_numpy(), table.loc[held_out].to_numpy()
+            predicted = results.outcome.from_confounds(train_features, truth.loc[train].to_numpy(), held_out_features)
             predictions = Predictions(held_out, tuple(truth.columns), truth.loc[held_out].to_numpy(), predicted)
             yield predictions.long().assign(variant=name, seed=seed, fold=fold, split=results.split)

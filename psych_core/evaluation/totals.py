@@ -1,4 +1,4 @@
-"""Totals that can be held against a cut-off or against each other, although some items were not assessed."""
+"""Makes totals comparable with a cut-off or with each other when some items were not assessed."""
 
 import dataclasses
 
@@ -10,19 +10,19 @@ from psych_core.data.scales.scale import Scale
 from psych_core.estimators.predictions import ratio
 from psych_core.evaluation.estimates import Pooled
 
-LEAST_ASSESSED = 0.75  # The share of a scale's items from which their sum is prorated to a whole total.
+LEAST_ASSESSED = 0.75  # A sum is prorated to a whole total only if it has at least this share of the items.
 _ROUNDING = 1e-4  # Stored predictions have six decimals, so sums of equal ones may differ by less than this.
 
 
 def rounded(scores: np.ndarray) -> np.ndarray:
-    """Rounds predictions and prorated totals before they meet a category or a cut-off, since true scores are whole."""
+    """Rounds scores half up, for comparison with a category or a cut-off, since true scores are whole numbers."""
     return np.floor(scores + 0.5)
 
 
 def prorated(
     sums: Float[np.ndarray, "rows"], covered: Bool[np.ndarray, "rows items"], scale: Scale
 ) -> Float[np.ndarray, "rows"]:
-    """Scales the sum of some items up to the same share of the whole scale's range. With too few items it is NaN."""
+    """Prorates the sum of the `covered` items to the same share of the whole scale's range. Too few items give NaN."""
     whole = scale.low.sum() + ratio(sums - covered @ scale.low, covered @ scale.span) * scale.span.sum()
     return np.where(covered.all(1), sums, np.where(covered.mean(1) >= LEAST_ASSESSED, whole, np.nan))
 
@@ -66,7 +66,10 @@ def with_whole_totals(pooled: Pooled, scale: Scale) -> Pooled:
 
 
 def on_common_items(paired: Pooled, scale: Scale) -> Pooled:
-    """Reduces pairs of visits to two columns: each visit's sum of the items that both have, counted from its lowest."""
+    """Reduces pairs of visits to two columns: each visit's sum of the items that both visits have.
+
+    The sums are counted from the lowest score that those items allow.
+    """
     truths, predictions = np.hsplit(paired.truth, 2), np.hsplit(paired.prediction, 2)
     first, later = (items_in_total(truth[:, :-1], truth[:, -1]) for truth in truths)
     totals_agree = (first == later).all(1)

@@ -1,4 +1,4 @@
-"""What happens to a frozen model at another site: how the corpora differ, and what recalibrating would gain."""
+"""Measures how a corpus at another site differs from the training corpus, and what recalibrating would gain."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -32,7 +32,7 @@ def profile(examples: pd.DataFrame, truth: pd.DataFrame, scale: Scale | None) ->
 
 
 def standardised_difference(first: Sequence[float], second: Sequence[float]) -> float:
-    """Returns the second mean less the first, in units of their pooled SD. Each is given as its mean and SD."""
+    """Returns the second mean minus the first, in units of their pooled SD. Each is given as its mean and SD."""
     (first_mean, first_sd), (second_mean, second_sd) = np.array([first, second], float)
     pooled_sd = np.sqrt((first_sd**2 + second_sd**2) / 2)
     return float((second_mean - first_mean) / pooled_sd) if pooled_sd > 0 else np.nan
@@ -41,7 +41,7 @@ def standardised_difference(first: Sequence[float], second: Sequence[float]) -> 
 def recalibrated(results: Results, variant: str) -> Results | None:
     """Returns a variant's results under each simple correction and under `none`, or None with too few people.
 
-    Each person's correction is fitted on other people of the site, so that the gain is not flattered.
+    Each person's correction is fitted on other people of the site, so that the gain is not overestimated.
     """
     predictions = results.pooled(variant, "test")
     people = results.examples.person[predictions.ids].to_numpy()

@@ -1,4 +1,4 @@
-"""Why a variant gives no score for some items, in words."""
+"""Explains in words why a variant gives no score for some items."""
 
 import numpy as np
 
@@ -7,7 +7,10 @@ from psych_core.data.scales.scale import Scale
 
 
 def why_unscored(variant: str, scored: np.ndarray, labelled: Labelled, scale: Scale) -> str:
-    """Empty if every item is `scored`. `labelled` is what any of the variant's training rows had."""
+    """Returns a note on why a variant leaves some items unscored, or an empty string if every item is `scored`.
+
+    `labelled` says which items had labels in any of the variant's training examples.
+    """
     if scored.all():
         return ""
     names = np.array(scale.names)

@@ -1,1 +1,1 @@
-"""`report.html`: its page, and the sections that both methods share."""
+"""Builds `report.html`, and the sections of it that both methods share."""

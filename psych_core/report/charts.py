@@ -1,4 +1,4 @@
-"""The kinds of chart that both reports draw."""
+"""The basic charts that the reports of both methods use."""
 
 import contextlib
 import math
@@ -13,7 +13,7 @@ from matplotlib.rcsetup import cycler
 from sklearn.manifold import TSNE
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555", "#999933")  # Colour-blind safe.
-MOST_POINTS = 600  # Keeps t-SNE quick and the page small.
+MOST_POINTS = 600  # This limit keeps t-SNE quick and the page small.
 _STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "report",
@@ -28,12 +28,12 @@ _STYLE: Any = {
 
 
 def style() -> contextlib.AbstractContextManager[None]:
-    """The settings under which charts are drawn and saved."""
+    """Returns a context with the Matplotlib settings under which charts are drawn and saved."""
     return matplotlib.rc_context(_STYLE)
 
 
 def panels(count: int, columns: int = 3, height: float = 2.7, width: float = 3.0) -> tuple[Figure, list[Any]]:
-    """A figure with `count` axes in rows."""
+    """Returns a figure and its `count` axes, in rows of up to `columns`. Each panel's size is in inches."""
     columns = min(columns, count)
     rows = math.ceil(count / columns)
     figure = Figure((max(width * columns, 4.5), height * rows), layout="constrained")
@@ -41,7 +41,7 @@ def panels(count: int, columns: int = 3, height: float = 2.7, width: float = 3.0
 
 
 def intervals(summaries: Mapping[str, dict[str, Any]], baselines: Sequence[bool], label: str) -> Figure:
-    """Each variant's mean and interval on a line of its own, with the baselines in grey."""
+    """Draws each variant's mean and 95% interval on a line of its own, with the baselines in grey."""
     figure, (axes,) = panels(1, height=0.9 + 0.24 * len(summaries), width=7)
     for row, (summary, is_baseline) in enumerate(zip(summaries.values(), baselines, strict=True)):
         colour = "#888888" if is_baseline else COLOURS[0]
@@ -51,7 +51,7 @@ def intervals(summaries: Mapping[str, dict[str, Any]], baselines: Sequence[bool]
 
 
 def grouped_bars(groups: Sequence[str], series: Mapping[str, Sequence[float]], label: str) -> Figure:
-    """A bar for each series in each group."""
+    """Draws a bar chart with a bar for each series in each group. `label` names the vertical axis."""
     figure, (axes,) = panels(1, height=3.2, width=9)
     width = 0.8 / len(series)
     for index, (name, values) in enumerate(series.items()):
@@ -65,7 +65,7 @@ def grouped_bars(groups: Sequence[str], series: Mapping[str, Sequence[float]], l
 def heat_map(
     axes: Any, values: Float[np.ndarray, "rows columns"], names: Sequence[str], cells: np.ndarray | None = None
 ) -> Any:
-    """A square matrix of shares, with `cells` written on it."""
+    """Draws a square matrix of proportions as a heat map, writes any `cells` on it, and returns the mesh."""
     mesh = axes.pcolormesh(np.ma.masked_invalid(values), cmap="Blues", vmin=0, vmax=1 if cells is not None else None)
     ticks = np.arange(len(names)) + 0.5
     axes.set(yticks=ticks, yticklabels=names, ylim=(len(names), 0), aspect="equal")
@@ -77,7 +77,7 @@ def heat_map(
 
 
 def t_sne(features: Float[np.ndarray, "points features"]) -> Float[np.ndarray, "points 2"]:
-    """A seeded t-SNE. Too few points, or identical ones, all land on one spot."""
+    """Returns a seeded t-SNE embedding in two dimensions. Too few points, or identical ones, all get the origin."""
     if len(features) < 4 or not np.ptp(features, axis=0).any():
         return np.zeros((len(features), 2))
     perplexity = min(30, (len(features) - 1) / 3)

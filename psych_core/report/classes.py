@@ -1,4 +1,4 @@
-"""The sections on each class against the rest: screening, calibration, change within people, and class sets."""
+"""The report's sections for classes: screening, calibration, change within people, and class sets."""
 
 from collections.abc import Callable
 
@@ -17,7 +17,7 @@ from psych_core.report.page import Element, Figure, Section, Table, estimates_ta
 
 
 def uncertainty(findings: Findings) -> Section:
-    """Shows how often each variant's class sets hold the truth, if it has class sets."""
+    """Returns the section on how often each variant's class sets contain the true class. It is empty without sets."""
     results, conformal = findings.results, findings.conformal
     if not conformal.level:
         return Section("Uncertainty")
@@ -37,7 +37,7 @@ def uncertainty(findings: Findings) -> Section:
 
 
 def screening(results: Results) -> Section:
-    """Shows how well each class is told from the rest, overall and in each subgroup, and its calibration."""
+    """Returns the section on how well each class is detected, overall and by subgroup, and on its calibration."""
     variant = results.reported
     sample = results.sample(variant)
     caption = f"Each class against the rest, for {variant}. The AUC compares people of the same fold."
@@ -46,11 +46,11 @@ def screening(results: Results) -> Section:
     for label, ids in subgroups(results.examples, sample.ids).items():
         rows |= {f"{label}, {name}": estimates for name, estimates in validity.screening(sample.among(ids)).items()}
     if rows:
-        caption = "The same in each subgroup."
+        caption = "Each class against the rest, in each subgroup."
         elements.append(estimates_table("screening_subgroups", caption, "subgroup and class", rows))
     caption = (
-        "Calibration of each class's probability. A slope under 1 is overconfidence; without any error it is not "
-        "defined. The intercept holds the slope at 1."
+        "Calibration of each class's probability. A slope under 1 means overconfidence. The slope is not defined if "
+        "the class is separated perfectly. The intercept is estimated with the slope fixed at 1."
     )
     elements.append(estimates_table("calibration", caption, "class", validity.calibration(sample)))
     if len(sample.seeds[0].ids) >= SMALLEST_GROUP:
@@ -59,7 +59,7 @@ def screening(results: Results) -> Section:
 
 
 def change(results: Results) -> Section:
-    """Shows how each class's probability moves from the baseline visit, if the corpus has visits."""
+    """Returns the section on how each class's probability changes between visits. It is empty without visits."""
     title, variant = "Change over time", results.reported
     if VISIT not in results.examples:
         return Section(title)
@@ -68,11 +68,12 @@ def change(results: Results) -> Section:
     left_out = within_people.left_out(sample, paired, results.examples)
     if len(paired.people) < SMALLEST_GROUP:
         return Section(title, [*left_out, within_people.TOO_FEW])
-    caption = f"Change of the probability since the baseline under {variant}, in {len(paired.people):,} people."
+    caption = f"Change in the probabilities of {variant} since the baseline visit, in {len(paired.people):,} people."
     return Section(title, [*left_out, estimates_table("change", caption, "class", validity.change(paired))])
 
 
 def _curves(pooled: Pooled, variant: str) -> list[Figure]:
+    """Returns two figures for one seed: the classes' ROC and calibration curves, and their decision curves."""
     classes = pooled.targets
     figure, (left, right) = charts.panels(2, width=3.8, height=3.2)
     decisions, panels = charts.panels(len(classes), columns=2 if len(classes) < 5 else 3, width=3.6)
@@ -81,14 +82,16 @@ def _curves(pooled: Pooled, variant: str) -> list[Figure]:
         curves.calibration(right, truth, predicted)
         curves.decision_curve(panel, truth == 1, [predicted >= threshold for threshold in curves.THRESHOLDS], name)
     figure.legend(loc="outside right upper")
-    caption = "Decision curves: flagging a class from a probability on, or flagging all."
-    return [Figure("screening", f"The first seed of {variant}.", figure), Figure("decision_curves", caption, decisions)]
+    curves_caption = f"ROC and calibration curves of {variant}, for the first seed."
+    decisions_caption = "Decision curves: the net benefit of flagging a class at each threshold, or flagging everybody."
+    return [Figure("screening", curves_caption, figure), Figure("decision_curves", decisions_caption, decisions)]
 
 
 def _of_findings(section: Callable[[Results], Section]) -> SectionMaker:
+    """Turns a function of the results into a function of a report's `Findings`."""
     return lambda findings: section(findings.results)
 
 
-# These need only predictions, so the report on another site has them too.
+# These sections need only predictions, so the report on another site has them too.
 VALIDITY = (screening, change)
 VALIDITY_SECTIONS = tuple(map(_of_findings, VALIDITY))

@@ -1,4 +1,4 @@
-"""The plots that reviewers of a prediction model ask for."""
+"""The standard plots of a clinical prediction model: agreement, calibration, ROC and decision curves."""
 
 from typing import Any
 
@@ -16,16 +16,16 @@ THRESHOLDS = np.arange(1, 17) / 20
 _ROWS_IN_A_GROUP, _MOST_GROUPS = 15, 10
 
 
-def against_truth(axes: Any, truth: Values, predicted: Values, what: str) -> None:
-    """Each example, and the line of a perfect prediction."""
+def against_truth(axes: Any, truth: Values, predicted: Values, quantity: str) -> None:
+    """Draws predicted against true values as a scatter plot, with the line of perfect prediction."""
     axes.scatter(truth[: 4 * MOST_POINTS], predicted[: 4 * MOST_POINTS], 14, alpha=0.5, linewidths=0)
     ends = [np.nanmin([truth, predicted]), np.nanmax([truth, predicted])]
     axes.plot(ends, ends, color="grey", linewidth=1)
-    axes.set(xlabel=f"true {what}", ylabel=f"predicted {what}")
+    axes.set(xlabel=f"true {quantity}", ylabel=f"predicted {quantity}")
 
 
 def totals(predictions: Predictions, scale: Scale, variant: str) -> Figure:
-    """A scale's totals against the truth."""
+    """Returns the figure of a variant's predicted totals against the true totals."""
     whole = whole_totals(predictions.truth, predictions.prediction, scale)
     sums = predictions.truth[:, -1], predictions.prediction[:, -1]
     figure, (axes,) = panels(1, height=3.8)
@@ -35,15 +35,15 @@ def totals(predictions: Predictions, scale: Scale, variant: str) -> Figure:
 
 
 def bland_altman(axes: Any, truth: Values, predicted: Values, lines: list[float]) -> None:
-    """Differences against means, with `lines` for the bias and the limits."""
+    """Draws a Bland-Altman plot of differences against means. `lines` are the bias and the limits of agreement."""
     axes.scatter((predicted + truth)[:MOST_POINTS] / 2, (predicted - truth)[:MOST_POINTS], 14, alpha=0.5, linewidths=0)
     for height, style in zip(lines, ("-", "--", "--"), strict=True):
         axes.axhline(height, color="grey", linewidth=1, linestyle=style)
-    axes.set(xlabel="mean of the two", ylabel="predicted less true", title="Bland-Altman")
+    axes.set(xlabel="mean of predicted and true", ylabel="predicted minus true", title="Bland-Altman")
 
 
 def calibration(axes: Any, truth: Values, predicted: Values, label: str | None = None) -> None:
-    """The mean truth in up to ten groups of like predictions."""
+    """Draws a calibration curve: the mean observed value in up to ten groups of similar predictions."""
     count = int(np.clip(len(truth) // _ROWS_IN_A_GROUP, 2, _MOST_GROUPS))
     group = np.ceil(pd.Series(predicted).rank(pct=True) * count)
     means = pd.DataFrame({"predicted": predicted, "truth": truth}).groupby(group).mean()
@@ -54,7 +54,7 @@ def calibration(axes: Any, truth: Values, predicted: Values, label: str | None =
 
 
 def roc(axes: Any, ill: Flags, score: Values, fold: Folds, label: str | None = None) -> None:
-    """Nothing is drawn unless a fold has ill rows and others."""
+    """Draws the folds' mean ROC curve. The curve is empty unless some fold has both cases and controls."""
     if not axes.lines:
         axes.plot([0, 1], [0, 1], color="grey", linewidth=1, linestyle="-")
     axes.plot(*mean_roc(ill, score, fold), label=label)
@@ -62,7 +62,10 @@ def roc(axes: Any, ill: Flags, score: Values, fold: Folds, label: str | None = N
 
 
 def decision_curve(axes: Any, ill: Flags, flagged: list[Flags], title: str = "Decision curve") -> None:
-    """`flagged` is whom the model flags at each of `THRESHOLDS`."""
+    """Draws the net benefit of the model, and of flagging everybody, against the threshold probability.
+
+    `flagged` marks the people whom the model flags at each of `THRESHOLDS`.
+    """
     axes.plot(THRESHOLDS, [net_benefit(ill, *pair) for pair in zip(flagged, THRESHOLDS, strict=True)], label="model")
     everybody = [net_benefit(ill, np.ones_like(ill), threshold) for threshold in THRESHOLDS]
     axes.plot(THRESHOLDS, everybody, color="grey", linestyle="--", label="flag all")

@@ -1,4 +1,4 @@
-"""What a report is given to draw."""
+"""`Findings`, the input from which every section of a report is built."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ Summaries = dict[str, dict[str, Any]]  # The entries of `metrics.json` for one s
 
 @dataclass(frozen=True)
 class Findings:
-    """A finished experiment with its figures. Each section of a report is a function of this.
+    """A finished experiment with its metrics. Each section of a report is a function of this.
 
     Attributes:
         folder: The run folder.
@@ -38,13 +38,13 @@ class Findings:
 
     @property
     def scale(self) -> Scale:
-        """The rating scale, for a section that is shown only for one."""
+        """The rating scale. Only sections for an experiment that has a scale may use this."""
         assert self.folder.scale
         return self.folder.scale
 
     @property
     def conformal(self) -> Conformal:
-        """The level of the intervals or class sets, which is 0 without them."""
+        """The conformal settings of the experiment. Their level is 0 if it has no intervals or class sets."""
         return Conformal.of(self.folder.config.uncertainty, self.folder.examples)
 
     def summaries(self, split: str = "") -> Summaries:

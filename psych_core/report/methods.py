@@ -27,20 +27,27 @@ INTERVALS = (
 
 
 def tuning(findings: Findings) -> Section:
-    """What each fold chose."""
+    """Returns the section that lists the setting chosen in each fold. It is empty if nothing was tuned."""
     rows = []
     for name, setting in findings.folder.manifest["tuned"].items():
         variant, _, run = name.rpartition("/")
         rows.append({"variant": variant, "run": run.replace("-", ", "), **setting})
     caption = (
-        "The setting that did best on each fold's dev rows. Only that one met its test rows, and so the dev "
-        "figures are flattered."
+        "The setting that did best on each fold's development examples, whose results are therefore optimistic. Only "
+        "that setting was applied to the fold's test examples."
     )
     return Section("Tuning", [Table("tuning", caption, pd.DataFrame(rows))] if rows else [])
 
 
 def left_out(counts: Mapping[str, int], read: int, labelled: int, used: int) -> Table:
-    """The flow of examples, with the reader's own reasons for what never became one."""
+    """Returns the table of how many examples were left out at each step, and why.
+
+    Args:
+        counts: The counts from reading the corpus. Those of records that never became examples are shown.
+        read: The number of examples that were read.
+        labelled: How many of those have a label.
+        used: How many of those were analysed.
+    """
     rows = {reason: count for reason, count in shareable_counts(counts).items() if _LEAVES_OUT.search(reason)}
     rows |= {
         "examples read": read,
@@ -48,11 +55,11 @@ def left_out(counts: Mapping[str, int], read: int, labelled: int, used: int) -> 
         "labelled, but with nothing usable or of another class": labelled - used,
         "examples analysed": used,
     }
-    return Table("left_out", "Who was left out, and why.", pd.DataFrame(rows.items(), columns=["what", "count"]))
+    return Table("left_out", "Who was left out, and why.", pd.DataFrame(rows.items(), columns=["step", "count"]))
 
 
 def methods(findings: Findings) -> Section:
-    """A paragraph to start a paper's methods from."""
+    """Returns the Methods section: a paragraph to adapt for a paper, and the table of who was left out."""
     folder = findings.folder
     labelled = folder.truth.index[folder.truth.notna().any(axis=1)]
     used = folder.manifest["analysed"] or len(labelled.intersection(folder.splits.id))
@@ -62,17 +69,18 @@ def methods(findings: Findings) -> Section:
 
 
 def paragraph(folder: RunFolder, results: Results, variant: str, outcome: Outcome) -> str:
-    """Every figure in it comes from the run folder."""
+    """Returns a paragraph that describes the study's methods. Every number in it comes from the run folder."""
     config, manifest = folder.config, folder.manifest
     examples, title = folder.examples, next(iter(results.outcome.headline.values()))
-    first = folder.splits[(folder.splits.seed == config.seeds[0]) & (folder.splits.fold == 0)]
-    sizes = ", ".join(f"{count:,} {split}" for split, count in Counter(first.split).items())
+    first_fold = folder.splits[(folder.splits.seed == config.seeds[0]) & (folder.splits.fold == 0)]
+    sizes = ", ".join(f"{count:,} {split}" for split, count in Counter(first_fold.split).items())
     design = f"{config.folds}-fold cross-validation by person" if config.folds else "one split"
-    person = examples.set_index("id").person[first.id].to_numpy()
-    shared = (first.groupby(person).split.nunique() > 1).sum()
+    person = examples.set_index("id").person[first_fold.id].to_numpy()
+    shared = (first_fold.groupby(person).split.nunique() > 1).sum()
     encoders = encoder_names(manifest)
     tuned = f"{len(grid(config))} settings of {' and '.join(grid(config)[0])}"
     was_chosen = len(results.candidates) > 1 and variant == results.described
+    reports_the_choice = was_chosen and results.reported == CHOSEN
     sentences = [
         f"We predicted {outcome.description} with the variant {variant} of "
         f"{config.method.upper()}, in "
@@ -83,12 +91,10 @@ def paragraph(folder: RunFolder, results: Results, variant: str, outcome: Outcom
         f"We used {design}, with {len(config.seeds)} seed(s); the first fold had {sizes} examples.",
         _doubt_about_people(examples, config),
         f"{shared:,} people had examples in more than one of those parts." if shared else "",
-        f"Within each fold, the dev rows chose from {tuned}." if config.tune else "",
-        f"It was the best of {len(results.candidates)} variants on the dev rows." if was_chosen else "",
-        "Its figures are those of making that choice within each fold."
-        if was_chosen and results.reported == CHOSEN
-        else "",
-        f"The baselines ({', '.join(results.baselines)}) were fitted on the training and dev rows.",
+        f"Within each fold, the best of {tuned} was chosen on the development examples." if config.tune else "",
+        f"It was the best of {len(results.candidates)} variants on the development examples." if was_chosen else "",
+        "The reported results are those of making that choice within each fold." if reports_the_choice else "",
+        f"The baselines ({', '.join(results.baselines)}) were fitted on the training and development examples.",
         f"The main measure was the {title} on the {results.split} split, pooled within a seed and averaged over seeds.",
         INTERVALS,
         f"Conformal prediction aimed at {config.uncertainty.level:.0%} coverage." if config.uncertainty.level else "",
@@ -98,8 +104,11 @@ def paragraph(folder: RunFolder, results: Results, variant: str, outcome: Outcom
 
 
 def _doubt_about_people(examples: pd.DataFrame, config: ExperimentConfig) -> str:
-    """A folder from a release that did not look for visits in ids may have split one person's visits apart."""
+    """Returns a warning if each id was treated as a person although ids look like visits, or else an empty string.
+
+    A folder from a release that did not look for visits in ids may have split one person's visits apart.
+    """
     takes_ids_for_people = config.data.person_pattern == EACH_ID_A_PERSON and examples.person.is_unique
     if takes_ids_for_people and visits_pattern(examples.id.tolist()):
-        return "Each id was taken for another person, although some ids look like visits of one."
+        return "Each id was treated as a different person, although some ids look like visits of one person."
     return ""

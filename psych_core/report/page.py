@@ -28,9 +28,13 @@ _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
 
 @dataclass(frozen=True)
 class Table:
-    """`name` is the stem of its files, and `in_paper` its number there. Values are shown to three decimals.
+    """A table of a report. Numbers are shown to three decimals.
 
-    A column of `Estimate`s becomes three columns of numbers in the CSV file.
+    Attributes:
+        name: The stem of its CSV and LaTeX files.
+        caption: The text above it.
+        frame: Its cells. A column of `Estimate`s becomes three columns of numbers in the CSV file.
+        in_paper: The matching table or figure of the paper, if there is one.
     """
 
     name: str
@@ -41,7 +45,7 @@ class Table:
 
 @dataclass(frozen=True)
 class Figure:
-    """`name` is the stem of its files, and `in_paper` its number there."""
+    """A figure of a report. `name` is the stem of its SVG file, and `in_paper` names its match in the paper."""
 
     name: str
     caption: str
@@ -54,14 +58,14 @@ Element = str | Table | Figure
 
 @dataclass(frozen=True)
 class Section:
-    """A heading over paragraphs, tables and figures. One with none is left out."""
+    """A titled section of paragraphs, tables and figures. A section without elements is left out of the report."""
 
     title: str
     elements: Sequence[Element] = field(default_factory=list)
 
 
 def estimates_table(name: str, caption: str, label: str, rows: Mapping[str, Mapping[str, Any]]) -> Table:
-    """A row for each of `rows`, named in a first column `label`."""
+    """Returns a table of estimates with a row for each key of `rows`. The keys fill a first column called `label`."""
     frame = pd.DataFrame([{label: row, **values} for row, values in rows.items()], dtype=object)
     return Table(name, f"{caption} In brackets, 95% intervals over people.", frame)
 
@@ -74,7 +78,7 @@ def single_estimates_table(
 
 
 def render(template: str, **values: Any) -> str:
-    """Fills one of this package's templates. Every value is escaped."""
+    """Renders one of this package's HTML templates with `values`, all of which are escaped."""
     loader = jinja2.FileSystemLoader(Path(__file__).parent)
     environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     return environment.get_template(template).render(**values)
@@ -83,9 +87,9 @@ def render(template: str, **values: Any) -> str:
 def report_files(
     title: str, synthetic: bool, sections: Sequence[Section], redacted: Callable[[str], str] = lambda text: text
 ) -> dict[str, bytes]:
-    """Returns the files of `tables/` and `figures/`, and then `report.html`. On the demo, every caption says so.
+    """Returns the content of `report.html` and of the files in `tables/` and `figures/`, by path.
 
-    All of their text goes through `redacted`.
+    All of their text goes through `redacted`. If the data is `synthetic`, every caption says so.
     """
     files: dict[str, bytes] = {}
     numbers = Counter[type]()
@@ -109,6 +113,7 @@ def report_files(
 
 
 def _redacted_table(table: Table, redacted: Callable[[str], str]) -> Table:
+    """Returns the table with `redacted` applied to its column heads and text cells."""
     frame = table.frame.rename(columns=lambda name: redacted(str(name)))
     for name, column in frame.items():
         if column.dtype.kind == "O":
@@ -119,11 +124,13 @@ def _redacted_table(table: Table, redacted: Callable[[str], str]) -> Table:
 
 
 def _caption(element: Table | Figure, synthetic: bool) -> str:
+    """Returns an element's caption, with notes on synthetic data and on its match in the paper."""
     caption = f"{_SYNTHETIC} {element.caption}" if synthetic else element.caption
     return f"{caption} (In the paper: {element.in_paper}.)" if element.in_paper else caption
 
 
 def _table(table: Table, caption: str, synthetic: bool, files: dict[str, bytes]) -> dict[str, Any]:
+    """Adds a table's CSV and LaTeX files to `files`, and returns what the template needs to show it."""
     cells, numbers = table.frame.map(_cell), _as_numbers(table.frame)
     files[f"tables/{table.name}.csv"] = as_csv(numbers.assign(synthetic=True) if synthetic else numbers)
     files[f"tables/{table.name}.tex"] = _latex(cells, caption).encode()
@@ -131,16 +138,18 @@ def _table(table: Table, caption: str, synthetic: bool, files: dict[str, bytes])
 
 
 def _as_numbers(frame: pd.DataFrame) -> pd.DataFrame:
+    """Returns the table with each column of `Estimate`s split into the value and its interval's two ends."""
     numbers = frame.copy()
     for name, column in frame.items():
         if len(column) and all(isinstance(cell, Estimate) for cell in column):
-            value, low, high = zip(*column, strict=True)
-            numbers[name] = [NOT_DEFINED if pd.isna(one) else round(one, 6) for one in value]
+            values, low, high = zip(*column, strict=True)
+            numbers[name] = [NOT_DEFINED if pd.isna(value) else round(value, 6) for value in values]
             numbers[f"{name} low"], numbers[f"{name} high"] = low, high
     return numbers
 
 
 def _figure(figure: Figure, synthetic: bool, files: dict[str, bytes], redacted: Callable[[str], str]) -> dict[str, Any]:
+    """Adds a figure's SVG file, with its text redacted, to `files`, and returns what the template needs to show it."""
     if synthetic:
         figure.figure.supxlabel(_SYNTHETIC, fontsize="x-small", color="grey", x=1, ha="right")
 
@@ -153,12 +162,17 @@ def _figure(figure: Figure, synthetic: bool, files: dict[str, bytes], redacted: 
 
 
 def _cell(value: Any) -> str:
+    """Formats a table cell: a float to three decimals, a missing value as a dash, and anything else as it prints."""
     if isinstance(value, Estimate):
         return str(value)
-    return "–" if pd.isna(value) else f"{value:.3f}" if isinstance(value, float) else str(value)
+    if pd.isna(value):
+        return "–"
+    return f"{value:.3f}" if isinstance(value, float) else str(value)
 
 
 def _latex(cells: pd.DataFrame, caption: str) -> str:
+    """Returns a LaTeX table in the booktabs style, with special characters escaped."""
+
     def line(values: Sequence[str]) -> str:
         return " & ".join(str(value).translate(str.maketrans(_LATEX)) for value in values)
 
@@ -169,7 +183,7 @@ def _latex(cells: pd.DataFrame, caption: str) -> str:
 
 
 def _svg(figure: matplotlib.figure.Figure) -> bytes:
-    """Text stays text, so that the reader's own fonts draw Chinese, which Matplotlib's lack."""
+    """Returns a figure as SVG. Text stays text, so that the reader's fonts draw Chinese, which Matplotlib's lack."""
     content = io.BytesIO()
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         figure.savefig(content, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))

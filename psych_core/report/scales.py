@@ -1,4 +1,4 @@
-"""The sections on a scale's scores as measurements, as a screen, and as change within people."""
+"""The report's sections for a rating scale: agreement, screening, change within people, and intervals."""
 
 from collections.abc import Callable
 
@@ -18,7 +18,7 @@ from psych_core.report.page import Element, Figure, Section, Table, estimates_ta
 
 
 def uncertainty(findings: Findings) -> Section:
-    """Shows how often each variant's intervals hold the truth, if it has intervals."""
+    """Returns the section on how often each variant's intervals contain the true score. It is empty without them."""
     results, conformal = findings.results, findings.conformal
     if not conformal.level:
         return Section("Uncertainty")
@@ -31,7 +31,7 @@ def uncertainty(findings: Findings) -> Section:
 
 
 def agreement(results: Results, scale: Scale) -> Section:
-    """Shows the agreement of the total, of its bands and of each item with the labels."""
+    """Returns the section on how the predicted total, severity bands and items agree with the labels."""
     variant = results.reported
     sample = results.sample(variant)
     whole = validity.whole(sample, scale)
@@ -47,7 +47,7 @@ def agreement(results: Results, scale: Scale) -> Section:
     caption = (
         f"Agreement of the labels with the totals of {variant}. The bias is predicted minus true, and the limits hold "
         "95% of such differences. The correlation and the slope compare people of the same fold, and a slope over 1 "
-        "means that predictions vary too little. The intercept holds the slope at 1."
+        "means that predictions vary too little. The intercept is estimated with the slope fixed at 1."
     )
     elements.append(single_estimates_table("agreement", caption, "statistic", estimates))
     if len(whole.seeds[0].ids) >= SMALLEST_GROUP:
@@ -55,16 +55,20 @@ def agreement(results: Results, scale: Scale) -> Section:
         lines = [estimates[name].value for name in ("bias", "lower limit of agreement", "upper limit of agreement")]
         curves.bland_altman(left, *validity.totals_of(whole.seeds[0]), lines)
         curves.calibration(right, *validity.totals_of(whole.seeds[0]))
-        caption = f"The totals of {variant} under the first seed. Calibration is in groups of similar predictions."
+        caption = f"The totals of {variant} for the first seed. Calibration is in groups of similar predictions."
         elements.append(Figure("agreement", caption, figure))
-    if kappas := validity.kappas(sample, scale):
+    kappas = validity.kappas(sample, scale)
+    if kappas:
         caption = "Cohen's kappa with quadratic weights, of rounded scores."
-        elements.append(single_estimates_table("kappa", caption, "of", kappas, "weighted kappa"))
+        elements.append(single_estimates_table("kappa", caption, "rating", kappas, "weighted kappa"))
     return Section("Agreement", elements)
 
 
 def screening(results: Results, scale: Scale) -> Section:
-    """Shows every variant at the scale's cut-off, and the reported one in each subgroup and at every other cut-off."""
+    """Returns the section on screening at the scale's cut-off, for every variant and by subgroup.
+
+    It is empty if the scale has no cut-off.
+    """
     variant, cutoff = results.reported, scale.cutoff
     if cutoff is None:
         return Section("Screening")
@@ -74,9 +78,10 @@ def screening(results: Results, scale: Scale) -> Section:
     elements: list[Element] = [estimates_table("screening", caption, "variant", rows)]
     sample = results.sample(variant)
     whole = validity.whole(sample, scale)
-    if groups := subgroups(results.examples, whole.ids):
+    groups = subgroups(results.examples, whole.ids)
+    if groups:
         rows = {label: validity.screening(sample.among(ids), scale, cutoff) for label, ids in groups.items()}
-        caption = f"The same for {variant} in each subgroup."
+        caption = f"Screening with {variant} in each subgroup."
         elements.append(estimates_table("screening_subgroups", caption, "subgroup", rows))
     truth, predicted = validity.totals_of(whole.seeds[0])
     if len(truth) >= SMALLEST_GROUP:
@@ -84,13 +89,16 @@ def screening(results: Results, scale: Scale) -> Section:
         figure, (left, right) = charts.panels(2, width=3.8, height=3.2)
         curves.roc(left, ill, predicted, whole.seeds[0].fold)
         curves.decision_curve(right, ill, [rounded(predicted) >= cutoff] * len(curves.THRESHOLDS))
-        caption = f"The first seed of {variant}. A score is no probability, so the decision curve is of its cut-off."
+        caption = (
+            f"ROC and decision curves of {variant}, for the first seed. A score is not a probability, so the decision "
+            "curve uses the scale's cut-off at every threshold."
+        )
         elements.append(Figure("screening", caption, figure))
     return Section("Screening", elements)
 
 
 def change(results: Results, scale: Scale) -> Section:
-    """Shows the change of the total since the baseline visit, and response, if the corpus has visits."""
+    """Returns the section on change in the total and on treatment response. It is empty without visits."""
     title, variant = "Change over time", results.reported
     if VISIT not in results.examples:
         return Section(title)
@@ -107,14 +115,15 @@ def change(results: Results, scale: Scale) -> Section:
     figure, (axes,) = charts.panels(1, height=3.4)
     largest_seed = max(paired.seeds, key=lambda pooled: len(pooled.ids))
     curves.against_truth(axes, *validity.changes_of(largest_seed), "change")
-    elements.append(Figure("change", "Change of the total within people, under one seed.", figure))
+    elements.append(Figure("change", "Predicted against true change in the total, for one seed.", figure))
     return Section(title, elements)
 
 
 def _of_findings(section: Callable[[Results, Scale], Section]) -> SectionMaker:
+    """Turns a function of the results and the scale into a function of a report's `Findings`."""
     return lambda findings: section(findings.results, findings.scale)
 
 
-# These need only predictions, so the report on another site has them too.
+# These sections need only predictions, so the report on another site has them too.
 VALIDITY = (agreement, screening, change)
 VALIDITY_SECTIONS = tuple(map(_of_findings, VALIDITY))

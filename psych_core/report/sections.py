@@ -20,11 +20,14 @@ from psych_core.runtime.folders import names_a_folder
 
 
 def metric_table(
-    found: Mapping[str, dict[str, Any]], titles: Mapping[str, str], label: str = "variant"
+    summaries: Mapping[str, dict[str, Any]], titles: Mapping[str, str], label: str = "variant"
 ) -> pd.DataFrame:
-    """Mean ± SD of each metric, and the first one's interval."""
+    """Returns a table with a row for each summary: each metric's mean ± SD, and the first metric's 95% interval.
+
+    `titles` maps the metrics to show to their column heads, and `label` is the head of the first column.
+    """
     rows = []
-    for variant, metrics in found.items():
+    for variant, metrics in summaries.items():
         cells = [(title, mean_and_sd(metrics[name]) if name in metrics else "–") for name, title in titles.items()]
         cells.insert(1, ("95% interval", span(*metrics[next(iter(titles))]["interval"])))
         rows.append({label: variant} | dict(cells))
@@ -32,8 +35,11 @@ def metric_table(
 
 
 def result(findings: Findings, titles: Mapping[str, str] | None = None, in_paper: str = "") -> Section:
-    """Shows the headline in words, as a table and as a chart. `titles` names other metrics than the outcome's own."""
-    folder, results, found = findings.folder, findings.results, findings.summaries()
+    """Returns the section with the main result in words, as a table and as a chart.
+
+    `titles` names the metrics for the table, in place of the outcome's headline metrics.
+    """
+    folder, results, summaries = findings.folder, findings.results, findings.summaries()
     metric, title = next(iter(results.outcome.headline.items()))
     elements: list[Element] = [*findings.remarks]
     if len(results.models) > 1:
@@ -45,30 +51,32 @@ def result(findings: Findings, titles: Mapping[str, str] | None = None, in_paper
         f"Each variant and baseline on the {results.split} split. Mean ± SD over {len(folder.config.seeds)} "
         "seed(s); the interval is over people."
     )
-    is_baseline = [variant in results.baselines for variant in found]
-    chart = charts.intervals({name: metrics[metric] for name, metrics in found.items()}, is_baseline, title)
-    elements.append(Table("results", caption, metric_table(found, titles or results.outcome.headline), in_paper))
+    is_baseline = [variant in results.baselines for variant in summaries]
+    chart = charts.intervals({name: metrics[metric] for name, metrics in summaries.items()}, is_baseline, title)
+    elements.append(Table("results", caption, metric_table(summaries, titles or results.outcome.headline), in_paper))
     elements.append(Figure("results", f"The {title} and its 95% interval. Baselines are grey.", chart))
     return Section("Result", elements)
 
 
 def differences(findings: Findings) -> Section:
-    """Every model against its arm's best baseline, the best on dev first; then that one against the other models."""
+    """Returns the section that compares each model with its best baseline, and the reported model with the others."""
     folder, results = findings.folder, findings.results
     best = results.reported
     others = [variant for variant in results.models if variant != best]
     pairs = [(variant, results.best_baseline(variant)) for variant in (best, *others)]
-    caption = "Each variant against the best baseline" + (" of its own arm." if folder.config.sweep else ".")
+    caption = "Each variant against the best baseline" + (
+        " in the same arm of the sweep." if folder.config.sweep else "."
+    )
     tables = [difference_table("differences", caption, results, pairs)]
-    if pairs := [(best, other) for other in others if results.comparable(best, other)]:
-        tables.append(
-            difference_table("differences_of_variants", f"The other variants, and {best} against each.", results, pairs)
-        )
+    pairs = [(best, other) for other in others if results.comparable(best, other)]
+    if pairs:
+        caption = f"The variant {best} against each of the other variants."
+        tables.append(difference_table("differences_of_variants", caption, results, pairs))
     return Section("Differences", tables)
 
 
 def sweep(findings: Findings, in_paper: str = "") -> Section:
-    """Each swept value's dev and test result. A setting is to be chosen by the first."""
+    """Returns the section with each swept value's development and test result. It is empty without a sweep."""
     folder, results = findings.folder, findings.results
     metric, title = next(iter(results.outcome.headline.items()))
     rows = []
@@ -82,19 +90,19 @@ def sweep(findings: Findings, in_paper: str = "") -> Section:
                 for split in ("dev", results.split):
                     row[f"{split} {title}"] = mean_and_sd(findings.metrics[variant][split][metric])
                 rows.append(row)
-    caption = "One setting changed at a time. Choose a setting by its dev result."
+    caption = "One setting changed at a time. Choose a setting by its development (dev) result."
     return Section("Sweep", [Table("sweep", caption, pd.DataFrame(rows), in_paper)] if rows else [])
 
 
 def comparisons(findings: Findings) -> Section:
-    """Shows other models' predictions beside this run's, on the people that both have."""
+    """Returns the section that compares other models' predictions with this run's, on the people that both have."""
     elements: list[Element] = []
     for number, (name, results, pairs, foreign) in enumerate(findings.comparisons, 1):
         for side, ids in (("this run", foreign.only_ours), (name, foreign.only_theirs)):
             if ids:
                 elements.append(f"{len(ids):,} ids are only in {side}, and are left out.")
         if foreign.other_truth:
-            elements.append(f"{name} has another truth for {foreign.other_truth} ids; this run's is used.")
+            elements.append(f"{name} has different labels for {foreign.other_truth} ids; this run's labels are used.")
         summaries: Summaries = {}
         for pair in pairs:
             for variant, sample in zip(pair, on_shared_examples(results, *pair), strict=True):
@@ -108,34 +116,37 @@ def comparisons(findings: Findings) -> Section:
 
 
 def by_subgroup(results: Results, variant: str) -> list[Element]:
-    """The main metric in each subgroup, if there are any."""
+    """Returns the table of a variant's main metric in each subgroup, as a list that is empty without subgroups."""
     sample = results.sample(variant)
     groups = subgroups_of(results.examples, sample.ids)
-    found = {label: summarised(sample.among(ids), results.outcome) for label, ids in groups.items()}
+    summaries = {label: summarised(sample.among(ids), results.outcome) for label, ids in groups.items()}
     titles = dict([next(iter(results.outcome.headline.items()))])
-    return [Table("subgroups", f"{variant} by subgroup.", metric_table(found, titles, "subgroup"))] if found else []
+    if not summaries:
+        return []
+    return [Table("subgroups", f"{variant} by subgroup.", metric_table(summaries, titles, "subgroup"))]
 
 
 def subgroups_and_confounds(findings: Findings) -> Section:
-    """Shows the result in each subgroup, and how far the subgroup columns and the length would get by themselves."""
+    """Returns the section with each subgroup's result, and how well subgroups and length alone predict the label."""
     results = findings.results
     variant = results.reported
     titles = dict([next(iter(results.outcome.headline.items()))])
     elements = by_subgroup(results, variant)
     from_confounds = confounds(results, findings.folder.truth, findings.folder.splits)
-    found = {name: from_confounds.summary(name, results.split) for name in from_confounds.by_variant}
-    own = findings.summaries()
+    confound_summaries = {name: from_confounds.summary(name, results.split) for name in from_confounds.by_variant}
+    model_summaries = findings.summaries()
     constant = next(name for name in results.baselines if results.comparable(name, variant))
     caption = (
         "Confound check: a linear model that sees only these columns, on the same splits. The nearer it comes to "
         f"{variant}, the more of that result may be due to who was recorded."
     )
-    table = metric_table(found | {name: own[name] for name in (constant, variant)}, titles, "predicted from")
+    compared = {name: model_summaries[name] for name in (constant, variant)}
+    table = metric_table(confound_summaries | compared, titles, "predicted from")
     return Section("Subgroups and confounds", [*elements, Table("confounds", caption, table)])
 
 
 def learning_curves(histories: Sequence[Sequence[dict[str, Any]]], caption: str, dev_label: str) -> Figure:
-    """A line for each run."""
+    """Returns a figure of the training loss and the development score by epoch, with a line for each run."""
     series = {"loss": "training loss", "dev": dev_label}
     figure, axes = charts.panels(len(series), width=4.2)
     for panel, (key, label) in zip(axes, series.items(), strict=True):
@@ -153,7 +164,7 @@ def encoder_names(manifest: Mapping[str, Any]) -> list[str]:
 
 
 def provenance(findings: Findings) -> Section:
-    """What is needed to repeat the run."""
+    """Returns the section that lists the data, software versions and devices needed to repeat the run."""
     manifest = findings.folder.manifest
     facts = (
         {name: manifest[name] for name in ("source", "data_hash", "precision")}
@@ -164,18 +175,18 @@ def provenance(findings: Findings) -> Section:
         "devices": f"{len(manifest['devices'])} x {manifest['devices'][0]}",
         "encoders": ", ".join(encoder_names(manifest)),
     }
-    table = pd.DataFrame({"what": list(facts), "value": [str(value) for value in facts.values()]})
+    table = pd.DataFrame({"property": list(facts), "value": [str(value) for value in facts.values()]})
     return Section("This run", [Table("run", "The corpus and the software. config.json has every setting.", table)])
 
 
 def difference_table(name: str, caption: str, results: Results, pairs: Sequence[tuple[str, str]]) -> Table:
-    """Returns the paired difference in the main metric for each pair of variants."""
+    """Returns the table of the paired difference in the main metric for each pair of variants."""
     title = next(iter(results.outcome.headline.values()))
     rows = []
     for pair in pairs:
-        found = paired_difference(results, *pair)
-        verdict = found.verdict(results.outcome.higher_is_better)
-        rows.append((*pair, found.people, found.value, span(found.low, found.high), verdict))
+        difference = paired_difference(results, *pair)
+        verdict = difference.verdict(results.outcome.higher_is_better)
+        rows.append((*pair, difference.people, difference.value, span(difference.low, difference.high), verdict))
     caption += f" Paired differences in {title}; the intervals are not corrected for making several comparisons."
-    columns = ["variant", "against", "people", "difference", "95% interval", "variant is"]
+    columns = ["variant", "against", "people", "difference", "95% interval", "conclusion"]
     return Table(name, caption, pd.DataFrame(rows, columns=columns))

@@ -12,7 +12,7 @@ _TERMINAL_WIDTH = 100
 
 
 def mean_and_sd(metric: dict[str, Any]) -> str:
-    """`3.48 ± 0.12`, or the mean alone after one seed."""
+    """Formats a metric as `3.48 ± 0.12`, or as its mean alone if there was only one seed."""
     if pd.isna(metric["mean"]):
         return "–"
     return f"{metric['mean']:.3f}" + ("" if pd.isna(metric["sd"]) else f" ± {metric['sd']:.3f}")
@@ -20,7 +20,15 @@ def mean_and_sd(metric: dict[str, Any]) -> str:
 
 @dataclass(frozen=True)
 class Summary:
-    """A table for each split that `headings` has, and then remarks. `titles` names the metrics that are shown."""
+    """A table of the main metrics for each split, followed by remarks.
+
+    Attributes:
+        metrics: The metrics by variant, split and name.
+        titles: The column head of each metric to show.
+        headings: The heading of each split to show.
+        remarks: The result in words.
+        synthetic: Whether to mark each table as coming from the demo data.
+    """
 
     metrics: Mapping[str, Any]
     titles: Mapping[str, str]
@@ -29,16 +37,17 @@ class Summary:
     synthetic: bool
 
     def text(self) -> str:
-        """For a terminal."""
+        """Returns the summary as plain text, for a terminal."""
         tables = [f"{heading}\n{table.to_string()}" for heading, table in self._tables()]
         return "\n".join([*tables, *(textwrap.fill(remark, _TERMINAL_WIDTH) for remark in self.remarks)])
 
     def html(self) -> str:
-        """For Jupyter."""
+        """Returns the summary as HTML, for Jupyter."""
         tables = [f"<p>{html.escape(heading)}</p>{table.to_html()}" for heading, table in self._tables()]
         return "".join([*tables, *(f"<p>{html.escape(remark)}</p>" for remark in self.remarks)])
 
     def _tables(self) -> list[tuple[str, pd.DataFrame]]:
+        """Returns each split's heading and table."""
         label, tables = "SYNTHETIC DEMO DATA. " if self.synthetic else "", []
         for split, heading in self.headings.items():
             rows = {

@@ -1,1 +1,1 @@
-"""A run folder on disk: a read-only record of it, its identity, and the old formats."""
+"""Reads run folders, in current and old formats, and checks which experiment a folder holds."""

@@ -1,4 +1,4 @@
-"""`checksums.json`, which tells a run folder's whole outputs from cut-off or edited ones."""
+"""Writes and checks `checksums.json`, which shows whether a run folder's outputs were cut off or edited."""
 
 import contextlib
 import hashlib
@@ -14,14 +14,14 @@ _FILE = "checksums.json"
 
 
 def recorded(folder: epath.Path) -> dict[str, str]:
-    """Each output's hash, by its path in the folder. An unfinished folder has none."""
+    """Returns each output's recorded hash, by its path in the folder. An unfinished folder has none."""
     with contextlib.suppress(OSError, TypeError, ValueError):
         return dict(json.loads((folder / _FILE).read_bytes()))
     return {}
 
 
 def record(folder: epath.Path, written: Iterable[str], removed: Iterable[str] = ()) -> None:
-    """Vouches for outputs that have just been written."""
+    """Records the hashes of the outputs that were just `written`, and drops those of the `removed` ones."""
     hashes = recorded(folder)
     for name in removed:
         del hashes[name]
@@ -29,12 +29,12 @@ def record(folder: epath.Path, written: Iterable[str], removed: Iterable[str] = 
 
 
 def forget(folder: epath.Path) -> None:
-    """Marks the folder as unfinished, before its outputs are written again."""
+    """Deletes the checksums, which marks the folder as unfinished before its outputs are written again."""
     (folder / _FILE).unlink(missing_ok=True)
 
 
 def read_whole(folder: epath.Path, name: str) -> bytes:
-    """An output's content. Raises `ValueError` if that is not what was written."""
+    """Returns the content of an output. Raises `ValueError` if it does not match its recorded hash."""
     content = (folder / name).read_bytes()
     if recorded(folder).get(name) not in (None, _hash(content)):
         raise ValueError(f"{name} has changed.")
@@ -42,7 +42,7 @@ def read_whole(folder: epath.Path, name: str) -> bytes:
 
 
 def all_whole(folder: epath.Path) -> bool:
-    """Whether every output is there as it was written."""
+    """Returns whether every output exists and matches its recorded hash."""
     hashes = recorded(folder)
     return hashes.keys() >= set(OUTPUTS) and all(
         (folder / name).exists() and _hash((folder / name).read_bytes()) == wanted for name, wanted in hashes.items()

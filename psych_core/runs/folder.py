@@ -24,13 +24,13 @@ from psych_core.runs.old_formats import defaults as old_defaults
 from psych_core.runs.old_formats import models as old_models
 from psych_core.runs.old_formats import tables as old_tables
 
-CONTENTS = "contents.csv"  # A hash of each example's content.
+CONTENTS = "contents.csv"  # This table has a hash of each example's content.
 _NUMBERS = {"seed": int, "fold": int, "truth": float, "prediction": float, "length": float}
 
 
 @dataclass(frozen=True, eq=False)
 class RunFolder:
-    """What a folder holds, in today's format whichever release wrote it. Tables are read when they are first used.
+    """The contents of a run folder, upgraded to the current format. Tables are read when they are first used.
 
     Attributes:
         path: The folder.
@@ -48,7 +48,7 @@ class RunFolder:
     def open(
         cls, workdir: str | Path | epath.Path, config_type: type[ExperimentConfig], facts_type: Any
     ) -> "RunFolder":
-        """Opens a folder of the method that has these types."""
+        """Opens a run folder, and reads its config and corpus facts as the given types of its method."""
         path, manifest = absolute(workdir), read_manifest(workdir)
         config = old_defaults.stored_config(config_type, read_json(path / "config.json"), manifest["format_version"])
         facts = {suffix: facts_type.from_json(content) for suffix, content in manifest["facts"].items()}
@@ -109,13 +109,13 @@ class RunFolder:
             return read_csv(content, _NUMBERS)
 
     def model(self, name: str) -> Fitted:
-        """Reads the model of a run, such as `full/seed0-fold0`."""
+        """Reads the fitted model of the run called `name`, such as `full/seed0-fold0`."""
         fitted = self.store.model(name)
         is_mtsp_run = self.config.method == "mtsp" and not self.is_export
         return old_tables.with_labelled(fitted, name, self.labelled_items) if is_mtsp_run else fitted
 
     def labelled_items(self, *runs: tuple[int, int]) -> Labelled:
-        """Returns the scale's items that the training rows of any of these seeds and folds have."""
+        """Returns which items have labels in the training rows of any of `runs`, each a (seed, fold) pair."""
         train = self.splits[self.splits.split == "train"]
         ids = train.id[pd.MultiIndex.from_frame(train[["seed", "fold"]]).isin(runs)]
         truth = self.truth.loc[ids.unique()].to_numpy()
@@ -123,9 +123,10 @@ class RunFolder:
 
     @contextlib.contextmanager
     def _output(self, name: str) -> Iterator[bytes]:
+        """Yields an output's content, and raises `InputError` if it is missing, changed or cannot be parsed."""
         try:
             yield checksums.read_whole(self.path, name)
         except (OSError, ValueError):
             raise InputError(
-                f"{self.path / name} is missing, damaged or edited. Run the training command again to write it anew."
+                f"{self.path / name} is missing, damaged or edited. Run the training command again to rewrite it."
             ) from None

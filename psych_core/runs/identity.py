@@ -1,4 +1,4 @@
-"""What makes an experiment the same as a run folder's, so that a folder never mixes or passes off two."""
+"""Checks that a run folder holds the same experiment as the one being run, so that two are never mixed."""
 
 import contextlib
 import dataclasses
@@ -40,20 +40,27 @@ OpenFolder = Callable[[epath.Path], RunFolder]
 
 @dataclass(frozen=True)
 class RunIdentity:
-    """All that decides an experiment's result. Each dict but `encoders` has an entry for each arm, by its suffix."""
+    """Everything that determines an experiment's result.
+
+    Attributes:
+        config: The experiment's config.
+        fingerprints: The fingerprint of the corpus for each arm of a sweep, by the arm's suffix.
+        facts: What is recorded of the corpus for each arm, by the arm's suffix.
+        encoders: Each frozen encoder's hash, by its name.
+    """
 
     config: ExperimentConfig
     fingerprints: dict[str, Fingerprint]
     facts: dict[str, Any]
-    encoders: dict[str, str]  # Each one's hash, by its name.
+    encoders: dict[str, str]
 
     @property
     def precision(self) -> str:
-        """The type of the activations on this machine."""
+        """The name of the dtype that activations have on the current devices."""
         return np.dtype(compute_dtype(self.config.precision)).name
 
     def default_workdir(self, open_folder: OpenFolder) -> epath.Path:
-        """The folder under `runs/` that holds this experiment, or else a new one named for it."""
+        """Returns the folder under `runs/` that holds this experiment, or else a new path named by its hash."""
         method = self.config.method
         for path in sorted(absolute("runs").glob(f"{method}-*")):
             with contextlib.suppress(InputError):
@@ -65,7 +72,7 @@ class RunIdentity:
         return absolute(f"runs/{method}-{digest([changed, hashes, self.facts, self.encoders, self.precision])[:8]}")
 
     def has_started(self, open_folder: OpenFolder, path: epath.Path) -> bool:
-        """Whether this experiment has started in `path`. Raises `InputError` if something else has."""
+        """Returns whether this experiment has started in `path`. Raises `InputError` if `path` holds something else."""
         require(not path.exists() or path.is_dir(), f"workdir: {path} is a file.")
         if not (path / "manifest.json").exists():
             taken = [name for name in _NAMES_IN_A_RUN if (path / name).exists()]
@@ -82,11 +89,16 @@ class RunIdentity:
         return True
 
     def differences(self, folder: RunFolder) -> list[str]:
-        """How a folder's experiment differs from this one. Only the first kind is told, as it may cause the others."""
+        """Returns phrases that say how a folder's experiment differs from this one, or none if it is the same.
+
+        The config, the data, the corpus facts and the encoders are compared in that order. Only the first kind of
+        difference is reported, since it may cause the others.
+        """
         manifest = folder.manifest
         before = folder.config.essentials() | {"precision": manifest["precision"]}
         now = self.config.essentials() | {"precision": self.precision}
-        if changed := [name for name in now if before[name] != now[name]]:
+        changed = [name for name in now if before[name] != now[name]]
+        if changed:
             return [f"{name} was {before[name]!r} and is now {now[name]!r}" for name in changed]
 
         for stored, current in data_hashes(manifest, self.fingerprints):
@@ -94,12 +106,13 @@ class RunIdentity:
                 return [f"the corpus or its labels changed (hash {stored[:8]}, now {current[:8]})"]
         for arm, facts in self.facts.items():
             before = vars(folder.facts[arm])  # None is a fact that an earlier release did not record.
-            if changed := [name for name, value in vars(facts).items() if before[name] not in (None, value)]:
+            changed = [name for name, value in vars(facts).items() if before[name] not in (None, value)]
+            if changed:
                 return [f"the {name} changed" for name in changed]
         return ["the encoder's files or pooling changed"] if manifest["encoder_hashes"] != self.encoders else []
 
     def start(self, path: epath.Path, examples: Examples, languages: list[str]) -> None:
-        """Marks a folder as this experiment's, in the present format."""
+        """Writes `manifest.json` and `config.json` in the current format, which claims a folder for this experiment."""
         manifest = {
             "format_version": FORMAT_VERSION,
             "method": self.config.method,
@@ -128,7 +141,7 @@ class RunIdentity:
 
 
 def stored_fields(path: epath.Path) -> dict[str, Any]:
-    """The fields that a folder was started with; none if it has no config."""
+    """Returns the config fields that a folder was started with, or an empty dict if it has no readable config."""
     with contextlib.suppress(InputError):
         return read_json(path / "config.json")
     return {}
@@ -136,7 +149,7 @@ def stored_fields(path: epath.Path) -> dict[str, Any]:
 
 @contextlib.contextmanager
 def locked(path: epath.Path) -> Iterator[None]:
-    """Keeps a second process out of a local folder. The lock ends with the process, however that ends."""
+    """Locks a local run folder against a second process. The lock ends with the process, however that ends."""
     with contextlib.ExitStack() as stack:
         if hosts.is_writer() and is_local(path):
             make_private_folder(path)

@@ -16,12 +16,15 @@ EXPORT_VERSION = 2
 
 
 def read_manifest(workdir: str | Path | epath.Path) -> dict[str, Any]:
-    """A folder's manifest, if this release can read the folder."""
+    """Returns a folder's manifest in the current format.
+
+    Raises `InputError` if the folder is not a run folder or an export, or if its format is newer than this release.
+    """
     path = absolute(workdir) / "manifest.json"
     require(path.exists(), f"workdir: {workdir} is not a run folder; it has no manifest.json.")
     manifest = read_json(path)
     is_ours = isinstance(manifest.get("format_version"), int)
-    require(is_ours, f"workdir: {workdir} is not a run folder; its manifest.json is another's.")
+    require(is_ours, f"workdir: {workdir} is not a run folder; another program wrote its manifest.json.")
     for kind, latest in (("format", FORMAT_VERSION), ("export", EXPORT_VERSION)):
         version = manifest.get(f"{kind}_version", 0)
         require(
@@ -32,7 +35,7 @@ def read_manifest(workdir: str | Path | epath.Path) -> dict[str, Any]:
 
 
 def read_json(path: epath.Path) -> dict[str, Any]:
-    """One of a folder's JSON objects."""
+    """Reads a JSON object from a file. Raises `InputError` if the file is missing or damaged."""
     try:
         return dict(json.loads(path.read_bytes()))
     except (OSError, TypeError, ValueError):
@@ -40,7 +43,9 @@ def read_json(path: epath.Path) -> dict[str, Any]:
 
 
 def with_nan(value: Any) -> Any:
-    """Undoes `write_json`'s `null` for NaN."""
+    """Replaces every None in nested JSON with NaN, which `write_json` stored as `null`."""
     if isinstance(value, dict):
         return {key: with_nan(part) for key, part in value.items()}
-    return list(map(with_nan, value)) if isinstance(value, list) else math.nan if value is None else value
+    if isinstance(value, list):
+        return list(map(with_nan, value))
+    return math.nan if value is None else value

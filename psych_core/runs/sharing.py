@@ -1,4 +1,4 @@
-"""What a report or an export must not show: paths, names, and anything else that may point to one person."""
+"""Removes paths, names and anything else that may identify a person from reports and exports."""
 
 import re
 from collections import Counter
@@ -23,13 +23,13 @@ def shareable_config(config: Any) -> Any:
 
 
 def without_paths(fields: Mapping[str, str], config: Any) -> dict[str, str]:
-    """Replaces the fields that name a model by its folder."""
+    """Returns the fields with a placeholder for each model name that is the path of a local folder."""
     models = fields_with(MODEL_NAME, config)
     return {**fields} | {name: LOCAL_MODEL for name in models if names_a_folder(fields.get(name, ""))}
 
 
 def shareable_counts(counts: Mapping[str, int]) -> dict[str, int]:
-    """Returns the readers' counts without the warnings, which may name a file, and without what stands in brackets."""
+    """Returns the counts from reading a corpus, without warnings, which may name a file, or details in brackets."""
     shown = Counter[str]()
     for reason, count in counts.items():
         if not reason.startswith("Warning: "):
@@ -51,6 +51,7 @@ class Redactor:
         self._shown = {pair: f"(private value {number})" for number, pair in enumerate(private, 1)}
 
     def __call__(self, text: str) -> str:
+        """Returns the text with each private value replaced by a numbered placeholder."""
         for (field, value), shown in self._shown.items():
             text = shown if text == value else text.replace(f"[{field}={value}]", f"[{field}={shown}]")
         return text

@@ -1,6 +1,6 @@
-"""The defaults of earlier releases. A folder goes on under those that it was started with, and so predicts the same.
+"""The config defaults of earlier releases. A folder keeps those it was started with, and so predicts the same.
 
-Which release started a folder is told by the fields that its stored config lacks.
+The fields that a folder's stored config lacks show which release started it.
 """
 
 from collections.abc import Mapping
@@ -11,7 +11,7 @@ from psych_core.config.fields import dotted
 
 C = TypeVar("C", bound=ExperimentConfig)
 
-# How a folder behaved whose stored config lacks one of these fields.
+# For each field, the value that reproduces the behaviour of a folder whose stored config lacks it.
 _BEFORE_THE_FIELD = {
     "data.sheet": FIRST_SHEET,
     "data.person_pattern": EACH_ID_A_PERSON,
@@ -26,7 +26,8 @@ _BEFORE_THE_FIELD = {
     "uncertainty.unit": "examples",
     "primary": "first",
 }
-# What PMLF's shipped configs have set since the linear path came. Before it, the small ones had a blend.
+# The values that PMLF's shipped configs set in releases with `model.linear_path`. In releases without that field, the
+# small configs used `model.linear_blend`.
 _SINCE_THE_LINEAR_PATH = {
     "model.linear_path": True,
     "model.linear_blend": False,
@@ -39,7 +40,7 @@ _DESCRIPTION_ENCODER_OF_THE_PAPER = "openai/clip-vit-base-patch32"
 
 
 def stored_config(config_type: type[C], stored: Mapping[str, Any], format_version: int) -> C:
-    """Reads a folder's `config.json`, with what the fields that it lacks stood for at the time."""
+    """Builds a config from a folder's `config.json`. A missing field gets the value that the old release implied."""
     config = _before_the_missing_fields(config_type.of(stored), stored)
     fields = dotted(config)
     if format_version == 1 and fields.get("evidence.encoder") == config.encoder.name:
@@ -48,14 +49,14 @@ def stored_config(config_type: type[C], stored: Mapping[str, Any], format_versio
 
 
 def arm_config(config: C, variant: str, format_version: int) -> C:
-    """Returns the config of a swept variant as it was trained. In format 1 a swept encoder served `evidence` too."""
+    """Returns the config that a swept variant was trained with. In format 1, `evidence` used a swept encoder too."""
     if format_version == 1 and "[encoder.name=" in variant and "evidence.encoder" in dotted(config):
         return config.replace({"evidence.encoder": "encoder.name"})
     return config
 
 
 def as_started(config: C, stored: Mapping[str, Any]) -> C:
-    """Returns a config with the defaults that a run folder was started under, so that the same command goes on."""
+    """Returns the config with the defaults that a run folder was started under, so that the same command resumes."""
     if stored.get("method") != config.method:
         return config
     config = _before_the_missing_fields(config, stored)
@@ -71,25 +72,27 @@ def as_started(config: C, stored: Mapping[str, Any]) -> C:
 
 
 def without_later_fields(fields: Any, stored: Any) -> Any:
-    """Drops the config fields that the stored config lacks, so that an old folder stays known as one."""
+    """Drops the config fields that the stored config lacks, so that an old folder is still recognised as old."""
     if not isinstance(fields, dict):
         return fields
     return {name: without_later_fields(value, stored[name]) for name, value in fields.items() if name in stored}
 
 
 def _before_the_missing_fields(config: C, stored: Mapping[str, Any]) -> C:
+    """Gives each field that the stored config lacks its old value, unless the user has chosen another."""
     fields, defaults = dotted(config), dotted(type(config)())
     changes = {}
     for name, earlier in _BEFORE_THE_FIELD.items():
         section, _, field = name.rpartition(".")
         is_stored = field in (stored.get(section, {}) if section else stored)
-        # A preset may set `data.keep_split`, which then is no choice of the user's.
+        # A preset may set `data.keep_split` to "published", which then is not the user's choice.
         if name in fields and not is_stored and fields[name] in (defaults[name], "published"):
             changes[name] = earlier
     return config.replace(changes)
 
 
 def _before_the_linear_path(config: C, stored: Mapping[str, Any]) -> C:
+    """Restores the stored values of the fields that PMLF's shipped configs changed along with `linear_path`."""
     before, now = dotted(type(config).of(stored)), dotted(config)
     set_since: dict[str, Any] = {"model.description_encoder": _DESCRIPTION_ENCODER_OF_THE_PAPER}
     if now["model.pool_sd"]:

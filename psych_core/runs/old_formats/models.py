@@ -13,16 +13,18 @@ from psych_core.training.steps import TrainState
 
 Tree = dict[str, Any]
 
-_PACING = ("counts", "errors", "pace", "weights")  # Only MTSP had state. These are its arrays, in stored order.
+# Only MTSP had training state. These are its arrays, in their stored order.
+_PACING = ("counts", "errors", "pace", "weights")
 _MTSP_SWITCHES = ("items", "graph", "self_paced", "pair_weights")
 
 
 def upgrades(method: str, scale: Scale | None) -> Upgrades:
-    """Returns the upgrades for the store of a method's run folder."""
+    """Returns the functions with which a `ModelStore` upgrades a method's format 1 models and checkpoints."""
     return Upgrades(functools.partial(_model, method, scale), _checkpoint)
 
 
 def _model(method: str, scale: Scale | None, entry: Entry) -> Entry:
+    """Converts a stored model from format 1 to the current layout, and returns a newer one unchanged."""
     if entry.record.get("format_version", 1) > 1:
         return entry
     stored, record = entry.arrays, entry.record | {"total_only": False}
@@ -34,7 +36,10 @@ def _model(method: str, scale: Scale | None, entry: Entry) -> Entry:
 
 
 def _mtsp_model(stored: Tree, scale: Scale) -> Tree:
-    """The constants were called `knobs`. Only `evidence` has `extras`, which are its ridge."""
+    """Converts a format 1 MTSP model to the arrays of a `Fitted`.
+
+    Format 1 calls the constants `knobs`. Only the variant `evidence` has `extras`, which hold its ridge regression.
+    """
     knobs, outputs = stored["knobs"], stored["outputs"]
     switches = {name: knobs[name] for name in _MTSP_SWITCHES}
     model = {"params": stored["params"]}
@@ -55,7 +60,10 @@ def _mtsp_model(stored: Tree, scale: Scale) -> Tree:
 
 
 def _pmlf_model(stored: Tree) -> Tree:
-    """The constants were called `knobs`. Only stage 2 has `extras`, which are its readout."""
+    """Converts a format 1 PMLF model to the arrays of a `Fitted`.
+
+    Format 1 calls the constants `knobs`. Only stage 2 has `extras`, which hold its readout.
+    """
     knobs, extras = stored["knobs"], stored["extras"]
     if not extras:
         return {"model": stored["params"]}
@@ -81,7 +89,10 @@ def _pmlf_model(stored: Tree) -> Tree:
 
 
 def _checkpoint(entry: Entry, start: TrainState) -> Entry:
-    """Format 1 has a list: the latest parameters and state, the best ones, Adam's count and moments, the gradient."""
+    """Converts a format 1 checkpoint to the layout of the training state `start`, and leaves a newer one unchanged.
+
+    Format 1 stores a list: the latest parameters and state, the best ones, Adam's count and moments, and the gradient.
+    """
     if entry.record.get("format_version", 1) > 1:
         return entry
     *weights, count, mu, nu, gradient = jax.tree.leaves(entry.arrays)

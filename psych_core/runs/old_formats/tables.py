@@ -32,7 +32,7 @@ def upgraded_manifest(manifest: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def data_hashes(manifest: Mapping[str, Any], fingerprints: Mapping[str, Fingerprint]) -> Iterator[tuple[str, str]]:
-    """Yields each stored hash of the corpus, with the hash that the corpus has now when it is made in the same way.
+    """Yields pairs of a stored hash of the corpus and the current corpus's hash, computed in the same way.
 
     Format 1 has the first arm's hash alone, in which a large file counted by its size and date.
     """
@@ -44,14 +44,17 @@ def data_hashes(manifest: Mapping[str, Any], fingerprints: Mapping[str, Fingerpr
 
 
 def has_models_of_baselines(manifest: Mapping[str, Any]) -> bool:
-    """Format 1 kept the baselines' predictions, and not their models."""
+    """Returns whether a folder stores the baselines' models. Format 1 kept only their predictions."""
     return bool(manifest["format_version"] > 1)
 
 
 def upgraded_predictions(
     manifest: Mapping[str, Any], table: pd.DataFrame, labelled: Callable[[tuple[int, int]], Labelled]
 ) -> pd.DataFrame:
-    """Blanks the items that a model did not learn, which format 1 predicts too. `labelled` takes a seed and a fold."""
+    """Returns `predictions.csv` with NaN for the items that a model did not learn, which format 1 also predicted.
+
+    `labelled` takes a (seed, fold) pair, and returns which items had training labels.
+    """
     if manifest["format_version"] > 1 or manifest["method"] != "mtsp":
         return table
     items = table.target[table.target != TOTAL].unique()
@@ -62,7 +65,7 @@ def upgraded_predictions(
 
 
 def with_labelled(fitted: Fitted, name: str, labelled: Callable[[tuple[int, int]], Labelled]) -> Fitted:
-    """Adds which items a scale's model had labels for, which format 1 did not store."""
+    """Returns the model with a record of which items had training labels, which format 1 did not store."""
     if fitted.labelled or fitted.failed:
         return fitted
     seed, fold = map(int, re.findall(r"\d+", name.rpartition("/")[2]))
@@ -70,7 +73,10 @@ def with_labelled(fitted: Fitted, name: str, labelled: Callable[[tuple[int, int]
 
 
 def outputs_are_whole(path: epath.Path, manifest: Mapping[str, Any], rows_by_table: Mapping[str, int]) -> bool:
-    """Tells whether a folder's outputs are all there and uncut. Format 1 has no checksums, so their ends are read."""
+    """Returns whether all of a folder's outputs exist and are complete.
+
+    Format 1 has no checksums, so the files' endings are checked, and their lengths against `rows_by_table`.
+    """
     if manifest["format_version"] > 1:
         return checksums.all_whole(path)
     files = {name: path / name for name in checksums.OUTPUTS}
@@ -88,5 +94,6 @@ def outputs_are_whole(path: epath.Path, manifest: Mapping[str, Any], rows_by_tab
 
 
 def _by_date_if_large(path: Path) -> str:
+    """Returns a file's fingerprint as in format 1: its hash, or its size and date if it is large."""
     status = path.stat()
     return file_digest(path) if status.st_size <= _LARGE_FILE else f"{status.st_size} {status.st_mtime_ns}"
