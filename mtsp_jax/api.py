@@ -1,4 +1,4 @@
-"""MTSP as the shared verbs see it, and the functions that its package exports."""
+"""Connects MTSP to the shared commands, such as train and predict, and defines the functions that it exports."""
 
 from mtsp_jax import serving
 from mtsp_jax.config import Config

@@ -30,12 +30,28 @@ from psych_core.config.roles import (
 from psych_core.errors import require, require_choice
 from psych_core.llm.server import Endpoint
 
-SAME_ENCODER = "encoder.name"  # As `evidence.encoder`: whatever that field names, even bert-base-chinese.
+# With this value, `evidence.encoder` follows the field `encoder.name`, even if that names bert-base-chinese.
+SAME_ENCODER = "encoder.name"
 
 
 @dataclass(frozen=True)
 class InterviewDataConfig(DataConfig):
-    """How transcripts are cut and filtered, and which columns hold their speakers."""
+    """Settings for reading transcripts: who the speakers are, and how turns are cut and filtered.
+
+    Attributes:
+        transcriber: The Whisper model that transcribes recordings.
+        speakers: Whose turns the models read: `both`, `participant` or `interviewer`. `auto` means the participant in
+            DAIC-WOZ, and both in any other corpus.
+        interviewer_names: The speaker names that mark the interviewer's turns.
+        participant_names: The speaker names that mark the participant's turns.
+        min_confidence: Turns with a lower value in the column `Confidence` are dropped.
+        max_turn_characters: Longer turns are cut into sentences.
+        other_names: The names of speakers who have neither role, such as a relative.
+        interviewer_column: The column that names each interview's interviewers.
+        participant_column: The column that names each interview's participants.
+        text_version: Which of the MTSP authors' files to read, `summary` or `original`.
+        keep_notes: Whether to keep words in brackets that are not a known non-speech tag.
+    """
 
     transcriber: Annotated[str, CORPUS | READING | NEW_INPUT | MODEL_NAME] = "openai/whisper-small"
     speakers: Annotated[str, CORPUS] = "auto"
@@ -66,13 +82,13 @@ class InterviewDataConfig(DataConfig):
 
     @property
     def role_names(self) -> tuple[str, ...]:
-        """Every name that has a role."""
+        """All speaker names that the config assigns to a role."""
         return (*self.interviewer_names, *self.participant_names, *self.other_names)
 
 
 @dataclass(frozen=True)
 class ModelConfig:
-    """The dialogue Transformer, and how its summary meets the task graph."""
+    """Settings of the dialogue Transformer, of its fusion with the task graph, and of the item heads."""
 
     width: Annotated[int, TRAINING] = 200
     layers: Annotated[int, TRAINING] = 2
@@ -95,7 +111,7 @@ class ModelConfig:
 
 @dataclass(frozen=True)
 class GraphConfig:
-    """The GAT over the items, and where its two learned edge weights start."""
+    """Settings of the graph attention network (GAT) over the items, including its two initial edge weights."""
 
     embedding: Annotated[int, TRAINING] = 64
     width: Annotated[int, TRAINING] = 128
@@ -116,7 +132,10 @@ class GraphConfig:
 
 @dataclass(frozen=True)
 class LossConfig:
-    """Eq. 3's beta, and the pace of Eq. 2. `prior_pairs`, such as `Sleep:Tired:0.7`, replace Eq. 1's weights."""
+    """Settings of the loss (Eq. 3) and of self-paced learning (Eq. 2).
+
+    `prior_weight` is beta in Eq. 3. Entries of `prior_pairs`, such as `Sleep:Tired:0.7`, replace the weights of Eq. 1.
+    """
 
     prior_weight: Annotated[float, TRAINING] = 0.01
     first_pace: Annotated[float, TRAINING] = 0.5
@@ -145,7 +164,7 @@ class LossConfig:
 
 @dataclass(frozen=True)
 class EvidenceConfig:
-    """The variant `evidence`. Each switch turns off one of its parts."""
+    """Settings of the variant `evidence`. Setting a Boolean field to false turns off that part of the model."""
 
     encoder: Annotated[str, TRAINING | NEW_INPUT | MODEL_NAME] = ""
     temperature: Annotated[float, TRAINING] = 0.12
@@ -171,7 +190,7 @@ class EvidenceConfig:
 
 @dataclass(frozen=True)
 class RaterConfig:
-    """Where a language model's ratings come from: the table `ratings`, or the server `endpoint`."""
+    """Settings for a language model's ratings, which come from the table `ratings` or from the server `endpoint`."""
 
     ratings: Annotated[str, CORPUS | INCIDENTAL | NEW_INPUT | ONE_INPUT | PRIVATE] = ""
     endpoint: Annotated[str, CORPUS | INCIDENTAL | NEW_INPUT | ONE_INPUT | PRIVATE] = ""
@@ -197,19 +216,38 @@ class RaterConfig:
 
     @property
     def has_source(self) -> bool:
-        """Whether there are ratings to be had."""
+        """Whether the config names a table of ratings or a server to ask for them."""
         return bool(self.ratings or self.endpoint)
 
     @property
     def server(self) -> Endpoint:
-        """The server to ask."""
+        """The address and request settings of the language model's server."""
         shared = (field.name for field in dataclasses.fields(Endpoint) if field.name != "url")
         return Endpoint(self.endpoint, **{name: getattr(self, name) for name in shared})
 
 
 @dataclass(frozen=True)
 class Config(ExperimentConfig):
-    """An MTSP experiment."""
+    """The settings of an MTSP experiment, which predicts a rating scale's items from interview transcripts.
+
+    The defaults are those of the paper's Appendix E. Fields that MTSP shares with PMLF, such as `variants`, `seeds`,
+    `encoder` and `train`, are inherited from `ExperimentConfig`. A config is immutable, and `replace` returns a changed
+    copy. docs/config.md lists every field.
+
+    Attributes:
+        method: The method that the experiment belongs to, which is `mtsp`.
+        data: Where the interviews are, whose turns are read, and how transcripts are cut and cleaned.
+        scale: The rating scale to predict: the name of a built-in scale, such as `phq8`, or the path of a scale file.
+        model: The dialogue Transformer, its fusion with the task graph, and the item heads.
+        graph: The graph attention network over the scale's items.
+        loss: The weight of the clinical prior (Eq. 3) and the schedule of self-paced learning (Eq. 2).
+        evidence: The variant `evidence`, in which each item attends to the turns that concern it.
+        rater: The source of a language model's ratings, for the variant `rater` and the baseline `zero_shot`.
+
+    Example:
+        >>> Config(scale="phq9").replace({"model.layers": 3}).model.layers
+        3
+    """
 
     method: Annotated[str, DESIGN] = "mtsp"
     data: InterviewDataConfig = InterviewDataConfig()
@@ -222,7 +260,11 @@ class Config(ExperimentConfig):
 
     @property
     def evidence_encoder(self) -> EncoderConfig:
-        """`evidence` compares sentences, which bert-base-chinese was not trained for, unless the user insists."""
+        """The settings of the sentence encoder that the variant `evidence` uses.
+
+        It is `evidence.encoder` if that is set, and otherwise the main encoder. The exception is bert-base-chinese,
+        which was not trained to compare sentences: multilingual MiniLM replaces it unless the user asked for it.
+        """
         name = self.evidence.encoder
         if not name and self.encoder.model == BERT_CHINESE:
             name = MULTILINGUAL_MINILM
@@ -233,11 +275,14 @@ class Config(ExperimentConfig):
         )
 
     def replace(self, changes: Mapping[str, Any]) -> Self:
-        """As for any config, except that an encoder named here also serves `evidence`, if that has none."""
+        """Returns a copy of the config with changes, which are keyed by dotted names such as `model.layers`.
+
+        An `encoder.name` among the changes also serves the variant `evidence`, unless `evidence.encoder` is set.
+        """
         if changes.get("encoder.name") == BERT_CHINESE and not self.evidence.encoder:
             changes = {"evidence.encoder": SAME_ENCODER, **changes}
         return super().replace(changes)
 
     def essentials(self) -> dict[str, Any]:
-        """The encoder of `evidence` counts by its name, however that was arrived at."""
+        """Returns the settings that identify the experiment, with the encoder of `evidence` resolved to its name."""
         return super().essentials() | {"evidence.encoder": self.evidence_encoder.name}

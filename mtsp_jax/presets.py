@@ -11,14 +11,14 @@ MENTAL_BERT = "mental/mental-bert-base-uncased"
 MED_BERT = "trueto/medbert-base-wwm-chinese"
 
 
-# The pairs that the authors' code pulls together on HAMD-13, each with its cluster's weight times its own.
+# The authors' code pulls these pairs of HAMD-13 items together. Each number is the cluster's weight times the pair's.
 _AUTHORS_PAIRS = (
     *("Guilt:Suicide:0.7", "Guilt:WorkInterests:0.65", "Suicide:WorkInterests:0.68", "Guilt:Insight:0.15"),
     *("InsomniaInitial:InsomniaMiddle:0.375", "InsomniaMiddle:InsomniaLate:0.375", "InsomniaInitial:InsomniaLate:0.35"),
     *("PsychicAnxiety:Hypochondriasis:0.52", "GISymptoms:SomaticSymptoms:0.42", "SomaticSymptoms:GenitalSymptoms:0.39"),
     *("GISymptoms:WeightLoss:0.36", "SomaticSymptoms:WeightLoss:0.36"),
 )
-# The authors' split of PDCH has people on both sides. Only the presets that reproduce the paper keep it.
+# The authors' split of PDCH has some people in more than one part. Only the presets that reproduce the paper keep it.
 _PAPERS_SPLIT: dict[str, Any] = {"data.keep_split": "published"}
 AUTHORS_ON_PDCH = _PAPERS_SPLIT | {
     "encoder.pooling": "cls",
@@ -39,7 +39,10 @@ AUTHORS_ON_PDCH = _PAPERS_SPLIT | {
 
 
 def _table5(config: Config) -> dict[str, Any]:
-    """Appendix F, one setting at a time. Eight heads need a width that they divide, which 100 is not."""
+    """Returns the sweep of the paper's Table 5 (Appendix F), which varies one setting at a time.
+
+    A number of heads is tried only if it divides the model's width. Eight heads do not divide 100, for example.
+    """
     heads = ",".join(str(count) for count in (2, 4, 8) if config.model.width % count == 0)
     sweep = (
         *("model.layers=1,2,3", "model.width=100,200,300", f"model.heads={heads}"),
@@ -50,12 +53,19 @@ def _table5(config: Config) -> dict[str, Any]:
     return _PAPERS_SPLIT | {"sweep": sweep}
 
 
-def finish(config: Config, names: str, paper_encoder: str, **own: Preset) -> ConfigDict:
-    """What a config file returns: its config, with the named presets applied. `own` are that file's alone."""
+def finish(config: Config, names: str, paper_encoder: str, **extra_presets: Preset) -> ConfigDict:
+    """Applies the named presets to a config, and returns it in the form that a config file must return.
+
+    Args:
+        config: The config file's settings before any preset.
+        names: The presets to apply, separated by commas.
+        paper_encoder: The text encoder that the preset `paper` selects.
+        **extra_presets: Presets that only this config file offers.
+    """
     presets: dict[str, Preset] = {
         "paper": _PAPERS_SPLIT | {"encoder.name": paper_encoder, "encoder.pooling": "cls"},
         "table2": _PAPERS_SPLIT | {"variants": ("total", "subscore", "spl", "prior", "full"), "seeds": (0, 1, 2, 3, 4)},
         "table5": _table5,
         "speakers": {"sweep": ("data.speakers=participant,interviewer,both",)},
     }
-    return with_presets(config, names, presets | own)
+    return with_presets(config, names, presets | extra_presets)

@@ -1,4 +1,4 @@
-"""What is particular to MTSP when a model is applied: reading new interviews, their ratings, and their evidence."""
+"""MTSP's steps in applying a trained model: reading new interviews, getting their ratings, and quoting evidence."""
 
 import dataclasses
 import os
@@ -33,7 +33,8 @@ def with_any_ratings(corpus: Corpus, config: Config) -> Corpus:
     """Adds a language model's ratings to a training corpus, if the config names them or a variant needs them."""
     if not config.rater.has_source and not any(map(_reads_ratings, config.variants)):
         return corpus
-    settled, split_as = with_people_settled(corpus, config)  # A refusal comes before anything is sent.
+    # The split is tried first, so that a corpus that cannot be split is refused before any transcript is sent.
+    settled, split_as = with_people_settled(corpus, config)
     make_folds(settled.examples.for_splitting(), split_as)
     return with_ratings(corpus, config)
 
@@ -64,14 +65,17 @@ def can_apply(baseline: str, corpus: Corpus) -> bool:
 
 
 def note(study: Study, variant: str) -> str:
-    """Says which items a variant gives no score for, and why."""
+    """Returns a note on which items a variant gives no score for, and why."""
     is_scored = np.isfinite(study.trained.pooled(variant, "dev").prediction[:, :-1]).any(0)
     labelled = study.folder.labelled_items(*study.trained.by_variant[variant])
     return why_unscored(variant, is_scored, labelled, study.facts_of(variant).scale)
 
 
 def why_not_scored(study: Study, variant: str, corpus: Corpus) -> np.ndarray:
-    """Says which interviews get no score, which are those that the language model did not rate."""
+    """Returns for each interview the reason why it gets no score, or an empty string if it gets one.
+
+    The only reason is that the language model did not rate the interview.
+    """
     reasons = np.full(len(corpus.turns), "", object)
     if corpus.ratings:
         reasons[~corpus.ratings.has] = "The language model gave no rating."
@@ -79,7 +83,7 @@ def why_not_scored(study: Study, variant: str, corpus: Corpus) -> np.ndarray:
 
 
 def notes_on_rows(study: Study, variant: str, corpus: Corpus) -> np.ndarray:
-    """Says for each interview why any of its items has no score."""
+    """Returns a note for each interview on why any of its items has no score."""
     unlearned = prediction_rule(study, variant).note
     if unlearned:
         say(unlearned)
@@ -105,7 +109,7 @@ def _reads_ratings(variant: str) -> bool:
 
 
 def _with_ratings_as_in_training(study: Study, new: NewInput, corpus: Corpus) -> Corpus:
-    """Adds the ratings, which must be from the language model whose habits the variant was calibrated for."""
+    """Adds ratings to a corpus, and raises InputError if the variant was calibrated for another language model."""
     trained_with = study.config_of(new.variant).rater.model
     calibrated_for = study.facts_of(new.variant).rater
     if not calibrated_for and trained_with not in ("", LOCAL_MODEL):
@@ -114,11 +118,11 @@ def _with_ratings_as_in_training(study: Study, new: NewInput, corpus: Corpus) ->
     def check(model: str) -> None:
         require(
             not calibrated_for or model in ("", LOCAL_MODEL) or digest(model) == calibrated_for,
-            f"{new.variant} was calibrated for {trained_with or 'another language model'}, and not for {model}, whose "
-            "habits differ. Use that model's ratings, or train again with these.",
+            f"{new.variant} was calibrated for {trained_with or 'another language model'}, and not for {model}, which "
+            "may rate differently. Use ratings from the original model, or train again with the new ratings.",
         )
 
-    check(new.config.rater.model)  # Before anything is sent.
+    check(new.config.rater.model)  # The configured model is checked before any transcript is sent.
     corpus = with_ratings(corpus, new.config)
     check(corpus.ratings.model if corpus.ratings else "")
     return corpus

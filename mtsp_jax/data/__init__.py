@@ -1,1 +1,1 @@
-"""From a corpus on disk to interviews as lists of turns."""
+"""Reads a corpus from disk, and returns its interviews as lists of turns with their scores."""

@@ -32,7 +32,11 @@ from psych_core.speech import transcriber as speech
 
 
 def summarize(config: Config, endpoint: Endpoint) -> tuple[pd.DataFrame, Answers]:
-    """A table of interviews whose text is a line for each item, with the corpus's labels, people and split."""
+    """Has a language model summarise each interview item by item, and returns a table and the model's answers.
+
+    The table is itself a corpus. Each text has a line for each item, and the labels, people and split are carried over.
+    An interview without a summary is left out.
+    """
     corpus = read_corpus(config)
     scale, fill = corpus.scale, prompt(PROMPTS, endpoint, "summarize")
     items = "\n".join(map(item_line, scale.items))
@@ -50,9 +54,11 @@ def summarize(config: Config, endpoint: Endpoint) -> tuple[pd.DataFrame, Answers
 
 
 def score(config: Config, endpoint: Endpoint, wide: bool = False) -> tuple[pd.DataFrame, Answers]:
-    """Ratings in the form that `--compare` reads or, if `wide` or without labels, a row for each interview.
+    """Has a language model rate each interview, and returns a table of the ratings and the model's answers.
 
-    That row has the transcript, so the table is a corpus, and the turns that each rating cites.
+    By default the table has the form that `--compare` reads. If `wide` is true or the corpus has no labels, it has a
+    row for each interview instead. That row holds the transcript, so that the table is itself a corpus, and the turns
+    that each rating cites.
     """
     corpus = _with_or_without_labels(config)
     say(corpus.summary())
@@ -71,6 +77,7 @@ def score(config: Config, endpoint: Endpoint, wide: bool = False) -> tuple[pd.Da
 
 
 def _with_or_without_labels(config: Config) -> Corpus:
+    """Reads the config's corpus, or reads it as unlabelled interviews if it has no labels or is one transcript."""
     path = Path(config.data.path)
     try:
         return read_corpus(config)
@@ -82,25 +89,33 @@ def _with_or_without_labels(config: Config) -> Corpus:
 
 
 def _as_corpus(corpus: Corpus, texts: Sequence[str | None], scores: np.ndarray, totals: np.ndarray) -> pd.DataFrame:
+    """Returns a table of the corpus's interviews with these texts and scores, which can be read back as a corpus."""
     people: list[dict[str, Any]] = [
-        {"id": one.id, "person": one.person, "split": one.split, **one.subgroups} for one in corpus.examples.identities
+        {"id": identity.id, "person": identity.person, "split": identity.split, **identity.subgroups}
+        for identity in corpus.examples.identities
     ]
     table = pd.DataFrame(people).assign(text=texts).join(pd.DataFrame(scores, columns=corpus.scale.names))
-    if (table.person == table.id.map(id_key)).all():  # The column would claim to know that each id is another person.
+    # A person column that only repeats the ids would wrongly claim that each id is known to be a different person.
+    if (table.person == table.id.map(id_key)).all():
         table = table.drop(columns="person")
     return table.assign(**{TOTAL: totals}, **_synthetic(corpus))
 
 
 def _tagged(turn: Turn) -> str:
-    """A line that reads back as the same turn. A speaker without a role must not go on with the one before."""
+    """Formats a turn as a line that is read back as the same turn.
+
+    A speaker without a role is tagged by name, since an untagged line would continue the previous speaker.
+    """
     return f"{turn.role or turn.speaker}: {turn.text}".removeprefix(": ")
 
 
 def _synthetic(corpus: Corpus) -> dict[str, bool]:
+    """Returns the column that marks a table as synthetic if the corpus is the demo, and otherwise no column."""
     return {"synthetic": True} if corpus.examples.source == DEMO else {}
 
 
 def _notes(scale: Scale, reply: str) -> str:
+    """Formats a language model's summary as a line for each item. Raises BadReply if an item is missing."""
     notes = by_item(scale, reply)
     if not all(isinstance(note, str) and note.strip() for note in notes):
         raise BadReply("missing an item")
@@ -108,7 +123,7 @@ def _notes(scale: Scale, reply: str) -> str:
 
 
 def transcribe(config: Config, model: str, language: str) -> tuple[pd.DataFrame, Answers]:
-    """A table with the transcript of a recording, or of each in a folder."""
+    """Transcribes the recording or folder at `data.path`, and returns a table of ids and texts, and the answers."""
     require(config.data.path, "data.path must name a sound file or a folder of them.")
     root = existing(config.data.path, "data.path")
     files = recordings_by_name(root, config.data.role_names) if root.is_dir() else {root.stem: (root,)}

@@ -1,4 +1,4 @@
-"""Interviews as turns and scores: what every MTSP estimator is given."""
+"""The corpus that every MTSP estimator receives: interviews as turns, with their scores."""
 
 import dataclasses
 import functools
@@ -26,17 +26,25 @@ WITHOUT_LABELS = "If there are no labels, `python -m launch.annotate score` has 
 
 @dataclass(frozen=True)
 class Facts:
-    """What a run folder keeps of its corpus. It has the scale itself, and so does not need the scale's file."""
+    """The facts about a corpus that a run folder stores.
+
+    Attributes:
+        scale: The whole scale, so that the run folder does not need the scale's file.
+        speakers: Whose turns the models read.
+        ratings: A hash of the language model's ratings, or an empty string if there are none.
+        rater: A hash of the name of the language model that gave the ratings, if that is known.
+        name_mask: The mask that turns pass through before they reach an encoder, if any.
+    """
 
     scale: Scale
     speakers: str
-    ratings: str = ""  # Their hash.
-    rater: str | None = None  # A hash of the name of the language model that gave them, if that is known.
+    ratings: str = ""
+    rater: str | None = None
     name_mask: NameMask | None = None
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "Facts":
-        """From `manifest.json`."""
+        """Reads the facts from their JSON form in `manifest.json`."""
         scale, mask = scale_from_json(content["scale"]), NameMask.from_json(content.get("name_mask"))
         return cls(scale, content["speakers"], content.get("ratings", ""), content.get("rater"), mask)
 
@@ -49,7 +57,10 @@ class Citations(NamedTuple):
 
 
 class Ratings(NamedTuple):
-    """A language model's scores; NaN for an item that it did not rate. A table has no citations."""
+    """A language model's item scores for each interview, with NaN for an item that it did not rate.
+
+    Ratings that were read from a table have no citations.
+    """
 
     scores: Float[np.ndarray, "interviews items"]
     citations: Citations | None = None
@@ -57,11 +68,14 @@ class Ratings(NamedTuple):
 
     @property
     def has(self) -> Bool[np.ndarray, "interviews"]:
-        """The interviews that are rated."""
+        """A mask of the interviews that have a rating for at least one item."""
         return np.isfinite(self.scores).any(1)
 
     def completed(self, scale: Scale) -> Float[np.ndarray, "interviews items"]:
-        """Fills in a missing item at the share of its range that the interview's other items have of theirs."""
+        """Returns the ratings with each missing item prorated from the interview's rated items.
+
+        The missing item gets the same share of its range as the rated items have of theirs.
+        """
         is_rated = np.isfinite(self.scores)
         share = ratio(np.nansum(self.scores - scale.low, 1), is_rated @ scale.span)
         return np.where(is_rated, self.scores, scale.low + np.outer(share, scale.span))
@@ -78,7 +92,10 @@ class Embedded(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Corpus(Scored):
-    """`turns` holds only the speakers asked for, so it may be empty for an interview. NaN is an unknown score."""
+    """Interviews as lists of turns, with their scores. An unknown score is NaN.
+
+    `turns` holds only the turns of the speakers asked for, so an interview's list may be empty.
+    """
 
     examples: Examples
     scale: Scale
@@ -91,17 +108,23 @@ class Corpus(Scored):
 
     @property
     def usable(self) -> Bool[np.ndarray, "interviews"]:
-        """The interviews that have a turn, and a rating if there are any. All variants then meet the same ones."""
+        """A mask of the interviews that have a turn and, if the corpus has ratings, a rating.
+
+        All variants are thus trained and tested on the same interviews.
+        """
         return np.array([bool(turns) for turns in self.turns]) & (self.ratings.has if self.ratings else True)
 
     @functools.cached_property
     def texts(self) -> list[str]:
-        """Each distinct turn, once."""
+        """The distinct texts of all turns, in order of first appearance."""
         return list(dict.fromkeys(turn.text for turns in self.turns for turn in turns))
 
     @functools.cached_property
     def _masked_texts(self) -> list[str]:
-        """`texts` as an encoder gets them. Their owners are noted, since the cache of embeddings is keyed by them."""
+        """The distinct texts after the name mask, as an encoder receives them.
+
+        Whose text each one is gets recorded, because the cache of embeddings is keyed by these texts.
+        """
         masked = dict(zip(self.texts, map(self.name_mask or str, self.texts), strict=True))
         self.examples.note_owners(
             {row: [text_key(masked[turn.text]) for turn in turns] for row, turns in enumerate(self.turns)}
@@ -109,11 +132,11 @@ class Corpus(Scored):
         return list(masked.values())
 
     def with_name_mask(self, mask: NameMask | None) -> "Corpus":
-        """Returns the corpus whose turns reach an encoder through that mask."""
+        """Returns a copy of the corpus whose turns pass through `mask` before they reach an encoder."""
         return dataclasses.replace(self, name_mask=mask)
 
     def embedded(self, featurizer: Featurizer) -> Embedded:
-        """The interviews with a vector for each of `texts`."""
+        """Embeds each distinct text, and returns the interviews with their turns as indices into those vectors."""
         rows = pd.Index(self.texts, object).get_indexer([turn.text for turns in self.turns for turn in turns])
         ends = np.cumsum([len(turns) for turns in self.turns])
         return Embedded(featurizer(self._masked_texts), np.split(rows, ends[:-1]), self.scores, self.totals)
@@ -127,11 +150,11 @@ class Corpus(Scored):
         )
 
     def summary(self) -> str:
-        """What was read."""
+        """Returns a description of the interviews that were read, to print for the user."""
         return self.examples.summary("interviews", "turns in an interview")
 
     def facts(self) -> Facts:
-        """What predicting and reporting need."""
+        """Returns the facts about this corpus that a run folder stores for predicting and reporting."""
         if not self.ratings:
             return Facts(self.scale, self.speakers, name_mask=self.name_mask)
         rater = digest(self.ratings.model) if self.ratings.model else None
@@ -150,5 +173,5 @@ class Corpus(Scored):
         return np.array([len(words) < BRIEF_CHARACTERS for words in self.words_by_example()])
 
     def content_hashes(self) -> list[str]:
-        """Of each interview's words, however they are cut into turns."""
+        """Returns a hash of each interview's words, which does not depend on how they are cut into turns."""
         return [digest("".join(word for turn in turns for word in turn.text.split()))[:16] for turns in self.turns]

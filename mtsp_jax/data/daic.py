@@ -1,4 +1,4 @@
-"""The transcripts of E-DAIC and DAIC-WOZ, with PHQ-8 scores."""
+"""Finds the transcripts and PHQ-8 scores of E-DAIC and DAIC-WOZ."""
 
 from collections import Counter
 from pathlib import Path
@@ -16,7 +16,10 @@ WOZ = "DAIC-WOZ"
 
 
 def read_daic(folder: Path, config: InterviewDataConfig, scale: Scale) -> Index:
-    """Takes each transcript from a loose file if there is one, and else from the participant's archive."""
+    """Returns the index of an E-DAIC or DAIC-WOZ folder, with the participants who have scores and a transcript.
+
+    A transcript is taken from an unpacked file if there is one, and otherwise from the participant's archive.
+    """
     source = WOZ if find(folder, daic.WOZ_LABELS) else "E-DAIC"
     require(scale.name == "PHQ-8", f"scale: {source} has PHQ-8 scores, not {scale.name}. Use configs/phq8.py.")
     counts = Counter[str]()

@@ -15,7 +15,7 @@ _SPLIT_CYCLE = ("train", "dev", "train", "test", "train")
 
 
 class DemoInterview(NamedTuple):
-    """`planted` is the one answer that speaks of each item."""
+    """A synthetic interview with its item scores. `planted` has, for each item, the one answer that concerns it."""
 
     text: str
     scores: list[float]
@@ -23,7 +23,11 @@ class DemoInterview(NamedTuple):
 
 
 def demo_interviews(scale: Scale, size: int, language: str) -> list[DemoInterview]:
-    """Each person has one severity, and each item its own share of it. Small talk hides the answers."""
+    """Generates `size` synthetic interviews for a scale, the same ones on every call.
+
+    Each person has an overall severity, around which the items vary. The answers that reveal the scores are shuffled
+    among small talk.
+    """
     phrases = json.loads((Path(__file__).parent / "demo_phrases.json").read_text("utf-8"))
     words, random = phrases[language], np.random.default_rng(0)
     topics = [_topic(item, phrases["topics"], language) for item in scale.items]
@@ -44,7 +48,7 @@ def demo_interviews(scale: Scale, size: int, language: str) -> list[DemoIntervie
 
 
 def demo_index(scale: Scale, size: int, language: str) -> Index:
-    """The demo, with a 60/20/20 split of its own."""
+    """Returns the index of the synthetic demo corpus, split 60/20/20 into training, dev and test sets."""
     random, entries = np.random.default_rng(1), []
     for row, interview in enumerate(demo_interviews(scale, size, language)):
         name = f"demo{row + 1:04}"
@@ -55,6 +59,6 @@ def demo_index(scale: Scale, size: int, language: str) -> Index:
 
 
 def _topic(item: Item, topics: list[dict[str, Any]], language: str) -> list[str]:
-    """An item of a user's own scale is spoken of by its description."""
-    own = [text.rstrip(".?!。？！") for text in item.description or [item.name]]
-    return next((topic[language] for topic in topics if item.name in topic["items"]), own)
+    """Returns the phrases that the demo uses for an item, or the item's descriptions if it has none for it."""
+    descriptions = [text.rstrip(".?!。？！") for text in item.description or [item.name]]
+    return next((topic[language] for topic in topics if item.name in topic["items"]), descriptions)

@@ -1,4 +1,4 @@
-"""What every reader gives: an interview's identity and scores, and where its transcript is."""
+"""The records that every corpus reader returns: each interview's identity, scores and transcript location."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -10,7 +10,16 @@ from psych_core.data.scales.labels import Scores
 
 @dataclass(frozen=True)
 class Entry:
-    """An interview. Its transcript is `text`, or is in `files`, one after another. Its row may name its speakers."""
+    """An interview whose transcript has not yet been cut into turns.
+
+    Attributes:
+        identity: The interview's id, person, split and subgroups.
+        scores: Its item scores and total.
+        text: The transcript, if the table holds it directly.
+        files: Otherwise, the files that hold the transcript or the recording, in order.
+        interviewers: The interviewers' names, if the interview's row gives them.
+        participants: The participants' names, if the interview's row gives them.
+    """
 
     identity: Identity
     scores: Scores
@@ -22,10 +31,18 @@ class Entry:
 
 @dataclass(frozen=True)
 class Index:
-    """A corpus before its transcripts are read."""
+    """The list of a corpus's interviews, before their transcripts are read.
+
+    Attributes:
+        source: The name of the corpus, or of its kind.
+        entries: The interviews.
+        counts: How often the reader dropped or assumed something, by description.
+        notes: Remarks and warnings for the user.
+        is_numbered: Whether the ids are only the row numbers of a table.
+    """
 
     source: str
     entries: list[Entry]
     counts: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
-    is_numbered: bool = False  # Whether the ids are only the rows' numbers.
+    is_numbered: bool = False

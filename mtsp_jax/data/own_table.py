@@ -1,4 +1,4 @@
-"""A table with a row for each interview, which is also the shape of the PDCH and CIDH summaries."""
+"""Reads a table with a row for each interview, which is also the form of the PDCH and CIDH summaries."""
 
 import dataclasses
 import json
@@ -31,28 +31,36 @@ _REDCAP_COLUMNS = ("redcap_event_name", "redcap_repeat_instrument", "Event Name"
 
 
 def open_table(path: Path, config: InterviewDataConfig, scale: Scale) -> Table:
-    """A table of interviews, or of turns."""
+    """Reads a file as a table, whose rows may be interviews or the turns of one interview."""
     expected = (config.text_column, config.id_column, "file", TOTAL, *scale.names, *config.item_columns)
     return open_segments(read_bytes(path), str(path), config.text_column, config.encoding, expected, config.sheet)
 
 
 def read_own_table(table: Table, config: InterviewDataConfig, scale: Scale, labels: bool = True) -> Index:
-    """Reads a user's table. Without `labels`, its scores are not looked at."""
+    """Returns the index of the interviews in a user's table. If `labels` is false, scores are ignored.
+
+    A transcript may be in a cell, in a file that a cell names, or in a file beside the table that is named for its id.
+    """
     identity_of = IdentityColumns(table, config, "sample_id", "participant_id")
-    own_name = labels and config.text_column != InterviewDataConfig.text_column
-    text = table.column(config.text_column) if own_name else table.find(config.text_column, "text", "transcript")
+    must_have_text_column = labels and config.text_column != InterviewDataConfig.text_column
+    text = (
+        table.column(config.text_column)
+        if must_have_text_column
+        else table.find(config.text_column, "text", "transcript")
+    )
     file = table.find("file")
     notes: list[str] = []
     ids = [row.code(identity_of.id) for row in table.rows]
     has_loose_files = identity_of.id and not (text or file) and table.name != FRAME
-    loose = files_of_ids(Path(table.name), ids, notes) if has_loose_files else {}
+    files_by_id = files_of_ids(Path(table.name), ids, notes) if has_loose_files else {}
     require(
-        text or file or loose,
+        text or file or files_by_id,
         f"{table.name}: no column named text or file, and no file beside it is named for an id. "
         "Name the transcript's column in data.text_column.",
     )
-    if without := [name for name in ids if loose and id_key(name) not in loose]:
-        notes.append(f"Warning: ids without a file, left out: {listed(without)}")
+    ids_without_file = [name for name in ids if id_key(name) not in files_by_id]
+    if files_by_id and ids_without_file:
+        notes.append(f"Warning: ids without a file, left out: {listed(ids_without_file)}")
     speakers = [_speaker_column(table, config, role, labels) for role in ("interviewer", "participant")]
     scores_of = ScoreColumns(table, scale, config, WITHOUT_LABELS) if labels else None
     index = Index(
@@ -70,11 +78,11 @@ def read_own_table(table: Table, config: InterviewDataConfig, scale: Scale, labe
         with problems.at(row.place):
             words, name = ("" if is_missing(row[column], config.unassessed) else row[column] for column in (text, file))
             scores = scores_of(row) if scores_of else Scores.unknown(scale)
-            files = loose.get(id_key(row.code(identity_of.id)), ())
-            if loose and not files:
+            files = files_by_id.get(id_key(row.code(identity_of.id)), ())
+            if files_by_id and not files:
                 index.counts["rows without a file dropped"] += 1
                 continue
-            # REDCap gives each event and repeated form a row, most of which have neither.
+            # REDCap gives each event and repeated form a row, and most have no transcript and no scores.
             if not (words or name or files) and math.isnan(scores.total) and table.find(*_REDCAP_COLUMNS):
                 index.counts["rows without a transcript or scores dropped"] += 1
                 continue
@@ -92,20 +100,24 @@ def read_own_table(table: Table, config: InterviewDataConfig, scale: Scale, labe
 
 
 def _files_in(cell: str, table: Path, column: str) -> tuple[Path, ...]:
-    """One file, or recordings with semicolons between them."""
+    """Returns the paths that a cell names: either one file, or several recordings separated by semicolons."""
     names = [name.strip() for name in cell.split(";")]
-    return tuple(
-        beside(table, name, column) for name in (names if all(is_recording(Path(n)) for n in names) else [cell])
-    )
+    if not all(is_recording(Path(name)) for name in names):
+        names = [cell]
+    return tuple(beside(table, name, column) for name in names)
 
 
 def _speaker_column(table: Table, config: InterviewDataConfig, role: str, must_exist: bool) -> str | None:
+    """Returns the column with the speakers' names for a role, or None if the table has none.
+
+    With `must_exist`, it raises InputError if the user configured a column that the table lacks.
+    """
     name = getattr(config, f"{role}_column")
     return table.column(name) if must_exist and name not in (role, "") else table.find(name)
 
 
 def _is_a_file(cell: str) -> bool:
-    """Whether a cell of text names a file instead. One in a format that is not read is refused later."""
+    """Tells whether a transcript cell holds a file name. A file in an unsupported format is refused later."""
     return names_a_file(cell) and cell.lower().endswith((*SUFFIXES, ".doc", ".pdf", ".rtf", ".odt", *sound.SUFFIXES))
 
 
@@ -122,12 +134,13 @@ def read_summaries(folder: Path, config: InterviewDataConfig, scale: Scale, labe
     counts = Counter(
         {f"files left out, which data.text_version={other} reads": len(left) for other, left in versions.items()}
     )
-    if by_split := [file for file in files if not file.stem.lower().endswith("_all")]:
+    by_split = [file for file in files if not file.stem.lower().endswith("_all")]
+    if by_split:
         counts["files of all splits together left out"] = len(files) - len(by_split)
         files = by_split
     is_pdch = all(file.name.lower().startswith("pdch") for file in files)
     is_cidh = all(file.name.lower().startswith("eval_summary") for file in files)
-    if is_pdch:  # Its people are known, and are set below.
+    if is_pdch:  # PDCH's people are known from its ids, and are set below.
         config = dataclasses.replace(config, person_pattern=EACH_ID_A_PERSON)
     for file in files:
         with placed(str(file)):
@@ -136,12 +149,19 @@ def read_summaries(folder: Path, config: InterviewDataConfig, scale: Scale, labe
             person = re.sub("[ab]$", "", id_key(entry.identity.id)) if is_pdch else entry.identity.person
             identity = dataclasses.replace(entry.identity, person=person, split=split)
             entries.append(dataclasses.replace(entry, identity=identity))
-    corpus = "PDCH " if is_pdch else "CIDH " if is_cidh else ""
+    corpus = ""
+    if is_pdch:
+        corpus = "PDCH "
+    elif is_cidh:
+        corpus = "CIDH "
     return Index(corpus + ("summaries" if config.text_version == "summary" else "originals"), entries, counts)
 
 
 def _as_lines(cell: str) -> str:
-    """A JSON transcript may be a list of turns, each a text or an object with `speaker` and `text`."""
+    """Converts a transcript that is a JSON list of turns to lines, and returns any other text unchanged.
+
+    Each turn in the list is a string, or an object with `speaker` and `text`.
+    """
     try:
         turns = json.loads(cell) if cell.startswith(('["', "[{")) else [cell]
         lines = [

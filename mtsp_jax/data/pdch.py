@@ -21,16 +21,16 @@ LABELS = "hamd_annotation*.*"
 CHUNKS = "*_correction_timestamp_emotion.txt"
 # The words after a time span are labels of emotion, not speech.
 _TIME_AND_EMOTION = re.compile(r"[,，]?(?<!\d)\d+[:：]\d\d\s*-\s*\d+[:：]\d\d.*")
-_GENITAL_SYMPTOMS = 14  # On this item 3, as well as 9, means not assessed.
+_GENITAL_SYMPTOMS = 14  # On this item a score of 3, as well as 9, means "not assessed".
 
 
 def without_times(chunk: str) -> str:
-    """A chunk's spoken lines."""
+    """Removes the time spans, and the emotion labels after them, from a piece of a PDCH transcript."""
     return _TIME_AND_EMOTION.sub("", chunk)
 
 
 def chunk_files(folder: Path) -> dict[str, tuple[Path, ...]]:
-    """Each interview's final transcript files in order, by the name of their folder."""
+    """Returns each PDCH interview's corrected transcript files in order, keyed by the name of their folder."""
     chunks: dict[str, tuple[Path, ...]] = {}
     for file in sorted(find(folder, CHUNKS), key=lambda file: (file.parent.name, len(file.name), file.name)):
         chunks[file.parent.name] = (*chunks.get(file.parent.name, ()), file)
@@ -38,7 +38,10 @@ def chunk_files(folder: Path) -> dict[str, tuple[Path, ...]]:
 
 
 def read_pdch(folder: Path, config: InterviewDataConfig, scale: Scale) -> Index:
-    """Totals are summed from the items, since the sheet's may be formulas or blank."""
+    """Returns the index of a PDCH folder, with the interviews that have both scores and a transcript.
+
+    Totals are summed from the items, since those in the spreadsheet may be formulas or blank.
+    """
     require(scale.name.startswith("HAMD"), f"scale: PDCH has HAMD scores, not {scale.name}. Use configs/pdch.py.")
     sheet = min(find(folder, LABELS), key=lambda file: len(file.name))
     table = read_table(sheet, ["序号", "serial", "总分", "total", *map(str, range(1, 18))], config.encoding)

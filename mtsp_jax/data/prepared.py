@@ -34,7 +34,10 @@ from psych_core.runtime.progress import bar, say
 
 
 class Interviews(CorpusBuilder):
-    """A record for each interview of any MTSP corpus. A turn has no line break, so lines hold the turns."""
+    """The TFDS dataset of any MTSP corpus, with a record for each interview.
+
+    A turn contains no line break, so the turns, roles and speakers are each stored as lines of one text.
+    """
 
     FEATURES: ClassVar[dict[str, Any]] = {
         "id": tfds.features.Text(),
@@ -48,12 +51,12 @@ class Interviews(CorpusBuilder):
 
 
 def read_corpus(config: Config, frame: pd.DataFrame | None = None) -> Corpus:
-    """The corpus that a config names, or that `frame` holds."""
+    """Reads the labelled corpus that a config names, or the one in `frame` if that is given."""
     return load_corpus(config.data, load_scale(config.scale, config.data.encoding), frame)
 
 
 def load_corpus(config: InterviewDataConfig, scale: Scale, frame: pd.DataFrame | None = None) -> Corpus:
-    """A labelled corpus, read through the cache."""
+    """Reads a labelled corpus from `config.path` or from `frame`, and caches its turns for later calls."""
     index = index_corpus(config, scale) if frame is None else read_own_table(from_frame(frame), config, scale)
     _check(index, config.path)
     has_recordings = any(is_recording(file) for entry in index.entries for file in entry.files)
@@ -89,7 +92,10 @@ def load_corpus(config: InterviewDataConfig, scale: Scale, frame: pd.DataFrame |
 
 
 def load_inputs(path: str | Path | pd.DataFrame, config: InterviewDataConfig, scale: Scale) -> Corpus:
-    """Interviews to score. Their text is not cached."""
+    """Reads new interviews to score, without labels and without caching their turns.
+
+    Raises InputError if an interview has no turn of the speaker whose turns the model reads.
+    """
     if isinstance(path, pd.DataFrame):
         index = read_own_table(from_frame(path), config, scale, labels=False)
     else:
@@ -107,12 +113,14 @@ def load_inputs(path: str | Path | pd.DataFrame, config: InterviewDataConfig, sc
 
 
 def _turns_of(record: Record) -> list[Turn]:
+    """Rebuilds an interview's turns from its TFDS record."""
     texts, roles, speakers = (record[name].decode().split("\n") for name in ("turns", "roles", "speakers"))
     times = [None if math.isnan(time) else time for time in record["times"].tolist()]
     return list(map(Turn, texts, roles, speakers, times[::2], times[1::2]))
 
 
 def _check(index: Index, name: str) -> None:
+    """Raises InputError if an index has no interview, or if its interviews' identities are invalid."""
     require(index.entries, f"{name} holds no interview.")
     problems = Problems()
     check_identities([entry.identity for entry in index.entries], problems)
@@ -120,13 +128,17 @@ def _check(index: Index, name: str) -> None:
 
 
 def _read_turns(index: Index, config: InterviewDataConfig, counts: Counter[str]) -> Iterator[tuple[Entry, list[Turn]]]:
+    """Yields each interview with its turns, and at the end raises InputError for all that could not be read.
+
+    An interview in a damaged DAIC-WOZ archive is dropped with a warning instead.
+    """
     reader, problems = TurnReader(config, counts), Problems()
     for entry in bar("Reading", "interview", index.entries, delay=2):
         with problems.at(entry.identity.place):
             try:
                 turns = reader(entry)
             except DamagedArchive as error:
-                if index.source != WOZ:  # That corpus is published with one archive cut off.
+                if index.source != WOZ:  # Only DAIC-WOZ is published with a truncated archive.
                     raise
                 say(f"Warning: {error}")
                 counts["interviews in a damaged archive dropped"] += 1
@@ -144,27 +156,28 @@ def _corpus(
     fingerprint: Fingerprint,
     origin: str,
 ) -> Corpus:
+    """Builds a corpus from an index and its interviews' turns, keeping only the turns of the configured speakers."""
     entries = [entry for entry in index.entries if entry.identity.id in turns]
-    whole = [turns[entry.identity.id] for entry in entries]
+    all_turns = [turns[entry.identity.id] for entry in entries]
     # In DAIC-WOZ the interviewer's questions alone give the label away (Burdisso et al., 2024).
     speakers = config.speakers.replace("auto", PARTICIPANT if index.source == WOZ else "both")
     counts = counts + index.counts
-    kept, problems = [], Problems()
-    for entry, interview in zip(entries, whole, strict=True):
+    selected_turns, problems = [], Problems()
+    for entry, interview in zip(entries, all_turns, strict=True):
         with problems.at(entry.identity.place):
-            kept.append(interview if speakers == "both" else of_role(interview, speakers, counts))
+            selected_turns.append(interview if speakers == "both" else of_role(interview, speakers, counts))
         if speakers == "both":
             unknown = {plain(turn.speaker) for turn in interview if turn.speaker and not turn.role}
             counts[f"speakers of unknown role (for data.speakers, set {NAME_FIELDS})"] += len(unknown)
     problems.check()
-    counts["turns of another speaker dropped"] = sum(map(len, whole)) - sum(map(len, kept))
-    counts[f"interviews without a turn of the {speakers} left out"] = kept.count([])
+    counts["turns of another speaker dropped"] = sum(map(len, all_turns)) - sum(map(len, selected_turns))
+    counts[f"interviews without a turn of the {speakers} left out"] = selected_turns.count([])
     totals = np.array([entry.scores.total for entry in entries])
     examples = Examples(
         source=index.source,
         fingerprint=fingerprint,
         identities=[entry.identity for entry in entries],
-        lengths=[len(interview) for interview in whole],
+        lengths=[len(interview) for interview in all_turns],
         labelled=np.isfinite(totals).tolist(),
         strata=[""] * len(entries),
         counts=+counts,
@@ -172,5 +185,7 @@ def _corpus(
         is_numbered=index.is_numbered,
         origin=origin,
     )
-    examples.note_owners({row: [text_key(turn.text) for turn in interview] for row, interview in enumerate(whole)})
-    return Corpus(examples, scale, kept, np.array([entry.scores.items for entry in entries]), totals, speakers)
+    examples.note_owners({row: [text_key(turn.text) for turn in interview] for row, interview in enumerate(all_turns)})
+    return Corpus(
+        examples, scale, selected_turns, np.array([entry.scores.items for entry in entries]), totals, speakers
+    )

@@ -1,4 +1,4 @@
-"""A language model's item scores for a corpus, from a table or from a server."""
+"""Gets a language model's item scores for a corpus, from a table or from a server."""
 
 import dataclasses
 import functools
@@ -29,12 +29,15 @@ PROMPTS = Path(__file__).parent.parent / "prompts"
 
 
 def with_ratings(corpus: Corpus, config: Config) -> Corpus:
-    """The corpus with the ratings that the config names. An interview without any is counted, and is not `usable`."""
+    """Returns a copy of the corpus with the ratings from the table or server that the config names.
+
+    An interview without a rating is counted in the summary, and is not `usable`.
+    """
     rater = config.rater
     require(
         rater.has_source,
         "Name the ratings: a table with --config.rater.ratings, or a server with --config.rater.endpoint and "
-        "--config.rater.model. Those that a run folder was trained with are never used again unasked.",
+        "--config.rater.model. The ratings that a run folder was trained with are never reused automatically.",
     )
     if rater.ratings:
         ratings = read_ratings(existing(rater.ratings, "rater.ratings"), corpus, config)
@@ -50,7 +53,10 @@ def with_ratings(corpus: Corpus, config: Config) -> Corpus:
 
 
 def read_ratings(path: Path, corpus: Corpus, config: Config) -> Ratings:
-    """A row for each interview, or for each interview and item. Too few rated items count as no rating."""
+    """Reads a corpus's ratings from a table with a row for each interview, or for each interview and item.
+
+    An interview counts as unrated if the share of its items that are rated is below `rater.least_rated`.
+    """
     scale, ids = corpus.scale, ("id", config.data.id_column, "record_id")
     table = read_table(path, (*ids, "target", "prediction", *scale.names), config.data.encoding)
     id_column = table.column(*ids)
@@ -61,14 +67,16 @@ def read_ratings(path: Path, corpus: Corpus, config: Config) -> Ratings:
     )
     for row, item, column in cells:
         with problems.at(row.place):
-            own = by_id.setdefault(id_key(row[id_column]), {})
-            require(row[id_column] and item not in own, "its id is empty, or has been rated above.")
-            own[item] = checked_score(row[column], scale.items[item], column, config.data.unassessed)
+            rated = by_id.setdefault(id_key(row[id_column]), {})
+            require(row[id_column] and item not in rated, "its id is empty, or has been rated above.")
+            rated[item] = checked_score(row[column], scale.items[item], column, config.data.unassessed)
     problems.check()
     for note in table.notes:
         say(note)
-    found = (by_id.get(id_key(name), {}) for name in corpus.examples.ids)
-    scores = np.array([[own.get(item, np.nan) for item in range(len(scale.items))] for own in found])
+    rated_by_interview = (by_id.get(id_key(name), {}) for name in corpus.examples.ids)
+    scores = np.array(
+        [[item_scores.get(item, np.nan) for item in range(len(scale.items))] for item_scores in rated_by_interview]
+    )
     has_enough = np.isfinite(scores).mean(1, keepdims=True) >= config.rater.least_rated
     writers = {row["source"].removeprefix(WRITTEN_BY) for row in table.rows if row["source"].startswith(WRITTEN_BY)}
     require(len(writers) < 2, f"{path}: the ratings are from several language models, as its column source says.")
@@ -76,23 +84,31 @@ def read_ratings(path: Path, corpus: Corpus, config: Config) -> Ratings:
 
 
 def _wide_cells(table: Table, scale: Scale) -> list[tuple[Any, int, str]]:
+    """Returns the row, item index and column of each rating in a table with a column for each item."""
     columns = find_items(table, scale, (), table.notes).columns
     require(all(columns), f"{table.name}: no column for the items of {scale.name} ({', '.join(scale.names)}).")
     return [(row, item, str(column)) for row in table.rows for item, column in enumerate(columns)]
 
 
 def _long_cells(table: Table, scale: Scale) -> list[tuple[Any, int, str]]:
+    """Returns the row, item index and column of each rating in a table with a row for each interview and item."""
     items = {plain(name): index for index, item in enumerate(scale.items) for name in (item.name, *item.aliases)}
     return [(row, items[plain(row["target"])], "prediction") for row in table.rows if plain(row["target"]) in items]
 
 
 class _Reply(NamedTuple):
+    """One parsed reply: each item's score, and the turns that it cites or None if the reply does not say."""
+
     scores: Float[np.ndarray, "items"]
-    turns: list[list[Any] | None]  # As each item cites them; None if it does not say.
+    turns: list[list[Any] | None]
 
 
 def ask_for_ratings(corpus: Corpus, endpoint: Endpoint, samples: int = 1) -> tuple[Ratings, Answers[Any]]:
-    """Averages each interview's samples. A citation of a turn that the transcript lacks is dropped and counted."""
+    """Asks a language model to rate each usable interview, and returns the ratings and the model's answers.
+
+    An interview's scores are the mean of up to `samples` replies. A citation of a turn that the transcript lacks is
+    dropped, and counted in a warning.
+    """
     scale, fill = corpus.scale, prompt(PROMPTS, endpoint, "score")
     window = scale.window or "the time of the interview"
     fields = {"scale": scale.name, "window": window, "items": "\n".join(map(_explained, scale.items))}
@@ -113,9 +129,10 @@ def ask_for_ratings(corpus: Corpus, endpoint: Endpoint, samples: int = 1) -> tup
     )
     invented = 0
     for row in rows:
-        if replies := [answers.values[row, sample] for sample in numbers if (row, sample) in answers.values]:
+        replies = [answers.values[row, sample] for sample in numbers if (row, sample) in answers.values]
+        if replies:
             scores[row] = np.mean([reply.scores for reply in replies], 0)
-            citations.did_not_come_up[row] = np.all([[own == [] for own in reply.turns] for reply in replies], 0)
+            citations.did_not_come_up[row] = np.all([[cited == [] for cited in reply.turns] for reply in replies], 0)
             invented += sum(_tally(reply, citations.weights[row]) for reply in replies)
     if invented:
         say(f"Warning: {invented:,} citations name no turn of their transcript, and are dropped.")
@@ -123,7 +140,7 @@ def ask_for_ratings(corpus: Corpus, endpoint: Endpoint, samples: int = 1) -> tup
 
 
 def by_item(scale: Scale, reply: str) -> list[Any]:
-    """The value that a reply's JSON object has for each item."""
+    """Returns each item's value in a reply's JSON object, in the scale's order. Raises BadReply if one is missing."""
     values = {plain(name): value for name, value in json_object(reply).items()}
     if not all(plain(name) in values for name in scale.names):
         raise BadReply("missing an item")
@@ -131,26 +148,32 @@ def by_item(scale: Scale, reply: str) -> list[Any]:
 
 
 def item_line(item: Item) -> str:
-    """An item as a prompt lists it."""
+    """Formats an item for a prompt, as a line with its name, its range and its first description."""
     return f"- {item.name} ({item.min:g} to {item.max:g}): {' '.join(item.description[:1])}"
 
 
 def turn_line(turn: Turn) -> str:
-    """A turn as a prompt has it: with its role, and without its speaker's name."""
+    """Formats a turn for a prompt, with the speaker's role but without the speaker's name."""
     return f"{turn.role}: {turn.text}".removeprefix(": ")
 
 
 def _explained(item: Item) -> str:
+    """Formats an item for a prompt, with its scoring anchors indented below it."""
     return "\n    ".join([item_line(item), *item.anchors])
 
 
 def _numbered(turns: Sequence[Turn]) -> str:
-    """No turn can close the transcript's tag, or pass for another turn: it is one line, without a `<`."""
+    """Formats a transcript for a prompt, with one numbered line for each turn.
+
+    Each turn is a single line without a `<`, so that it cannot close the transcript's tag or pass for another turn.
+    """
     lines = (turn_line(turn).replace("<", "‹") for turn in turns)
     return "\n".join(f"[{number}] {line}" for number, line in enumerate(lines, 1))
 
 
 def _schema(scale: Scale) -> dict[str, Any]:
+    """Returns the JSON schema of a reply, which must give cited turns and a score for every item."""
+
     def closed(properties: dict[str, Any]) -> dict[str, Any]:
         return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
@@ -159,7 +182,10 @@ def _schema(scale: Scale) -> dict[str, Any]:
 
 
 def _parsed(scale: Scale, reply: str) -> _Reply:
-    """An item may also be a bare number, as a prompt of the user's own may ask for."""
+    """Parses a reply into scores and citations. Raises BadReply if a score is missing, unreadable or out of range.
+
+    An item's value may also be a bare number, since a user's prompt may ask for that.
+    """
     ratings = [value if isinstance(value, dict) else {"score": value} for value in by_item(scale, reply)]
     try:
         scores = np.array([float(str(rating.get("score"))) for rating in ratings])
@@ -171,7 +197,10 @@ def _parsed(scale: Scale, reply: str) -> _Reply:
 
 
 def _tally(reply: _Reply, weights: Float[np.ndarray, "turns items"]) -> int:
-    """Adds a reply's citations to `weights`, an earlier one counting more. Returns how many name no turn."""
+    """Adds a reply's citations to `weights`, and returns how many of them name no turn of the transcript.
+
+    A turn that is cited earlier gets more weight.
+    """
     invented = 0
     for item, cited in enumerate(reply.turns):
         for rank, turn in enumerate(cited or (), 1):

@@ -1,4 +1,4 @@
-"""Chooses the reader from what a path holds."""
+"""Chooses the reader for a corpus from the files that its path holds."""
 
 from collections import Counter
 from pathlib import Path
@@ -23,7 +23,7 @@ from psych_core.files.reading import existing, find
 
 
 def index_corpus(config: InterviewDataConfig, scale: Scale) -> Index:
-    """The labelled corpus at `data.path`, or the demo."""
+    """Returns the index of the labelled corpus at `data.path`, or of the demo if no path is set."""
     if not config.path:
         return demo_index(scale, config.demo_size, config.demo_language)
     path = existing(config.path, "data.path")
@@ -44,7 +44,10 @@ def index_corpus(config: InterviewDataConfig, scale: Scale) -> Index:
 
 
 def index_inputs(path: Path, config: InterviewDataConfig, scale: Scale) -> Index:
-    """Interviews to score: one transcript or recording, a folder of them, or a table. Any labels are ignored."""
+    """Returns the index of new interviews to score, ignoring any labels.
+
+    `path` may be one transcript or recording, a folder of them, or a table.
+    """
     if path.is_file() and path.suffix.lower() in tables.SUFFIXES:
         table = open_table(path, config, scale)
         if not has_turns(table) or table.find("file", TOTAL, *scale.names):
@@ -58,8 +61,11 @@ def index_inputs(path: Path, config: InterviewDataConfig, scale: Scale) -> Index
     if path.is_dir():
         files = pdch.chunk_files(path) or _daic_files(path) or files_by_name(path, counts, config.role_names)
     identities = [Identity(name, name, place=str(parts[0])) for name, parts in files.items()]
-    return Index("input", [Entry(one, Scores.unknown(scale), files=files[one.id]) for one in identities], counts)
+    return Index(
+        "input", [Entry(identity, Scores.unknown(scale), files=files[identity.id]) for identity in identities], counts
+    )
 
 
 def _daic_files(folder: Path) -> dict[str, tuple[Path, ...]]:
+    """Returns the transcript file or archive of each DAIC participant in a folder, keyed by id."""
     return {name: (file,) for name, file in daic.files_by_participant(folder, TRANSCRIPT, *daic.ARCHIVES).items()}

@@ -1,1 +1,1 @@
-"""Every way of predicting: the paper's variants, `evidence`, and the baselines."""
+"""MTSP's estimators: the paper's variants, `evidence`, the language model's ratings, and the baselines."""

@@ -1,6 +1,7 @@
-"""What a model has to beat: the mean, the median, and TF-IDF with ridge regression.
+"""The baseline `tfidf`, which is ridge regression on the TF-IDF features of a transcript.
 
-Like any model they learn from the training and the dev rows. A dev row's own prediction is made without its person.
+Like the baselines `mean` and `median`, it learns from the training and the dev rows. The prediction for a dev row is
+made with that row's person left out.
 """
 
 import functools
@@ -22,12 +23,15 @@ from psych_core.estimators.predictions import Predictions
 from psych_core.estimators.ridge import ridge_by_person
 from psych_core.estimators.store import ModelStore
 
-# A model without a vocabulary has the buckets that at least this many interviews fill.
+# A model without a vocabulary hashes its terms into buckets. A term or bucket counts only if enough interviews have it.
 _BUCKETS, _FEWEST_INTERVIEWS = 2**18, 2
 
 
 class TfidfModel(NamedTuple):
-    """Predicts each item as a fraction of its range. `terms` are columns of its vocabulary, or else buckets."""
+    """A fitted TF-IDF baseline, which predicts each item as a fraction of its range.
+
+    `terms` are the columns that it uses, either of its vocabulary or, if it has none, of the hash buckets.
+    """
 
     terms: Int[np.ndarray, "terms"]
     idf: Float[np.ndarray, "terms"]
@@ -45,7 +49,7 @@ class Tfidf:
         self._terms = functools.lru_cache(maxsize=1)(lambda corpus: TermCounts(corpus.words_by_example()))
 
     def fit(self, corpus: Corpus, runs: Sequence[Run], store: ModelStore) -> Iterator[tuple[Run, Fitted]]:
-        """Chooses the penalty by leaving out one person at a time."""
+        """Yields each run with its fitted model. The penalty is chosen by leaving out one person at a time."""
         for run in runs:
             fold = run.fold
             rows = fold.train_and_dev
@@ -55,7 +59,8 @@ class Tfidf:
                 vocabulary = every_term.vocabulary(every_term.counts[rows], people, self._term_people)
             counts = self._counts(corpus, vocabulary)[rows]
             terms = np.flatnonzero(counts.getnnz(axis=0) >= _FEWEST_INTERVIEWS)
-            if not len(terms):  # An empty array cannot be stored. A term that no row has leaves the intercept.
+            if not len(terms):
+                # An empty array cannot be stored. With a term that no row has, the model predicts its intercept.
                 terms = counts.getnnz(axis=0).argmin(keepdims=True)
             idf = idf_of(counts[:, terms])
             targets = filled_fractions(corpus.fractions, rows)
@@ -66,13 +71,15 @@ class Tfidf:
             yield run, Fitted(model, held_out)
 
     def predict(self, fitted: Fitted, corpus: Corpus, rows: Rows) -> Predictions:
-        """Applies one run's weights."""
+        """Returns one run's predictions for the interviews `rows`."""
         return corpus.predictions(fitted, rows, self._scores(as_record(TfidfModel, fitted.model), corpus, rows))
 
     def _scores(self, model: TfidfModel, corpus: Corpus, rows: Rows) -> Float[np.ndarray, "rows items"]:
+        """Returns the predicted item scores of the interviews `rows`, in the scale's units."""
         features = tfidf(self._counts(corpus, model.vocabulary)[rows][:, model.terms], model.idf)
         return corpus.scale.scores((features @ model.weights + model.intercept).clip(0, 1))
 
     def _counts(self, corpus: Corpus, vocabulary: Vocabulary | None) -> sparse.csr_matrix:
+        """Returns each interview's counts of a vocabulary's terms, or of hash buckets if there is no vocabulary."""
         terms = self._terms(corpus)
         return terms.in_buckets(_BUCKETS) if vocabulary is None else terms.of_vocabulary(vocabulary)

@@ -16,12 +16,20 @@ from psych_core.nn.packing import Columns, pack_each, round_up, side_by_side
 from psych_core.runtime.devices import backend
 from psych_core.training.method import BatchPlan, MicroBatch
 
-_TURNS_AT_ONCE_ON_CPU = 768  # Few enough for activations to stay in the cache, and a last micro-batch to waste little.
+# With this few turns, the activations stay in the CPU's cache, and a partly filled last micro-batch wastes little.
+_TURNS_AT_ONCE_ON_CPU = 768
 _LONG_ROW = 1024
 
 
 class Batch(NamedTuple):
-    """A micro-batch's turns, and the labels of its slots, row after row."""
+    """A micro-batch as the network receives it.
+
+    Attributes:
+        turns: The packed turns.
+        labels: The labels of each slot, row after row.
+        example: The interview in each slot, counted from 1. An empty slot has 0.
+        share: The weight of each interview in the loss, which is one over the size of the whole batch.
+    """
 
     turns: PackedTurns
     labels: Labels
@@ -30,16 +38,24 @@ class Batch(NamedTuple):
 
 
 def padded_table(values: np.ndarray) -> np.ndarray:
-    """A table with a first row of zeros, which is what the index 0 of padding reads."""
+    """Returns the array with a row of zeros put first, so that the padding index 0 reads zeros."""
     return np.concatenate([np.zeros_like(values[:1]), values])
 
 
 class Tables(NamedTuple):
-    """What stays on the device, each made by `padded_table`."""
+    """The corpus's arrays that stay on the device. Each starts with a row of zeros from `padded_table`.
+
+    Attributes:
+        vectors: The embedding of each distinct text.
+        labels: The labels of each interview.
+        text: Each turn's row in `vectors`, interview after interview.
+        first_turn: The index in `text` at which each interview starts.
+        length: The number of turns in each interview.
+    """
 
     vectors: Float[Any, "texts features"]
     labels: Labels
-    text: Int[Any, "turns"]  # Each turn's row of `vectors`, interview after interview.
+    text: Int[Any, "turns"]
     first_turn: Int[Any, "interviews"]
     length: Int[Any, "interviews"]
 
@@ -47,13 +63,16 @@ class Tables(NamedTuple):
 @jax.tree_util.register_static
 @dataclass(frozen=True)
 class RowWidth:
-    """A micro-batch's layout. The device finds the rest from the interviews' lengths."""
+    """The number of turns in a micro-batch's row. The device derives the rest of the layout from the lengths."""
 
     turns: int
 
 
 class InterviewLoader:
-    """Shapes depend on the corpus and the batch size alone. A very long interview is a micro-batch by itself."""
+    """Packs batches of interviews into micro-batches whose shape depends only on the corpus and the batch size.
+
+    An interview that is too long for a row gets a micro-batch to itself.
+    """
 
     streams = False
 
@@ -65,7 +84,15 @@ class InterviewLoader:
         batch_size: int,
         whole_batches: bool = False,
     ) -> None:
-        """`turns` has the row in `vectors` of each interview's turns. `whole_batches` pads, and never cuts a batch."""
+        """Builds the tables, and chooses the shape of a micro-batch from the interviews' lengths.
+
+        Args:
+            vectors: The embedding of each distinct text.
+            turns: For each interview, the row in `vectors` of each of its turns.
+            labels: The labels of each interview.
+            batch_size: The number of interviews in a batch.
+            whole_batches: Whether to pad each interview to a row, so that a batch is never cut into micro-batches.
+        """
         self._lengths = np.array([len(interview) for interview in turns], np.int32)
         first_turn = 1 + np.cumsum(self._lengths, dtype=np.int32) - self._lengths
         text = np.concatenate(turns).astype(np.int32) + 1
@@ -84,7 +111,7 @@ class InterviewLoader:
         self._rows = math.ceil(rows / pieces)
 
     def plan(self, batches: Sequence[Rows]) -> BatchPlan:
-        """Gives each interview a micro-batch, a row and a slot."""
+        """Assigns each interview of these batches to a micro-batch, a row and a slot."""
         sizes = np.array([len(rows) for rows in batches])
         share = (1 / sizes).astype(np.float32)
         members = side_by_side(np.concatenate(batches), sizes)
@@ -99,11 +126,13 @@ class InterviewLoader:
         example[row[is_packed], slot[is_packed]] = members[is_packed] + 1
         batch = np.repeat(np.arange(len(batches)), counts)
         usual = MicroBatch(example.reshape(-1, self._rows, self._slots), share[batch], RowWidth(self._width))
-        long = [(own, self._alone(members[own, place], share[own])) for own, place in np.argwhere(is_long).tolist()]
+        long = [
+            (index, self._alone(members[index, place], share[index])) for index, place in np.argwhere(is_long).tolist()
+        ]
         return BatchPlan(usual, batch, long)
 
     def gather(self, tables: Tables, micro_batch: MicroBatch) -> Batch:
-        """The model's batch."""
+        """Looks up a micro-batch's embeddings and labels in the tables, and returns them as the network's input."""
         example = micro_batch.example
         columns = Columns.of(tables.length[example], micro_batch.layout.turns)
         text = tables.text[columns.take(tables.first_turn[example]) + columns.position]
@@ -112,6 +141,7 @@ class InterviewLoader:
         return Batch(turns, labels, example, micro_batch.share)
 
     def _alone(self, interview: int, share: Any) -> MicroBatch:
+        """Returns a micro-batch that holds only one long interview."""
         length = int(self._lengths[interview])
         doubled = self._width * 2 ** math.ceil(math.log2(length / self._width))
         width = RowWidth(min(doubled, round_up(length, _LONG_ROW)))

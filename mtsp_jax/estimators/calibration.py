@@ -1,8 +1,9 @@
-"""Moves a language model's ratings towards a clinic's scores, as far as the labelled people support.
+"""Calibrates a language model's ratings to a clinic's scores, as far as the labelled people support.
 
-There is a small set of designs, from the ratings as they are to ignoring them. Each predicts every person from the
-others, and the calibration is their mean, weighted by how likely each makes those people's scores. Few people leave
-it between the ratings and their offsets, and many let the best design take over.
+A small set of candidate designs ranges from keeping the ratings unchanged to ignoring them. Each design predicts every
+person from the other people. The calibration is the mean of the designs, weighted by the likelihood that each gives
+those people's scores. With few people it stays between the unchanged ratings and the ratings with their bias removed.
+With many people the best design takes over.
 """
 
 import itertools
@@ -21,13 +22,16 @@ Scores = Float[np.ndarray, "rows items"]
 
 _SLOPES = (0.25, 0.5, 0.75, 1.25)
 _SHARES = (0.25, 0.5, 0.75, 1.0)
-_ITEMS_WEIGHT = 0.5  # Of the items' error beside the total's.
+_ITEMS_WEIGHT = 0.5  # The items' error has this weight in the likelihood, and the total's error has 1.
 _CURVE_PEOPLE = (0, 5, 10, 20, 40, 80, 160, 320)
 _CURVE_DRAWS = 20
 
 
 class Calibration(NamedTuple):
-    """A score is `slope` times the rating, plus `share` times another model's score, plus an offset."""
+    """A linear map from ratings to scores, which are clipped to the scale's range.
+
+    A score is `slope` times the rating, plus `share` times another model's score, plus the item's offset.
+    """
 
     slope: Float[Any, ""]
     share: Float[Any, ""]
@@ -38,7 +42,10 @@ class Calibration(NamedTuple):
 
 
 class Sample(NamedTuple):
-    """Labelled interviews. A score that is not assessed is NaN, and so are all of a row that has only a total."""
+    """The ratings and true scores of labelled interviews.
+
+    A score that was not assessed is NaN, and so is every item score of an interview that has only a total.
+    """
 
     ratings: Scores
     scores: Scores
@@ -46,18 +53,21 @@ class Sample(NamedTuple):
     people: np.ndarray
 
     def rows(self, chosen: np.ndarray) -> "Sample":
-        """Some of them."""
+        """Returns the sample of the interviews that an index array or a mask selects."""
         return Sample(*(column[chosen] for column in self))
 
     def targets(self, scale: Scale) -> Scores:
-        """What the ratings miss of a total is shared, by their ranges, among its items that have no score."""
+        """Returns the item scores to calibrate to, with missing ones filled in where the total covers them.
+
+        Such an item gets its rating plus a share of what the ratings miss of the total, in proportion to its range.
+        """
         is_unknown = np.isnan(self.scores) & items_in_total(self.scores, self.totals)
         missed = self.totals - np.nansum(self.scores, 1) - (self.ratings * is_unknown).sum(1)
         share = ratio(missed, is_unknown @ scale.span, 0.0)
         return np.where(is_unknown, self.ratings + np.outer(share, scale.span), self.scores)
 
     def errors(self, predicted: Scores) -> tuple[float, float]:
-        """The MAE of the total, and of the items; 0 if no item is assessed."""
+        """Returns the MAE of the total and the MAE of the items. The latter is 0 if no item was assessed."""
         assessed = np.isfinite(self.scores)
         totals = (predicted * items_in_total(self.scores, self.totals)).sum(1)
         items = np.abs(predicted - self.scores)[assessed]
@@ -65,17 +75,28 @@ class Sample(NamedTuple):
 
 
 class _Design(NamedTuple):
+    """One candidate way to calibrate the ratings.
+
+    Attributes:
+        prior: The design's prior weight.
+        slope: The factor on a rating's deviation from the mean rating.
+        offset: The share of each item's bias that is removed.
+        share: The weight of another model's score in the blend.
+    """
+
     prior: float
     slope: float = 1.0
-    offset: float = 1.0  # The share of each item's bias that is taken off.
+    offset: float = 1.0
     share: float = 0.0
 
     def calibration(self, mean_rating: np.ndarray, mean_score: np.ndarray) -> Calibration:
+        """Returns this design's calibration, given each item's mean rating and mean true score."""
         offsets = (1 - self.slope) * mean_rating + self.offset * (mean_score - mean_rating)
         return Calibration((1 - self.share) * self.slope, self.share, (1 - self.share) * offsets)
 
 
 def _designs(can_blend: bool) -> list[_Design]:
+    """Returns the candidate designs, including blends with another model if `can_blend` is true."""
     designs = [_Design(0.3, offset=0.0), _Design(0.25, offset=0.5), _Design(0.25), _Design(0.1, slope=0.0)]
     designs += [_Design(0.1 / len(_SLOPES), slope) for slope in _SLOPES]
     blends = list(itertools.product((0.5, 1.0), _SHARES)) if can_blend else []
@@ -83,9 +104,12 @@ def _designs(can_blend: bool) -> list[_Design]:
 
 
 def calibrate(sample: Sample, scale: Scale, other: Scores | None = None) -> tuple[Calibration, Scores]:
-    """The calibration, and each row's score with the offsets of the other people.
+    """Fits a calibration, and returns it with each row's score under offsets estimated from the other people.
 
-    `other` has another model's scores for the rows, each made without its person, to blend with.
+    Args:
+        sample: The labelled interviews and their ratings.
+        scale: The rating scale.
+        other: Another model's scores to blend with, each made with that row's person left out.
     """
     targets = sample.targets(scale)
     known = np.isfinite(targets)
@@ -96,19 +120,22 @@ def calibrate(sample: Sample, scale: Scale, other: Scores | None = None) -> tupl
 
     designs, blended = _designs(other is not None), 0.0 if other is None else other
     left_out = [design.calibration(*left_out_means) for design in designs]
-    errors = np.array([sample.errors(one(sample.ratings, scale, blended)) for one in left_out])
-    # Errors as if Laplace's, a draw for each person.
+    errors = np.array([sample.errors(candidate(sample.ratings, scale, blended)) for candidate in left_out])
+    # This is the Laplace log likelihood of the errors, counting each person once.
     log_likelihood = -len(set(sample.people)) * np.log(errors + 1e-6) @ [1, _ITEMS_WEIGHT]
     weights = scipy.special.softmax(log_likelihood + np.log([design.prior for design in designs]))
 
-    def mean(each: list[Calibration]) -> Calibration:
-        return Calibration(*(np.tensordot(weights, field, 1) for field in zip(*each, strict=True)))
+    def mean(calibrations: list[Calibration]) -> Calibration:
+        return Calibration(*(np.tensordot(weights, field, 1) for field in zip(*calibrations, strict=True)))
 
     return mean([design.calibration(*means) for design in designs]), mean(left_out)(sample.ratings, scale, blended)
 
 
 def error_by_people(sample: Sample, scale: Scale, random: np.random.Generator) -> Float[np.ndarray, "sizes 2"]:
-    """Numbers of labelled people, each with the total's MAE among the sample's other people, over random draws."""
+    """Returns pairs of a number of labelled people and the total's MAE after calibrating on that many.
+
+    The people are drawn at random, the error is measured on the sample's other people, and the draws are averaged.
+    """
     people, curve = np.unique(sample.people), []
     for count in (count for count in _CURVE_PEOPLE if count <= max(len(people) - 5, 0)):
         errors = []

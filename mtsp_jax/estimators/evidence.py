@@ -1,4 +1,4 @@
-"""The variant `evidence`, in which each item reads its own turns. It is not from the paper."""
+"""The variant `evidence`, in which each item attends to the turns that concern it. It is not from the paper."""
 
 import dataclasses
 import functools
@@ -36,10 +36,15 @@ from psych_core.training.trainer import Predictor, Trainer
 
 
 class Constants(NamedTuple):
-    """`start` is the ridge's prediction for every interview of one corpus, so it is not stored.
+    """The values that the correction network uses in a run but does not learn.
 
-    For the rows that the ridge was fitted on, that is the prediction with their person left out. The network thus
-    learns from, and is stopped on, errors like those that it will meet.
+    Attributes:
+        switches: Which of the paper's parts the run uses.
+        mean: Each item's mean, as a fraction of its range, over the rows that the ridge was fitted on.
+        steps: The distribution of those rows' scores, for the ordinal head.
+        start: The ridge's prediction for every interview of one corpus, and therefore not stored. For a row that the
+            ridge was fitted on, it is made with that row's person left out. The network is thus trained and stopped on
+            errors like those that it will meet on new people.
     """
 
     switches: Switches
@@ -49,7 +54,7 @@ class Constants(NamedTuple):
 
 
 class EvidenceModel(NamedTuple):
-    """What is stored of a run."""
+    """The stored model of one run: its ridge regression, and its correction network's parameters and constants."""
 
     ridge: RidgeModel
     params: Params
@@ -67,7 +72,7 @@ class Evidence:
         self._network = functools.lru_cache(maxsize=1)(self.embed)
 
     def fit(self, corpus: Corpus, runs: Sequence[Run], store: ModelStore) -> Iterator[tuple[Run, Fitted]]:
-        """Fits each run's ridge when its turn comes, and then its network."""
+        """Yields each run with its fitted model. A run's ridge is fitted when it starts, and then its network."""
         network = self._network(corpus)
         trainer = Trainer(network.method, network.loader, network.train_config, self._config.lanes)
 
@@ -82,7 +87,7 @@ class Evidence:
         return fit_networks(trainer, runs, store, finish)
 
     def predict(self, fitted: Fitted, corpus: Corpus, rows: Rows) -> Predictions:
-        """Applies one run's ridge and network."""
+        """Returns the predictions of one run's ridge and correction network for the interviews `rows`."""
         model = as_record(EvidenceModel, fitted.model)
         network = self._network(corpus)
         start = padded_table(network.ridge.predict(model.ridge).astype(np.float32))
@@ -90,38 +95,42 @@ class Evidence:
         return corpus.predictions(fitted, rows, corpus.scale.scores(scored.fraction))
 
     def explain(self, models: Iterable[Fitted], corpus: Corpus) -> list[Float[np.ndarray, "_ items"]]:
-        """For each interview, the points that each turn adds to each item; NaN for an item that was not learned.
+        """Returns for each interview the points that each turn adds to each item, averaged over the models.
 
-        That is the ridge's prediction less its prediction without the turn, times the network's gains.
+        A turn's effect is the ridge's prediction minus its prediction without the turn, scaled by the network's gains.
+        An item that no model learned has NaN.
         """
         ridge = self._network(corpus).ridge
         effects = np.zeros((sum(map(len, corpus.turns)), len(corpus.scale.items)))
         learned = np.zeros(len(corpus.scale.items))
         for fitted in models:
             model = as_record(EvidenceModel, fitted.model)
-            own = ridge.turn_effects(model.ridge, model.constants.mean)
-            effects += (own + rescaled(own, model.params["gain_change"])) * learned_items(fitted)
+            ridge_effects = ridge.turn_effects(model.ridge, model.constants.mean)
+            effects += (ridge_effects + rescaled(ridge_effects, model.params["gain_change"])) * learned_items(fitted)
             learned += learned_items(fitted)
         points = ratio(effects * corpus.scale.span, learned)
         return np.split(points, np.cumsum([len(turns) for turns in corpus.turns])[:-1])
 
     def encoders(self, corpus: Corpus) -> list[EncoderConfig]:
-        """Its sentence encoder."""
+        """Returns the settings of the one sentence encoder that this variant uses."""
         return [self._config.evidence_encoder]
 
     def embed(self, corpus: Corpus) -> "EvidenceNetwork":
-        """The network on a corpus's turns. An item's query is the mean embedding of its descriptions."""
+        """Embeds a corpus's turns and the scale's items, and returns the network that is built on them.
+
+        An item's query is the mean embedding of its descriptions.
+        """
         encoder = TextEncoder(self._config.evidence_encoder, self._config.precision)
         data = corpus.embedded(encoder)
         descriptions = [item.description or (item.name,) for item in corpus.scale.items]
-        vectors = normalize(encoder([text for own in descriptions for text in own]))
-        by_item = np.split(vectors, np.cumsum([len(own) for own in descriptions])[:-1])
-        queries = normalize([own.mean(0) for own in by_item]).astype(np.float32)
+        vectors = normalize(encoder([text for texts in descriptions for text in texts]))
+        by_item = np.split(vectors, np.cumsum([len(texts) for texts in descriptions])[:-1])
+        queries = normalize([item_vectors.mean(0) for item_vectors in by_item]).astype(np.float32)
         return EvidenceNetwork(data, corpus.texts, queries, corpus.examples.people, corpus.scale, self._config)
 
 
 class EvidenceNetwork:
-    """`Correction` on embedded interviews, as a method and a loader for the trainer."""
+    """Provides the trainer with the `method` and `loader` that train `Correction` on embedded interviews."""
 
     def __init__(
         self,
@@ -132,29 +141,30 @@ class EvidenceNetwork:
         scale: Scale,
         config: Config,
     ) -> None:
-        own = config.evidence
         self._config = config
         self._data = data
         self._queries = queries
         self._people = people
         self._span = scale.span
         self._labels = as_labels(data.scores, data.totals, scale)
-        self._module = Correction(own, task_edges(scale))
+        self._module = Correction(config.evidence, task_edges(scale))
         self.train_config = _train_config(config)
         objective = self._objective = Objective(self._forward, self._labels, scale, config.loss, self.train_config)
 
         vectors = normalize(data.vectors)
-        self.ridge = AttentionRidge(vectors, texts, data.turns, queries, own)
-        self.ridges: dict[str, tuple[RidgeModel, Constants]] = {}  # Of the runs that have started, by name.
+        self.ridge = AttentionRidge(vectors, texts, data.turns, queries, config.evidence)
+        # The ridge model of each run that has started is held under the run's name.
+        self.ridges: dict[str, tuple[RidgeModel, Constants]] = {}
         self.loader = InterviewLoader(vectors, data.turns, self._labels, config.train.batch_size)
         self.method = Method(self._init, objective.loss, self._predict, objective.total_mae, objective.end_epoch)
 
     @functools.cached_property
     def predictor(self) -> Predictor:
-        """Applies trained networks to these interviews."""
+        """The predictor that applies trained networks to these interviews."""
         return Predictor(self.method, self.loader, self.train_config.batch_size)
 
     def _init(self, run: Run) -> Start:
+        """Fits a run's ridge if that is not yet done, and returns the state from which its network is trained."""
         config = self._config.replace(run.changes)
         objective = self._objective.under(config.loss)
         if run.name not in self.ridges:
@@ -163,13 +173,14 @@ class EvidenceNetwork:
         return Start(params, objective.start(), self.ridges[run.name][1], _train_config(config))
 
     def _fit_ridge(self, run: Run, objective: Objective) -> tuple[RidgeModel, Constants]:
-        own, fold = self._config.evidence, run.fold
-        rows = fold.train_and_dev if own.fit_dev else fold.train
+        """Fits a run's ridge regression, and returns it with the constants that the correction network needs."""
+        settings, fold = self._config.evidence, run.fold
+        rows = fold.train_and_dev if settings.fit_dev else fold.train
         targets = filled_fractions(self._labels, rows)
         ridge, left_out = self.ridge.fit(rows, targets, self._people[rows], self._span)
         start = self.ridge.predict(ridge)
         start[rows] = left_out
-        variant = Variant(graph=own.graph, prior=own.prior, self_paced=own.self_paced)
+        variant = Variant(graph=settings.graph, prior=settings.prior, self_paced=settings.self_paced)
         return ridge, Constants(
             switches=objective.switches(variant, self._data.scores[fold.train]),
             mean=targets.mean(0).astype(np.float32),
@@ -179,6 +190,8 @@ class EvidenceNetwork:
 
     @functools.cached_property
     def _declarations(self) -> Params:
+        """The declarations of the network's parameters, from which each run draws its initial values."""
+
         def init(key: Any, queries: Any, mean: Any) -> Any:
             turns = PackedTurns.padded(queries[None], np.ones((1, len(queries)), bool))
             return self._module.init(key, turns, queries, mean[None, None], mean)
@@ -192,6 +205,7 @@ class EvidenceNetwork:
         return scored
 
     def _predict(self, params: Params, constants: Constants, batch: Batch) -> Scored:
+        """Scores a batch without dropout, clips the scores to their range, and applies the ordinal head if enabled."""
         scored = self._forward(params, constants, batch, None)
         fraction = scored.fraction.reshape(-1, len(self._span)).clip(0, 1)
         if self._config.evidence.ordinal:
@@ -200,5 +214,6 @@ class EvidenceNetwork:
 
 
 def _train_config(config: Config) -> TrainConfig:
+    """Returns the training settings with the learning rate and the limit on epochs of the variant `evidence`."""
     epochs = min(config.train.epochs, config.evidence.epochs)
     return dataclasses.replace(config.train, epochs=epochs, learning_rate=config.evidence.learning_rate)

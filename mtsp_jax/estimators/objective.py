@@ -1,4 +1,4 @@
-"""What the trainer needs of an item-scoring network: the loss of Eq. 3, self-pacing, and the dev score."""
+"""The training objective of an item-scoring network: the loss of Eq. 3, self-paced learning, and the dev error."""
 
 import dataclasses
 from collections.abc import Callable
@@ -28,7 +28,7 @@ PER_RUN_FIELDS = (*(f"train.{name}" for name in RATES), "loss.prior_weight", "lo
 
 @dataclass(frozen=True)
 class Variant:
-    """Which of the paper's parts a run has (Table 2)."""
+    """Which parts of the paper's model a run uses (Table 2). Without `items`, it is trained on the total alone."""
 
     items: bool = True
     graph: bool = False
@@ -37,19 +37,23 @@ class Variant:
 
 
 class Switches(NamedTuple):
-    """A variant as arrays, so that one program serves them all."""
+    """A variant expressed as arrays, so that one compiled program serves all variants.
+
+    `pair_weights` is the product of beta (Eq. 3) with gamma and w (Eq. 1) for each pair of items.
+    """
 
     items: Bool[Any, ""]
     graph: Float[Any, ""]
     self_paced: Bool[Any, ""]
-    pair_weights: Float[Any, "items items"]  # Beta, gamma and w of Eqs. 1 and 3.
+    pair_weights: Float[Any, "items items"]
 
 
 @dataclass(frozen=True)
 class Objective:
-    """Eq. 3 for a network. `forward` takes its parameters, its constants, a batch and a key.
+    """The loss of Eq. 3 for one network, with its self-paced weights and its error on the dev set.
 
-    The constants are the network's own record, which has a field `switches`.
+    `forward` applies the network to its parameters, its constants, a batch and a dropout key. The constants may be any
+    record that has a field `switches`.
     """
 
     forward: Callable[[Params, Any, Batch, Key], Scored]
@@ -59,11 +63,11 @@ class Objective:
     train: TrainConfig
 
     def under(self, config: LossConfig) -> "Objective":
-        """With a run's own weight and pace, for its `switches` and its `start`."""
+        """Returns a copy with one run's loss settings, whose prior weight and pace `switches` and `start` use."""
         return dataclasses.replace(self, config=config)
 
     def switches(self, variant: Variant, scores: Float[np.ndarray, "train items"]) -> Switches:
-        """The switches of a variant whose training rows have `scores`."""
+        """Returns a variant's switches. The training `scores` set the prior's weights, unless the config lists them."""
         prior_weight = np.float32(self.config.prior_weight if variant.prior else 0)
         pairs = self.config.prior_pairs
         weights = losses.listed_pair_weights(pairs, self.scale) if pairs else losses.pair_weights(scores, self.scale)
@@ -75,14 +79,20 @@ class Objective:
         )
 
     def start(self) -> Pacing:
-        """The state before the first epoch. The authors' update by batch reaches the last pace an epoch sooner."""
+        """Returns the state of self-paced learning before the first epoch.
+
+        If the weights are updated by batch, as in the authors' code, the last pace is reached one epoch sooner.
+        """
         epochs = max(self.train.epochs - 1, 1) if self.config.pace_update == "batch" else self.train.epochs
         return Pacing.start(len(self.scale.items), self.config.first_pace, self.config.last_pace, epochs)
 
     def loss(
         self, params: Params, pacing: Pacing, constants: Any, batch: Batch, key: Key
     ) -> tuple[Float[Array, ""], tuple[Pacing, Logs]]:
-        """A micro-batch's share of Eq. 3. A row without item scores trains on its total."""
+        """Returns a micro-batch's share of the loss (Eq. 3), with the updated self-pacing state and values to log.
+
+        An interview without item scores is trained on its total.
+        """
         scored = self.forward(params, constants, batch, key)
         switches, labels = constants.switches, batch.labels
         predicted = scored.fraction.reshape(labels.items.shape)
@@ -107,14 +117,14 @@ class Objective:
         return loss, (pacing, {name: value * share for name, value in watched.items() if value is not None})
 
     def end_epoch(self, pacing: Pacing, constants: Any, epoch: Int[Array, ""]) -> Pacing:
-        """The next epoch's pace, and its weights from this epoch's item losses."""
+        """Returns the next epoch's self-pacing state, with item weights computed from this epoch's losses."""
         pace = pacing.schedule.at(epoch + 1)
         weights = self._weights(self._item_loss(pacing.errors, pacing.counts), pace, constants.switches)
         zeros = jnp.zeros_like(weights)
         return pacing._replace(weights=weights, pace=pace, errors=zeros, counts=zeros)
 
     def total_mae(self, dev: Scored, run: Run) -> float:
-        """The dev rows' error of the total, in the scale's units."""
+        """Returns the mean absolute error of the total score on a run's dev rows, in the scale's units."""
         rows = run.fold.dev
         totals = (dev.fraction * self.labels.total_weights[rows]).sum(1)
         errors = np.abs(totals - self.labels.total[rows])
@@ -125,6 +135,7 @@ class Objective:
         return float(errors.mean() * self.scale.span.sum())
 
     def _item_loss(self, errors: Float[Array, "items"], counts: Real[Array, "items"]) -> Float[Array, "items"]:
+        """Returns each item's mean squared error in the pace's units, or infinity for an item without any score."""
         item_loss = errors / jnp.maximum(counts, 1)
         if self.config.pace_units == "raw":
             item_loss *= self.scale.span.astype(np.float32) ** 2
@@ -133,5 +144,6 @@ class Objective:
     def _weights(
         self, item_loss: Float[Array, "items"], pace: Float[Array, ""], switches: Switches
     ) -> Float[Array, "items"]:
+        """Returns the self-paced item weights, or ones if the variant is not self-paced."""
         weights = next_weights(item_loss, pace, self.config.pace_form, strict=self.config.pace_update == "batch")
         return jnp.where(switches.self_paced, weights, 1.0)

@@ -38,25 +38,25 @@ VARIANTS = {
     "full": Variant(graph=True, prior=True, self_paced=True),
     "no_graph": Variant(prior=True, self_paced=True),
 }
-FIGURE_6 = ("total", "subscore")  # The variants whose features the paper contrasts.
+FIGURE_6 = ("total", "subscore")  # The paper's Figure 6 contrasts the features of these variants.
 
 
 class Constants(NamedTuple):
-    """A run's variant, and the statistics of its training turns."""
+    """The values that a run does not learn: its variant's switches, and the statistics that standardise turns."""
 
     switches: Switches
     standardiser: Standardiser
 
 
 class PaperModel(NamedTuple):
-    """What is stored of a run."""
+    """The stored model of one run: its network's parameters and constants."""
 
     params: Params
     constants: Constants
 
 
 class Paper:
-    """The estimator of every variant in `VARIANTS`. They train as one cohort."""
+    """The estimator of the paper's model and its ablations, which are listed in `VARIANTS` and train as one cohort."""
 
     per_run_fields = PER_RUN_FIELDS
 
@@ -65,7 +65,7 @@ class Paper:
         self._predictor = functools.lru_cache(maxsize=1)(self._new_predictor)
 
     def fit(self, corpus: Corpus, runs: Sequence[Run], store: ModelStore) -> Iterator[tuple[Run, Fitted]]:
-        """Trains on the training rows, and stops on the dev rows."""
+        """Yields each run with its network, which is trained on the training rows and stopped early on the dev rows."""
         network = PaperNetwork(self.embed(corpus), corpus.scale, self._config)
         trainer = Trainer(network.method, network.loader, self._config.train, self._config.lanes)
 
@@ -80,17 +80,17 @@ class Paper:
         return fit_networks(trainer, runs, store, finish)
 
     def predict(self, fitted: Fitted, corpus: Corpus, rows: Rows) -> Predictions:
-        """Applies one run's network."""
+        """Returns the predictions of one run's network for the interviews `rows`."""
         model = as_record(PaperModel, fitted.model)
         scored = self._predictor(corpus)(model.params, model.constants, rows)
         return corpus.predictions(fitted, rows, corpus.scale.scores(scored.fraction))
 
     def encoders(self, corpus: Corpus) -> list[EncoderConfig]:
-        """The config's encoder."""
+        """Returns the settings of the one text encoder that the paper's model uses."""
         return [self._config.encoder]
 
     def embed(self, corpus: Corpus) -> Embedded:
-        """A vector for each turn."""
+        """Returns the corpus's interviews with an embedding for each turn."""
         return corpus.embedded(TextEncoder(self._config.encoder, self._config.precision))
 
     def _new_predictor(self, corpus: Corpus) -> Predictor:
@@ -99,7 +99,7 @@ class Paper:
 
 
 class PaperNetwork:
-    """`Mtsp` on embedded interviews, as a method and a loader for the trainer."""
+    """Provides the trainer with the `method` and `loader` that train `Mtsp` on embedded interviews."""
 
     def __init__(self, data: Embedded, scale: Scale, config: Config) -> None:
         self._data = data
@@ -114,6 +114,7 @@ class PaperNetwork:
         )
 
     def _init(self, run: Run) -> Start:
+        """Returns a run's initial parameters, self-pacing state, constants and training settings."""
         config = self._config.replace(run.changes)
         variant, train = VARIANTS[run.variant], run.fold.train
         params = initializers.draw(self._declarations, [run.fold.seed, run.fold.index])
@@ -127,12 +128,15 @@ class PaperNetwork:
 
     @functools.cached_property
     def _declarations(self) -> Params:
+        """The declarations of the network's parameters, from which each run draws its initial values."""
+
         def init(key: Any, embedding: Any) -> Any:
             return self._module.init(key, PackedTurns.padded(embedding, np.ones((1, 1), bool)))
 
         return initializers.declarations(init, self._data.vectors[None, :1])
 
     def _standardiser(self, rows: Rows) -> Standardiser:
+        """Returns a standardiser fitted to the turns of `rows`, or a neutral one if `model.standardise` is off."""
         vectors = self._data.vectors
         if not self._config.model.standardise:
             return Standardiser.of(np.zeros(vectors.shape[1]), np.ones(vectors.shape[1]))

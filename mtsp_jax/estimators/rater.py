@@ -1,4 +1,4 @@
-"""A language model's ratings: as they are, and calibrated to the clinic."""
+"""Estimators that use a language model's ratings, either unchanged or calibrated to a clinic's scores."""
 
 import functools
 from collections.abc import Iterable, Iterator, Sequence
@@ -28,52 +28,65 @@ class ReadsRatings(Protocol):
     """An estimator whose corpus must have `ratings`."""
 
     def ratings(self, corpus: Corpus) -> Ratings:
-        """Those of a corpus."""
+        """Returns the language model's ratings of each interview."""
 
 
 class ZeroShot:
-    """The ratings as they are."""
+    """The baseline `zero_shot`, which predicts the language model's ratings without changing them."""
 
     def __init__(self, config: Config) -> None:
         self._config = config
 
     def ratings(self, corpus: Corpus) -> Ratings:
-        """Those of a corpus."""
+        """Returns the language model's ratings of each interview."""
         assert corpus.ratings
         return corpus.ratings
 
     def fit(self, corpus: Corpus, runs: Sequence[Run], store: ModelStore) -> Iterator[tuple[Run, Fitted]]:
-        """There is nothing to learn."""
+        """Yields each run with a placeholder model, since this baseline learns nothing."""
         for run in runs:
             yield run, Fitted({"items": len(corpus.scale.items)})
 
     def predict(self, fitted: Fitted, corpus: Corpus, rows: Rows) -> Predictions:
-        """An item without a rating gets no score, and the total is then prorated from the other items."""
+        """Returns the predictions for the interviews `rows`, which are based on their ratings.
+
+        An item without a rating gets no score, and the total is then prorated from the other items.
+        """
         predictions = corpus.predictions(fitted, rows, self._values(fitted, corpus, rows))
         predictions.prediction[:, :-1][np.isnan(self.ratings(corpus).scores[rows])] = np.nan
         return predictions
 
     def _values(self, fitted: Fitted, corpus: Corpus, rows: Rows) -> np.ndarray:
+        """Returns the ratings of the interviews `rows`, with missing items filled in."""
         return self.ratings(corpus).completed(corpus.scale)[rows]
 
     def explain(self, models: Iterable[Fitted], corpus: Corpus) -> Citations:
-        """The turns that the language model cited, for the items that have scores."""
+        """Returns the turns that the language model cited for the items that have scores.
+
+        Raises InputError if the ratings came from a table, which has no citations.
+        """
         citations = self.ratings(corpus).citations
         if citations is None:
             raise InputError("evidence: a table of ratings cites no turns. Name a server with --config.rater.endpoint.")
         learned = np.any([learned_items(fitted) for fitted in models], 0)
-        return Citations([own * learned for own in citations.weights], citations.did_not_come_up & learned)
+        return Citations([weights * learned for weights in citations.weights], citations.did_not_come_up & learned)
 
 
 class RaterModel(NamedTuple):
-    """What is stored of a run. It has no rating and no citation."""
+    """The stored model of one run, which holds no rating and no citation.
+
+    `ridge` is the ridge regression of the variant `evidence`, if that is blended in.
+    """
 
     calibration: Calibration
-    ridge: RidgeModel | None = None  # That of `evidence`.
+    ridge: RidgeModel | None = None
 
 
 class Rater(ZeroShot):
-    """Calibrates the ratings on the training and the dev rows. See `calibration.py`."""
+    """The variant `rater`, which calibrates a language model's ratings on the training and dev rows.
+
+    `calibration.py` describes the method.
+    """
 
     def __init__(self, config: Config) -> None:
         super().__init__(config)
@@ -82,7 +95,7 @@ class Rater(ZeroShot):
         self._ridge = functools.lru_cache(maxsize=1)(lambda corpus: self._evidence.embed(corpus).ridge)
 
     def fit(self, corpus: Corpus, runs: Sequence[Run], store: ModelStore) -> Iterator[tuple[Run, Fitted]]:
-        """A dev row's own score is made without its person."""
+        """Yields each run with its calibration. The score of a dev row is made with that row's person left out."""
         scale = corpus.scale
         everybody = Sample(self.ratings(corpus).completed(scale), corpus.scores, corpus.totals, corpus.examples.people)
         for run in runs:
@@ -109,14 +122,15 @@ class Rater(ZeroShot):
         return self._scores(as_record(RaterModel, fitted.model), corpus, rows)
 
     def encoders(self, corpus: Corpus) -> list[EncoderConfig]:
-        """That of `evidence`, for a blend."""
+        """Returns the encoder settings of the variant `evidence` if that is blended in, and otherwise none."""
         return self._evidence.encoders(corpus) if self._config.rater.blend else []
 
     def embed(self, corpus: Corpus) -> object:
-        """The turns, for a blend."""
+        """Embeds the corpus's turns if the variant `evidence` is blended in, and otherwise does nothing."""
         return self._ridge(corpus) if self._config.rater.blend else None
 
     def _scores(self, model: RaterModel, corpus: Corpus, rows: Rows) -> np.ndarray:
+        """Returns the calibrated item scores of the interviews `rows`, blended with the model's ridge if it has one."""
         ratings = self.ratings(corpus).completed(corpus.scale)[rows]
         if model.ridge is None:
             return model.calibration(ratings, corpus.scale)

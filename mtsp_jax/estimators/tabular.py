@@ -1,4 +1,4 @@
-"""Interviews as a table, for a user's own model."""
+"""Turns interviews into a table of features, so that a user's scikit-learn or Flax model can be fitted to them."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -15,30 +15,30 @@ from psych_core.estimators.tabular import SCORES, Features, Shares
 
 
 class MeanEmbeddings:
-    """The `Tabular` whose features are the mean embedding of an interview's turns."""
+    """A `Tabular` that represents each interview by the mean embedding of its turns."""
 
     def __init__(self, config: Config) -> None:
         self._config = config
 
     def features(self, corpus: Corpus, widths: Mapping[str, Any] | None = None) -> tuple[Features, dict[str, int]]:
-        """An interview without a turn has none."""
+        """Returns each interview's mean turn embedding, and its width. An interview without turns gets NaN."""
         embedded = corpus.embedded(TextEncoder(self._config.encoder, self._config.precision))
         width = embedded.vectors.shape[1]
         means = [embedded.vectors[turns].mean(0) if len(turns) else np.full(width, np.nan) for turns in embedded.turns]
         return np.array(means), {"text": width}
 
     def kind(self, corpus: Corpus) -> str:
-        """Items are scores."""
+        """Returns the kind of target, which for MTSP is always item scores."""
         return SCORES
 
     def targets(self, corpus: Corpus, rows: Rows) -> Shares:
-        """With missing items filled in."""
+        """Returns the item scores of `rows` as fractions of each item's range, with missing items filled in."""
         return filled_fractions(corpus.fractions, rows)
 
     def values(self, corpus: Corpus, shares: Shares) -> Shares:
-        """In the scale's units."""
+        """Converts predicted fractions of each item's range to scores in the scale's units."""
         return corpus.scale.scores(shares)
 
     def encoders(self, corpus: Corpus) -> list[EncoderConfig]:
-        """The config's."""
+        """Returns the settings of the one text encoder that embeds the turns."""
         return [self._config.encoder]

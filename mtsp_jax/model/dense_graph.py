@@ -18,9 +18,10 @@ def _linear(features: int, name: str, x: Float[Array, "*batch inputs"]) -> Float
 
 
 class DenseGraphLayer(nn.Module):
-    """Each head has the full width, and a projection joins them.
+    """A GAT layer over every pair of items, which returns the new nodes and the attention averaged over heads.
 
-    An edge's weight multiplies its logit. A pair without an edge thus has the logit 0, and gets attention too.
+    Each head has the full width, and a projection joins the heads. An edge's weight multiplies its logit, so a pair
+    without an edge has the logit 0 and gets attention too.
     """
 
     config: GraphConfig
@@ -44,7 +45,10 @@ class DenseGraphLayer(nn.Module):
 
 
 class DenseTaskGraph(nn.Module):
-    """Like `TaskGraph`, over every pair of items. The attention that it returns is that of the real edges."""
+    """The task graph as the authors' code computes it, with attention between every pair of items.
+
+    Like `TaskGraph`, it returns the item nodes, the attention along the graph's real edges, and the two edge weights.
+    """
 
     config: GraphConfig
     edges: Edges
@@ -68,7 +72,10 @@ class DenseTaskGraph(nn.Module):
 
 
 class ItemGate(nn.Module):
-    """z_k, from a gate and a projection that each item has to itself. With `graph` at 0 it is z."""
+    """Fuses the interview summary z with each item's node into z_k, with a separate gate and projection per item.
+
+    If `graph` is 0, the result is z.
+    """
 
     @nn.compact
     def __call__(

@@ -1,4 +1,4 @@
-"""The network that corrects the closed-form start. It begins as the identity."""
+"""The network of the variant `evidence`, which corrects a ridge regression's scores and starts as the identity."""
 
 from typing import Any
 
@@ -17,17 +17,26 @@ from psych_core.nn.layers import dense
 
 _WIDTH = 32
 _DROPOUT = 0.3
-_SHRINKAGE = 0.02  # The attended turns can overfit a small corpus far sooner than the two gains can.
+# What is learned from the attended turns is scaled down, since it overfits a small corpus far sooner than the gains.
+_SHRINKAGE = 0.02
 
 
 def rescaled(deviation: Float[Any, "*rows items"], gains: Float[Any, "2"]) -> Float[Any, "*rows items"]:
-    """What the two gains add: some of an item's own deviation, and some of all items' mean deviation."""
-    own, shared = gains
-    return own * deviation + shared * deviation.mean(-1, keepdims=True)
+    """Returns the change that two learned gains make to each item's score.
+
+    `deviation` is each score minus its training mean. The first gain multiplies the item's deviation, and the second
+    multiplies the mean deviation of all items.
+    """
+    item_gain, shared_gain = gains
+    return item_gain * deviation + shared_gain * deviation.mean(-1, keepdims=True)
 
 
 class Correction(nn.Module):
-    """Rescales the start, shares the items' mean among them, and adds what learned attention finds."""
+    """Corrects `start`, the ridge regression's item scores.
+
+    It rescales each item's deviation from the training `mean`, adds a share of the mean deviation of all items, and
+    adds a term from the turns that the item's query attends to.
+    """
 
     config: EvidenceConfig
     edges: Edges

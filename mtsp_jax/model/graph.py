@@ -20,7 +20,7 @@ LEAKY_SLOPE = 0.2
 
 
 class Edges(NamedTuple):
-    """Directed edges between items, each of one kind."""
+    """The directed edges between items. Each is a self-loop, lies within a cluster, or joins two clusters."""
 
     senders: tuple[int, ...]
     receivers: tuple[int, ...]
@@ -33,7 +33,11 @@ class Edges(NamedTuple):
 
 
 def task_edges(scale: Scale) -> Edges:
-    """Self-loops, and both directions of each pair in a cluster and of each of the scale's edges."""
+    """Returns the edges of a scale's task graph.
+
+    Each item has a self-loop. Each pair of items in a cluster, and each edge that the scale lists, is joined in both
+    directions.
+    """
     pairs = {tuple(map(scale.names.index, edge)): INTER for edge in scale.edges}
     pairs |= {(first, second): INTRA for first, second, _ in scale.pairs_within_clusters()}
     kinds = {(item, item): SELF for item in range(len(scale.items))}
@@ -45,7 +49,10 @@ def task_edges(scale: Scale) -> Edges:
 
 
 class GraphLayer(nn.Module):
-    """One GAT layer (Velickovic et al., 2018), with a residual and LayerNorm. Also returns its attention."""
+    """One GAT layer (Velickovic et al., 2018) with a residual connection and LayerNorm.
+
+    It returns the new nodes and each edge's attention, averaged over heads.
+    """
 
     config: GraphConfig
 
@@ -70,7 +77,8 @@ class GraphLayer(nn.Module):
             return jax.nn.elu(messages.reshape(nodes.shape))
 
         change = jnp.asarray(jraph.GAT(query, logit, update)(graph).nodes)
-        # jraph keeps its attention to itself; the compiler shares this with its copy, or drops it if unused.
+        # jraph does not return its attention, so it is computed again. The compiler merges the two computations, or
+        # drops this one if it is unused.
         logits = logit(query(nodes)[graph.senders], query(nodes)[graph.receivers], jnp.asarray(graph.edges))
         attention = jraph.segment_softmax(logits, jnp.asarray(graph.receivers), len(nodes)).mean((2, 3))
         change = Dropout(self.config.dropout)(change, key)
@@ -78,7 +86,11 @@ class GraphLayer(nn.Module):
 
 
 class TaskGraph(nn.Module):
-    """T = GAT(E, z, G): each node starts as its item's embedding plus what the interview says of that item."""
+    """Computes the item representations T = GAT(E, z, G).
+
+    Each node starts as the sum of projections of its item's embedding and of the interview's summary, which may differ
+    by item. The module returns the nodes, the last layer's attention, and the edge weights within and between clusters.
+    """
 
     config: GraphConfig
     edges: Edges
@@ -92,7 +104,7 @@ class TaskGraph(nn.Module):
         nodes = dense(config.width, "from_items")(embedding)[:, None]
         nodes += dense(config.width, "from_summary")(summary).swapaxes(0, 1)
 
-        # Learned as a change to their logarithm, so that the two weights stay positive.
+        # The two edge weights are learned as changes to their logarithms, so that they stay positive.
         start = np.log([config.intra_weight, config.inter_weight]).astype(np.float32)
         log_weights = start + self.param("log_weight_change", initializers.zeros, (2,))
         graph = jraph.GraphsTuple(

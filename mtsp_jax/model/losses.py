@@ -1,4 +1,4 @@
-"""Eqs. 1 and 3 of MTSP, for each interview. Scores are fractions of each item's range."""
+"""MTSP's losses (Eqs. 1 and 3), computed for each interview. Scores are fractions of each item's range."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,10 @@ from psych_core.errors import require_choice
 
 
 def pair_weights(scores: Float[np.ndarray, "interviews items"], scale: Scale) -> Float[np.ndarray, "items items"]:
-    """Gamma times w of Eq. 1, above the diagonal. w is the pair's correlation in `scores`, clipped to [0, 1]."""
+    """Returns the weight of each pair of items in Eq. 1, gamma times w, as an upper triangular matrix.
+
+    Gamma is the weight of the pair's cluster, and w is the pair's correlation in `scores`, clipped to [0, 1].
+    """
     correlation = np.nan_to_num(pd.DataFrame(scores).corr().to_numpy()).clip(0, 1)
     weights = np.zeros(correlation.shape, np.float32)
     for first, second, gamma in scale.pairs_within_clusters():
@@ -22,7 +25,7 @@ def pair_weights(scores: Float[np.ndarray, "interviews items"], scale: Scale) ->
 
 
 def listed_pair_weights(pairs: Sequence[str], scale: Scale) -> Float[np.ndarray, "items items"]:
-    """The same, from entries such as `Sleep:Tired:0.7`."""
+    """Returns the pair weights of Eq. 1 as an upper triangular matrix, from entries such as `Sleep:Tired:0.7`."""
     weights = np.zeros((len(scale.items), len(scale.items)), np.float32)
     for pair in pairs:
         *names, weight = pair.split(":")
@@ -36,24 +39,27 @@ def listed_pair_weights(pairs: Sequence[str], scale: Scale) -> Float[np.ndarray,
 def prior_loss(
     predicted: Float[Array, "interviews items"], weights: Float[Array, "items items"]
 ) -> Float[Array, "interviews"]:
-    """Pulls together the items of a cluster (Eq. 1)."""
+    """Returns the weighted squared differences between predicted items, which pull a cluster together (Eq. 1)."""
     return (weights[None] * (predicted[:, :, None] - predicted[:, None, :]) ** 2).sum((1, 2))
 
 
 def item_errors(predicted: Float[Array, "interviews items"], labels: Labels) -> Float[Array, "interviews items"]:
-    """The squared error of each assessed item."""
+    """Returns the squared error of each item, or 0 where the item was not assessed."""
     return jnp.where(labels.assessed, predicted - labels.items, 0) ** 2
 
 
 def subscore_loss(
     predicted: Float[Array, "interviews items"], labels: Labels, weights: Float[Array, "items"], summed: bool = False
 ) -> Float[Array, "interviews"]:
-    """The first term of Eq. 3: the items' errors, averaged or `summed` with their self-paced weights."""
+    """Returns the first term of Eq. 3: the mean of the items' squared errors under their self-paced weights.
+
+    If `summed` is true, the weighted sum is not divided by the sum of the weights.
+    """
     weights = weights[None] * labels.assessed
     total = (weights * item_errors(predicted, labels)).sum(1)
     return total if summed else total / jnp.maximum(weights.sum(1), 1e-12)
 
 
 def total_loss(predicted: Float[Array, "interviews items"], labels: Labels) -> Float[Array, "interviews"]:
-    """The squared error of the summed items."""
+    """Returns the squared error of the total score, which is predicted as the sum of the items."""
     return ((predicted * labels.total_weights).sum(1) - labels.total) ** 2

@@ -19,7 +19,13 @@ _HEAD_START = 0.1  # Small head weights start every prediction near its bias.
 
 
 class PackedTurns(NamedTuple):
-    """Several interviews to a row. `segment` is a turn's slot in its row, or -1 for padding."""
+    """The embedded turns of a batch, with several interviews packed into each row.
+
+    Attributes:
+        embedding: The vector of each turn.
+        position: The index of each turn within its interview.
+        segment: The slot that the turn's interview has in its row, or -1 for padding.
+    """
 
     embedding: Float[Array, "rows turns features"]
     position: Int[Array, "rows turns"]
@@ -27,22 +33,29 @@ class PackedTurns(NamedTuple):
 
     @classmethod
     def padded(cls, embedding: Float[Any, "rows turns features"], mask: Bool[Any, "rows turns"]) -> "PackedTurns":
-        """One interview to a row, whose turns come first and are true in `mask`."""
+        """Builds a batch with one interview in each row. Its turns must come first, and be true in `mask`."""
         position = jnp.broadcast_to(jnp.arange(mask.shape[1]), mask.shape)
         return cls(jnp.asarray(embedding), position, jnp.where(mask, 0, -1))
 
 
 class Scored(NamedTuple):
-    """What a network makes of each interview. Without a task graph there is no attention and no edge weight."""
+    """A network's outputs for each interview.
 
-    fraction: Float[Any, "*interviews items"]  # Of each item's range.
+    Attributes:
+        fraction: Each item's predicted score, as a fraction of its range.
+        features: The representation of the interview that the report plots.
+        attention: The attention along each edge of the task graph, or None without a graph.
+        edge_weights: The weights of edges within and between clusters, or None without a graph.
+    """
+
+    fraction: Float[Any, "*interviews items"]
     features: Float[Any, "*interviews features"]
     attention: Float[Any, "*interviews edges"] | None = None
     edge_weights: Float[Any, "2"] | None = None
 
 
 class DialogueEncoder(nn.Module):
-    """z, the mean of the Transformer's outputs over each interview's turns."""
+    """Computes the interview summary z, which is the mean of a Transformer's outputs over the interview's turns."""
 
     config: ModelConfig
     dtype: DTypeLike = jnp.float32
@@ -69,7 +82,10 @@ class DialogueEncoder(nn.Module):
 
 
 class Fusion(nn.Module):
-    """z_k, from z and the item's node t_k. With `graph` at 0 it holds z alone."""
+    """Fuses the interview summary z with each item's node t_k into z_k, by a gate, a sum or concatenation.
+
+    If `graph` is 0, the result depends on z alone.
+    """
 
     kind: str
 
@@ -92,11 +108,12 @@ class Fusion(nn.Module):
 
 
 class Mtsp(nn.Module):
-    """Predicts each item as a fraction of its range.
+    """The MTSP network, which predicts each item's score as a fraction of its range.
 
-    model = Mtsp(ModelConfig(), GraphConfig(), task_edges(load_scale("phq8")))
-    turns = PackedTurns.padded(embeddings, mask)
-    model.apply(model.init(jax.random.key(0), turns), turns).fraction
+    Example:
+        model = Mtsp(ModelConfig(), GraphConfig(), task_edges(load_scale("phq8")))
+        turns = PackedTurns.padded(embeddings, mask)
+        model.apply(model.init(jax.random.key(0), turns), turns).fraction
     """
 
     config: ModelConfig
@@ -108,7 +125,14 @@ class Mtsp(nn.Module):
     def __call__(
         self, turns: PackedTurns, slots: int = 1, graph: Float[Array, ""] | float = 1.0, key: Key = None
     ) -> Scored:
-        """`slots` is the most interviews in a row. A `graph` of 0 switches the task graph off."""
+        """Scores a batch of interviews.
+
+        Args:
+            turns: The embedded turns.
+            slots: The largest number of interviews in a row.
+            graph: 1 to use the task graph, or 0 to switch it off.
+            key: The random key for dropout, or None for no dropout.
+        """
         config = self.config
         pooled = DialogueEncoder(config, self.dtype, name="dialogue")(turns, slots, key)
         summary = Dropout(config.head_dropout)(pooled.reshape(-1, 1, config.width), key)
@@ -126,6 +150,7 @@ class Mtsp(nn.Module):
         return Scored(by_slot(fraction), by_slot(features.mean(1)), by_slot(attention), edge_weights)
 
     def _heads(self, features: Float[Array, "batch items width"]) -> Float[Array, "batch items"]:
+        """Applies each item's linear head, and maps its output to a fraction between 0 and 1."""
         items, width = features.shape[1:]
         as_pytorch = self.config.start == "pytorch"
         kernel = self.param("head_kernel", initializers.fan_in(1.0 if as_pytorch else _HEAD_START), (width, items))

@@ -18,14 +18,19 @@ _SOFTNESS = 0.25
 
 
 class OrdinalSteps(NamedTuple):
-    """Each item's steps up its range: their heights, and the log-odds that a training row reaches each."""
+    """The steps into which each item's range is divided.
+
+    Attributes:
+        height: The size of each step as a fraction of the range, or 0 for padding.
+        log_odds: The log-odds that a training interview's score reaches each step.
+    """
 
     height: Float[Any, "items steps"]
     log_odds: Float[Any, "items steps"]
 
 
 def steps_of(fractions: Float[np.ndarray, "rows items"], span: Float[np.ndarray, "items"]) -> OrdinalSteps:
-    """The steps of the training rows' scores."""
+    """Divides each item's range into steps, and estimates from the training scores how often each is reached."""
     count = np.where(span % 1 == 0, np.minimum(span, _MOST_STEPS), _MOST_STEPS)[:, None]
     step = np.arange(count.max())
     reached = (fractions[:, :, None] > (step + 0.5) / count).sum(0)
@@ -36,7 +41,11 @@ def steps_of(fractions: Float[np.ndarray, "rows items"], span: Float[np.ndarray,
 def towards_medians(
     expected: Float[Array, "rows items"], steps: OrdinalSteps, span: Float[Any, "items"]
 ) -> Float[Array, "rows items"]:
-    """Under proportional odds, each item's distribution is the training one shifted to have the expected mean."""
+    """Moves expected item scores towards their medians, while keeping each interview's total.
+
+    Scores are fractions of each item's range. Under proportional odds, an item's distribution is taken to be its
+    training distribution, shifted to have the expected mean.
+    """
 
     def fraction(log_odds: Float[Array, "rows items steps"]) -> Float[Array, "rows items"]:
         return (jax.nn.sigmoid(log_odds) * steps.height[None]).sum(-1)
@@ -52,7 +61,7 @@ def towards_medians(
 
 
 def _solve(rising: Callable[[Array], Array], target: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
-    """Where a rising function meets `target`, by bisection on (-32, 32)."""
+    """Returns the point at which an increasing function equals `target`, found by bisection on (-32, 32)."""
 
     def halve(round: Array, x: Array) -> Array:
         return x + jnp.where(rising(x) < target, 16.0, -16.0) * 0.5**round

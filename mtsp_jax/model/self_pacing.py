@@ -6,34 +6,43 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-_NEWEST_BATCH = 0.1  # Its share of a running loss.
+_NEWEST_BATCH = 0.1  # The newest batch has this weight in the running loss.
 
 
 class PaceSchedule(NamedTuple):
-    """Lambda grows linearly from `first`, and reaches `last` after `epochs`."""
+    """The schedule of the pace lambda, which grows linearly from `first` and reaches `last` after `epochs`."""
 
     first: Float[Any, ""]
     last: Float[Any, ""]
     epochs: Float[Any, ""]
 
     def at(self, epoch: Int[Array, ""] | int) -> Float[Any, ""]:
-        """The pace in an epoch, counted from 0."""
+        """Returns the pace in an epoch. Epochs are counted from 0."""
         return self.first + epoch / self.epochs * (self.last - self.first)
 
 
 class Pacing(NamedTuple):
-    """A run's state: this epoch's item weights and pace, and the sums that decide the next epoch's weights."""
+    """The state of self-paced learning in one run.
+
+    Attributes:
+        weights: The current weight of each item.
+        pace: This epoch's pace.
+        schedule: How the pace grows.
+        errors: Each item's summed squared error in this epoch, which decides the next epoch's weights.
+        counts: The number of scores in each of those sums.
+        running_loss: Each item's moving average loss, which replaces the sums if every batch updates the weights.
+    """
 
     weights: Float[Any, "items"]
     pace: Float[Any, ""]
     schedule: PaceSchedule
     errors: Float[Any, "items"]
     counts: Float[Any, "items"]
-    running_loss: Float[Any, "items"]  # Takes the place of the sums where every batch updates the weights.
+    running_loss: Float[Any, "items"]
 
     @classmethod
     def start(cls, items: int, first: float, last: float, epochs: int) -> "Pacing":
-        """The first epoch weights all items alike."""
+        """Returns the state for the first epoch, in which all items have the weight 1."""
         zeros = np.zeros(items, np.float32)
         schedule = PaceSchedule(np.float32(first), np.float32(last), np.float32(epochs))
         return cls(zeros + 1, schedule.first, schedule, zeros, zeros, zeros + np.inf)
@@ -47,9 +56,11 @@ def self_paced_weights(item_loss: Float[Array, "items"], pace: Float[Array, ""])
 def next_weights(
     item_loss: Float[Array, "items"], pace: Float[Array, ""], form: str, strict: bool = False
 ) -> Float[Array, "items"]:
-    """Eq. 2, or its logarithmic form. An item that no training row has comes with an infinite loss.
+    """Returns the items' self-paced weights by Eq. 2, or by its logarithmic form if `form` is `log`.
 
-    The easiest quarter of the items is trained if Eq. 2 excludes them all or, if `strict`, gives less weight than that.
+    If Eq. 2 excludes every item, the easiest quarter of the items get the weight 1 instead. With `strict`, that happens
+    whenever the weights sum to less than that quarter's would. An item that no training interview has is passed in with
+    an infinite loss.
     """
     scaled = (jnp.log1p(item_loss), jnp.log1p(pace)) if form == "log" else (item_loss, pace)
     weights = self_paced_weights(*scaled)
@@ -59,6 +70,6 @@ def next_weights(
 
 
 def running_loss(before: Float[Array, "items"], batch: Float[Array, "items"]) -> Float[Array, "items"]:
-    """An exponential moving average, in which an infinite loss is an unknown one."""
+    """Updates each item's exponential moving average with a batch's loss. An infinite loss stands for unknown."""
     average = jnp.where(jnp.isinf(before), batch, before + _NEWEST_BATCH * (batch - before))
     return jnp.where(jnp.isinf(batch), before, average)

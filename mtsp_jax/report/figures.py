@@ -21,9 +21,10 @@ _MOST_VIOLINS = 16
 
 
 def equal_totals(truth: pd.DataFrame, person: pd.Series, scale: Scale) -> list[Figure]:
-    """Draws Figures 1 and 2, from one interview with all its items for each person.
+    """Draws the paper's Figures 1 and 2, which show how item scores differ among people with equal totals.
 
-    The paper's Figure 1 shows two patients. This one shows two groups, so that it tells nothing of one person.
+    Each person contributes one interview that has all its items, and nothing is drawn if there are too few. The paper's
+    Figure 1 shows two patients. This one shows two groups, so that it reveals nothing about one person.
     """
     complete = truth.dropna()
     complete = complete[~person[complete.index].duplicated().to_numpy()]
@@ -38,10 +39,11 @@ def equal_totals(truth: pd.DataFrame, person: pd.Series, scale: Scale) -> list[F
     profiles = {name: half[scale.names].mean().tolist() for name, half in halves.items()}
     series = {"among equal totals": by_total.std().mean().tolist(), "among all": complete[scale.names].std().tolist()}
     contrast = (
-        f"Equal totals hide different symptoms: the mean profiles of two groups of {len(halves['one half']):,} people "
-        "with the same totals. The people of each total are halved along the direction in which they differ most."
+        "People with the same total score can have different symptoms. The bars are the mean item scores of two "
+        f"groups of {len(halves['one half']):,} people with matching totals. The people with each total were divided "
+        "in half along the pattern of symptoms in which they differ most."
     )
-    spreads = "How much each item varies among people with one total."
+    spreads = "Standard deviation (SD) of each item's score, among people with the same total and among all people."
     return [
         Figure("figure1", contrast, charts.grouped_bars(scale.names, profiles, "mean true score"), "Figure 1"),
         Figure("figure2", spreads, charts.grouped_bars(scale.names, series, "SD"), "Figure 2"),
@@ -49,7 +51,10 @@ def equal_totals(truth: pd.DataFrame, person: pd.Series, scale: Scale) -> list[F
 
 
 def by_severity(predictions: Predictions, scale: Scale, variant: str) -> Figure:
-    """Figure 5. A scale without bands is cut at the thirds of its true totals."""
+    """Draws the distributions of true and predicted item scores in each severity band (the paper's Figure 5).
+
+    A scale without bands is cut at the tertiles of the true totals.
+    """
     totals = np.floor(whole_true_totals(predictions.truth, scale) + 0.5)
     thirds = pd.Series(totals).quantile([1 / 3, 2 / 3], "higher").dropna()
     starts = [band.min for band in scale.bands] or np.unique([scale.low.sum(), *thirds])
@@ -65,12 +70,15 @@ def by_severity(predictions: Predictions, scale: Scale, variant: str) -> Figure:
             _half_violin(panel, predictions.truth[rows, item], place, "low", charts.COLOURS[0])
             _half_violin(panel, predictions.prediction[rows, item], place, "high", charts.COLOURS[1])
         panel.set(title=scale.names[item], xticks=range(len(starts)), xticklabels=[f"≥{start:g}" for start in starts])
-    caption = f"True item scores (blue) and those of {variant} (orange), by true total. Small groups are left out."
+    caption = (
+        f"Distribution of the true item scores (blue) and of those predicted by {variant} (orange), by true total "
+        f"score. Groups of fewer than {SMALLEST_GROUP} interviews are not shown."
+    )
     return Figure("figure5", caption, figure, "Figure 5")
 
 
 def _half_violin(panel: Any, values: Float[np.ndarray, "rows"], place: int, side: str, colour: str) -> None:
-    """Values that are all alike are a line."""
+    """Draws one side of a violin plot, or a short line if all the values are equal."""
     if len(values) > 1 and np.ptp(values) > 1e-6:
         violin = panel.violinplot(values, [place], widths=0.85, side=side, showextrema=False, points=40)
         violin["bodies"][0].set(facecolor=colour, alpha=0.6)
@@ -81,7 +89,10 @@ def _half_violin(panel: Any, values: Float[np.ndarray, "rows"], place: int, side
 def embeddings(
     features: dict[str, Float[np.ndarray, "rows features"]], truth: Float[np.ndarray, "rows targets"]
 ) -> Figure:
-    """Figure 6, with a row for each variant. Where items are labelled, a second panel shows their profiles."""
+    """Draws a t-SNE of each variant's features, coloured by the true total (the paper's Figure 6).
+
+    Each variant has a row. If items are labelled, a second panel is coloured by the profile of item scores.
+    """
     known = pd.DataFrame(truth[: charts.MOST_POINTS])
     truth = known.fillna(known.mean()).fillna(0).to_numpy()
     items, totals = truth[:, :-1], truth[:, -1]
@@ -98,12 +109,15 @@ def embeddings(
             panel = next(panels)
             panel.scatter(*points, 16, _profile_colours(items), linewidths=0)
             panel.set(title=f"{variant}, by true item profile", xticks=[], yticks=[])
-    caption = "t-SNE of the features before the heads, for one run's held-out interviews."
+    caption = (
+        "A two-dimensional map (t-SNE) of the features from which the model predicts its scores. Each point is an "
+        "interview held out from one training run, and nearby points look alike to the model."
+    )
     return Figure("figure6", caption, figure, "Figure 6")
 
 
 def _profile_colours(items: Float[np.ndarray, "rows items"]) -> Float[np.ndarray, "rows 3"]:
-    """The first three principal components as red, green and blue."""
+    """Returns a colour for each row, whose red, green and blue are the first three principal components."""
     components = PCA(min(3, *items.shape)).fit_transform(items)
     colours = np.full((len(items), 3), 0.4)
     colours[:, : components.shape[1]] = 0.9 * (components - components.min(0)) / (np.ptp(components, axis=0) + 1e-9)
@@ -111,7 +125,7 @@ def _profile_colours(items: Float[np.ndarray, "rows items"]) -> Float[np.ndarray
 
 
 def self_pacing(fitted: Fitted, names: Sequence[str], learned: Bool[np.ndarray, "items"], variant: str) -> Figure:
-    """The weights and the pace that each epoch trained with."""
+    """Draws the self-paced item weights and the pace in each epoch of one run."""
     figure, (weights, pace) = charts.panels(2, height=3.3, width=4.5)
     epochs = np.arange(1, len(fitted.history) + 1)
     by_epoch = np.array([logs["item_weights"] for logs in fitted.history])
@@ -121,7 +135,11 @@ def self_pacing(fitted: Fitted, names: Sequence[str], learned: Bool[np.ndarray, 
     weights.set(xlabel="epoch", ylabel="item weight")
     pace.set(xlabel="epoch", ylabel="pace")
     figure.legend(loc="outside right upper", fontsize="small")
-    return Figure("self_pacing", f"Self-paced weights and pace in one run of {variant}.", figure)
+    caption = (
+        f"Self-paced learning in one training run of {variant}. Left: the weight of each item in each epoch (one pass "
+        "through the training set). Right: the pace, which is the error at which an item's weight falls to zero."
+    )
+    return Figure("self_pacing", caption, figure)
 
 
 def learned_graph(
@@ -131,7 +149,7 @@ def learned_graph(
     learned: Bool[np.ndarray, "items"],
     variant: str,
 ) -> Figure:
-    """The last GAT layer's attention."""
+    """Draws the last GAT layer's attention between items as a heat map, averaged over the interviews."""
     figure, (axes,) = charts.panels(1, height=4.6, width=6)
     edges = task_edges(scale)
     attention = np.full((edges.items, edges.items), np.nan)
@@ -140,7 +158,8 @@ def learned_graph(
     figure.colorbar(charts.heat_map(axes, attention[np.ix_(learned, learned)], names), label="attention")
     intra, inter = fitted.history[fitted.best_epoch]["edge_weights"]
     caption = (
-        f"The learned graph in one run of {variant}: each row's attention to each column; white is no edge. "
-        f"The edge weight is {intra:.3f} within clusters and {inter:.3f} between them."
+        f"Links between items, as learned in one training run of {variant}. Each cell shows how much the row's item "
+        "draws on the column's item (attention), and white means that the two are not linked. Links have a weight of "
+        f"{intra:.3f} within a symptom cluster and {inter:.3f} between clusters."
     )
     return Figure("graph", caption, figure)

@@ -1,4 +1,4 @@
-"""What MTSP's report shows, in order: the result, then how far to trust it, then the paper's analyses."""
+"""The sections of MTSP's report, in order: the result, then how far to trust it, then the paper's analyses."""
 
 import functools
 from typing import Any
@@ -20,37 +20,49 @@ _MOST_SERIES = 8
 
 
 def _published(findings: Findings) -> Section:
-    return Section("Published figures", tables.published(findings.folder.manifest["source"], findings.scale))
+    """Builds the section with the paper's published results for this corpus."""
+    return Section(
+        "Results published in the paper", tables.published(findings.folder.manifest["source"], findings.scale)
+    )
 
 
 def _totals(findings: Findings) -> Section:
+    """Builds the section on the total score, with its errors and a plot of predicted and true totals."""
     results = findings.results
     errors = tables.dev_and_test(findings.summaries("dev"), findings.summaries("test"))
     plot = curves.totals(results.pooled(results.reported, results.split), findings.scale, results.reported)
-    return Section("Totals", [errors, plot])
+    return Section("Total scores", [errors, plot])
 
 
 def _items(findings: Findings) -> Section:
-    """Shows the items that have scores. Of many variants, only the reported one and the baselines are shown."""
+    """Builds the section on the errors of the items that have scores.
+
+    If there are many variants, only the reported one and the baselines are shown.
+    """
     results, summaries = findings.results, findings.summaries()
     variant = results.reported
     shown = summaries if len(summaries) <= _MOST_SERIES else [variant, *results.baselines]
     errors = scale_tables.item_errors({name: summaries[name] for name in shown}, findings.scale)
     if errors.empty:
-        return Section("Items")
+        return Section("Item scores")
     bars = charts.grouped_bars(list(errors.index), errors.to_dict("list"), "MAE")
     elements: list[Element] = [
         scale_tables.by_item(errors, summaries, "Table 3"),
-        Figure("figure4", "MAE for each item.", bars, "Figure 4"),
+        Figure(
+            "figure4", "Mean absolute error (MAE) of each item's predicted score. Lower is better.", bars, "Figure 4"
+        ),
     ]
     if variant in errors:
         elements.append(figures.by_severity(results.pooled(variant, results.split), findings.scale, variant))
-    return Section("Items", elements)
+    return Section("Item scores", elements)
 
 
 def _calibration(findings: Findings) -> Section:
-    """Shows the calibration of the described variant, or else of the first that calibrates a language model."""
-    title = "Calibrating the ratings"
+    """Builds the section on calibrating a language model's ratings, which is empty if no variant does that.
+
+    It shows the variant that the report describes if that calibrates ratings, and otherwise the first one that does.
+    """
+    title = "Calibrating the language model's ratings"
     if not any(facts.ratings for facts in findings.folder.facts.values()):
         return Section(title)
     for variant in dict.fromkeys([findings.results.described, *findings.results.models]):
@@ -62,7 +74,7 @@ def _calibration(findings: Findings) -> Section:
 
 
 def _inside(findings: Findings) -> Section:
-    """Shows the learning curves of the described variant, and what its first run's diagnostics hold."""
+    """Builds the section with the described variant's learning curves and the diagnostics of its first run."""
     results, scale = findings.results, findings.scale
     variant = results.described
     run, splits = next(iter(results.by_variant[variant].items()))
@@ -71,7 +83,8 @@ def _inside(findings: Findings) -> Section:
     elements: list[Element] = []
     if fitted.history:
         histories = [model.history for model in findings.models(variant)]
-        elements.append(sections.learning_curves(histories, f"Learning curves of {variant}'s runs.", "dev total MAE"))
+        caption = f"Progress of each training run of {variant}. An epoch is one pass through the training set."
+        elements.append(sections.learning_curves(histories, caption, "dev total MAE"))
     if diagnostics.self_paced and learned.any():
         elements.append(figures.self_pacing(fitted, scale.names, learned, variant))
     if diagnostics.attention is not None and learned.any():
@@ -87,6 +100,7 @@ def _inside(findings: Findings) -> Section:
 
 
 def _corpus(findings: Findings) -> Section:
+    """Builds the section that describes the corpus and how symptoms differ among people with equal totals."""
     folder, scale = findings.folder, findings.scale
     table = scale_tables.corpus(folder.examples, folder.truth, scale, ("interviews", "turns"), "Table 4")
     return Section("The corpus", [table, *figures.equal_totals(folder.truth, findings.results.examples.person, scale)])

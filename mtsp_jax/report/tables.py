@@ -7,7 +7,7 @@ from psych_core.report.findings import Summaries
 from psych_core.report.page import Table
 from psych_core.report.summary import mean_and_sd
 
-# Test MAE and RMSE of the total in the paper's Table 2.
+# The paper's Table 2 gives these pairs of MAE and RMSE for the total score on the test set.
 _TABLE_2 = {
     "E-DAIC": [(4.02, 4.76), (3.93, 4.91), (3.76, 4.82), (3.58, 4.55), (3.48, 4.57)],
     "PDCH": [(4.58, 5.47), (3.81, 4.79), (3.74, 4.73), (3.66, 4.68), (3.54, 4.56)],
@@ -22,22 +22,27 @@ _EDAIC_RIVALS = {
 
 
 def dev_and_test(dev: Summaries, test: Summaries) -> Table:
-    """Table 1."""
+    """Returns each variant's MAE and RMSE of the total score on the dev and test sets (the paper's Table 1)."""
     rows = [
         {"variant": variant}
         | {
-            f"{split} {title}": mean_and_sd(found[variant][f"total_{title.lower()}"]) if variant in found else "–"
-            for split, found in (("dev", dev), ("test", test))
+            f"{split} {title}": mean_and_sd(summaries[variant][f"total_{title.lower()}"])
+            if variant in summaries
+            else "–"
+            for split, summaries in (("dev", dev), ("test", test))
             for title in ("MAE", "RMSE")
         }
         for variant in dev
     ]
-    caption = "Errors of the total. The dev rows chose epochs and penalties, so their figures are optimistic."
+    caption = (
+        "Mean absolute error (MAE) and root mean squared error (RMSE) of the total score, in points. The development "
+        "(dev) set was used to choose when to stop training and how much to regularise, so its errors are optimistic."
+    )
     return Table("table1", caption, pd.DataFrame(rows), "Table 1")
 
 
 def published(source: str, scale: Scale) -> list[Table]:
-    """The paper's figures, if it has any for this corpus and scale."""
+    """Returns a list with the table of the paper's results for this corpus and scale, or an empty list."""
     name = source.removesuffix(" summaries")
     if name not in _TABLE_2 or scale.name not in ("PHQ-8", "HAMD-13"):
         return []
@@ -46,5 +51,8 @@ def published(source: str, scale: Scale) -> list[Table]:
     frame = pd.DataFrame(
         [(model, f"{mae:.2f}", f"{rmse:.2f}") for model, (mae, rmse) in rows.items()], columns=["model", "MAE", "RMSE"]
     )
-    caption = f"Cited from the MTSP paper, not measured here: errors of the total on its test split of {name}."
+    caption = (
+        "Cited from the MTSP paper, not measured here: mean absolute error (MAE) and root mean squared error (RMSE) "
+        f"of the total score on the paper's test set of {name}."
+    )
     return [Table("published", caption, frame)]

@@ -1,1 +1,4 @@
-"""From a transcript in any layout to clean turns: a format gives utterances, which get speakers, roles and cleaning."""
+"""Converts a transcript in any layout to clean turns.
+
+The reader of each format returns utterances, which are then given speakers and roles, and are cleaned.
+"""

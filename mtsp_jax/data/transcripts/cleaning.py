@@ -21,7 +21,8 @@ _TAG_WORDS = re.compile(
     re.IGNORECASE,
 )
 _FILLER = re.compile(r"(?<![\w'-])(?:u+m+|u+h+|erm+|h+m+|m{2,})(?![\w'-]),?|[嗯呃]+[，,、]?", re.IGNORECASE)
-# Three of a Latin letter, or four of anything else but a digit. Fewer is spelling or reduplication (谢谢, 对对对).
+# A stretched character is a Latin letter three times in a row, or any other character but a digit four times.
+# Fewer repeats are ordinary spelling or reduplication (谢谢, 对对对).
 _STRETCH = re.compile(r"([a-z])\1{2,}|([^\d\s])\2{3,}")
 _AMOUNT = re.compile(
     r"(?:\d|\b(?:one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\w+teen|\w+ty|hundred|few))\s?$", re.I
@@ -59,7 +60,11 @@ def refine(
     by_sentence: bool = False,
     keep_notes: bool = True,
 ) -> list[Turn]:
-    """Cleans turns. One longer than `max_characters` is cut into sentences, and a longer sentence into chunks."""
+    """Cleans turns, drops those without words, and cuts long ones.
+
+    A turn longer than `max_characters` is cut into sentences, and so is every turn if `by_sentence` is true. A sentence
+    that is still too long is cut into chunks.
+    """
     turns: list[Turn] = []
     for piece in pieces:
         text = clean(piece.text, counts, keep_notes)
@@ -72,6 +77,7 @@ def refine(
 
 
 def _without_tags(text: str, keep_notes: bool) -> tuple[str, int]:
+    """Returns the text without non-speech tags and placeholders, and the number that were removed."""
     removed = 0
 
     def replacement(bracketed: re.Match[str]) -> str:
@@ -90,7 +96,10 @@ def _without_tags(text: str, keep_notes: bool) -> tuple[str, int]:
 
 
 def _without_fillers(text: str) -> tuple[str, int]:
-    """What only looks like a filler stays: a unit, an abbreviation, or another language's word."""
+    """Returns the text without filler words such as "um", and the number that were removed.
+
+    A word that only looks like a filler stays: a unit, an abbreviation, or a word of another language.
+    """
     is_all_capitals = text.isupper()
     um_is_a_word = "um" in text.lower() and len(_WITH_UM.findall(text)) > len(_ENGLISH.findall(text))
     removed = 0

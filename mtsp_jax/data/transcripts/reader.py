@@ -1,4 +1,4 @@
-"""From an interview's text or files, in any format, to turns."""
+"""Reads an interview's text or files, in any supported format, as turns."""
 
 import dataclasses
 import functools
@@ -31,9 +31,9 @@ _ELLIE_PROMPT = re.compile(r"^\w+ \((.+)\)$")  # DAIC-WOZ writes `tag3 (the spok
 
 
 class TurnReader:
-    """Reads, cuts and cleans transcripts, and adds to `counts` what it removes.
+    """Reads transcripts, cuts them into turns and cleans them, and adds what it removes to `counts`.
 
-    Lines, cues, rows and speaker tags always cut. Sentences cut running text that has none of them.
+    Every line, subtitle cue, table row and speaker tag starts a new turn. Text with none of these is cut by sentence.
     """
 
     def __init__(self, config: InterviewDataConfig, counts: Counter[str]) -> None:
@@ -42,6 +42,7 @@ class TurnReader:
         self._speakers = functools.lru_cache(maxsize=1)(self._new_speakers)
 
     def __call__(self, entry: Entry) -> list[Turn]:
+        """Returns an interview's turns, transcribing any recordings. Raises InputError if there are no turns."""
         speakers = self._speakers(entry.interviewers, entry.participants)
         turns = self.from_text(entry.text, speakers)
         if entry.files and all(map(is_recording, entry.files)):
@@ -57,11 +58,11 @@ class TurnReader:
 
     @functools.cached_property
     def transcriber(self) -> Transcriber:
-        """For the interviews that are recordings."""
+        """The Whisper transcriber for interviews that are recordings."""
         return Transcriber(self._config.transcriber, self._config.language, "data.transcriber")
 
     def from_text(self, text: str, speakers: Speakers | None = None) -> list[Turn]:
-        """The turns of running text, or of subtitles."""
+        """Returns the cleaned turns of a transcript in plain text or in a subtitle format."""
         speakers = speakers or self._speakers((), ())
         limits.check("the transcript", len(text), limits.CHARACTERS, "characters")
         utterances = read_subtitles(text)
@@ -72,20 +73,21 @@ class TurnReader:
         return refine(pieces, config.max_turn_characters, self._counts, len(pieces) == 1, config.keep_notes)
 
     def from_table(self, name: str, content: bytes, speakers: Speakers | None = None) -> list[Turn]:
-        """The turns of a table, or of a speech recogniser's JSON."""
+        """Returns the cleaned turns of a table with a row for each turn, or of a speech recogniser's JSON."""
         config = self._config
         table = open_segments(content, name, config.text_column, config.encoding)
         rows = read_segments(table, config.text_column, config.min_confidence, self._counts)
         utterances = [row._replace(text=" ".join(unescaped(row.text).split())) for row in rows]
-        pieces = [
-            dataclasses.replace(piece, text=_ELLIE_PROMPT.sub(r"\1", piece.text))
-            if plain(piece.speaker) == "ellie"
-            else piece
-            for piece in (speakers or self._speakers((), ())).turns(utterances, inner_tags=False)
-        ]
+        speakers = speakers or self._speakers((), ())
+        pieces = []
+        for piece in speakers.turns(utterances, inner_tags=False):
+            if plain(piece.speaker) == "ellie":
+                piece = dataclasses.replace(piece, text=_ELLIE_PROMPT.sub(r"\1", piece.text))
+            pieces.append(piece)
         return refine(pieces, config.max_turn_characters, self._counts, keep_notes=config.keep_notes)
 
     def _from_file(self, file: Path, speakers: Speakers) -> list[Turn]:
+        """Returns the cleaned turns of a transcript file, which is read according to its suffix."""
         suffix = file.suffix.lower()
         require(suffix in SUFFIXES, f"{file}: a transcript must be one of {', '.join(SUFFIXES)}.")
         if suffix in ARCHIVE_SUFFIXES:
@@ -105,15 +107,17 @@ class TurnReader:
             return self.from_text(pdch.without_times(text) if is_pdch else text, speakers)
 
     def _new_speakers(self, interviewers: tuple[str, ...], participants: tuple[str, ...]) -> Speakers:
-        """An interview's own names come before the config's."""
+        """Combines one interview's speaker names with those in the config. The interview's take precedence."""
         config = self._config
-        own = set(map(plain, interviewers))
-        usual = [name for name in config.participant_names if plain(name) not in own]
-        return Speakers([*config.interviewer_names, *interviewers], [*usual, *participants], config.other_names)
+        named_interviewers = set(map(plain, interviewers))
+        default_participants = [name for name in config.participant_names if plain(name) not in named_interviewers]
+        return Speakers(
+            [*config.interviewer_names, *interviewers], [*default_participants, *participants], config.other_names
+        )
 
 
 def _with_the_other_role(turns: list[Turn], entry: Entry) -> list[Turn]:
-    """Where the table names one side of an interview, its only other speaker is the other side."""
+    """Gives the missing role to the only unknown speaker, if the interview's row names one side of the dialogue."""
     unknown = {plain(turn.speaker) for turn in turns if turn.speaker and turn.role == UNKNOWN}
     lacking = {INTERVIEWER, PARTICIPANT} - {turn.role for turn in turns}
     if not (entry.interviewers or entry.participants) or len(unknown) != 1 or len(lacking) != 1:

@@ -1,4 +1,4 @@
-"""An interview's recordings as a transcript, which has speakers and times if each has a channel or a file."""
+"""Transcribes an interview's recordings, with speakers and times if each speaker has a channel or a file."""
 
 import re
 from collections.abc import Sequence
@@ -15,12 +15,16 @@ _MOST_SECONDS_APART = 5
 
 
 def is_recording(file: Path) -> bool:
-    """Whether a file has to be transcribed."""
+    """Tells by its suffix whether a file is a recording, which has to be transcribed."""
     return file.suffix.lower() in SUFFIXES
 
 
 def transcripts(files: Sequence[Path], transcriber: Transcriber) -> list[str]:
-    """Several files are speakers, named by what differs in their names, or parts if only a number differs."""
+    """Transcribes one interview's recordings, and returns a transcript for each consecutive part.
+
+    Files whose names differ only by a number are parts. Otherwise several files are the tracks of different speakers,
+    who are named by the words that differ between the file names, and they give one transcript.
+    """
     names = _distinct_words(files)
     if len(files) == 1 or all(map(_PART.fullmatch, names)):
         return [_of_channels(file, transcriber) for file in files]
@@ -31,11 +35,12 @@ def transcripts(files: Sequence[Path], transcriber: Transcriber) -> list[str]:
         f"{files[0]} and the interview's other files differ in length, so they cannot be its speakers' tracks. "
         "If they are parts, end their names in _1, _2 and so on.",
     )
-    require(all(names), f"{files[0]}: the interview has several files, and one's name tells no speaker or part.")
+    require(all(names), f"{files[0]}: the interview has several files, and the name of one gives no speaker or part.")
     return [_lines(transcriber.dialogue(files, tracks), names)]
 
 
 def _of_channels(file: Path, transcriber: Transcriber) -> str:
+    """Transcribes one file, as a dialogue if its channels hold different speakers and otherwise as plain text."""
     count = channel_count(file)
     tracks = [read_sound(file, until_damage=True, channel=channel) for channel in range(count if count > 1 else 0)]
     if not tracks or not are_of_different_speakers(tracks):
@@ -44,7 +49,10 @@ def _of_channels(file: Path, transcriber: Transcriber) -> str:
 
 
 def _distinct_words(files: Sequence[Path]) -> list[str]:
-    """Each path without the words that all start and end with. `speaker 1` stays one word, and so is no part."""
+    """Returns each file's path without the words that all the paths start or end with.
+
+    `speaker 1` is treated as one word, so that it is not mistaken for a part number.
+    """
     names = (
         re.sub(r"(?i)(speaker|mic|channel|track) (?=\d)", r"\1", words(" ".join(file.with_suffix("").parts)))
         for file in files
@@ -57,11 +65,15 @@ def _distinct_words(files: Sequence[Path]) -> list[str]:
 
 
 def _lines(dialogue: list[Said], names: Sequence[str]) -> str:
-    """As WebVTT, in which any name is surely a speaker's."""
-    cues = [f"{_time(one.start)} --> {_time(one.end)}\n<v {names[one.track]}>{one.words}" for one in dialogue]
+    """Formats a dialogue as WebVTT, whose voice tags mark any name unambiguously as a speaker's."""
+    cues = [
+        f"{_time(utterance.start)} --> {_time(utterance.end)}\n<v {names[utterance.track]}>{utterance.words}"
+        for utterance in dialogue
+    ]
     return "\n\n".join(["WEBVTT", *cues]) if cues else ""
 
 
 def _time(seconds: float) -> str:
+    """Formats seconds as a WebVTT timestamp, `hh:mm:ss.mmm`."""
     minutes, rest = divmod(round(seconds, 3), 60)
     return f"{minutes // 60:02.0f}:{minutes % 60:02.0f}:{rest:06.3f}"

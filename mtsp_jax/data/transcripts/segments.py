@@ -24,24 +24,30 @@ _WHISPER_CPP_HEADER = re.compile(rb"(?:\xef\xbb\xbf)?start,end,(?:speaker,)?text
 def open_segments(
     content: bytes, name: str, text_column: str, encoding: str, expected: tuple[str, ...] = (), sheet: str | None = None
 ) -> Table:
-    """A table, or a speech recogniser's JSON as a table with `start`, `end`, `speaker` and `text`."""
+    """Parses a file's content as a table.
+
+    A speech recogniser's JSON becomes a table with the columns `start`, `end`, `speaker` and `text`.
+    """
     if name.lower().endswith(".json") and content.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
         return tables.from_records(name, _recognised(parse_json(decode(content, name, encoding), name), name))
-    if _WHISPER_CPP_HEADER.match(content) and b'\\"' in content:  # It escapes quotation marks as C does.
-        content = re.sub(rb'\\(["\\])', lambda found: b'""' if found[1] == b'"' else b"\\", content)
+    if _WHISPER_CPP_HEADER.match(content) and b'\\"' in content:  # whisper.cpp escapes quotes as C does.
+        content = re.sub(rb'\\(["\\])', lambda escape: b'""' if escape[1] == b'"' else b"\\", content)
     columns = [*expected, *TEXT_COLUMNS, text_column, *SPEAKER_COLUMNS[:2], "confidence", "start_time", "start", "end"]
     return tables.parse_table(content, name, columns, encoding, sheet=sheet)
 
 
 def has_turns(table: Table) -> bool:
-    """Whether the rows have a speaker, or the time at which they start."""
+    """Tells whether a table's rows look like turns, because they have a speaker or a start time."""
     start = table.find(*START_COLUMNS[:2])
     is_timed = start and table.rows and _time(table.rows[0][start]) is not None
     return bool(table.find(*SPEAKER_COLUMNS, "start_time") or is_timed)
 
 
 def read_segments(table: Table, text_column: str, min_confidence: float, counts: Counter[str]) -> list[Utterance]:
-    """An utterance for each row, in the file's order: E-DAIC's times are not monotonic."""
+    """Returns an utterance for each row of a table, except for rows whose confidence is below `min_confidence`.
+
+    The file's order is kept, because E-DAIC's times are not monotonic.
+    """
     limits.check(table.name, len(table.rows), limits.TURNS, "turns")
     text = table.column(text_column, *TEXT_COLUMNS)
     limits.check(table.name, sum(len(row[text]) for row in table.rows), limits.CHARACTERS, "characters")
@@ -62,6 +68,7 @@ def read_segments(table: Table, text_column: str, min_confidence: float, counts:
 
 
 def _time(cell: str, per_second: int = 1) -> float | None:
+    """Returns the seconds in a cell that holds a clock time or a number of 1/`per_second` seconds, or else None."""
     with contextlib.suppress(InputError):
         value = number(cell, "")
         return None if math.isnan(value) else value / per_second
@@ -69,6 +76,7 @@ def _time(cell: str, per_second: int = 1) -> float | None:
 
 
 def _recognised(content: Any, name: str) -> list[dict[str, Any]]:
+    """Returns the segments of a speech recogniser's JSON as records with `start`, `end`, `speaker` and `text`."""
     segments = next(
         (content[key] for key in ("segments", "transcription", "utterances", "chunks") if key in content), None
     )
@@ -80,7 +88,8 @@ def _recognised(content: Any, name: str) -> list[dict[str, Any]]:
         has_text = isinstance(segment, dict) and isinstance(segment.get("text"), str)
         require(has_text, f"{name}: segment {place} has no text.")
         start, end = segment.get("start"), segment.get("end")
-        if isinstance(offsets := segment.get("offsets"), dict):
+        offsets = segment.get("offsets")
+        if isinstance(offsets, dict):
             start, end = (_time(str(offsets.get(key)), 1000) for key in ("from", "to"))
         records.append({"start": start, "end": end, "speaker": segment.get("speaker"), "text": segment["text"]})
     return records

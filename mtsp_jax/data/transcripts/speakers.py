@@ -1,4 +1,4 @@
-"""Who speaks each utterance, and in which role."""
+"""Works out who speaks each utterance, and in which role."""
 
 import re
 from collections import Counter
@@ -8,7 +8,7 @@ from mtsp_jax.data.transcripts.turns import INTERVIEWER, OTHER, PARTICIPANT, UNK
 from psych_core.errors import InputError
 from psych_core.files.cells import plain
 
-# `Name: words`, `**Name:** words`, `[Name] words`, `<v Name>words`, and whisper.cpp's `(speaker 0) words`.
+# This matches `Name: words`, `**Name:** words`, `[Name] words`, `<v Name>words` and whisper.cpp's `(speaker 0) words`.
 _LEADING_TAG = re.compile(
     r"(?:>> ?|- )?(?:<v(?:\.[\w.]{1,40})? (?P<voice>[^<>]{1,80})>"
     r"|[\[【](?P<bracketed>[^\[\]【】]{1,60})[\]】] ?(?P<colon>[:：])?"
@@ -21,7 +21,10 @@ _PARTICLES = {"van", "von", "der", "den", "de", "del", "da", "di", "la", "le", "
 
 
 def is_name(text: str) -> bool:
-    """Whether some words could be a name or a speaker's code: capitalised, or a few characters without case."""
+    """Tells whether a text could be a name or a speaker's code.
+
+    It could be if it is one word, or a few capitalised words. A word in a script without case must be short.
+    """
     words = re.sub(r"\([^()]*\)", "", text).split()
     if not 0 < len(words) <= 5 or re.search(r"[!?。！？，；;\"“”]", text):
         return False
@@ -31,7 +34,7 @@ def is_name(text: str) -> bool:
 
 
 class Speakers:
-    """The names of each role, and the tags that mark speakers in running text."""
+    """Recognises the speaker tags in a transcript, and gives each speaker a role from lists of names."""
 
     def __init__(self, interviewers: Sequence[str], participants: Sequence[str], others: Sequence[str] = ()) -> None:
         self._roles: dict[str, str] = {}
@@ -39,7 +42,7 @@ class Speakers:
             self._roles |= {plain(name): role for name in names if plain(name)}
         listed = sorted([*interviewers, *participants, *others], key=len, reverse=True)
         known = "|".join(map(re.escape, filter(plain, listed))) or "(?!)"
-        # A name within running words ("I told my doctor: ...") is no tag.
+        # A name inside a sentence, as in "I told my doctor: ...", is not a speaker tag.
         self._inner_tag = re.compile(
             rf"(?:^|(?<=[.!?。！？…\t\"”\])>]))\s?(?:({known})\s?[:：]|[\[【]({known})[\]】]\s?[:：]?)"
             rf"|(?<=[\s，,])(?<!\b[Mm]y )(?<!\b[Tt]he )({known})[:：]",
@@ -47,16 +50,20 @@ class Speakers:
         )
 
     def role(self, speaker: str) -> str:
-        """The role of a name, which may have a number or a note after it: `Participant 12`, `Anna (patient)`."""
+        """Returns a speaker's role, or `UNKNOWN`.
+
+        The name may have a number or a note after it, as in `Participant 12` and `Anna (patient)`.
+        """
         bare = re.sub(r"\([^()]*\)", "", speaker)
         note = speaker.rpartition("(")[2] if speaker.endswith(")") else ""
         spellings = plain(speaker), plain(bare), plain(bare).rstrip("0123456789"), plain(note)
         return next((self._roles[name] for name in spellings if name in self._roles), UNKNOWN)
 
     def turns(self, utterances: Sequence[Utterance], inner_tags: bool) -> list[Turn]:
-        """Takes the tags off. An utterance without a speaker goes on with the one before it.
+        """Converts utterances to turns with speakers and roles, and removes the speaker tags from their text.
 
-        With `inner_tags`, a known name with a colon starts a new turn even inside an utterance.
+        An utterance without a speaker continues the previous speaker. With `inner_tags`, a known name with a colon
+        starts a new turn even inside an utterance.
         """
         turns, speaker = [], ""
         for utterance in self._with_leading_tags(utterances):
@@ -68,16 +75,18 @@ class Speakers:
         return turns
 
     def _with_leading_tags(self, utterances: Sequence[Utterance]) -> Iterator[Utterance]:
-        """A tag is a speaker's if it is known, or if the transcript is a dialogue: most of its tags are known or recur.
+        """Yields the utterances, with the speaker set from a leading tag wherever that tag names a speaker.
 
-        That leaves the headings of a summary, which each come once, as they are.
+        A tag names a speaker if the name is known, or if the transcript is a dialogue, in which most tags are known or
+        recur. The headings of a summary each occur once, and so are left as they are.
         """
         tags = [None if utterance.speaker else self._tag(utterance.text) for utterance in utterances]
         uses = Counter(plain(tag[0]) for tag in tags if tag)
         sure = {plain(name) for name, _, certain in filter(None, tags) if certain}
         settled = sure | {name for name, count in uses.items() if count > 1}
         is_dialogue = 2 * sum(uses[name] for name in settled) >= uses.total()
-        # A tag that comes once may be words, as in "First: sleep". They stay unless it is the only doubtful line.
+        # A tag that occurs once may be speech, as in "First: sleep". It stays in the text unless its line is the only
+        # one whose speaker is in doubt.
         doubtful = sum(not utterance.speaker for utterance in utterances) - sum(uses[name] for name in settled)
         for utterance, tag in zip(utterances, tags, strict=True):
             if tag and (is_dialogue or plain(tag[0]) in sure):
@@ -87,18 +96,22 @@ class Speakers:
             yield utterance
 
     def _tag(self, text: str) -> tuple[str, str, bool] | None:
-        """What may be a speaker's name, the words after it, and whether it surely is one."""
-        found = _LEADING_TAG.match(text)
-        if not found:
+        """Splits off a leading speaker tag, and returns the name, the words after it, and whether it is certain.
+
+        Returns None if the text does not start with anything like a speaker's name.
+        """
+        match = _LEADING_TAG.match(text)
+        if not match:
             return None
-        name = (found["voice"] or found["bracketed"] or found["numbered"] or found["name"]).strip()
-        words = text[found.end() :]
-        if found["voice"] or found["numbered"] or self.role(name) or _NUMBERED.fullmatch(plain(name)):
+        name = (match["voice"] or match["bracketed"] or match["numbered"] or match["name"]).strip()
+        words = text[match.end() :]
+        if match["voice"] or match["numbered"] or self.role(name) or _NUMBERED.fullmatch(plain(name)):
             return name, words, True
-        is_noise = found["bracketed"] and not found["colon"]  # Such as [laughter].
+        is_noise = match["bracketed"] and not match["colon"]  # An example is [laughter].
         return (name, words, False) if is_name(name) and not is_noise else None
 
     def _cut_at_tags(self, text: str) -> Iterator[tuple[str, str]]:
+        """Cuts a text at known speakers' tags, and yields each piece with its speaker. The first has no speaker."""
         start, speaker = 0, ""
         for tag in self._inner_tag.finditer(text):
             yield text[start : tag.start()], speaker
@@ -107,10 +120,11 @@ class Speakers:
 
 
 def of_role(turns: Sequence[Turn], role: str, counts: Counter[str]) -> list[Turn]:
-    """The turns of the interviewer or of the participant. What has to be assumed for that is counted.
+    """Returns the turns of the interviewer or of the participant, and adds any assumption it makes to `counts`.
 
-    A transcript without speakers is the participant's, as is the one unknown speaker who talks with a known
-    interviewer; likewise the other way round. Any other unknown speaker's turns are left out.
+    Turns without a speaker are taken to be the participant's. A single unknown speaker who talks with a known
+    interviewer is taken to be the participant, and the other way round. Any other unknown speaker's turns are left out.
+    Raises InputError if there are unknown speakers and nobody can be given the role.
     """
     unknown = {plain(turn.speaker) for turn in turns if turn.speaker and turn.role == UNKNOWN}
     roles = {turn.role for turn in turns} - {UNKNOWN, OTHER}
@@ -125,11 +139,13 @@ def of_role(turns: Sequence[Turn], role: str, counts: Counter[str]) -> list[Turn
             return role == PARTICIPANT
         return turn.role == role or (turn.role == UNKNOWN and is_the_other)
 
-    kept = [turn for turn in turns if is_wanted(turn)]
-    counts["Warning: turns without a speaker taken for the participant's"] += sum(not turn.speaker for turn in kept)
+    selected_turns = [turn for turn in turns if is_wanted(turn)]
+    counts["Warning: turns without a speaker taken for the participant's"] += sum(
+        not turn.speaker for turn in selected_turns
+    )
     if unknown and not is_the_other and role not in roles:
         raise InputError(
             f"data.speakers is {role}, but the role of {len(unknown)} unknown speaker(s) cannot be told. Name them in "
             f"{NAME_FIELDS}, or give the table a column interviewer or participant with each interview's names."
         )
-    return kept
+    return selected_turns

@@ -1,4 +1,4 @@
-"""WebVTT, SRT and CHAT, through the field's parsers. Each is told by its content."""
+"""Reads WebVTT, SRT and CHAT transcripts with their established parsers. The format is detected from the content."""
 
 import html
 import re
@@ -22,7 +22,7 @@ _CHAT_ROLES = {"Investigator": INTERVIEWER, "INV": INTERVIEWER, "Subject": PARTI
 
 
 def read_subtitles(text: str) -> list[Utterance] | None:
-    """The utterances of a text in one of these formats; None if it is in none."""
+    """Returns the utterances of a WebVTT, SRT or CHAT text, or None if the text is in none of these formats."""
     text = "\n".join(line.rstrip() for line in text.strip().splitlines())
     if text[:6].upper() == "WEBVTT":
         return _from_cues(text, "WebVTT", _webvtt_cues)
@@ -34,7 +34,10 @@ def read_subtitles(text: str) -> list[Utterance] | None:
 
 
 def _from_cues(text: str, form: str, parse: Callable[[str], Iterator[Utterance]]) -> list[Utterance]:
-    """A parser passes over a cue that it cannot read, so the cues are counted too."""
+    """Parses subtitle cues into utterances, one for each voice in a cue. Raises InputError if a cue is damaged.
+
+    The parsers silently skip a cue that they cannot read, so the cues are also counted independently.
+    """
     expected = len(_CUE_TIMES.findall(text))
     limits.check("the transcript", expected, limits.TURNS, "turns")
     try:
@@ -52,7 +55,8 @@ def _from_cues(text: str, form: str, parse: Callable[[str], Iterator[Utterance]]
     utterances = []
     for cue in cues:
         for part in _NEW_VOICE.split(_MARKUP.sub("", cue.text)):
-            if words := " ".join(html.unescape(part).split()):
+            words = " ".join(html.unescape(part).split())
+            if words:
                 utterances.append(cue._replace(text=words))
     return utterances
 
@@ -72,19 +76,23 @@ def _srt_cues(text: str) -> Iterator[Utterance]:
 
 
 def _chat(text: str) -> Iterator[Utterance]:
-    """The words of each main tier. A speaker's code is followed by the role that the header gives it."""
+    """Yields an utterance for each main tier of a CHAT transcript.
+
+    Its speaker is the CHAT code followed by the role that the header gives it, as in `PAR (participant)`.
+    """
     limits.check("the transcript", len(_CHAT_LINE.findall(text)), limits.TURNS, "turns")
     for tier in re.split(r"\n(?=[*%@])", text):
-        # The parser takes the square of a tier's length for some, and crashes on one whose words start with "]".
+        # The parser takes quadratic time on some tiers, and crashes on a tier whose words start with "]".
         limits.check("a line of the CHAT transcript", len(tier), _LONGEST_TIER, "characters")
         require(not re.match(r"\*[^:]*:\s*\]", tier), "the CHAT transcript is damaged: an utterance starts with ].")
     try:
         chat = pylangacq.CHAT.from_strs([text + "\n"], parallel=False, strict=False, mor_tier=None, gra_tier=None)
     except ValueError:
         raise InputError("the CHAT transcript is damaged.") from None
-    roles = {one.code: _CHAT_ROLES.get(one.role, one.role) for one in chat.participants()}
+    roles = {speaker.code: _CHAT_ROLES.get(speaker.role, speaker.role) for speaker in chat.participants()}
     for utterance in chat.utterances():
-        if code := utterance.participant:
+        code = utterance.participant
+        if code:
             words = re.sub(r" (?=[,.!?;])", "", " ".join(token.word for token in utterance.tokens or ()))
             start, end = (mark / 1000 for mark in utterance.time_marks) if utterance.time_marks else (None, None)
             yield Utterance(words, f"{code} ({roles.get(code) or _CHAT_ROLES.get(code, code)})", start, end)

@@ -1,4 +1,4 @@
-"""What every format gives, and what a model reads."""
+"""The utterances that each transcript format is read into, and the turns that the models receive."""
 
 import re
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ TIME = r"\d{1,3}:\d\d?(?::\d\d?)?(?:[.,]\d{1,9})?"
 
 
 class Utterance(NamedTuple):
-    """A line, cue or row as its file has it. Times are in seconds."""
+    """A line, subtitle cue or table row of a transcript, before cleaning. Times are in seconds."""
 
     text: str
     speaker: str = ""
@@ -20,7 +20,10 @@ class Utterance(NamedTuple):
 
 @dataclass(frozen=True)
 class Turn:
-    """What was said, and in which role if that is known. Models see no more, so the rest does not tell turns apart."""
+    """A turn of an interview: what was said, and in which role if that is known.
+
+    Models see only the text and the role, so the speaker's name and the times are ignored when turns are compared.
+    """
 
     text: str
     role: str = UNKNOWN
@@ -30,7 +33,7 @@ class Turn:
 
 
 def seconds(time: str | None) -> float | None:
-    """From `m:ss` or `h:mm:ss`, with any decimals; None for anything else."""
+    """Converts `m:ss` or `h:mm:ss`, with optional decimals, to seconds. Returns None for anything else."""
     if not time or not re.fullmatch(TIME, time):
         return None
     parts = reversed(time.replace(",", ".").split(":"))
