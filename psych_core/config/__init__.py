@@ -1,4 +1,4 @@
-"""Config fields that both methods have."""
+"""Defines the config fields that MTSP and PMLF share."""
 
 import dataclasses
 import re
@@ -29,12 +29,14 @@ MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL_MINILM = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 BERT_CHINESE = "google-bert/bert-base-chinese"
 XLM_ROBERTA = "FacebookAI/xlm-roberta-base"
-AUTO = "auto"  # As `encoder.name`, the corpus's language chooses. `auto:NAME` takes NAME if that knows the language.
-CHOOSE_FOLDS = -1  # As `folds`, the corpus's size and its own split decide.
+# As `encoder.name`, this chooses an encoder by the corpus's language. `auto:NAME` takes NAME if it knows the language.
+AUTO = "auto"
+CHOOSE_FOLDS = -1  # As `folds`, this lets the corpus's size and its own split decide.
 EACH_ID_A_PERSON = "(.*)"
 FIRST_SHEET = "(first)"
 SMALLEST_GROUP = 5  # A report or an export tells nothing about fewer people than this.
-RATES = ("learning_rate", "final_rate_fraction", "weight_decay", "clip_norm")  # They may differ within a cohort.
+# Runs that train together in one cohort may differ in these fields of `TrainConfig`.
+RATES = ("learning_rate", "final_rate_fraction", "weight_decay", "clip_norm")
 
 
 def require_at_least(low: float, prefix: str, section: object, *names: str) -> None:
@@ -53,7 +55,35 @@ def require_fraction(prefix: str, section: object, *names: str) -> None:
 
 @dataclass(frozen=True)
 class DataConfig:
-    """Where the corpus is and how its columns are named. An empty path means the synthetic demo."""
+    """Where the corpus is, how it is read, and how it is split.
+
+    Attributes:
+        path: The corpus. An empty path means the synthetic demo.
+        encoding: The encoding of every text file of the corpus.
+        id_column: The column with each example's id.
+        text_column: The column with each example's text.
+        person_column: The column with each example's person.
+        subgroup_columns: The columns that define subgroups. The default ones are used where present.
+        dev_fraction: The share of people in the dev set, where the toolkit splits.
+        test_fraction: The share of people in the test set, where the toolkit splits.
+        demo_size: The number of people in the demo.
+        demo_language: The demo's language, `en` or `zh`.
+        unassessed: The codes for a missing value, such as `9` or `-99`.
+        transcriber: The Whisper model that transcribes recordings.
+        language: The recordings' language. If it is empty, Whisper guesses.
+        visit_column: The column with each visit's number or date.
+        item_columns: The items' columns, in the scale's order. By default they are found by their names.
+        total_column: The column with the total score. By default it is found by its name.
+        sheet: The sheet of a workbook to read.
+        person_pattern: A regular expression whose group finds the person in an id, such as `(.+)_v[0-9]+`.
+        item_coding: `scale` if answers are the scale's scores, or `from_one` if 1 stands for the lowest. `auto` asks
+            when in doubt.
+        total_from: `column`, or `items` to sum the assessed items whatever the total's column says.
+        join_copies: Whether people whose examples have the same content count as one person.
+        keep_split: What happens to a corpus's split that has a person on two sides. `by_person` does not use it,
+            `published` keeps a published corpus's, and `always` keeps any.
+        hide_names: Whether rare words that look like names are hidden from the text encoder.
+    """
 
     path: Annotated[str, DESIGN | INCIDENTAL] = ""
     encoding: Annotated[str, CORPUS | READING | NEW_INPUT] = "utf-8"
@@ -100,7 +130,14 @@ class DataConfig:
 
 @dataclass(frozen=True)
 class EncoderConfig:
-    """The frozen text encoder: a Hugging Face name or a local folder. `auto` pools as the model's makers do."""
+    """The frozen text encoder.
+
+    Attributes:
+        name: A Hugging Face name or a local folder. `auto` chooses an encoder for the corpus's language.
+        pooling: `cls`, `mean` or `last`. `auto` pools as the model's makers do.
+        max_tokens: The most tokens at a time. A longer text is embedded in pieces, which are averaged.
+        prefix: Words to put before every text, or the name of one of the model's prompts.
+    """
 
     name: Annotated[str, TRAINING | NEW_INPUT | MODEL_NAME] = MINILM
     pooling: Annotated[str, TRAINING] = "auto"
@@ -113,12 +150,12 @@ class EncoderConfig:
 
     @property
     def is_chosen_by_language(self) -> bool:
-        """Whether the encoder is still to be chosen for a corpus."""
+        """Tells whether the encoder is still to be chosen by the corpus's language."""
         return self.name.partition(":")[0] == AUTO
 
     @property
     def model(self) -> str:
-        """The model's name. While the encoder is still to be chosen, this is the preferred one."""
+        """Returns the model's name, or the preferred model's while the encoder is still to be chosen."""
         if self.is_chosen_by_language:
             return self.name.partition(":")[2] or MINILM
         return self.name
@@ -126,7 +163,12 @@ class EncoderConfig:
 
 @dataclass(frozen=True)
 class SpeechConfig:
-    """A frozen speech encoder, and the layers that are averaged: by default all. Layer 0 is the first one's input."""
+    """A frozen speech encoder.
+
+    Attributes:
+        name: A Hugging Face name or a local folder. If it is empty, no speech encoder is used.
+        layers: The layers whose outputs are averaged, by default all. Layer 0 is the input of the first layer.
+    """
 
     name: Annotated[str, TRAINING | NEW_INPUT | MODEL_NAME] = ""
     layers: Annotated[tuple[int, ...], TRAINING] = ()
@@ -134,7 +176,17 @@ class SpeechConfig:
 
 @dataclass(frozen=True)
 class TrainConfig:
-    """AdamW under a cosine schedule. A patience of 0 never stops early."""
+    """The settings for training with AdamW under a cosine schedule.
+
+    Attributes:
+        epochs: The largest number of epochs.
+        batch_size: The number of examples in a step.
+        learning_rate: The rate at the start of the schedule.
+        final_rate_fraction: The rate at the end of the schedule, as a share of `learning_rate`.
+        weight_decay: AdamW's weight decay.
+        clip_norm: The largest norm of the gradient.
+        patience: Training stops after this many epochs without a better dev score. With 0 it never stops early.
+    """
 
     epochs: Annotated[int, TRAINING] = 80
     batch_size: Annotated[int, TRAINING] = 50
@@ -153,7 +205,13 @@ class TrainConfig:
 
 @dataclass(frozen=True)
 class UncertaintyConfig:
-    """Conformal prediction at a coverage `level`, such as 0.9. A level of 0 turns it off."""
+    """The settings for conformal prediction.
+
+    Attributes:
+        level: The coverage to aim for, such as 0.9. A level of 0 turns conformal prediction off.
+        calibration_fraction: The share of the training people who are set aside for calibration.
+        unit: Whether calibration counts `people` or `examples`.
+    """
 
     level: Annotated[float, DESIGN] = 0.0
     calibration_fraction: Annotated[float, DESIGN] = 0.25
@@ -167,7 +225,25 @@ class UncertaintyConfig:
 
 @dataclass(frozen=True)
 class ExperimentConfig:
-    """The top level of a config."""
+    """The top level of a config, which each method extends.
+
+    Attributes:
+        method: `mtsp` or `pmlf`.
+        data: Where the corpus is, and how it is read and split.
+        encoder: The frozen text encoder.
+        train: The optimiser and its schedule.
+        uncertainty: Conformal prediction.
+        variants: The variants to train. A run is one variant with one seed on one fold.
+        seeds: The random seeds.
+        folds: The number of cross-validation folds. 0 means a single split, and -1 lets the corpus decide.
+        sweep: Fields with several values each, whose results are compared.
+        tune: A grid of settings that each fold chooses from.
+        final: Whether one more model is trained on everybody.
+        primary: The variant that the report describes and `predict` uses: the `best` on the dev rows, or the `first`.
+        precision: `float32` or `bfloat16`. `auto` is float32 on a CPU and bfloat16 on an accelerator.
+        lanes: How many runs train at once. 0 means one on a CPU, and elsewhere as many as memory holds.
+        checkpoint_seconds: The least time between checkpoints, which are taken between epochs.
+    """
 
     method: Annotated[str, DESIGN] = ""
     data: DataConfig = DataConfig()
@@ -199,28 +275,34 @@ class ExperimentConfig:
 
     @classmethod
     def of(cls, config: "Self | ConfigDict | Mapping[str, Any]") -> Self:
-        """Checks `config` and returns it typed. Fields left out keep their defaults."""
+        """Checks `config` and returns it as an instance of this class. Fields left out keep their defaults."""
         if isinstance(config, ExperimentConfig):
             return updated(cls(), dataclasses.asdict(config))
         return updated(cls(), config.to_dict() if isinstance(config, ConfigDict) else config)
 
     def replace(self, changes: Mapping[str, Any]) -> Self:
-        """A copy with other values, given by dotted name: `{"train.epochs": 10}`."""
+        """Returns a copy with some fields changed. They are given by dotted name, as in `{"train.epochs": 10}`."""
         return updated(self, nested(changes))
 
     def essentials(self) -> dict[str, Any]:
-        """The fields that decide the result, by dotted name. Where `auto` is not `mean`, the encoder's hash says so."""
+        """Returns the values of the fields that decide an experiment's result, by dotted name.
+
+        The pooling `auto` is given as `mean`. Where it stands for another pooling, the encoder's hash shows that.
+        """
         incidental = fields_with(INCIDENTAL, self)
         fields = {name: value for name, value in dotted(self).items() if name not in incidental}
         return fields | {"encoder.pooling": self.encoder.pooling.replace("auto", "mean")}
 
     def with_encoder(self, name: str) -> Self:
-        """Settles the choice of the encoder. A pooling that was set for the preferred one does not go to another."""
+        """Returns a copy that uses the named text encoder.
+
+        A pooling that was set for the preferred encoder returns to `auto` if another encoder is named.
+        """
         pooling = self.encoder.pooling if name == self.encoder.model else "auto"
         return dataclasses.replace(self, encoder=dataclasses.replace(self.encoder, name=name, pooling=pooling))
 
     def for_new_people(self) -> Self:
-        """Returns what of a stored config serves for predicting.
+        """Returns a stored config for predicting, without the fields that describe only the training input.
 
         A stored server is never contacted unasked, and a stored table of ratings is of other people, so both go.
         """
@@ -229,5 +311,5 @@ class ExperimentConfig:
         return self.replace(no_people | {name: defaults[name] for name in fields_with(ONE_INPUT, self)})
 
     def to_config_dict(self) -> ConfigDict:
-        """The editable form that config files return."""
+        """Returns the config as an editable `ConfigDict`, which is the form that config files return."""
         return ConfigDict(dataclasses.asdict(self))

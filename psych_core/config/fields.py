@@ -16,7 +16,7 @@ _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0"
 
 
 def nested(dotted: Mapping[str, Any]) -> dict[str, Any]:
-    """`{"a.b": 1}` as `{"a": {"b": 1}}`."""
+    """Turns dotted names into nested dictionaries, so that `{"a.b": 1}` becomes `{"a": {"b": 1}}`."""
     fields: dict[str, Any] = {}
     for name, value in dotted.items():
         *sections, last = name.split(".")
@@ -29,7 +29,7 @@ def nested(dotted: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def dotted(section: Any, prefix: str = "") -> dict[str, Any]:
-    """A dataclass's values by dotted name."""
+    """Returns the values of a nested dataclass in a flat dictionary, keyed by dotted name."""
     values: dict[str, Any] = {}
     for field in dataclasses.fields(section):
         name, value = prefix + field.name, getattr(section, field.name)
@@ -38,7 +38,10 @@ def dotted(section: Any, prefix: str = "") -> dict[str, Any]:
 
 
 def updated(section: Any, fields: Mapping[str, Any], prefix: str = "") -> Any:
-    """A copy of a dataclass with `fields` set, each converted to its declared type."""
+    """Returns a copy of a dataclass with `fields` set, each converted to its declared type.
+
+    Raises InputError for an unknown field or a value of the wrong type. Messages put `prefix` before a field's name.
+    """
     types = typing.get_type_hints(type(section))
     changes = {}
     for name, value in fields.items():
@@ -54,6 +57,7 @@ def updated(section: Any, fields: Mapping[str, Any], prefix: str = "") -> Any:
 
 
 def _typed(value: Any, kind: Any, name: str) -> Any:
+    """Converts a value to the declared type `kind`. Raises InputError, naming the field, if that is impossible."""
     if typing.get_origin(kind) is tuple:
         return tuple(_typed(part, typing.get_args(kind)[0], name) for part in _listed(value))
     try:
@@ -67,7 +71,10 @@ def _typed(value: Any, kind: Any, name: str) -> Any:
 
 
 def _listed(value: Any) -> list[Any]:
-    """Reads `('a', 'b')`, `[0, 1]` and `a,b` alike. In `a=1,2,b=3` only a comma before a name separates."""
+    """Returns a value as a list, reading the texts `('a', 'b')`, `[0, 1]` and `a,b` alike.
+
+    In a text such as `a=1,2,b=3`, only a comma before a name separates two entries.
+    """
     if isinstance(value, str):
         try:
             value = ast.literal_eval(value)

@@ -1,4 +1,4 @@
-"""What each config field is for. Every field declares this beside its type, as in `Annotated[int, TRAINING]`."""
+"""Defines the roles of config fields. A field declares its roles beside its type, as in `Annotated[int, TRAINING]`."""
 
 import dataclasses
 import enum
@@ -7,7 +7,7 @@ import typing
 
 
 class Role(enum.Flag):
-    """A field has one of the first four roles, and any of the others."""
+    """What a config field is for. A field has exactly one of the first four roles, and any number of the others."""
 
     # It changes how a model is fitted, and so may be swept or tuned.
     TRAINING = enum.auto()
@@ -20,7 +20,7 @@ class Role(enum.Flag):
 
     # It changes what is read from a file, and so is part of the key of a prepared corpus.
     READING = enum.auto()
-    # It is no part of a run folder's identity, since it changes nothing or acts through a hash that is.
+    # It is left out of a run folder's identity, since it changes no result or is covered by a hash in the identity.
     INCIDENTAL = enum.auto()
     # It may be set anew for `predict` and `evaluate`, since new input may be saved in another way.
     NEW_INPUT = enum.auto()

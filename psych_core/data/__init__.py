@@ -1,1 +1,1 @@
-"""Reading users' files, preparing datasets and splitting them by person."""
+"""Reads users' files, prepares datasets and splits them by person."""

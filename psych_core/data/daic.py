@@ -1,4 +1,4 @@
-"""The labels and the file layout of E-DAIC and DAIC-WOZ, which both methods read."""
+"""Reads the labels and finds the files of E-DAIC and DAIC-WOZ, for both methods."""
 
 import math
 import re
@@ -26,7 +26,7 @@ _LABEL_FILES = ("detailed_la*.csv", "*_split.csv", WOZ_LABELS, "detailed_phq8_la
 
 @dataclass
 class Participant:
-    """What the label files say of one person. NaN is unknown."""
+    """One participant's split, PHQ-8 scores and subgroups, from the label files. An unknown score is NaN."""
 
     id: str
     place: str
@@ -37,27 +37,33 @@ class Participant:
 
     @property
     def identity(self) -> Identity:
-        """The person as an example."""
+        """Returns the participant's identity as an example, in which the id also names the person."""
         return Identity(self.id, self.id, self.split, self.subgroups, self.place)
 
 
 def is_edaic(folder: Path) -> bool:
-    """Whether a folder holds E-DAIC's labels."""
+    """Tells whether a folder holds E-DAIC's label files."""
     return any(find(folder, pattern) for pattern in EDAIC_LABELS)
 
 
 def files_by_participant(folder: Path, *patterns: str) -> dict[str, Path]:
-    """Each participant's file for the first pattern that finds one."""
-    found: dict[str, Path] = {}
+    """Returns one file for each participant, keyed by the id at the start of the file's name.
+
+    If several patterns match files of one participant, the earliest pattern wins.
+    """
+    file_by_id: dict[str, Path] = {}
     for pattern in patterns:
         for file in find(folder, pattern):
             if digits := re.match(r"\d+", file.name):
-                found.setdefault(id_key(digits[0]), file)
-    return found
+                file_by_id.setdefault(id_key(digits[0]), file)
+    return file_by_id
 
 
 def read_participants(folder: Path, config: DataConfig, counts: Counter[str]) -> list[Participant]:
-    """Joins every label file. Items that contradict a more trusted total are dropped, and the total stays."""
+    """Reads and merges all the label files in an E-DAIC or DAIC-WOZ folder, and returns the participants by id.
+
+    Item scores that contradict a more trusted total are dropped and noted in `counts`, and the total is kept.
+    """
     people: dict[str, Participant] = {}
     problems = Problems()
     for file in (file for pattern in _LABEL_FILES for file in find(folder, pattern)):
@@ -76,7 +82,8 @@ def read_participants(folder: Path, config: DataConfig, counts: Counter[str]) ->
                 require(key not in seen, f"the id {key[:40]} is repeated.")
                 seen.add(key)
                 person = people.setdefault(key, Participant(key, row.place))
-                person.split = person.split or (split_of_file[1] if split_of_file else split_name(row["split"]))
+                if not person.split:
+                    person.split = split_of_file[1] if split_of_file else split_name(row["split"])
                 subgroups = {name: subgroup_value(row[name]) for name in config.subgroup_columns if row[name]}
                 person.subgroups = subgroups | person.subgroups
                 _add_scores(person, row, total_column, item_columns, counts)
@@ -87,6 +94,8 @@ def read_participants(folder: Path, config: DataConfig, counts: Counter[str]) ->
 def _add_scores(
     person: Participant, row: Row, total_column: str | None, item_columns: list[str | None], counts: Counter[str]
 ) -> None:
+    """Fills in a participant's missing PHQ-8 total and items from a row, unless the items contradict the total."""
+
     def score(column: str | None, highest: int) -> float:
         value = number(row[column], column or "")
         require(math.isnan(value) or 0 <= value <= highest, f"{column} is {value:g}, outside 0 to {highest}.")

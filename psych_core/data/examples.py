@@ -1,4 +1,4 @@
-"""Who is in a corpus: what both methods know of an example besides its content and label."""
+"""Describes who is in a corpus: each example's id, person, split and subgroups, apart from its content and label."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -17,7 +17,7 @@ from psych_core.files.tables import Row, Table
 from psych_core.runtime.cache import Fingerprint
 
 DEMO = "synthetic demo"
-OWN_TABLE, MANIFEST = "own table", "manifest"  # The sources that are no published corpus.
+OWN_TABLE, MANIFEST = "own table", "manifest"  # These two sources are not published corpora.
 _PERSON_KEYS = {
     *(who + ending for who in ("subject", "subj", "patient", "participant", "respondent", "client", "person")
       for ending in ("", "id", "no", "nr", "number", "code")),
@@ -41,13 +41,19 @@ class Identity:
     person: str
     split: str = ""
     subgroups: dict[str, str] = field(default_factory=dict)
-    place: str = field(default="", repr=False, compare=False)  # For messages.
+    place: str = field(default="", repr=False, compare=False)  # Messages use it to point at the row.
 
 
 class IdentityColumns:
-    """Reads identities from the rows of a user's table. `notes` say which columns it took, and what it doubts.
+    """Finds the id, person, split, visit and subgroup columns of a user's table, and reads identities from its rows.
 
-    Without a column of people, one that looks like it serves if it gives anybody several examples.
+    If the table has no person column, a column with a name such as `subject` serves, provided that it gives somebody
+    several examples.
+
+    Attributes:
+        id: The name of the id column, or None if rows are known by their number.
+        person: The name of the person column, or None if there is none.
+        notes: Lines for the user that say which columns were taken, and which are in doubt.
     """
 
     def __init__(self, table: Table, config: DataConfig, *other_id_names: str) -> None:
@@ -60,43 +66,51 @@ class IdentityColumns:
             return table.find(name) if name in (default, "") else table.column(name)
 
         self.id = column(config.id_column, defaults.id_column)
-        if not self.id and (other := table.find(*other_id_names)):
-            repeats = len({id_key(row[other]) for row in table.rows}) < len(table.rows)
-            self.id = None if repeats and plain(other) in _PERSON_KEYS else other
+        other_id_column = None if self.id else table.find(*other_id_names)
+        if other_id_column:
+            repeats = len({id_key(row[other_id_column]) for row in table.rows}) < len(table.rows)
+            self.id = None if repeats and plain(other_id_column) in _PERSON_KEYS else other_id_column
         self.person = column(config.person_column, defaults.person_column)
         self._split = table.find("split")
         self._visit = column(config.visit_column, "")
-        self._subgroups = [
-            name
-            for name in config.subgroup_columns
-            if (table.find(name) if name in defaults.subgroup_columns else table.column(name))
-        ]
-        like_people = [
-            name for name in table.columns if plain(name) in _PERSON_KEYS and name not in (self.id, self.person)
-        ]
+        self._subgroups = []
+        for name in config.subgroup_columns:
+            # A default subgroup column may be absent, but one that the user named must be there.
+            look_up = table.find if name in defaults.subgroup_columns else table.column
+            if look_up(name):
+                self._subgroups.append(name)
+        unused_columns = [name for name in table.columns if name not in (self.id, self.person)]
+        like_people = [name for name in unused_columns if plain(name) in _PERSON_KEYS]
         if not self.person and config.person_column:
             self._find_people(table, like_people)
         if config.person_column and not config.person_pattern:
             self._refuse_unnamed_people(table)
-        if not self.id and (
-            like_id := [name for name in table.columns if plain(name) in _ID_KEYS and name != self.person]
-        ):
+        besides_person = [name for name in table.columns if name != self.person]
+        like_id = [name for name in besides_person if plain(name) in _ID_KEYS]
+        if not self.id and like_id:
             self.notes.append(
                 f"Warning: rows are known by their number. If {like_id[0]} is their id, set data.id_column"
             )
-        has_pattern = self._pattern not in ("", EACH_ID_A_PERSON)
-        person = self.person or ("found in the id by data.person_pattern" if has_pattern else "one for each id")
+        if self.person:
+            person = self.person
+        elif self._pattern in ("", EACH_ID_A_PERSON):
+            person = "one for each id"
+        else:
+            person = "found in the id by data.person_pattern"
         self.notes.insert(0, f"id: {self.id or 'the row number'}; person: {person}")
 
     @property
     def columns(self) -> list[str]:
-        """The columns that are read."""
+        """Returns the names of the columns that identities are read from."""
         return [name for name in (self.id, self.person, self._split, self._visit, *self._subgroups) if name]
 
     def __call__(self, row: Row, number: int) -> Identity:
+        """Returns a row's identity. `number` serves as the id if the table has no id column."""
         name = identifier(row.code(self.id)) if self.id else str(number)
         require(name, f"column {self.id} is empty.")
-        person = self._named_person(row) or (person_in(name, self._pattern) if self._pattern else name)
+        person = self._named_person(row)
+        if not person:
+            person = person_in(name, self._pattern) if self._pattern else name
         subgroups = {column: subgroup_value(row[column], self._codes) for column in self._subgroups}
         if self._visit:
             subgroups[VISIT] = "" if is_missing(row[self._visit], self._codes) else row.code(self._visit)
@@ -104,10 +118,19 @@ class IdentityColumns:
         return Identity(name, id_key(person), split, subgroups, row.place)
 
     def _named_person(self, row: Row) -> str:
+        """Returns the person that a row names, or an empty string if the cell is empty or marks a missing value.
+
+        A code made only of digits is taken as a person, since it may be a real id.
+        """
         person = row.code(self.person)
-        return "" if is_empty(person) or (is_code(person, self._codes) and not id_key(person).isdigit()) else person
+        is_missing_code = is_code(person, self._codes) and not id_key(person).isdigit()
+        return "" if is_empty(person) or is_missing_code else person
 
     def _find_people(self, table: Table, candidates: list[str]) -> None:
+        """Takes as the person column the first candidate that repeats and names enough people.
+
+        Any other candidate that repeats gets a warning in `notes`.
+        """
         for name in candidates:
             people = self._people_if_repeated(table, name)
             # A name such as `subject` may also head a column of topics or of yes and no.
@@ -146,9 +169,11 @@ class IdentityColumns:
         """Refuses a table whose files are named like `P07_v1.txt` and `P07_v2.txt`, and have different ids."""
         for column in filter(None, map(table.find, _FILE_COLUMNS)):
             files = {(self._key_of(row), row[column]) for row in table.rows if not is_empty(row[column])}
-            if alike := files_of_one_person(sorted(files)):
+            visit_files = files_of_one_person(sorted(files))
+            if visit_files:
+                first, second = visit_files
                 raise InputError(
-                    f"{table.name}: files such as {alike[0]} and {alike[1]} look like visits of one person, who must "
+                    f"{table.name}: files such as {first} and {second} look like visits of one person, who must "
                     "not be on both sides of a split. If they are, add a column person. If each is another person's, "
                     f"pass --config.data.person_pattern='{EACH_ID_A_PERSON}'."
                 )
@@ -168,28 +193,45 @@ class IdentityColumns:
             )
 
     def _key_of(self, row: Row) -> str:
+        """Returns a key for a row's example, which is its normalised id, or its place if the table has no ids."""
         return id_key(identifier(row.code(self.id))) if self.id else row.place
 
 
 def subgroup_value(cell: str, codes: Collection[str] = ()) -> str:
-    """One spelling for `Female`, `female ` and `FEMALE`, and for `34` and `34.0`."""
+    """Returns a subgroup's value in one spelling, or an empty string if it is missing.
+
+    `Female`, `female ` and `FEMALE` give the same value, as do `34` and `34.0`.
+    """
     return "" if is_missing(cell, codes) else category(cell).casefold()
 
 
 def check_identities(identities: Sequence[Identity], problems: Problems) -> None:
-    """Records repeated ids, and a split that only some rows have."""
-    first: dict[str, Identity] = {}
+    """Adds a problem for each repeated id, and for each row that lacks a split while other rows have one."""
+    first_with_id: dict[str, Identity] = {}
     has_split = any(identity.split for identity in identities)
     for identity in identities:
         with problems.at(identity.place):
-            earlier = first.setdefault(id_key(identity.id), identity)
+            earlier = first_with_id.setdefault(id_key(identity.id), identity)
             require(earlier is identity, f"the id {identity.id[:40]} is also at {earlier.place}.")
             require(identity.split or not has_split, "split is empty, while other rows have one.")
 
 
 @dataclass(frozen=True)
 class Examples:
-    """A corpus's examples, in order. `counts` tells what was dropped or changed, and `notes` how a table was read."""
+    """A corpus's examples in order, without their content.
+
+    Attributes:
+        source: The kind of corpus, such as the synthetic demo or a user's table.
+        fingerprint: The hash of the corpus's content.
+        identities: Each example's id, person, split and subgroups.
+        lengths: Each example's length, in the method's unit.
+        labelled: Whether each example has a label.
+        strata: Each example's stratum, by which the splits are balanced.
+        counts: How much was dropped or changed in reading, by reason.
+        notes: Lines for the user on how a table was read.
+        is_numbered: Whether the ids are only the rows' numbers.
+        origin: The caches' name for the place that the corpus comes from.
+    """
 
     source: str
     fingerprint: Fingerprint
@@ -199,17 +241,17 @@ class Examples:
     strata: Sequence[str]
     counts: Counter[str]
     notes: Sequence[str] = ()
-    is_numbered: bool = False  # Whether the ids are only the rows' numbers.
-    origin: str = ""  # The caches' name for the place that the corpus comes from.
+    is_numbered: bool = False
+    origin: str = ""
 
     @property
     def ids(self) -> list[str]:
-        """Each example's id."""
+        """Returns each example's id."""
         return [identity.id for identity in self.identities]
 
     @property
     def people(self) -> np.ndarray:
-        """Each example's person."""
+        """Returns each example's person."""
         return np.array([identity.person for identity in self.identities])
 
     def note_owners(self, keys_by_row: Mapping[int, Iterable[str]]) -> None:
@@ -219,22 +261,26 @@ class Examples:
             owners.record(self.origin, ((identity.id, identity.person, keys) for identity, keys in examples))
 
     def for_splitting(self) -> pd.DataFrame:
-        """What `make_folds` takes."""
+        """Returns the table that `make_folds` takes: each example's person, split, stratum and `labelled` flag."""
         splits = [identity.split for identity in self.identities]
         return pd.DataFrame({"person": self.people, "split": splits, "labelled": self.labelled, "stratum": self.strata})
 
     def table(self) -> pd.DataFrame:
-        """The run folder's `examples.csv`."""
+        """Returns the run folder's `examples.csv`: each example's id, person, length, subgroups and visit order."""
         table = pd.DataFrame({"id": self.ids, "person": self.people, "length": self.lengths})
         subgroups = pd.DataFrame([identity.subgroups for identity in self.identities]).fillna("")
         if VISIT in subgroups:
-            subgroups[VISIT] = visit_order(
-                subgroups[VISIT], self.people.tolist(), [one.place for one in self.identities]
-            )
+            places = [identity.place for identity in self.identities]
+            subgroups[VISIT] = visit_order(subgroups[VISIT], self.people.tolist(), places)
         return table.join(subgroups.drop(columns=table.columns, errors="ignore"))
 
     def summary(self, unit: str, length_unit: str) -> str:
-        """What was kept, and what was dropped and why."""
+        """Returns a few lines for the user on how many examples were read, and on what was dropped and why.
+
+        Args:
+            unit: The word for the examples, such as `interviews`.
+            length_unit: The word for what their lengths count.
+        """
         table, lengths = self.for_splitting(), self.table().length
         lines = [
             f"Read {len(table):,} {unit} of {table.person.nunique():,} people ({self.source}).",

@@ -15,7 +15,7 @@ from pathlib import Path
 from psych_core.files.cells import id_key
 from psych_core.runtime.cache import cache_folder, digest, is_keeping_nothing, remove_abandoned_scratch
 
-IN_MEMORY = "in memory"  # The origin of every corpus that was given as a DataFrame.
+IN_MEMORY = "in memory"  # This is the origin of every corpus that was given as a DataFrame.
 _KINDS_OF_FILES = ("faces", "transcripts", "answers")  # An entry's name starts with the key of what it came from.
 _KEY_LENGTH = 64
 
@@ -31,7 +31,7 @@ def text_key(text: str) -> str:
 
 
 def record(origin: str, examples: Iterable[tuple[str, str, Iterable[str]]]) -> None:
-    """Notes the keys of each example's entries. An example is given as its id, its person and those keys."""
+    """Records which cache keys belong to which person. Each example is given as its id, its person and its keys."""
     if is_keeping_nothing():
         return
     with _database() as database:
@@ -77,6 +77,7 @@ def forget(origin: str, name: str) -> Counter[str]:
 
 
 def _remove_embeddings(keys: set[str]) -> int:
+    """Deletes the embeddings with these keys from every encoder's cache, and returns how many were deleted."""
     count = 0
     for file in cache_folder("embeddings").glob("*.sqlite"):
         with _opened(file) as database:
@@ -91,6 +92,7 @@ def _hashed(name: str) -> str:
 
 @contextlib.contextmanager
 def _database() -> Iterator[sqlite3.Connection]:
+    """Opens the database of who owns which cache entries, and creates its tables if they are missing."""
     with _opened(cache_folder("owners") / "owners.sqlite") as database:
         database.execute("CREATE TABLE IF NOT EXISTS names (origin, name, owner, UNIQUE (name, origin, owner))")
         database.execute("CREATE TABLE IF NOT EXISTS keys (origin, owner, key, UNIQUE (origin, owner, key))")
@@ -99,6 +101,7 @@ def _database() -> Iterator[sqlite3.Connection]:
 
 @contextlib.contextmanager
 def _opened(file: Path) -> Iterator[sqlite3.Connection]:
+    """Opens an SQLite file for one transaction, in which deleted rows are overwritten on disk."""
     with contextlib.closing(sqlite3.connect(file, timeout=120)) as database, database:
         database.execute("PRAGMA secure_delete = ON")  # Otherwise a deleted row's bytes stay in the file.
         yield database

@@ -24,6 +24,7 @@ def stock_answers(
     """Marks the examples whose content others share by chance, such as "I am fine", and not as a copy.
 
     That takes two of three signs: many people have the content, it is brief, and it comes with different labels.
+    `hashes` holds the hash of each example's content.
     """
     by_content = pd.DataFrame({"person": people, "label": labels}).groupby(np.asarray(hashes))
     many_people = by_content.person.transform("nunique").to_numpy() >= SMALLEST_GROUP
@@ -34,7 +35,13 @@ def stock_answers(
 def with_copies_joined(
     examples: Examples, hashes: Sequence[str], may_be_copy: Bool[np.ndarray, "examples"]
 ) -> Examples:
-    """Makes one person of all the people who have the same content. The first one's name serves for all."""
+    """Returns the examples with all people who share some content merged into one person, named after the first.
+
+    Args:
+        examples: The corpus's examples.
+        hashes: The hash of each example's content.
+        may_be_copy: Which examples count. The content of any other example joins nobody.
+    """
     person, names = pd.factorize(examples.people)
     person_with_content = pd.Series(person[may_be_copy])
     first_with_content = person_with_content.groupby(np.asarray(hashes)[may_be_copy]).transform("first")
@@ -48,14 +55,14 @@ def with_copies_joined(
 
 
 def with_people(examples: Examples, people: np.ndarray) -> Examples:
-    """Returns the examples with other people."""
+    """Returns a copy of the examples in which each example's person is taken from `people`."""
     pairs = zip(examples.identities, people.tolist(), strict=True)
     identities = [dataclasses.replace(identity, person=person) for identity, person in pairs]
     return dataclasses.replace(examples, identities=identities)
 
 
 def settled_folds(examples: Examples, config: ExperimentConfig) -> int:
-    """Returns the number of folds, which is 0 for a single split.
+    """Decides how many cross-validation folds a corpus gets under a config, and returns 0 for a single split.
 
     Raises:
         InputError: If the corpus's own split would be used, and has a person on two sides.
@@ -64,18 +71,20 @@ def settled_folds(examples: Examples, config: ExperimentConfig) -> int:
         return config.folds
     table = examples.for_splitting()
     if (table.split != "").any():
-        shared = table[table.groupby("person").split.transform("nunique") > 1]
+        on_several_sides = table[table.groupby("person").split.transform("nunique") > 1]
         is_published = examples.source not in (OWN_TABLE, MANIFEST)
-        keeps_it = config.data.keep_split == "always" or (is_published and config.data.keep_split == "published")
-        if shared.empty or keeps_it:
+        keeps_split = config.data.keep_split == "always" or (is_published and config.data.keep_split == "published")
+        if on_several_sides.empty or keeps_split:
             return 0
-        first = shared[shared.person == shared.person.iloc[0]].drop_duplicates("split").index
-        ids = " and ".join(examples.ids[row][:40] for row in first)
+        first_person = on_several_sides.person.iloc[0]
+        example_rows = on_several_sides[on_several_sides.person == first_person].drop_duplicates("split").index
+        ids = " and ".join(examples.ids[row][:40] for row in example_rows)
         remedy = "pass --config.data.keep_split=published" if is_published else "correct the column split"
         require(
             is_published and config.folds == CHOOSE_FOLDS,
-            f"The corpus's split has {shared.person.nunique():,} people on more than one side: {ids}, for example, "
-            f"have the same person or the same content. Pass --config.folds=5 to split by person, or {remedy}.",
+            f"The corpus's split has {on_several_sides.person.nunique():,} people on more than one side: {ids}, for "
+            "example, have the same person or the same content. Pass --config.folds=5 to split by person, or "
+            f"{remedy}.",
         )
     elif config.folds == 0 or examples.source == DEMO:
         return 0

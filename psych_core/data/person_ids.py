@@ -10,7 +10,7 @@ from psych_core.files.cells import id_key
 
 _VISIT = r"(?:v|t|s|w|wk|m|d|tp|ses|sess|visit|session|wave|week|month|day|time|round|take|part|fu)[-_ ]?[0-9]+"
 _STAGE = r"(?:pre|post|bl|baseline|screening|fu|follow.?up|before|after)"
-# With these, one person who has two ids is enough.
+# Under these patterns, a single person with two ids is enough to show that the ids name visits.
 _SURE_PATTERNS = (
     rf"(.+?)[-_ ./]+(?:{_VISIT}|{_STAGE})",
     rf"(.*[0-9])(?:{_VISIT}|{_STAGE}|[a-d])",
@@ -26,32 +26,38 @@ _LONGEST_ID = 120
 
 
 def person_in(name: str, pattern: str) -> str:
-    """Returns what the pattern's group finds in a whole id, or the id itself if it does not fit."""
+    """Returns the person in an id, which is the pattern's group, or the id itself if the pattern does not match."""
     match = re.fullmatch(pattern, name, re.IGNORECASE) if len(name) <= _LONGEST_ID else None
-    return (match and match[1]) or name
+    if match and match[1]:
+        return match[1]
+    return name
 
 
 def visits_pattern(ids: Collection[str]) -> tuple[str, list[str]] | None:
-    """Returns a pattern under which some ids are visits of one person, and such a person's ids, if there is one."""
+    """Looks for a pattern under which some ids are visits of one person, such as `P07_v1` and `P07_v2`.
+
+    Returns the pattern and the ids of the person who has the most, or None if the ids do not look like visits.
+    """
     distinct = sorted({id_key(name): name for name in ids}.values())
     for pattern in (*_SURE_PATTERNS, *_DOUBTFUL_PATTERNS):
         by_person = defaultdict(list)
         for name in distinct:
             by_person[person_in(name, pattern).casefold()].append(name)
-        most = max(by_person.values(), key=len, default=[])
-        repeated = sum(len(names) > 1 for names in by_person.values())
-        is_like_visits = len(most) <= max(repeated, min(len(by_person), _USUAL_VISITS))
-        if repeated and (pattern in _SURE_PATTERNS or is_like_visits):
+        most_ids = max(by_person.values(), key=len, default=[])
+        people_with_repeats = sum(len(names) > 1 for names in by_person.values())
+        is_like_visits = len(most_ids) <= max(people_with_repeats, min(len(by_person), _USUAL_VISITS))
+        if people_with_repeats and (pattern in _SURE_PATTERNS or is_like_visits):
             people = [person_in(name, pattern) for name in distinct]
-            alike = (short for short in _SHORT_PATTERNS if [person_in(name, short) for name in distinct] == people)
-            return next(alike, pattern), most
+            equivalent = (short for short in _SHORT_PATTERNS if [person_in(name, short) for name in distinct] == people)
+            return next(equivalent, pattern), most_ids
     return None
 
 
 def files_of_one_person(files: Collection[tuple[str, str]]) -> list[str]:
-    """Returns two files of different examples whose names differ only by a visit, if that is the corpus's habit.
+    """Returns two files of different examples whose names differ only by a visit, such as `P07_v1` and `P07_v2`.
 
-    `files` has pairs of an example's id and the path of one of its files.
+    The list is empty unless the corpus names its files in that way as a rule. `files` has pairs of an example's id
+    and the path of one of its files.
     """
     for pattern in _SURE_PATTERNS:
         by_person: dict[str, dict[str, str]] = defaultdict(dict)
@@ -66,9 +72,9 @@ def files_of_one_person(files: Collection[tuple[str, str]]) -> list[str]:
 
 
 def refuse_visits_in_ids(ids: Collection[str], table: str, id_column: str) -> None:
-    """Raises `InputError` if the ids seem to name a person and a visit, with both ways to settle it."""
-    if found := visits_pattern(ids):
-        pattern, (first, second, *_) = found
+    """Raises InputError if the ids seem to name a person and a visit. The message gives both ways to settle it."""
+    if visits := visits_pattern(ids):
+        pattern, (first, second, *_) = visits
         raise InputError(
             f"{table}: ids such as {first[:40]} and {second[:40]} look like visits of one person, who must not be on "
             f"both sides of a split. If they are, add a column person, or pass "

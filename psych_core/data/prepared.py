@@ -1,4 +1,4 @@
-"""Prepared corpora: TFDS datasets of ArrayRecord files in the cache, read without TensorFlow."""
+"""Caches prepared corpora as TFDS datasets of ArrayRecord files, and reads them without TensorFlow."""
 
 import contextlib
 import io
@@ -47,6 +47,7 @@ class CorpusBuilder(tfds.core.ShardBasedBuilder):
         return {"corpus": [self._examples]}
 
     def _examples(self) -> Iterator[tuple[int, Record]]:
+        """Yields the numbered records, and then stores the counts of what was dropped in the dataset's metadata."""
         counts: Counter[str] = Counter()
         for number, record in enumerate(self._records(counts)):
             yield number, record
@@ -55,7 +56,10 @@ class CorpusBuilder(tfds.core.ShardBasedBuilder):
 
 
 def origin_of(path: str, fingerprint: Fingerprint) -> str:
-    """Returns the caches' name for a corpus's `data.path`. Each demo has its own, since none replaces another."""
+    """Returns the name under which the caches know the corpus at `data.path`.
+
+    A demo has no path and is named by its content, so that no demo replaces another.
+    """
     if not path:
         return fingerprint.content[:32]
     return owners.IN_MEMORY if path == FRAME else owners.origin_of(path)
@@ -73,7 +77,10 @@ def note_recordings(origin: str, recordings: Iterable[tuple[Identity, Iterable[P
 
 
 def cache_key(files: Iterable[Path], config: DataConfig) -> str:
-    """Hashes what decides a corpus's records besides its content. A file's name counts, since it chooses the reader."""
+    """Returns a hash of the file names and config fields that decide how a corpus's content is read.
+
+    A file's name counts because it chooses the reader.
+    """
     fields = {name: getattr(config, name) for name in fields_with(READING, config)}
     return digest([[file.name for file in files], fields])
 
@@ -96,22 +103,22 @@ def open_prepared(
     copies = entry_to_write("corpora", origin) / kind.__name__
     same_content = copies / digest([FORMAT_VERSION, content])[:32]
     folder = same_content / key[:32]
-    seal = folder / "checksum"
+    checksum_file = folder / "checksum"
     with filelock.FileLock(f"{copies.parent}.lock"):
         if not is_keeping_nothing():
             _remove_copies_without_origin()
         for earlier in set(copies.glob("*")) - {same_content}:
             shutil.rmtree(earlier)
-        is_whole = seal.exists() and seal.read_bytes() == _checksum(folder)
+        is_whole = checksum_file.exists() and checksum_file.read_bytes() == _checksum(folder)
         if not is_whole:
-            if seal.exists():
+            if checksum_file.exists():
                 say("Warning: the prepared copy of the corpus is damaged and is made again.")
             shutil.rmtree(folder, ignore_errors=True)
         builder = kind(records, data_dir=folder)
         with contextlib.redirect_stdout(io.StringIO()):  # TFDS announces a download, and there is none.
             builder.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
         if not is_whole:
-            seal.write_bytes(_checksum(folder))
+            checksum_file.write_bytes(_checksum(folder))
         source = builder.as_data_source(split="corpus")
         next(iter(source), None)  # An open file stays readable if another process replaces this copy.
         return source, Counter(builder.info.metadata["counts"])
@@ -119,8 +126,8 @@ def open_prepared(
 
 def _remove_copies_without_origin() -> None:
     """Deletes what earlier releases prepared, which is never read again and may hold people who have withdrawn."""
-    for seal in cache_folder("corpora").glob("*/checksum"):
-        shutil.rmtree(seal.parent, ignore_errors=True)
+    for checksum_file in cache_folder("corpora").glob("*/checksum"):
+        shutil.rmtree(checksum_file.parent, ignore_errors=True)
 
 
 def _checksum(folder: Path) -> bytes:

@@ -7,5 +7,5 @@ _SENTENCE_END = re.compile(r"(?<=[。！？])(?![。！？”’」])\s*|(?<=[.!
 
 
 def sentences(text: str) -> list[str]:
-    """A text's sentences, in order. A line break ends one too."""
+    """Splits an English or Chinese text into its sentences, in order. A line break also ends a sentence."""
     return [part.strip() for line in text.splitlines() for part in _SENTENCE_END.split(line) if part.strip()]

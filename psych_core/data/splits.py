@@ -1,4 +1,4 @@
-"""Splits and cross-validation folds that keep each person on one side."""
+"""Makes splits and cross-validation folds that keep each person on one side."""
 
 import warnings
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ from psych_core.errors import require
 
 Rows = Int[np.ndarray, "_"]
 SPLITS = ("train", "dev", "test", "calibration")
-FINAL = 2**16  # The index of the fold that has everybody.
+FINAL = 2**16  # This is the index of the final model's fold, which has no test rows.
 
 
 def _no_rows() -> Rows:
@@ -24,7 +24,7 @@ def _no_rows() -> Rows:
 
 @dataclass(frozen=True)
 class Fold:
-    """Rows of the corpus by their use."""
+    """One division of a corpus's rows into training, dev, test and calibration sets, for one seed."""
 
     seed: int
     index: int
@@ -35,26 +35,30 @@ class Fold:
 
     @property
     def train_and_dev(self) -> Rows:
-        """The rows whose labels a model may learn from."""
+        """Returns the training and dev rows, whose labels a model may learn from."""
         return np.concatenate([self.train, self.dev])
 
     @property
     def held_out(self) -> Rows:
-        """The rows that get predictions, dev rows first."""
+        """Returns the rows that get predictions: the dev, test and calibration rows, in that order."""
         return np.concatenate([self.dev, self.test, self.calibration])
 
     def restricted(self, usable: Bool[np.ndarray, "examples"]) -> "Fold":
-        """The same fold, less the rows that are not usable."""
+        """Returns the same fold without the rows that are not usable."""
         splits = [getattr(self, name) for name in SPLITS]
         return Fold(self.seed, self.index, *(rows[usable[rows]] for rows in splits))
 
 
 @dataclass(frozen=True)
 class Run:
-    """A variant on a fold. In a sweep, `arm` is what joins the variant's name, such as `[model.width=100]`.
+    """One variant trained on one fold.
 
-    `changes` are the fields in which its config differs from its estimator's. Only a `JoinsArms` gets any.
-    Under `tune`, `trial` names the setting that was chosen for it, such as `[trial 2]`.
+    Attributes:
+        variant: The variant's name.
+        fold: The rows that it is trained and scored on.
+        arm: In a sweep, the suffix of the variant's name, such as `[model.width=100]`.
+        changes: The fields in which the run's config differs from its estimator's. Only a `JoinsArms` gets any.
+        trial: Under `tune`, the name of the setting that was chosen for the run, such as `[trial 2]`.
     """
 
     variant: str
@@ -65,18 +69,19 @@ class Run:
 
     @property
     def name(self) -> str:
-        """Unique in an experiment."""
+        """Returns the run's name, such as `full/seed0-fold1`, which is unique in an experiment."""
         return run_name(self.variant + self.arm, self.fold.seed, self.fold.index)
 
 
 def run_name(variant: str, seed: int, fold: int) -> str:
-    """What a run is called in messages and in the run folder."""
+    """Returns the name that a run has in messages and in the run folder."""
     return f"{variant}/final" if fold == FINAL else f"{variant}/seed{seed}-fold{fold}"
 
 
 def make_folds(examples: pd.DataFrame, config: ExperimentConfig) -> list[Fold]:
-    """Every seed's folds, from the columns `person`, `stratum`, `labelled` and `split` (empty if none is given).
+    """Splits a corpus by person, and returns the folds of every seed.
 
+    `examples` has the columns `person`, `stratum`, `labelled` and `split`, which is empty if the corpus has no split.
     A corpus's own split is taken as it is, and only a missing dev set is drawn from its training people.
     """
     people = _strata(examples)
@@ -100,7 +105,10 @@ def make_folds(examples: pd.DataFrame, config: ExperimentConfig) -> list[Fold]:
 
 
 def final_fold(examples: pd.DataFrame, config: ExperimentConfig) -> Fold:
-    """Every labelled row. As in any fold some people are dev rows, on which a network stops."""
+    """Returns the fold of the final model, which has every labelled row and no test rows.
+
+    As in any fold, some people form a dev set, which a network uses for early stopping.
+    """
     seed = config.seeds[0]
     dev = _draw(_strata(examples), {"dev": config.data.dev_fraction}, np.random.default_rng([seed, FINAL]))
     is_dev = examples.person.isin(dev)
@@ -108,16 +116,20 @@ def final_fold(examples: pd.DataFrame, config: ExperimentConfig) -> Fold:
 
 
 def _strata(examples: pd.DataFrame) -> pd.Series:
-    """Each labelled person's commonest stratum."""
+    """Returns the most common stratum of each person who has a label."""
     return examples[examples.labelled].groupby("person").stratum.agg(lambda s: s.mode()[0])
 
 
 def _with_test_rows(examples: pd.DataFrame, people: pd.Series, config: ExperimentConfig, seed: int) -> list[pd.Series]:
+    """Sets the test rows aside, and returns for each fold a series with the name of each row's split.
+
+    They come from stratified cross-validation by person, from the corpus's own split, or else from one random draw.
+    """
     if config.folds:
         require(people.value_counts().max() >= config.folds, f"No class has as many as {config.folds} people.")
-        dealer = StratifiedKFold(config.folds, shuffle=True, random_state=seed)
+        splitter = StratifiedKFold(config.folds, shuffle=True, random_state=seed)
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # A small class misses some folds.
-            tests = [people.index[test] for _, test in dealer.split(people, pd.factorize(people)[0])]
+            tests = [people.index[test] for _, test in splitter.split(people, pd.factorize(people)[0])]
         return [(examples.person.isin(test) & examples.labelled).map({True: "test", False: "train"}) for test in tests]
     if (examples.split != "").any():
         return [examples.split]
@@ -127,12 +139,15 @@ def _with_test_rows(examples: pd.DataFrame, people: pd.Series, config: Experimen
 
 
 def _draw(strata: pd.Series, shares: dict[str, float], random: np.random.Generator) -> dict[str, str]:
-    """Gives each split its share of every stratum's people: at least one, while one is left for training."""
+    """Draws people at random for each split, and returns the split of each person who was drawn.
+
+    A split gets its share of every stratum, and at least one person, as long as one is left for training.
+    """
     drawn: dict[str, str] = {}
     for _, members in strata.groupby(strata):
-        left = random.permutation(members.index.to_numpy()).tolist()
+        remaining = random.permutation(members.index.to_numpy()).tolist()
         for split, share in shares.items():
-            count = min(max(round(share * len(members)), 1), len(left) - 1)
-            drawn |= dict.fromkeys(left[:count], split)
-            left = left[count:]
+            count = min(max(round(share * len(members)), 1), len(remaining) - 1)
+            drawn |= dict.fromkeys(remaining[:count], split)
+            remaining = remaining[count:]
     return drawn

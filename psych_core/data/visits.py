@@ -1,4 +1,4 @@
-"""The order of a person's visits, from numbers, names or dates. Only the order is kept, since a date identifies."""
+"""Orders a person's visits by their numbers, names or dates. Only the order is kept, since dates identify people."""
 
 import re
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ import pandas as pd
 
 from psych_core.errors import InputError, require
 
-VISIT = "visit_order"  # The column of `examples.csv`, in which the baseline is 1.
+VISIT = "visit_order"  # In this column of `examples.csv`, the baseline visit is 1.
 _SCREENING, _BASELINE = -2e9, -1e9
 _NAMED = {"screening": _SCREENING, "post": 1e9, "followup": 2e9} | dict.fromkeys(("baseline", "bl", "pre"), _BASELINE)
 _COUNTED = re.compile(r"(\D*?)(-?\d+(?:[.,]\d+)?)(\D*)")
@@ -71,14 +71,17 @@ def _times(table: pd.DataFrame) -> tuple[list[np.ndarray], list[float]]:
         times = words.map(_NAMED | numbers).to_numpy()
         return [times], _baseline(set(times.tolist()))
     readings = [_dates(months, day_first) for day_first in (True, False)]
-    if whole := [dates.to_numpy() for dates in readings if dates.notna().all()]:
-        return whole, []
+    if complete_readings := [dates.to_numpy() for dates in readings if dates.notna().all()]:
+        return complete_readings, []
     place = table.place[min(readings, key=lambda dates: dates.isna().sum()).isna()].iloc[0]
     raise InputError(f"{place}: {_FIELD}: give every visit as a number, such as 2 or week 8, or every one as a date.")
 
 
 def _numbers(counted: dict[str, re.Match[str] | None], cells: pd.Series) -> dict[str, float]:
-    """Reads visits that are counted in one unit, such as `week 8`."""
+    """Returns the number in each visit's name, such as 8 for `week 8`.
+
+    Raises InputError if the visits are counted in several units, or if a sign or a number is ambiguous.
+    """
     matches = {word: match for word, match in counted.items() if match}
     units = {re.sub(r"s$", "", match[1] + match[3]) for match in matches.values()}
     require(len(units) < 2, f"{_FIELD}: visits are counted in several units. Number them 1, 2, 3, or give dates.")
@@ -96,7 +99,10 @@ def _numbers(counted: dict[str, re.Match[str] | None], cells: pd.Series) -> dict
 
 
 def _after_treatment(numbers: dict[str, float]) -> dict[str, float]:
-    """Places numbered follow-ups after the visit `post`. Any other numbered visit could be before it or after it."""
+    """Returns times that place numbered follow-ups after the visit `post`.
+
+    Raises InputError for any other numbered visit, since it could come before `post` or after it.
+    """
     require(
         all(re.search(r"followup|^fu\d", word) for word in numbers),
         f"{_FIELD}: it is not clear whether post comes before or after the numbered visits. Number all the visits "
@@ -106,7 +112,10 @@ def _after_treatment(numbers: dict[str, float]) -> dict[str, float]:
 
 
 def _baseline(times: set[float]) -> list[float]:
-    """The baseline is the visit of that name or the number 0, and otherwise the first that is no screening."""
+    """Returns the times that stand for the baseline visit, or an empty list if the numbers are years or dates.
+
+    The baseline is the visit of that name or the number 0, and otherwise the first visit that is not a screening.
+    """
     if named := sorted(times & {_BASELINE, 0}):
         return named
     later = sorted(time for time in times if time > 0) or sorted(times)
@@ -114,10 +123,13 @@ def _baseline(times: set[float]) -> list[float]:
 
 
 def _dates(cells: pd.Series, day_first: bool) -> pd.Series:
-    """Dates such as 31/03/2024 are rewritten here, since pandas would swap the day and the month where it must."""
+    """Parses cells as dates, with either the day or the month first. A cell that is not a date gives NaT.
+
+    Dates such as 31/03/2024 are rewritten before parsing, since pandas would swap day and month to make one valid.
+    """
     parts = r"\2-\1" if day_first else r"\1-\2"
-    short = cells.str.replace(r"^(\d\d?[-/.]\d\d?[-/.])(\d\d)\b", r"\g<1>20\2", regex=True)
-    iso = short.str.replace(r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4})", rf"\3-{parts}", regex=True)
+    with_century = cells.str.replace(r"^(\d\d?[-/.]\d\d?[-/.])(\d\d)\b", r"\g<1>20\2", regex=True)
+    iso = with_century.str.replace(r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4})", rf"\3-{parts}", regex=True)
     is_numeric = iso.str.match(r"\d{4}-\d")
     strict = pd.to_datetime(iso.str.extract(r"^(\d{4}-\d\d?-\d\d?)")[0], format="%Y-%m-%d", errors="coerce", utc=True)
     dates = pd.to_datetime(

@@ -16,16 +16,26 @@ _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, OSError, 
 
 
 class DamagedArchive(InputError):
-    """An archive that is cut off or is none."""
+    """Signals that a file is a damaged or cut-off archive, or is not an archive at all."""
 
 
 def read_members(archive: Path, patterns: Sequence[str], limit: int) -> dict[str, tuple[str, bytes]]:
-    """For each lower-case glob that a member's name fits: a name for messages, and the content."""
-    found: dict[str, tuple[str, bytes]] = {}
+    """Reads the first member of a ZIP or tar archive that matches each pattern.
+
+    Args:
+        archive: The archive's path.
+        patterns: Lower-case globs, which match members' names in any letter case.
+        limit: The largest size of a member that is accepted, in bytes.
+
+    Returns:
+        For each pattern that has a match, the member's name for messages and its content.
+    """
+    members: dict[str, tuple[str, bytes]] = {}
 
     def wanted(name: str, size: int) -> Iterator[str]:
+        """Yields the patterns that a member is the first to match, and checks its size against the limit."""
         for pattern in patterns:
-            if pattern not in found and Path(name.lower()).match(pattern) and not is_hidden(Path(name)):
+            if pattern not in members and Path(name.lower()).match(pattern) and not is_hidden(Path(name)):
                 limits.check(f"{archive}/{name}", size, limit, "bytes")
                 yield pattern
 
@@ -34,21 +44,22 @@ def read_members(archive: Path, patterns: Sequence[str], limit: int) -> dict[str
             with zipfile.ZipFile(archive) as zipped:
                 for entry in zipped.infolist():
                     for pattern in wanted(entry.filename, entry.file_size):
-                        found[pattern] = f"{archive}/{entry.filename}", zipped.read(entry)
-            return found
+                        members[pattern] = f"{archive}/{entry.filename}", zipped.read(entry)
+            return members
         with tarfile.open(archive) as tar:
             for member in tar:
                 limits.check(str(archive), member.offset_data + member.size, limits.ARCHIVE_BYTES, "bytes unpacked")
                 for pattern in wanted(member.name, member.size):
-                    if member.isfile() and (content := tar.extractfile(member)):
-                        found[pattern] = f"{archive}/{member.name}", content.read()
-                if len(found) == len(patterns):
+                    content = tar.extractfile(member) if member.isfile() else None
+                    if content:
+                        members[pattern] = f"{archive}/{member.name}", content.read()
+                if len(members) == len(patterns):
                     break
-    return found
+    return members
 
 
 def check_expansion(content: bytes, name: str | Path) -> None:
-    """Refuses an Office file, which is a ZIP archive, that unpacks to more than the limit."""
+    """Raises InputError if an Office file, which is a ZIP archive, is damaged or unpacks to more than the limit."""
     with _opening(name), zipfile.ZipFile(io.BytesIO(content)) as zipped:
         unpacked = sum(entry.file_size for entry in zipped.infolist())
     limits.check(str(name), unpacked, limits.FILE_BYTES, "bytes unpacked")
@@ -56,6 +67,7 @@ def check_expansion(content: bytes, name: str | Path) -> None:
 
 @contextlib.contextmanager
 def _opening(name: str | Path) -> Iterator[None]:
+    """Turns any error from reading the archive `name` within the block into `DamagedArchive`."""
     try:
         yield
     except _DAMAGE:

@@ -1,4 +1,4 @@
-"""What people type into cells: names, ids, numbers and splits."""
+"""Interprets what people type into a table's cells: names, ids, numbers and splits."""
 
 import functools
 import html
@@ -21,54 +21,60 @@ _SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "te
 
 @functools.lru_cache(maxsize=4096)  # Every cell is looked up by its column's name.
 def plain(name: str) -> str:
-    """A name without case, spaces and punctuation: `Work & Interests` and `work_interests` agree."""
+    """Returns a name without case, spaces and punctuation, so that `Work & Interests` equals `work_interests`."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def is_empty(cell: str) -> bool:
-    """Whether a cell that should hold a value says that there is none."""
+    """Tells whether a cell is blank or holds a usual mark for a missing value, such as `NA` or `-`."""
     cell = cell.strip().casefold()
     return cell in _EMPTY or bool(re.fullmatch(r"\.[a-z]", cell))  # Stata's missing values are .a to .z.
 
 
 def is_code(cell: str, codes: Collection[str]) -> bool:
-    """Whether a cell holds one of the user's codes for "not assessed", however the number is written."""
+    """Tells whether a cell holds one of the user's codes for "not assessed", however the number is written."""
     return bool(codes) and id_key(cell.replace("−", "-")) in map(id_key, codes)
 
 
 def is_missing(cell: str, codes: Collection[str]) -> bool:
-    """Like `is_empty`, with the codes that cannot be an age, a sex or a class: all but the numbers from 0 to 98."""
+    """Tells whether a cell is empty or holds one of the user's codes for "not assessed".
+
+    Codes from 0 to 98 do not count, since such a number could be a real age, sex or class.
+    """
     return is_empty(cell) or (is_code(cell, codes) and not re.fullmatch(r"[0-8]?\d|9[0-8]", id_key(cell)))
 
 
 def unescaped(text: str) -> str:
-    """Words without the HTML of a survey's text field, Excel's escapes for a line break, or a terminal's colours."""
+    """Returns a text without the HTML of a survey's text field, Excel's line-break escapes or terminal colours."""
     text = _STYLED.sub("", _BREAK.sub("\n", _CONTROL.sub("", text)))
     return _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
 
 
 def identifier(cell: str) -> str:
-    """An id as its owner meant it: without Excel's `.0`, or the apostrophe that keeps it from being a formula."""
+    """Returns the id in a cell, without Excel's trailing `.0` or the apostrophe that marks a formula as text."""
     return re.sub(r"^(-?\d+)[.,]0+$", r"\1", re.sub(r"^'(?=[=+\-@])", "", cell.strip()))
 
 
 def category(cell: str) -> str:
-    """A class's, task's or subgroup's name, whichever way its accents, widths and spaces were typed."""
+    """Returns the name of a class, task or subgroup with its accents, character widths and spaces normalised."""
     return " ".join(identifier(unicodedata.normalize("NFKC", cell)).split())
 
 
 def spelling_key(name: str) -> str:
-    """What `MD`, `md` and `MD.` share. Unlike `plain`, it keeps `A+` and `A-` apart."""
+    """Returns a key that `MD`, `md` and `MD.` share. Unlike `plain`, it keeps `A+` and `A-` apart."""
     return name.casefold().rstrip(".。")
 
 
 def id_key(name: str) -> str:
-    """What two spellings of one id share, since spreadsheets drop leading zeros: `007A` is `7a`."""
+    """Returns a key for comparing ids that ignores case and leading zeros, which spreadsheets drop: `007A` is `7a`."""
     return re.sub(r"^0+(?=\d)", "", unicodedata.normalize("NFKC", identifier(name)).casefold())
 
 
 def number(cell: str, column: str) -> float:
-    """The number in a cell, with a decimal point or comma; NaN if the cell is empty."""
+    """Parses a cell as a number with a decimal point or comma, and returns NaN for an empty cell.
+
+    Raises InputError, naming `column`, if the cell holds anything but a finite number.
+    """
     if is_empty(cell):
         return math.nan
     try:
@@ -81,7 +87,7 @@ def number(cell: str, column: str) -> float:
 
 
 def split_name(cell: str) -> str:
-    """`train`, `dev` or `test`; empty if the cell is."""
+    """Returns `train`, `dev` or `test` for any usual name of that split, and an empty string for an empty cell."""
     if not is_empty(cell) and plain(cell) not in _SPLITS:
         raise InputError("split must be train, dev (or val) or test.")
     return _SPLITS.get(plain(cell), "")

@@ -66,11 +66,13 @@ class Output:
 
     def _write(self, file: epath.Path, content: bytes) -> None:
         # The receipts come first, so that a command that is killed halfway can be run again.
+        """Writes a file, and leaves receipts for its content and for its path."""
         self._receipt(content).touch()
         self._receipt(file).touch()
         write_whole(file, content)
 
     def _check(self) -> None:
+        """Raises InputError if the output is an input, contains one, or holds a file that may not be replaced."""
         for source in self._inputs:
             require(source != self.path, f"output: {self.path} is the input.")
             require(self.path not in source.parents, f"output: {self.path} holds the input. Choose another folder.")
@@ -78,6 +80,10 @@ class Output:
             self._check_file(file)
 
     def _check_file(self, file: epath.Path) -> None:
+        """Raises InputError if a file exists and may not be replaced.
+
+        It may be replaced if this command wrote its content, or if `overwrite` is set and it cannot be an input.
+        """
         if not file.exists() or self._receipt(file.read_bytes()).exists():
             return
         was_written_here = self._receipt(file).exists()
@@ -96,7 +102,7 @@ class Output:
             yield self.path
 
     def _receipt(self, written: bytes | epath.Path) -> Path:
-        """Returns the receipt for some content, or for the place where it went."""
+        """Returns the path of the receipt that shows that this command wrote some content, or wrote to some path."""
         key = hashlib.sha256(written).hexdigest() if isinstance(written, bytes) else str(written)
         return self._receipts / digest([self._command, key])[:32]
 

@@ -1,4 +1,4 @@
-"""Opening the files that a user names."""
+"""Finds, opens and decodes the files that a user names."""
 
 import codecs
 import fnmatch
@@ -25,56 +25,64 @@ _OTHER_FORMATS = (
 
 
 def existing(path: str | Path, field: str) -> Path:
-    """The path in a flag or config field, which must exist."""
-    found = Path(path).expanduser()
-    require(found.exists(), f"{field}: {path} does not exist.")
-    return found
+    """Returns the path given in the flag or config field `field`. Raises InputError if it does not exist."""
+    expanded = Path(path).expanduser()
+    require(expanded.exists(), f"{field}: {path} does not exist.")
+    return expanded
 
 
 def names_a_file(cell: str) -> bool:
-    """Whether a cell looks like a path, so that a message may quote it: one short line that has a file's ending."""
+    """Tells whether a cell looks like a path, so that a message may quote it: one short line with a file ending."""
     name = cell.replace("\\", "/").rpartition("/")[2]
     return len(cell) < 1000 and len(name.split()) <= 8 and "\n" not in cell and bool(_ENDING.search(name[-7:]))
 
 
 def beside(table: Path, cell: str, column: str) -> Path:
-    """The file that a table's cell names, relative to the table. Windows separators are understood."""
+    """Returns the file that a table's cell names, relative to the table's folder. Raises InputError if it is missing.
+
+    Windows separators are understood.
+    """
     path = table.parent / cell.replace("\\", "/")
-    if not os.path.isfile(path):  # Unlike `Path.is_file`, it takes any name.
+    if not os.path.isfile(path):  # Unlike `Path.is_file`, this accepts a name of any length.
         require(names_a_file(cell), f"column {column} does not hold a file's name.")
         raise InputError(f"{path} does not exist.")
     return path
 
 
 def is_hidden(path: Path) -> bool:
-    """Whether a file is a by-product of macOS, an editor or Office, and not the user's own."""
+    """Tells whether a file is a by-product of macOS, an editor or Office, and so is not the user's data."""
     return path.name.startswith((".", "~$")) or "__MACOSX" in path.parts
 
 
 def find(folder: Path, pattern: str) -> list[Path]:
-    """The files at any depth under `folder` whose name fits a lower-case glob, in any letter case.
+    """Returns the files at any depth under `folder` whose name matches a lower-case glob, in any letter case.
 
     Links to folders are followed, and each folder is read once.
     """
-    found, seen = [], set()
+    matches, seen = [], set()
     for parent, folders, names in os.walk(folder, followlinks=True):
-        if (real := os.path.realpath(parent)) in seen:
+        real_path = os.path.realpath(parent)
+        if real_path in seen:
             folders.clear()
             continue
-        seen.add(real)
+        seen.add(real_path)
         folders.sort()
-        found += [Path(parent, name) for name in names if fnmatch.fnmatchcase(name.lower(), pattern)]
-    return sorted(path for path in found if path.is_file() and not is_hidden(path))
+        matches += [Path(parent, name) for name in names if fnmatch.fnmatchcase(name.lower(), pattern)]
+    files = [path for path in matches if path.is_file()]
+    return sorted(path for path in files if not is_hidden(path))
 
 
 def refuse_other_formats(content: bytes, name: str | Path, unless: str = "") -> None:
-    """Names the format of a file that is often given in place of text."""
+    """Raises InputError, with advice, if a file is in a format that is often given in place of text, such as PDF.
+
+    The format that `unless` names is accepted.
+    """
     for start, form, advice in _OTHER_FORMATS:
         require(form == unless or not content.startswith(start), f"{name} is in the format {form}. {advice}")
 
 
 def decode(content: bytes, name: str | Path, encoding: str) -> str:
-    """A file's text, without a byte-order mark."""
+    """Decodes a file's bytes as text, without a byte-order mark. Raises InputError if the encoding does not fit."""
     refuse_other_formats(content, name)
     try:
         return content.decode(encoding).removeprefix("\ufeff")
@@ -86,7 +94,7 @@ def decode(content: bytes, name: str | Path, encoding: str) -> str:
 
 
 def read_bytes(path: Path, limit: int = limits.FILE_BYTES) -> bytes:
-    """A file's content."""
+    """Reads a file's bytes. Raises InputError if it cannot be read or has more than `limit` bytes."""
     try:
         limits.check(str(path), path.stat().st_size, limit, "bytes")
         return path.read_bytes()
@@ -95,12 +103,15 @@ def read_bytes(path: Path, limit: int = limits.FILE_BYTES) -> bytes:
 
 
 def read_text(path: Path, encoding: str) -> str:
-    """A file's text."""
+    """Reads a text file. Raises InputError if it is unreadable, too large or not text in that encoding."""
     return decode(read_bytes(path), path, encoding)
 
 
 def parse_json(text: str, name: str | Path, first_line: int = 1) -> Any:
-    """The value in a JSON text. A syntax error names its line without quoting it."""
+    """Parses a JSON text. A syntax error raises InputError, which names the line without quoting it.
+
+    `first_line` is the line of the file `name` on which the text starts.
+    """
     limits.check(str(name), text.count("{") + text.count("["), limits.JSON_OBJECTS, "objects and lists")
     try:
         return json.loads(text, strict=False)

@@ -1,9 +1,10 @@
 """Stores trees of arrays in a run folder: finished models, checkpoints, and their TensorBoard events."""
 
+import contextlib
 import hashlib
 import json
 import re
-import time
+import tempfile
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -12,9 +13,6 @@ import numpy as np
 import orbax.checkpoint as ocp
 from etils import epath
 from jaxtyping import PyTree
-from tensorboard.compat.proto.event_pb2 import Event
-from tensorboard.compat.proto.summary_pb2 import Summary
-from tensorboard.summary.writer.record_writer import RecordWriter
 
 from psych_core.files.writing import make_private, make_private_folder
 from psych_core.runtime import hosts
@@ -22,10 +20,11 @@ from psych_core.runtime.cache import digest
 from psych_core.runtime.folders import read_locally, written_locally
 from psych_core.runtime.progress import say
 
-FORMAT_VERSION = 3  # Of run folders, and of each entry in them, since a resumed folder may hold several formats.
+# The format of run folders. Each entry records it too, since a resumed folder may hold several formats.
+FORMAT_VERSION = 3
 _CHECKPOINTS_KEPT = 2
 
-History = Sequence[dict[str, Any]]  # Each epoch's logs.
+History = Sequence[dict[str, Any]]  # A history holds the logs of each epoch.
 
 
 class Entry(NamedTuple):
@@ -36,16 +35,22 @@ class Entry(NamedTuple):
 
 
 class Upgrades(NamedTuple):
-    """Turns entries of any released format into today's. A checkpoint's upgrade is also given the run's start."""
+    """Functions that convert entries of any released format to the current one.
+
+    Attributes:
+        model: Converts a finished model.
+        checkpoint: Converts a checkpoint. It is also given the run's initial training state.
+    """
 
     model: Callable[[Entry], Entry] = lambda entry: entry
     checkpoint: Callable[[Entry, Any], Entry] = lambda entry, start: entry
 
 
 class TreeStore:
-    """Each entry is an Orbax tree and a `record.json` with its checksum, which is written last.
+    """Saves and loads the finished models and the checkpoints of a run folder.
 
-    Arrays are stored whole, so a run resumes on any number of devices.
+    Each entry is an Orbax tree and a `record.json` with its checksum, which is written last. Arrays are stored whole,
+    so a run resumes on any number of devices.
     """
 
     def __init__(self, folder: epath.Path, checkpoint_seconds: float = 60.0, upgrades: Upgrades | None = None) -> None:
@@ -63,7 +68,7 @@ class TreeStore:
         self._path("checkpoints", name).rmtree(missing_ok=True)
 
     def find_finished(self, name: str) -> Entry | None:
-        """Returns a finished run, if it is there and whole."""
+        """Returns a finished run in the current format, or None if it is missing or damaged."""
         entry = _load(self.path_of_model(name))
         return self._upgrades.model(entry) if entry else None
 
@@ -72,7 +77,7 @@ class TreeStore:
         return self._path("models", name)
 
     def save_checkpoint(self, name: str, state: PyTree, history: History) -> None:
-        """Stores a run between two epochs."""
+        """Stores a run's training state between two epochs, and deletes all but the latest checkpoints."""
         if hosts.is_writer():
             _save(self._path("checkpoints", name) / f"{len(history):06}", leaves_by_name(state), {"history": history})
             self._write_events(name, history)
@@ -80,36 +85,38 @@ class TreeStore:
                 old.rmtree()
 
     def resume(self, name: str, start: Any) -> tuple[Any, list[dict[str, Any]]]:
-        """Returns a run's latest whole checkpoint and its history, or `start` if it has none."""
+        """Returns a run's latest undamaged training state and its history, or `start` and no history."""
         for path in self._checkpoints(name):
-            if entry := _load(path):
+            entry = _load(path)
+            if entry:
                 arrays, record = self._upgrades.checkpoint(entry, start)
                 leaves = [arrays[leaf] for leaf in leaves_by_name(start)]
                 return jax.tree.unflatten(jax.tree.structure(start), leaves), record["history"]
         return start, []
 
     def _checkpoints(self, name: str) -> list[epath.Path]:
+        """Returns the folders of a run's checkpoints, with the latest first."""
         return sorted(self._path("checkpoints", name).glob("[0-9]*"), reverse=True)
 
     def _path(self, kind: str, name: str) -> epath.Path:
-        """A variant's name may hold a user's words; a hash then keeps two folders apart."""
+        """Returns a run's folder under `kind`, which is `models`, `checkpoints` or `tensorboard`.
+
+        A variant's name may hold a user's words. Unsafe characters are replaced, and a hash keeps such names apart.
+        """
         variant, fold = name.rsplit("/", 1)
         safe = re.sub(r"[^a-z0-9_]+", "-", variant).strip("-")[:80]
-        return self._folder / kind / (safe if safe == variant else f"{safe}-{digest(variant)[:8]}") / fold
+        if safe != variant:
+            safe = f"{safe}-{digest(variant)[:8]}"
+        return self._folder / kind / safe / fold
 
     def _write_events(self, name: str, history: History) -> None:
-        """Writes the whole history anew, so that a resumed run shows each epoch once."""
+        """Replaces a run's TensorBoard events with its whole history, so that a resumed run shows each epoch once."""
         folder = self._path("tensorboard", name)
         make_private_folder(folder)
-        with (folder / "events.out.tfevents.0").open("wb") as file:
-            for epoch, logs in enumerate(history, 1):
-                scalars = [
-                    Summary.Value(tag="/".join(map(str, (tag, *index))), simple_value=float(value))
-                    for tag, values in logs.items()
-                    for index, value in np.ndenumerate(values)
-                ]
-                event = Event(wall_time=time.time(), step=epoch, summary=Summary(value=scalars))
-                RecordWriter(file).write(event.SerializeToString())
+        with tempfile.TemporaryDirectory() as scratch:
+            # tensorboardX names its file after the time and the host. A fixed name replaces the earlier events.
+            event_file = _write_event_file(epath.Path(scratch), history)
+            event_file.copy(folder / "events.out.tfevents.0", overwrite=True)
         make_private(folder)
 
 
@@ -119,10 +126,28 @@ def leaves_by_name(state: PyTree) -> dict[str, np.ndarray]:
     return {jax.tree_util.keystr(path, simple=True, separator="-"): leaf for path, leaf in named}
 
 
+def _write_event_file(empty_folder: epath.Path, history: History) -> epath.Path:
+    """Writes each epoch's logs as TensorBoard scalars into an empty local folder, and returns the event file."""
+    import tensorboardX  # It imports PyTorch if that is installed, which takes seconds.
+    from tensorboardX.proto.summary_pb2 import Summary
+
+    # `SummaryWriter.add_scalar` would log a warning for every NaN, each time that the history is written.
+    with contextlib.closing(tensorboardX.FileWriter(empty_folder)) as writer:
+        for epoch, logs in enumerate(history, 1):
+            summary = Summary()
+            for tag, values in logs.items():
+                for index, value in np.ndenumerate(values):
+                    summary.value.add(tag="/".join(map(str, (tag, *index))), simple_value=float(value))
+            writer.add_summary(summary, epoch)
+    return next(empty_folder.iterdir())
+
+
 def _checkpointer() -> ocp.Checkpointer:
-    """One that involves no other process."""
-    me = jax.process_index()
-    alone = ocp.options.MultiprocessingOptions(primary_host=me, active_processes={me}, barrier_sync_key_prefix=f"{me}")
+    """Returns an Orbax checkpointer that works in this process alone, without waiting for other hosts."""
+    process = jax.process_index()
+    alone = ocp.options.MultiprocessingOptions(
+        primary_host=process, active_processes={process}, barrier_sync_key_prefix=f"{process}"
+    )
     return ocp.Checkpointer(ocp.PyTreeCheckpointHandler(multiprocessing_options=alone), multiprocessing_options=alone)
 
 
@@ -134,6 +159,7 @@ def _checksum(tree: PyTree, record: dict[str, Any]) -> str:
 
 
 def _save(path: epath.Path, tree: PyTree, record: dict[str, Any]) -> None:
+    """Writes a tree of arrays and its record into the private folder `path`, replacing what was there."""
     record = record | {"format_version": FORMAT_VERSION}
     path.rmtree(missing_ok=True)
     make_private_folder(path)
@@ -146,6 +172,7 @@ def _save(path: epath.Path, tree: PyTree, record: dict[str, Any]) -> None:
 
 
 def _load(path: epath.Path) -> Entry | None:
+    """Reads the entry at `path`. Returns None if there is none, and also, with a warning, if it is damaged."""
     if not (path / "record.json").exists():
         return None
     try:

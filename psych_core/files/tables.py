@@ -20,26 +20,28 @@ from psych_core.errors import InputError, require
 from psych_core.files import statistics_files
 from psych_core.files.archives import check_expansion
 from psych_core.files.cells import plain
+from psych_core.files.headers import TITLE_ROWS, Grid, Header, HeaderScore, find_header, guess_separator
 from psych_core.files.reading import decode, parse_json, read_bytes, refuse_other_formats
 
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".json", ".jsonl", *statistics_files.SUFFIXES)
-FRAME = "the DataFrame"  # What messages, and a config's `data.path`, call a table that is no file.
-_SEPARATORS = ",\t;|"
-_TITLE_ROWS = 30  # How far down the header is looked for.
+FRAME = "the DataFrame"  # Messages and `data.path` use this name for a table that is not in a file.
 _FULL_EXCEL_CELL = 32_767
-_END = "\0end"  # Put after a CSV, it comes out as a row of its own unless a quotation is still open.
+# This marker is appended to a CSV file. It comes out as a separate row, unless a quotation mark was never closed.
+_END = "\0end"
 _DAMAGED_WORKBOOK = (zipfile.BadZipFile, zlib.error, KeyError, OSError, SyntaxError, ValueError, TypeError, IndexError)
 
 csv.field_size_limit(2**31 - 1)  # A cell may hold a whole interview.
 
-Grid = Iterable[Sequence[str]]
-
 
 @dataclass(frozen=True)
 class Row:
-    """A row's filled cells by column, and how a message refers to it.
+    """One row of a table.
 
-    Where SPSS or Stata has a label for a value, the cell holds the label and `codes` the value.
+    Attributes:
+        place: How a message refers to the row, such as `labels.csv, row 3`.
+        cells: The row's cells, keyed by the `plain` name of their column. Where SPSS or Stata has a label for a value,
+            the cell holds the label.
+        codes: The values behind those labels, for an SPSS or Stata file.
     """
 
     place: str
@@ -47,17 +49,17 @@ class Row:
     codes: Mapping[str, str] | None = None
 
     def __getitem__(self, column: str | None) -> str:
-        """The cell, stripped; empty for a column that the table lacks."""
+        """Returns a column's cell without surrounding spaces, or an empty string if the table lacks the column."""
         return self.cells.get(plain(column), "") if column else ""
 
     def code(self, column: str | None) -> str:
-        """The value behind a label, or else the cell."""
+        """Returns the value behind a cell's SPSS or Stata label, or the cell itself in any other table."""
         return (self.codes or {}).get(plain(column or ""), self[column])
 
 
 @dataclass(frozen=True)
 class Table:
-    """The rows under the header, less the empty ones. `notes` tell what the user should hear of."""
+    """A table's column names and its non-empty rows. `notes` holds warnings for the user about how it was read."""
 
     name: str
     columns: tuple[str, ...]
@@ -72,20 +74,23 @@ class Table:
         return by_key
 
     def find(self, *spellings: str) -> str | None:
-        """The first of these columns that the table has, whatever its case, spaces and punctuation."""
+        """Returns the name of the first of these columns that the table has, or None if it has none of them.
+
+        Case, spaces and punctuation are ignored. Raises InputError if several columns have that name.
+        """
         for spelling in filter(plain, spellings):
-            found = self._by_key.get(plain(spelling), [])
-            require(len(found) < 2, f"{self.name}: {len(found)} columns are named {spelling}.")
-            if found:
-                return found[0]
+            matches = self._by_key.get(plain(spelling), [])
+            require(len(matches) < 2, f"{self.name}: {len(matches)} columns are named {spelling}.")
+            if matches:
+                return matches[0]
         return None
 
     def column(self, *spellings: str) -> str:
-        """Like `find`, for a column that must be there."""
-        found = self.find(*spellings)
-        if found is None:
+        """Returns the name of the first of these columns that the table has. Raises InputError if it has none."""
+        column = self.find(*spellings)
+        if column is None:
             raise InputError(f"{self.name}: no column named {spellings[0]}.")
-        return found
+        return column
 
 
 def read_table(path: Path, expected: Sequence[str], encoding: str = "utf-8", sheet: str | None = None) -> Table:
@@ -104,7 +109,16 @@ def parse_table(
     most_rows: int = limits.ROWS,
     sheet: str | None = None,
 ) -> Table:
-    """Like `read_table`, for a file that is in memory."""
+    """Parses a table's bytes, in the format that the ending of `name` shows.
+
+    Args:
+        content: The file's bytes.
+        name: The file's name, which messages also use.
+        expected: Column names. The header is the row near the top that holds the most of them.
+        encoding: The encoding of a text file.
+        most_rows: The largest number of rows that is accepted.
+        sheet: The config's `data.sheet`, or None for a table whose sheet cannot be named.
+    """
     suffix = Path(name).suffix.lower()
     require(suffix != ".xls", f"{name}: the old Excel format is not read. Save it as .xlsx or .csv.")
     if suffix == ".xlsx":
@@ -118,25 +132,27 @@ def parse_table(
         lines = ((number, line) for number, line in enumerate(_lines(text.encode()), 1) if line.strip())
         records = {number: parse_json(line, name, number) for number, line in itertools.islice(lines, most_rows + 1)}
         return from_records(name, list(records.values()), most_rows, list(records))
-    closed = f"{text}\n{_END}".encode()
+    with_end_marker = f"{text}\n{_END}".encode()
     del text
-    _, header, body = _find_header(name, [_delimited(closed, separator) for separator in _SEPARATORS], expected)
-    return _from_grid(name, header, body, most_rows, is_delimited=True)
+    guess = guess_separator(functools.partial(_delimited, with_end_marker), _counter_of_headings(expected))
+    if guess is None:
+        raise InputError(f"{name}: no column named {expected[0]}.")
+    _, header = guess
+    return _from_grid(name, header, most_rows, is_delimited=True)
 
 
 def from_frame(frame: pd.DataFrame) -> Table:
-    """A DataFrame's rows. A named index counts as a column, and paths in it start from the working folder."""
+    """Converts a DataFrame to a table. A named index counts as a column, and paths start from the working folder."""
     frame = frame.reset_index(drop=not any(frame.index.names) or frame.index.name in frame.columns)
     keys = [plain(str(name)) for name in frame.columns]
     require(len(set(keys)) == len(keys), f"{FRAME}: two columns have the same name.")
     cells = frame.astype(object).where(frame.notna(), None).rename(columns=str)
-    return from_records(
-        FRAME, cells.map(lambda cell: list(cell) if isinstance(cell, tuple) else cell).to_dict("records")
-    )
+    cells = cells.map(lambda cell: list(cell) if isinstance(cell, tuple) else cell)
+    return from_records(FRAME, cells.to_dict("records"))
 
 
 def from_records(name: str, records: Any, most_rows: int = limits.ROWS, numbers: Sequence[int] = ()) -> Table:
-    """A table from a list with an object for each row."""
+    """Builds a table from a list with a dictionary for each row. `numbers` are the rows' numbers for messages."""
     require(isinstance(records, list), f"{name}: expected a list with an object for each row.")
     limits.check(name, len(records), most_rows, "rows")
     columns: dict[str, str] = {}
@@ -153,16 +169,21 @@ def from_records(name: str, records: Any, most_rows: int = limits.ROWS, numbers:
 
 
 def _lines(content: bytes) -> Iterator[str]:
-    """A `StringIO` would copy the text, at four bytes a character, for each separator that is tried."""
+    """Returns an iterator over the lines of UTF-8 bytes.
+
+    A `StringIO` would copy the text, at four bytes a character, for each separator that is tried.
+    """
     return io.TextIOWrapper(io.BytesIO(content), "utf-8")
 
 
 def _delimited(content: bytes, separator: str) -> Iterator[list[str]]:
+    """Returns an iterator over the rows of a CSV file with this separator, leaving out the end marker's row."""
     reader = csv.reader(_lines(content), delimiter=separator, skipinitialspace=True)
     return (cells for cells in reader if cells != [_END])
 
 
 def _cell_text(value: Any) -> str:
+    """Returns a cell's value as text. A whole number has no `.0`, a list or object is JSON, and None is empty."""
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
     text = json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else str(value)
@@ -170,7 +191,11 @@ def _cell_text(value: Any) -> str:
     return "" if value is None else text.encode(errors="ignore").decode()
 
 
-def _from_workbook(content: bytes, name: str, expected: Sequence[str], most_rows: int, named: str | None) -> Table:
+def _from_workbook(content: bytes, name: str, expected: Sequence[str], most_rows: int, sheet_name: str | None) -> Table:
+    """Reads the named sheet of an Excel workbook, or else the sheet whose header best fits the expected columns.
+
+    Raises InputError if no sheet is named and several have the same columns.
+    """
     refuse_other_formats(content, name, unless="ZIP")
     check_expansion(content, name)
 
@@ -180,26 +205,27 @@ def _from_workbook(content: bytes, name: str, expected: Sequence[str], most_rows
 
     try:
         sheets = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True).worksheets
-        if named and named != FIRST_SHEET:
+        if sheet_name and sheet_name != FIRST_SHEET:
             titles = [sheet.title for sheet in sheets]
-            sheets = [sheet for sheet in sheets if plain(sheet.title) == plain(named)]
-            require(sheets, f"data.sheet: {name} has no sheet {named}. Its sheets are {', '.join(titles)}.")
-        chosen, header, body = _find_header(name, [grid(sheet) for sheet in sheets], expected)
-        table = _from_grid(name, header, body, most_rows, is_delimited=False)
+            sheets = [sheet for sheet in sheets if plain(sheet.title) == plain(sheet_name)]
+            require(sheets, f"data.sheet: {name} has no sheet {sheet_name}. Its sheets are {', '.join(titles)}.")
+        chosen, header = _sheet_with_header(name, [grid(sheet) for sheet in sheets], expected)
+        table = _from_grid(name, header, most_rows, is_delimited=False)
         others = [sheet for sheet in sheets if sheet is not sheets[chosen]]
-        tops = {sheet.title: list(itertools.islice(grid(sheet), _TITLE_ROWS)) for sheet in others}
+        tops = {sheet.title: list(itertools.islice(grid(sheet), TITLE_ROWS)) for sheet in others}
     except InputError:
         raise
     except _DAMAGED_WORKBOOK:
         raise InputError(f"{name} is not an Excel workbook, or is damaged.") from None
     title = sheets[chosen].title
-    alike = [other for other, top in tops.items() if _continues(header, top)]
-    remedy = "keep only one" if named is None else "name the one to read in data.sheet"
+    alike = [other for other, top in tops.items() if _continues(header.cells, top)]
+    remedy = "keep only one" if sheet_name is None else "name the one to read in data.sheet"
     require(
-        named or not alike,
+        sheet_name or not alike,
         f"{name}: the sheets {', '.join([title, *alike])} have the same columns. Join them into one, or {remedy}.",
     )
-    if filled := [other for other, top in tops.items() if any(map(any, top))]:
+    filled = [other for other, top in tops.items() if any(map(any, top))]
+    if filled:
         table.notes.append(f"Warning: {name}: only the sheet {title} is read, and not {', '.join(filled)}")
     return table
 
@@ -214,6 +240,7 @@ def _continues(header: Sequence[str], top: Sequence[Sequence[str]]) -> bool:
 
 
 def _from_cases(name: str, columns: list[str], cases: Iterable[list[tuple[Any, str]]]) -> Table:
+    """Builds a table from the cases of an SPSS or Stata file, keeping both the labels and the values behind them."""
     rows = []
     for number, case in enumerate(cases, 1):
         cells, codes = {}, {}
@@ -225,43 +252,43 @@ def _from_cases(name: str, columns: list[str], cases: Iterable[list[tuple[Any, s
     return Table(name, tuple(columns), rows)
 
 
-def _find_header(
-    name: str, readings: Sequence[Grid], expected: Sequence[str]
-) -> tuple[int, Sequence[str], Iterator[tuple[int, Sequence[str]]]]:
-    """The reading (a separator or a sheet) and the row in it that look most like the header, and the rows below."""
+def _counter_of_headings(expected: Sequence[str]) -> HeaderScore:
+    """Returns a function that counts how many of the expected column names a row holds."""
     wanted = set(map(plain, expected)) - {""}
-    best = (0, 0)
-    found = None
-    for reading, grid in enumerate(readings):
-        rows = enumerate(grid, 1)
-        top = list(itertools.islice(rows, _TITLE_ROWS))
-        for number, cells in top:
-            fit = len(wanted & {plain(cell) for cell in cells[: limits.COLUMNS] if len(cell) < 200}), -number
-            if fit > best:
-                best, found = fit, (reading, cells, itertools.chain(top[number:], rows))
-    if found is None:
-        raise InputError(f"{name}: no column named {expected[0]}.")
-    limits.check(name, len(found[1]), limits.COLUMNS, "columns")
-    return found
+    return lambda cells: len(wanted & {plain(cell) for cell in cells[: limits.COLUMNS] if len(cell) < 200})
 
 
-def _from_grid(
-    name: str, header: Sequence[str], body: Iterator[tuple[int, Sequence[str]]], most_rows: int, is_delimited: bool
-) -> Table:
-    table = Table(name, tuple(cell.strip() for cell in header), [])
+def _sheet_with_header(name: str, sheets: Sequence[Grid], expected: Sequence[str]) -> tuple[int, Header]:
+    """Returns the index of the first sheet whose header best fits the expected column names, and that header."""
+    candidates = []
+    for index, sheet in enumerate(sheets):
+        header = find_header(sheet, _counter_of_headings(expected))
+        if header:
+            candidates.append((index, header))
+    require(candidates, f"{name}: no column named {expected[0]}.")
+    return max(candidates, key=lambda candidate: candidate[1].rank)
+
+
+def _from_grid(name: str, header: Header, most_rows: int, is_delimited: bool) -> Table:
+    """Builds a table from a header and the rows below it, skipping empty rows and repeats of the header.
+
+    Raises InputError if a cell or the file seems cut off, or if a delimited row has more cells than the header.
+    """
+    limits.check(name, len(header.cells), limits.COLUMNS, "columns")
+    table = Table(name, tuple(cell.strip() for cell in header.cells), [])
     keys = [plain(column) for column in table.columns]
     headings = {key: column for key, column in zip(keys, table.columns, strict=True) if column}
     width = max(place for place, key in enumerate(keys, 1) if key)
-    short, cells_read = [], 0
-    for number, cells in _without_qualtrics_rows(keys, body):
+    short_rows, cells_read = [], 0
+    for number, cells in _without_qualtrics_rows(keys, header.body):
         place = f"{name}, row {number}"
-        filled = {
-            key: text
-            for key, cell in itertools.compress(zip(keys, cells, strict=False), cells)
-            if (text := cell.strip())
-        }
-        beyond = any(cell.strip() for cell in cells[len(keys) :])
-        if not (filled or beyond) or filled == headings:
+        filled = {}
+        for key, cell in itertools.compress(zip(keys, cells, strict=False), cells):
+            text = cell.strip()
+            if text:
+                filled[key] = text
+        has_extra_cells = any(cell.strip() for cell in cells[len(keys) :])
+        if not (filled or has_extra_cells) or filled == headings:
             continue
         cells_read += len(filled)
         limits.check(name, len(table.rows) + 1, most_rows, "rows")
@@ -269,26 +296,26 @@ def _from_grid(
         if is_delimited:
             require(not cells[-1].endswith(_END), f"{place}: a quotation mark is never closed.")
             require(
-                not beyond,
+                not has_extra_cells,
                 f"{place}: {len(cells)} cells under {len(keys)} headings. Quote each cell that holds the separator.",
             )
             if len(cells) < width:
-                short.append(number)
+                short_rows.append(number)
         require(
             all(len(cell) != _FULL_EXCEL_CELL for cell in filled.values()),
             f"{place}: a cell is exactly as long as Excel allows, so Excel has cut it off. Put the whole text in a "
             "file, and name that file in the cell.",
         )
         table.rows.append(Row(place, filled))
-    if short:
+    if short_rows:
         require(
-            len(table.rows) == 1 or table.rows[-1].place != f"{name}, row {short[0]}",
+            len(table.rows) == 1 or table.rows[-1].place != f"{name}, row {short_rows[0]}",
             f"{table.rows[-1].place}: only this last row has fewer cells than headings, so the file seems cut off. "
             "If the cells are meant to be empty, add their separators.",
         )
         table.notes.append(
-            f"Warning: {name}: {len(short):,} row(s) from row {short[0]} on have fewer cells than headings. The "
-            "missing cells count as empty"
+            f"Warning: {name}: {len(short_rows):,} row(s) from row {short_rows[0]} on have fewer cells than headings. "
+            "The missing cells count as empty"
         )
     return table
 
@@ -296,7 +323,10 @@ def _from_grid(
 def _without_qualtrics_rows(
     keys: list[str], body: Iterator[tuple[int, Sequence[str]]]
 ) -> Iterator[tuple[int, Sequence[str]]]:
-    """Under its header Qualtrics puts each question's wording and, in a CSV, its own name for it."""
+    """Returns a table's numbered rows without the extra header rows of a Qualtrics export.
+
+    Under its header Qualtrics puts each question's wording and, in a CSV file, its internal name for the question.
+    """
     top = list(itertools.islice(body, 2))
     if len(top) == 2 and any(cell.startswith('{"ImportId"') for cell in top[1][1]):
         top = []

@@ -18,7 +18,7 @@ _FORMULA = r"(?='*[=+\-@\t\r])"
 
 
 def absolute(path: str | Path | epath.Path) -> epath.Path:
-    """A local path made absolute, as Orbax needs, or a URL such as `gs://...` as it is."""
+    """Returns a local path made absolute, as Orbax needs. A URL such as `gs://...` is returned unchanged."""
     return epath.Path(Path(path).expanduser().resolve() if is_local(path) else path)
 
 
@@ -57,7 +57,7 @@ def write_whole(path: epath.Path, content: bytes) -> None:
 
 
 def as_json(value: Any) -> bytes:
-    """Returns strict JSON, in which NaN is `null`."""
+    """Encodes a value as strict JSON, in which NaN is `null`."""
     strict = json.loads(json.dumps(value), parse_constant=lambda _: None)
     return json.dumps(strict, indent=2, ensure_ascii=False).encode() + b"\n"
 
@@ -68,19 +68,22 @@ def write_json(path: epath.Path, value: Any) -> None:
 
 
 def as_csv(table: pd.DataFrame) -> bytes:
-    """With the byte-order mark that Excel needs. An apostrophe keeps text from being run as a formula."""
+    """Encodes a table as CSV, with numbers rounded to six decimals and the byte-order mark that Excel needs.
+
+    Text that a spreadsheet would run as a formula gets a leading apostrophe.
+    """
     safe = table.rename(columns=_as_text)
     safe = safe.apply(lambda column: column.map(_as_text) if column.dtype.kind == "O" else column)
     return safe.round(6).to_csv(index=False, lineterminator="\n").encode("utf-8-sig")
 
 
 def write_csv(path: epath.Path, table: pd.DataFrame) -> None:
-    """Writes `as_csv`."""
+    """Writes a table as a private CSV file that a spreadsheet opens safely."""
     write_whole(path, as_csv(table))
 
 
 def read_csv(content: bytes, numbers: dict[str, type]) -> pd.DataFrame:
-    """Reads what `write_csv` wrote. Columns other than `numbers` are text."""
+    """Parses a CSV file that `write_csv` wrote. `numbers` gives the numeric columns' types; all others are text."""
     table = pd.read_csv(io.BytesIO(content), dtype=str, keep_default_na=False, encoding="utf-8-sig")
     for name in table:
         if name in numbers:
@@ -91,9 +94,10 @@ def read_csv(content: bytes, numbers: dict[str, type]) -> pd.DataFrame:
 
 
 def as_written(cell: str) -> str:
-    """A cell without the apostrophe that `as_csv` gave it."""
+    """Returns a cell without the apostrophe that `as_csv` puts before text that looks like a formula."""
     return re.sub(f"^'{_FORMULA}", "", cell)
 
 
 def _as_text(value: Any) -> Any:
+    """Puts an apostrophe before text that a spreadsheet would run as a formula, and leaves other values alone."""
     return f"'{value}" if isinstance(value, str) and re.match(_FORMULA, value) else value

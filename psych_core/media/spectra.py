@@ -1,4 +1,4 @@
-"""The short-time spectrum that MFCCs and Whisper start from: 25 ms windows, 10 ms apart, of 16 kHz sound."""
+"""Defines the spectrum that MFCCs and Whisper start from: 25 ms windows, 10 ms apart, of 16 kHz sound."""
 
 import functools
 
@@ -12,11 +12,19 @@ WINDOW, HOP = 400, 160
 
 @functools.cache
 def mel_filters(bands: int) -> Float[np.ndarray, "frequencies bands"]:
-    """Triangles of equal area on Slaney's mel scale, which is linear up to 1 kHz and logarithmic above."""
-    step = np.log(6.4) / 27
-    mels = np.linspace(0, 15 + np.log(RATE / 2000) / step, bands + 2)
-    edges = np.where(mels < 15, mels * 200 / 3, 1000 * np.exp(step * (mels - 15)))
-    hertz = np.fft.rfftfreq(WINDOW, 1 / RATE)
-    corners = np.lib.stride_tricks.sliding_window_view(edges, 3)
-    filters = [np.interp(hertz, three, [0, 2 / (three[2] - three[0]), 0]) for three in corners]
-    return np.stack(filters, 1).astype(np.float32)
+    """Returns the matrix that turns a power spectrum into mel bands.
+
+    The filters are triangles of equal area on Slaney's mel scale, which is linear up to 1 kHz and logarithmic above.
+    """
+    from transformers.audio_utils import mel_filter_bank  # Importing transformers is slow, and few runs need this.
+
+    filters = mel_filter_bank(
+        num_frequency_bins=WINDOW // 2 + 1,
+        num_mel_filters=bands,
+        min_frequency=0,
+        max_frequency=RATE / 2,
+        sampling_rate=RATE,
+        norm="slaney",
+        mel_scale="slaney",
+    )
+    return filters.astype(np.float32)

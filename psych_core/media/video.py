@@ -1,4 +1,4 @@
-"""A video's pictures, the right way up."""
+"""Samples a video's frames as pictures, turned the right way up."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,17 +11,17 @@ from psych_core.config import limits
 from psych_core.errors import InputError
 from psych_core.media.sound import open_media
 
-_MISSING_SECONDS = 0.5  # A whole video may end this much before its header says.
+_MISSING_SECONDS = 0.5  # A complete video may be this much shorter than its header says.
 
 
 def upright(frame: Any) -> Image.Image:
-    """A phone stores portrait video on its side, with the angle to turn it by."""
+    """Returns a video frame as an upright picture. A phone stores portrait video on its side, with a rotation angle."""
     image: Image.Image = frame.to_image()
     return image.rotate(frame.rotation, expand=True) if frame.rotation else image
 
 
 def lacks_its_index(path: Path) -> bool:
-    """Whether a file is an MP4 or MOV that cannot be opened. Its index comes last, so a cut takes everything."""
+    """Tells whether a file is an MP4 or MOV that cannot be opened. Its index comes last, so a cut-off file has none."""
     try:
         with open_media(path, "video") as container:
             is_unreadable = not container.streams
@@ -32,7 +32,10 @@ def lacks_its_index(path: Path) -> bool:
 
 
 class SampledVideo:
-    """Yields the time and the picture of the first frame in each 1/`rate` of a second. Then `is_cut_off` is known."""
+    """Iterates over a video at `rate` frames a second, yielding each frame's time in seconds and its picture.
+
+    The first frame of each interval is taken. After the iteration, `is_cut_off` tells whether the video ended early.
+    """
 
     def __init__(self, path: Path, rate: float) -> None:
         self._path = path
@@ -56,7 +59,10 @@ class SampledVideo:
                 self.is_cut_off = reached < declared - _MISSING_SECONDS
 
     def _sampled(self, container: Any) -> Any:
-        """Returns how far any track reaches, since the sound may outlast the picture."""
+        """Yields the time and picture of each sampled frame, and returns the time at which the last track ends.
+
+        All tracks count towards that time, since the sound may outlast the picture.
+        """
         stream = container.streams.video[0]
         stream.thread_type = "SLICE"
         start = (container.start_time or 0) / av.time_base

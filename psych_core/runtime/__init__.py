@@ -1,1 +1,1 @@
-"""Devices, hosts, the allocator, caches and progress bars."""
+"""Manages what a run needs from its machine: devices, hosts, memory, caches and progress bars."""

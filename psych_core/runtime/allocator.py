@@ -1,14 +1,14 @@
-"""Keeps freed memory in the process, for the commands. A library call leaves the allocator alone."""
+"""Tunes the memory allocator for the commands. Calling the toolkit as a library leaves the allocator alone."""
 
 import ctypes
 import platform
 
-_TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -3, -4, -8  # mallopt's parameters.
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -3, -4, -8  # These are glibc's codes for mallopt.
 _LARGEST_KEPT = 2**31 - 1
 
 
 def reuse_freed_memory() -> None:
-    """Call it before JAX starts its threads.
+    """Tells glibc to keep freed memory in the process for reuse. Call this before JAX starts its threads.
 
     On a CPU, XLA allocates its scratch space anew for each step. glibc would hand so large a block back to the
     system every time, and faulting it in again takes a fifth of the step. A block over 2 GB is still handed back:

@@ -1,4 +1,4 @@
-"""Where caches live, and the hashes that key them."""
+"""Locates the caches on disk, and computes the hashes that key their entries."""
 
 import contextlib
 import contextvars
@@ -29,7 +29,8 @@ KINDS = {
     "compiler": "the GPU compiler that benchmarks.compile fetches",
     "hashes": "large files' hashes",
 }
-RECEIPTS = "receipts"  # Empty files that tell which outputs may be replaced. Clearing the caches keeps them.
+# Receipts are empty files that tell which outputs may be replaced. Clearing the caches keeps them.
+RECEIPTS = "receipts"
 _NAME = "mtsp-pmlf-jax"
 _LARGE = 64 * 2**20
 _scratch: contextvars.ContextVar[Path | None] = contextvars.ContextVar("scratch", default=None)
@@ -41,8 +42,8 @@ def cache_folder(kind: str) -> Path:
     The caches have a folder of their own inside the one that the user names, so that clearing them never deletes a
     file that the user keeps there.
     """
-    named = os.environ.get(ENVIRONMENT_VARIABLE)
-    root = Path(named, _NAME) if named else Path(platformdirs.user_cache_dir(_NAME))
+    configured_root = os.environ.get(ENVIRONMENT_VARIABLE)
+    root = Path(configured_root, _NAME) if configured_root else Path(platformdirs.user_cache_dir(_NAME))
     folder = root.expanduser().resolve() / kind
     folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     folder.mkdir(mode=0o700, exist_ok=True)
@@ -50,7 +51,7 @@ def cache_folder(kind: str) -> Path:
 
 
 def entry_to_write(kind: str, name: str) -> Path:
-    """Returns where a new entry goes: into the cache, or within `keeping_nothing` into its temporary folder."""
+    """Returns the path for a new cache entry. Within `keeping_nothing`, the path is in a temporary folder."""
     scratch = _scratch.get()
     if scratch is None:
         return cache_folder(kind) / name
@@ -60,8 +61,8 @@ def entry_to_write(kind: str, name: str) -> Path:
 
 def cache_entry(kind: str, name: str) -> Path:
     """Returns the cache's entry if it has one of that name, and otherwise the place to write it."""
-    kept = cache_folder(kind) / name
-    return kept if kept.exists() else entry_to_write(kind, name)
+    entry = cache_folder(kind) / name
+    return entry if entry.exists() else entry_to_write(kind, name)
 
 
 def is_keeping_nothing() -> bool:
@@ -71,7 +72,7 @@ def is_keeping_nothing() -> bool:
 
 @contextlib.contextmanager
 def keeping_nothing() -> Iterator[None]:
-    """Within the block the caches are still read, but new entries go to a folder that is deleted at its end."""
+    """Sends new cache entries to a folder that is deleted when the block ends. Existing entries are still read."""
     remove_abandoned_scratch()
     with contextlib.ExitStack() as stack:
         with filelock.FileLock(cache_folder("scratch") / "lock"):
@@ -88,7 +89,7 @@ def remove_own_scratch() -> None:
 
 
 def remove_abandoned_scratch() -> None:
-    """Deletes the folders that killed processes left. A living process holds a lock in its own."""
+    """Deletes the scratch folders that killed processes left. A running process protects its folder with a lock."""
     with filelock.FileLock(cache_folder("scratch") / "lock"):
         for folder in cache_folder("scratch").glob("*/"):
             with contextlib.suppress(filelock.Timeout, OSError), filelock.FileLock(folder / "in_use", timeout=0):
@@ -96,24 +97,26 @@ def remove_abandoned_scratch() -> None:
 
 
 def digest(value: Any) -> str:
-    """A hash of anything that JSON can hold; other objects count by their `repr`."""
+    """Returns the SHA-256 hash of a value's JSON form. An object that JSON cannot hold is hashed by its `repr`."""
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=repr).encode()).hexdigest()
 
 
 def file_digest(path: Path) -> str:
-    """A hash of a file's bytes.
+    """Returns the SHA-256 hash of a file's bytes.
 
-    A corpus's archives take long to read, so a large file's hash is kept until the file is touched. The time of a
-    change of status shows that, and unlike the time of modification it cannot be set back.
+    A corpus's archives take long to read, so a large file's hash is cached until the file changes. A change shows in
+    the file's status-change time, which cannot be set back as the modification time can.
     """
     status = path.stat()
     if status.st_size <= _LARGE:
         return _hashed(path)
     name = digest([str(path.resolve()), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns])
-    kept = cache_entry("hashes", name)
-    if not kept.exists() or len(found := kept.read_text()) != len(name):
-        kept.write_text(found := _hashed(path))
-    return found
+    entry = cache_entry("hashes", name)
+    file_hash = entry.read_text() if entry.exists() else ""
+    if len(file_hash) != len(name):  # The entry is missing, or was only partly written.
+        file_hash = _hashed(path)
+        entry.write_text(file_hash)
+    return file_hash
 
 
 def _hashed(path: Path) -> str:
@@ -130,5 +133,9 @@ class Fingerprint:
 
     @classmethod
     def of(cls, describe: Callable[[Callable[[Path], str]], Any]) -> "Fingerprint":
-        """`describe` lists what the corpus consists of, and calls its argument on each file to get that file's hash."""
+        """Returns the fingerprint of a corpus.
+
+        Args:
+            describe: Lists what the corpus consists of. It is given a function that returns a file's hash.
+        """
         return cls(digest(describe(functools.cache(file_digest))), describe)

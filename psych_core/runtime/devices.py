@@ -1,4 +1,4 @@
-"""What the devices are and which number format they compute in, the compilation cache, and the profiler."""
+"""Inspects the devices, chooses number formats and compiler options for them, and runs the profiler."""
 
 import contextlib
 import os
@@ -19,13 +19,13 @@ _pretended: list[str] = []
 
 
 def backend() -> str:
-    """`cpu`, `gpu` or `tpu`: what shapes, kernels and compiler options are chosen for."""
+    """Returns the backend (`cpu`, `gpu` or `tpu`) for which shapes, kernels and compiler options are chosen."""
     return _pretended[-1] if _pretended else jax.default_backend()
 
 
 @contextlib.contextmanager
 def planned_for(name: str) -> Iterator[None]:
-    """Builds another backend's programs, to compile or to check them on a machine that lacks it."""
+    """Makes `backend()` return `name` within the block, to compile or check programs on a machine that lacks it."""
     _pretended.append(name)
     try:
         yield
@@ -34,7 +34,10 @@ def planned_for(name: str) -> Iterator[None]:
 
 
 def fused_attention_kernel() -> Literal["cudnn", "pallas"] | None:
-    """cuDNN's needs an NVIDIA GPU of the Ampere generation or later, and needs it even for compiling."""
+    """Returns the name of the fused attention kernel that the backend can use, or None if it has none.
+
+    The cuDNN kernel needs an NVIDIA GPU of the Ampere generation or later, even for compiling.
+    """
     if backend() == "tpu":
         return "pallas"
     device = jax.local_devices()[0]
@@ -43,38 +46,51 @@ def fused_attention_kernel() -> Literal["cudnn", "pallas"] | None:
 
 
 def device_memory() -> int | None:
-    """The bytes that one accelerator offers; None for a CPU."""
+    """Returns the memory of one accelerator in bytes, or None for a CPU."""
     return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
 
 
 def room_for_data() -> int:
-    """The bytes of a corpus that may stay on each device: a quarter of its memory, or of a CPU's machine's."""
-    return (
-        device_memory() or os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // jax.local_device_count()
-    ) // 4
+    """Returns how many bytes of a corpus may stay on each device, which is a quarter of the device's memory.
+
+    CPU devices share the machine's memory equally.
+    """
+    memory = device_memory()
+    if not memory:
+        memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // jax.local_device_count()
+    return memory // 4
 
 
 def products_in(dtype: DTypeLike) -> contextlib.AbstractContextManager[Any]:
-    """Within it, float32 means float32. Otherwise a GPU multiplies in TF32, and a TPU in bfloat16."""
+    """Returns a context in which matrix products have full precision, if `dtype` is float32.
+
+    By default a GPU multiplies float32 matrices in TF32, and a TPU in bfloat16. For other types nothing changes.
+    """
     return jax.default_matmul_precision("highest") if jnp.dtype(dtype) == jnp.float32 else contextlib.nullcontext()
 
 
 def compute_dtype(precision: str) -> DTypeLike:
-    """The type of activations. Parameters, losses and the optimiser are always float32."""
+    """Returns the type of the activations for a config's `precision`.
+
+    `auto` is float32 on a CPU and bfloat16 elsewhere. Parameters, losses and the optimiser are always float32.
+    """
     if precision == "auto":
         precision = "float32" if backend() == "cpu" else "bfloat16"
     return jnp.dtype(precision)
 
 
 def product_options(dtype: DTypeLike = jnp.float32) -> dict[str, Any]:
-    """Gives an x86 CPU's float32 products to Eigen, which in jax 0.10 is faster at them than YNNPACK."""
-    measured = backend() == "cpu" and platform.machine() == "x86_64" and jax.__version_info__ < (0, 11)
+    """Returns the XLA options that make an x86 CPU multiply float32 matrices with Eigen, and no options elsewhere.
+
+    In jax 0.10, Eigen is faster at these products than YNNPACK.
+    """
+    eigen_is_faster = backend() == "cpu" and platform.machine() == "x86_64" and jax.__version_info__ < (0, 11)
     only_reductions = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_REDUCE"}
-    return only_reductions if measured and jnp.dtype(dtype) == jnp.float32 else {}
+    return only_reductions if eigen_is_faster and jnp.dtype(dtype) == jnp.float32 else {}
 
 
 def compiler_options() -> dict[str, Any]:
-    """Options for the training steps: the faster products, and shorter compilation."""
+    """Returns the XLA options for training steps, which speed up matrix products and shorten compilation."""
     if backend() == "gpu":
         # The search for tilings of LayerNorm would take three quarters of PMLF's compilation, and spare 11 kernels.
         return {"xla_gpu_enable_triton_gemm": False, "xla_disable_hlo_passes": "triton-softmax-rewriter"}
@@ -87,7 +103,7 @@ def compiler_options() -> dict[str, Any]:
 
 
 def keep_compiled_programs() -> None:
-    """Lets a later process reuse this one's programs, unless the user has set up JAX's cache already."""
+    """Caches compiled programs on disk for later processes, unless the user has set up JAX's cache already."""
     if not jax.config.values["jax_compilation_cache_dir"]:
         jax.config.update("jax_compilation_cache_dir", str(cache_folder("programs")))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
@@ -95,7 +111,10 @@ def keep_compiled_programs() -> None:
 
 @contextlib.contextmanager
 def profiled(folder: epath.Path) -> Iterator[None]:
-    """Traces the devices' work for TensorBoard or Perfetto. Python's own calls would swamp it, and are left out."""
+    """Writes a trace of the devices' work within the block into `folder`, for TensorBoard or Perfetto.
+
+    Python's function calls are left out, since they would swamp the trace.
+    """
     options = jax.profiler.ProfileOptions()
     options.python_tracer_level = 0
     with tempfile.TemporaryDirectory() as local:

@@ -1,4 +1,4 @@
-"""Lets training end its epoch and save it when a scheduler takes the machine away. The commands hear the signal."""
+"""Lets training finish and save its epoch when a scheduler takes the machine away. The commands catch the signal."""
 
 import contextlib
 import threading
@@ -9,11 +9,14 @@ _asked = threading.Event()
 
 
 class Preempted(BaseException):
-    """Training has stopped as asked, and its checkpoints are written."""
+    """Signals that training has stopped on request, and that its checkpoints are written."""
 
 
 def ask_to_stop() -> bool:
-    """Whether a trainer will now save and raise `Preempted`. If not, there is nothing to wait for."""
+    """Asks the running trainer to save a checkpoint and raise `Preempted`, and returns whether it will.
+
+    The result is False if nothing is training or a stop was already requested. The caller then need not wait.
+    """
     will_save = _training.is_set() and not _asked.is_set()
     if will_save:
         _asked.set()
@@ -21,13 +24,16 @@ def ask_to_stop() -> bool:
 
 
 def is_asked() -> bool:
-    """Whether this process has been asked to stop."""
+    """Tells whether this process has been asked to stop training."""
     return _asked.is_set()
 
 
 @contextlib.contextmanager
 def deferred() -> Iterator[None]:
-    """Within it, the caller looks at `is_asked` whenever it could save."""
+    """Defers requests to stop during the block, and raises `Preempted` at its end if one arrived.
+
+    The caller should check `is_asked` whenever it could save a checkpoint.
+    """
     _training.set()
     try:
         yield

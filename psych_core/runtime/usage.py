@@ -1,4 +1,4 @@
-"""`--help` for the commands and the benchmark. absl's own ends with the status of a failure."""
+"""Provides `--help` for the commands and the benchmark, since absl's version exits with a failure status."""
 
 import sys
 from collections.abc import Sequence
@@ -9,12 +9,12 @@ _HELP = {"-h", "-?", "-help", "--help", "--helpshort", "--helpfull"}
 
 
 def asks_for_help(argv: Sequence[str]) -> bool:
-    """Whether any word of a command line does."""
+    """Tells whether a command line contains a help flag, such as `-h` or `--help`."""
     return not _HELP.isdisjoint(argv)
 
 
 def usage() -> str:
-    """The running script's docstring and its own flags."""
+    """Returns the help text, which is the running script's docstring and the flags that the script defines."""
     lines = [(sys.modules["__main__"].__doc__ or "").strip(), ""]
     for flag in flags.FLAGS.get_key_flags_for_module(sys.argv[0]):
         default = f" Default: {flag.default_as_str}." if flag.default else ""

@@ -1,5 +1,6 @@
-"""Frames with the names of their features, and the files that hold plain numbers."""
+"""Holds a clip's features frame by frame, and reads them from NumPy and CSV files."""
 
+import functools
 import io
 import re
 from collections.abc import Callable
@@ -12,14 +13,20 @@ from jaxtyping import Float
 
 from psych_core.config import limits
 from psych_core.errors import InputError, require
+from psych_core.files.headers import TITLE_ROWS, guess_separator
 from psych_core.files.reading import decode
 
-_TITLE_ROWS = 30
-_NOT_NUMBERS = ["-nan(ind)", "nan(ind)", "-nan", "1.#QNAN", "-1.#IND"]  # As C++ on Windows prints NaN.
+_NOT_NUMBERS = ["-nan(ind)", "nan(ind)", "-nan", "1.#QNAN", "-1.#IND"]  # C++ on Windows prints NaN in these ways.
 
 
 class Frames(NamedTuple):
-    """`names` is empty where a file does not name its features. `seconds` is each frame's time, if known."""
+    """The features of one clip, frame by frame.
+
+    Attributes:
+        values: A row of features for each frame. A failed frame is all NaN.
+        names: The name of each feature. It is empty if the file does not name them.
+        seconds: The time of each frame, if it is known.
+    """
 
     values: Float[np.ndarray, "frames features"]
     names: tuple[str, ...] = ()
@@ -27,7 +34,10 @@ class Frames(NamedTuple):
 
 
 def checked(frames: Frames, name: str | Path) -> Frames:
-    """Makes a frame with any bad value a failed one, and refuses frames of which none is usable."""
+    """Returns the frames in float32, with every frame that has a NaN or infinite value set wholly to NaN.
+
+    Raises InputError, naming the file `name`, if the clip is too large or has no usable frame.
+    """
     check_size(name, *frames.values.shape)
     with np.errstate(over="ignore"):
         values = np.array(frames.values, np.float32)
@@ -37,54 +47,79 @@ def checked(frames: Frames, name: str | Path) -> Frames:
 
 
 def check_size(name: str | Path, frames: float, features: int = 1) -> None:
-    """Refuses a clip past the limits."""
+    """Raises InputError if the clip `name` has more frames or features than the limits allow."""
     limits.check(str(name), frames, limits.FRAMES, "frames")
     limits.check(str(name), features, limits.FEATURES, "features")
 
 
 def read_array(path: Path, features: int | None = None) -> Frames:
-    """A `.npy` of (frames, features); a vector is one frame. Given `features`, it may be stored the other way round."""
+    """Reads a `.npy` file of shape (frames, features). A vector counts as one frame.
+
+    If the expected number of `features` is given, an array of shape (features, frames) is accepted too.
+    """
     limits.check(str(path), path.stat().st_size, limits.RECORDING_BYTES, "bytes")
     try:
         array = np.atleast_2d(np.load(path, mmap_mode="r", allow_pickle=False))
     except (OSError, ValueError, EOFError):
         raise InputError(f"{path} is not a NumPy array of numbers, or is damaged.") from None
     require(array.ndim == 2 and array.dtype.kind in "fiub", f"{path} must hold numbers as (frames, features).")
-    return checked(Frames(array.T if array.shape[0] == features != array.shape[1] else array), path)
+    is_transposed = array.shape[0] == features != array.shape[1]
+    return checked(Frames(array.T if is_transposed else array), path)
 
 
 def read_numbers(
     content: bytes, name: str | Path, encoding: str, is_heading: Callable[[str], bool]
 ) -> pd.DataFrame | None:
-    """A long CSV whose header has a cell that `is_heading`; None if none has. Headings come in lower case.
+    """Parses a long CSV file of numbers, and returns a table whose headings are in lower case.
 
-    A column of words is NaN, as are the cells that a cut-off row lacks.
+    A column of words becomes NaN, as do the cells that a cut-off row lacks.
+
+    Args:
+        content: The file's bytes.
+        name: The file's name, for messages.
+        encoding: The file's text encoding.
+        is_heading: Tells whether a lower-case cell is a known heading. The header is the first line that has one.
+
+    Returns:
+        The table, or None if no line near the top of the file has a known heading.
     """
-    check_size(name, content.count(b"\n") - _TITLE_ROWS)
+    check_size(name, content.count(b"\n") - TITLE_ROWS)
     lines = io.StringIO(decode(content, name, encoding), newline=None)
-    for line in (lines.readline() for _ in range(_TITLE_ROWS)):
-        separator = max(",;\t|", key=line.count)
-        headings = [cell.strip(" '\"\n\xa0").lower() for cell in line.split(separator)]
-        if any(map(is_heading, headings)):
+    for _ in range(TITLE_ROWS):
+        line = lines.readline()
+        guess = guess_separator(functools.partial(_split_headings, line), lambda cells: any(map(is_heading, cells)))
+        if guess:
             break
     else:
         return None
+    separator, header = guess
+    headings = list(header.cells)
     check_size(name, 0, len(headings))
     body = lines.read().replace(line, "")  # Files that were joined repeat their header.
-    body = body if separator == "," else re.sub(r"(?<=\d),(?=\d)", ".", body)
+    if separator != ",":
+        body = re.sub(r"(?<=\d),(?=\d)", ".", body)  # Decimal commas become points.
     try:
         # One spare column takes a separator at the end of a row.
         options = {"names": range(len(headings) + 1), "na_values": _NOT_NUMBERS, "low_memory": False}
         table = pd.read_csv(io.StringIO(body), sep=separator, skipinitialspace=True, **options)
-        fits = isinstance(table.index, pd.RangeIndex) and table.pop(len(headings)).isna().all()
+        rows_fit_header = isinstance(table.index, pd.RangeIndex) and table.pop(len(headings)).isna().all()
     except pd.errors.ParserError:
-        fits = False
-    require(fits, f"{name}: rows have more cells than the header. With decimal commas, the file is ambiguous.")
+        rows_fit_header = False
+    require(
+        rows_fit_header, f"{name}: rows have more cells than the header. With decimal commas, the file is ambiguous."
+    )
     table = table.dropna(how="all")
     for column in table.select_dtypes(exclude="number"):
         numbers = pd.to_numeric(table[column].astype(str).str.strip().str.replace("−", "-"), errors="coerce")
-        words = (numbers.isna() & table[column].notna()).iloc[:-1]  # The last row may be cut off anywhere.
-        require(numbers.isna().all() or not words.any(), f"{name}: {headings[column]} has a cell that is not a number.")
+        is_word = (numbers.isna() & table[column].notna()).iloc[:-1]  # The last row may be cut off anywhere.
+        require(
+            numbers.isna().all() or not is_word.any(), f"{name}: {headings[column]} has a cell that is not a number."
+        )
         table[column] = numbers
     table = table.replace([np.inf, -np.inf], np.nan).set_axis(headings, axis=1)
     return table.drop(columns="", errors="ignore")
+
+
+def _split_headings(line: str, separator: str) -> list[list[str]]:
+    """Returns a line as a table of one row, whose cells are in lower case and have no quotes or padding."""
+    return [[cell.strip(" '\"\n\xa0").lower() for cell in line.split(separator)]]
