@@ -66,6 +66,30 @@ def test_a_rate_limit_is_waited_out_but_an_empty_account_is_not(server):
     assert len(server.bodies) == 9 + 1
 
 
+@pytest.mark.parametrize("retries", [0, 3])
+def test_a_lasting_rate_limit_gets_a_second_request_with_20_retries(server, retries):
+    server.reply = lambda *_: (429, {"message": "Slow down."})
+    assert ask_each(server, "one", retries=retries).failures == {0: "HTTP 429: Slow down."}
+    assert len(server.bodies) == (1 + retries) + (1 + 20)
+
+
+@pytest.mark.parametrize(
+    ("reply", "failure"),
+    [((429, {"message": "Top up.", "code": "insufficient_quota"}), "HTTP 429: Top up."), (500, "HTTP 500")],
+)
+def test_an_empty_account_or_a_server_error_gets_only_the_usual_retries(server, reply, failure):
+    server.reply = lambda *_: reply
+    assert ask_each(server, "one", retries=3).failures == {0: failure}
+    assert len(server.bodies) == 1 + 3
+
+
+@pytest.mark.parametrize("rate_limits", [0, 5])
+def test_a_redirect_is_not_followed_even_after_a_rate_limit(server, rate_limits):
+    server.reply = lambda _, times: 429 if times <= rate_limits else 307
+    assert ask_each(server, "one").failures == {0: "HTTP 307"}
+    assert len(server.bodies) == rate_limits + 1
+
+
 def test_asking_stops_when_every_request_fails_alike(server):
     server.reply = lambda *_: (404, {"message": "No such model."})
     answers = ask_each(server, *map(str, range(30)))
