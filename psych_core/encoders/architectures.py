@@ -1,4 +1,4 @@
-"""The pretrained architectures that are read, by the `model_type` in a checkpoint's `config.json`."""
+"""The supported pretrained architectures, by the `model_type` in a checkpoint's `config.json`."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -10,11 +10,18 @@ from psych_core.encoders.models.weights import Arrays
 
 
 class Architecture(NamedTuple):
-    """A Flax module, and the map from a checkpoint's names to its own."""
+    """A Flax module, with the functions that read a checkpoint for it.
 
-    shape: Callable[[dict[str, Any]], Any]  # From `config.json` to sizes; None for a form that is not supported.
+    Attributes:
+        shape: Returns the model's sizes from its `config.json`, or None for a form that is not supported.
+        module: The class of the Flax module.
+        params: Returns the module's parameter tree from the sizes and the checkpoint's arrays.
+        causal: Whether each token attends only to itself and earlier tokens.
+    """
+
+    shape: Callable[[dict[str, Any]], Any]
     module: type[TextModel] | type[SpeechModel]
-    params: Callable[[Any, Arrays], dict[str, Any]]  # From sizes and the checkpoint's arrays.
+    params: Callable[[Any, Arrays], dict[str, Any]]
     causal: bool = False
 
 

@@ -1,4 +1,4 @@
-"""A Hugging Face checkpoint, read for its architecture."""
+"""Reads a Hugging Face checkpoint's architecture, tokenizer and weights."""
 
 import functools
 from pathlib import Path
@@ -12,15 +12,19 @@ from psych_core.encoders.recipe import MODULES, Recipe, folder_recipe
 from psych_core.errors import InputError, placed, require
 from psych_core.runtime.cache import digest, file_digest
 
-# Run folders hold a BERT's hash of just these files.
+# Run folders store a BERT's hash, which covers its weights and just these files, so the list must not change.
 _BERT_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "vocab.txt")
 _OTHER_FILES = ("vocab.json", "merges.txt", "sentencepiece.bpe.model", "tokenizer.model", "preprocessor_config.json")
-# The shipped configs' figures rest on these two's plain mean over up to 512 tokens, and not on their folders' recipes.
+# These two models are pooled by a plain mean over up to 512 tokens, whatever their folders say, because the results of
+# the shipped configs were measured that way.
 _ALWAYS_MEAN = (MINILM, MULTILINGUAL_MINILM)
 
 
 class Checkpoint:
-    """A pretrained model on disk, downloaded first if its name is not a folder. `field` is for messages."""
+    """A pretrained model on disk, which is downloaded first if its name is not a folder.
+
+    `field` is the config field that names the model, for error messages.
+    """
 
     def __init__(self, config: EncoderConfig | SpeechConfig, field: str = "") -> None:
         self.name = config.model if isinstance(config, EncoderConfig) else config.name
@@ -38,18 +42,26 @@ class Checkpoint:
 
     @functools.cached_property
     def recipe(self) -> Recipe:
-        """A text model's pooling. In a causal one, only the last token can stand for the text."""
+        """Returns how a text model's tokens are pooled into one vector.
+
+        In a causal model only the last token has seen the whole text, so `auto` and `cls` mean `last` there.
+        """
         config, is_causal = self._config, self.architecture.causal
         assert isinstance(config, EncoderConfig)
         with placed(f"{self._field}: {self.name}"):
-            if self._follows_folder and (own := folder_recipe(self.folder, config.prefix)):
-                return own
-        usual = {"auto": "last", "cls": "last"} if is_causal else {"auto": "mean"}
-        return Recipe(usual.get(config.pooling, config.pooling), config.prefix)
+            if self._follows_folder:
+                recipe = folder_recipe(self.folder, config.prefix)
+                if recipe:
+                    return recipe
+        substitutes = {"auto": "last", "cls": "last"} if is_causal else {"auto": "mean"}
+        return Recipe(substitutes.get(config.pooling, config.pooling), config.prefix)
 
     @functools.cached_property
     def revision(self) -> str:
-        """A hash of every file that an embedding depends on, and of what `auto` stands for unless that is `mean`."""
+        """Returns a hash of every file that an embedding depends on.
+
+        The hash also records whether a causal model's pooling is `auto`, which does not stand for `mean` there.
+        """
         names = _BERT_FILES if self._kind == "bert" else _BERT_FILES + _OTHER_FILES
         files = [*self._weights, *(self.folder / name for name in names)]
         if self._follows_folder:
@@ -58,8 +70,8 @@ class Checkpoint:
         return digest([*hashes, "auto"] if self._follows_folder and self.architecture.causal else hashes)
 
     def tokenizer(self) -> Any:
-        """The checkpoint's own tokenizer. No code from the checkpoint runs."""
-        import transformers  # Takes seconds, and a run whose turns are cached never needs it.
+        """Loads the checkpoint's tokenizer, without running any code from the checkpoint."""
+        import transformers  # The import takes seconds, and a run whose turns are cached never needs it.
 
         tokenizer = transformers.AutoTokenizer.from_pretrained(self.folder, trust_remote_code=False)
         # Without its files transformers builds a tokenizer that reads every word as unknown.
@@ -68,20 +80,23 @@ class Checkpoint:
         return tokenizer
 
     def params(self) -> dict[str, Any]:
-        """The parameter tree of the architecture's module."""
+        """Reads the weights, and returns them as the parameter tree of the architecture's Flax module."""
         try:
             return self.architecture.params(self.shape, hub.read_weights(self._weights))
         except KeyError as error:
             raise InputError(f"{self._field}: {self.name} lacks the weight {error.args[0]}.") from None
 
     def _kind_and_shape(self, folder: Path) -> tuple[str, Any]:
+        """Returns the `model_type` and sizes of the model in a folder. Raises `InputError` if it is not supported."""
         require((folder / "config.json").is_file(), f"{self.name} has no config.json.")
         config = hub.read_json(folder / "preprocessor_config.json") | hub.read_json(folder / "config.json")
         kind = config.get("model_type", "bert")
-        fitting = [
-            name for name, own in ARCHITECTURES.items() if issubclass(own.module, SpeechModel) == self._is_speech
+        supported = [
+            name
+            for name, architecture in ARCHITECTURES.items()
+            if issubclass(architecture.module, SpeechModel) == self._is_speech
         ]
-        require(kind in fitting, f"{self.name} is a {kind} model. Choose one of the type {', '.join(fitting)}.")
+        require(kind in supported, f"{self.name} is a {kind} model. Choose one of the type {', '.join(supported)}.")
         try:
             shape = ARCHITECTURES[kind].shape(config)
         except (KeyError, TypeError):

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 class Featurizer(Protocol):
     """Turns inputs into arrays. It is frozen, so its results are cached."""
 
-    key: str  # A hash of all that decides the arrays, besides the inputs.
+    key: str  # This is a hash of everything besides the inputs that determines the arrays.
 
     def __call__(self, inputs: Sequence[Any], /) -> Any:
-        """An array for each input, by its place: a vector for a text, and frames for a recording."""
+        """Returns an array for each input, in order: a vector for a text, and frames for a recording."""

@@ -15,13 +15,13 @@ from psych_core.errors import InputError, import_extra
 from psych_core.runtime.progress import say
 
 WEIGHTS = ("model.safetensors", "pytorch_model.bin")
-_SMALL_FILES = ["*.json", "*.txt", "*.model", "[0-9]_*/*"]  # The last are sentence-transformers' modules.
+_SMALL_FILES = ["*.json", "*.txt", "*.model", "[0-9]_*/*"]  # The last matches sentence-transformers' modules.
 _INPUT_FILES = ("tokenizer.json", "vocab.txt", "vocab.json", "*.model", "preprocessor_config.json")
 _NO_ANSWER = (OSError, ValueError, EntryNotFoundError, HfHubHTTPError)
 
 
 def read_json(path: Path) -> Any:
-    """One of a model's files; empty if it has none."""
+    """Reads one of a model's JSON files, and returns an empty dict if the file does not exist."""
     try:
         return json.loads(path.read_bytes()) if path.is_file() else {}
     except ValueError:
@@ -29,7 +29,7 @@ def read_json(path: Path) -> Any:
 
 
 def weight_files(folder: Path) -> list[Path]:
-    """A model's one file of weights, or all of its shards; none if any is missing."""
+    """Returns a model's weight file or all of its shards, or an empty list if any is missing."""
     for name in WEIGHTS:
         if (folder / name).is_file():
             return [folder / name]
@@ -41,7 +41,7 @@ def weight_files(folder: Path) -> list[Path]:
 
 
 def read_weights(files: list[Path]) -> dict[str, np.ndarray]:
-    """Every array of `weight_files`."""
+    """Reads every array in safetensors or PyTorch weight files, and returns them by name."""
     arrays: dict[str, np.ndarray] = {}
     for file in files:
         if file.suffix == ".safetensors":
@@ -52,26 +52,31 @@ def read_weights(files: list[Path]) -> dict[str, np.ndarray]:
     return arrays
 
 
-def model_folder(name: str, check: Callable[[Path], object], also: str = "") -> Path:
-    """The folder `name`, or the model's in the cache. The hub is asked only for what is not there yet.
+def model_folder(name: str, check: Callable[[Path], object], optional_file: str = "") -> Path:
+    """Returns the folder that holds a model, downloading only the files that the Hugging Face cache lacks.
 
-    `check` sees the folder once it has `config.json`, and may refuse the model before its weights are fetched.
-    `also` is a file that the model may or may not have. Another program's download could have left it out.
+    Args:
+        name: A folder, or a model's name on the Hugging Face hub.
+        check: Called with a hub model's folder once it has `config.json`. It may refuse the model, by raising, before
+            the weights are fetched.
+        optional_file: A file to fetch if the model has it. Another program's download could have left it out.
+
+    Raises:
+        InputError: If the model is gated or cannot be downloaded.
     """
     if name and Path(name).expanduser().is_dir():
         return Path(name).expanduser()
     try:
         cached = huggingface_hub.try_to_load_from_cache(name, "config.json")
-        folder = Path(
-            cached if isinstance(cached, str) else huggingface_hub.hf_hub_download(name, "config.json")
-        ).parent
+        config_file = cached if isinstance(cached, str) else huggingface_hub.hf_hub_download(name, "config.json")
+        folder = Path(config_file).parent
         check(folder)
         if not weight_files(folder) or not any(any(folder.glob(pattern)) for pattern in _INPUT_FILES):
             _fetch(name, folder)
-        if also and huggingface_hub.try_to_load_from_cache(name, also) is None:
+        if optional_file and huggingface_hub.try_to_load_from_cache(name, optional_file) is None:
             with contextlib.suppress(*_NO_ANSWER):  # The cache remembers a file that the model does not have.
                 huggingface_hub.snapshot_download(name, revision=folder.name, allow_patterns=_SMALL_FILES)
-                huggingface_hub.hf_hub_download(name, also, revision=folder.name)
+                huggingface_hub.hf_hub_download(name, optional_file, revision=folder.name)
         return folder
     except InputError:
         raise
@@ -88,7 +93,7 @@ def model_folder(name: str, check: Callable[[Path], object], also: str = "") -> 
 
 
 def _fetch(name: str, folder: Path) -> None:
-    """The weights come last, so that their presence means a whole download."""
+    """Downloads a model's files. The weights come last, so that their presence means that the download is complete."""
     say(f"Downloading the model {name}, once.")
     for patterns in (_SMALL_FILES, ["model.safetensors", "model-*.safetensors"], ["pytorch_model*.bin"]):
         huggingface_hub.snapshot_download(name, revision=folder.name, allow_patterns=patterns)

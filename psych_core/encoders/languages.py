@@ -12,7 +12,7 @@ _CERTAIN = 0.9
 _SAMPLE_CHARACTERS = 3_000
 _SAME_AS = {"wuu": "zh", "yue": "zh", "nn": "no", "ary": "ar", "arz": "ar", "pcm": "en", "zxx": ""}
 ONE_LANGUAGE = {MINILM: "en", BERT_CHINESE: "zh"}
-# The languages that multilingual MiniLM's makers trained it on. XLM-RoBERTa has about a hundred.
+# Multilingual MiniLM's makers trained it on these languages. XLM-RoBERTa has about a hundred.
 _OF_MULTILINGUAL_MINILM = (
     "ar bg ca cs da de el en es et fa fi fr gl gu he hi hr hu hy id it ja ka ko ku lt lv mk mn mr ms my nl no pl pt ro "
     "ru sk sl sq sr sv th tr uk ur vi zh"
@@ -27,7 +27,9 @@ def language_of(text: str) -> str:
     likeliest = chances.most_common(3)
     # Close relatives, such as Croatian and Bosnian, share their probability. Any of them needs the same encoder.
     among_relatives = sum(chance for _, chance in likeliest) >= _CERTAIN and chances["en"] < 0.01
-    return likeliest[0][0] if likeliest[0][1] >= _CERTAIN or among_relatives else ""
+    best_language, best_chance = likeliest[0]
+    is_certain = best_chance >= _CERTAIN or among_relatives
+    return best_language if is_certain else ""
 
 
 def languages_of(texts: Sequence[str]) -> list[str]:

@@ -39,7 +39,10 @@ class NameMask:
 
     @classmethod
     def of(cls, texts: Sequence[str], people: Sequence[str], languages: Collection[str]) -> "NameMask":
-        """Counts the people of each word in a corpus, which has a text and a person for each example."""
+        """Builds the mask for a corpus by counting how many people used each word.
+
+        `texts` and `people` have an entry for each example.
+        """
         words_of_person: dict[str, set[str]] = defaultdict(set)
         for text, person in zip(texts, people, strict=True):
             words_of_person[person].update(word.casefold() for word in _WORD.findall(text))
@@ -49,13 +52,14 @@ class NameMask:
 
     @classmethod
     def from_json(cls, content: Mapping[str, Any] | None) -> "NameMask | None":
-        """Reads the entry of `manifest.json`, which a model that hides nothing lacks."""
+        """Reads a mask from its entry in `manifest.json`. Returns None for a model that hides nothing."""
         return cls(tuple(content["languages"]), tuple(content["common_words"])) if content else None
 
     def __call__(self, text: str) -> str:
         return _WORD.sub(lambda word: _PLACEHOLDER if self._is_hidden(word) else word[0], text)
 
     def _is_hidden(self, match: re.Match[str]) -> bool:
+        """Returns whether a matched word is rare in the corpus and looks like a name or an identifying number."""
         word = match[0]
         if _hashed(word.casefold()) in self._common:
             return False

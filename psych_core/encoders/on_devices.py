@@ -15,9 +15,10 @@ _MOST_TOKENS = 32_768
 
 
 def bytes_per_token(model: Any) -> int:
-    """The activations that are alive at once: a layer's hidden ones, in float32 at worst, and a few of its width.
+    """Estimates the bytes of activations that an encoder holds at once for each token.
 
-    wav2vec 2.0's first convolution has far more.
+    These are a layer's hidden activations, in float32 at worst, and a few arrays of the model's width. The first
+    convolution of wav2vec 2.0 needs far more.
     """
     shape = model.shape
     convolved = 2 * shape.conv_dim[0] * shape.stride // shape.conv_stride[0] if isinstance(model, Wav2vec2) else 0
@@ -25,7 +26,10 @@ def bytes_per_token(model: Any) -> int:
 
 
 def tokens_per_device(model: Any) -> int:
-    """How many tokens or steps one call takes. On a CPU, few enough for the activations to stay in the cache."""
+    """Returns how many tokens or steps each device encodes in one call.
+
+    On a CPU they are few enough for the activations to stay in the processor's cache.
+    """
     if backend() == "cpu":
         return 1024
     memory = device_memory()
@@ -33,23 +37,28 @@ def tokens_per_device(model: Any) -> int:
 
 
 def program(model: Any, mesh: Mesh) -> Any:
-    """From parameters and packed rows to the model's output. Each device encodes its own rows, and nothing crosses."""
+    """Returns a jitted function from parameters and packed rows to the model's output.
+
+    Each device encodes its own rows, so the devices exchange no data.
+    """
 
     def encode(params: dict[str, Any], packed: PyTree) -> jax.Array:
         with products_in(model.dtype):
             return model.apply({"params": params}, packed)
 
     by_row = PartitionSpec("rows")
-    split = jax.shard_map(encode, mesh=mesh, in_specs=(PartitionSpec(), by_row), out_specs=by_row, check_vma=False)
+    sharded_encode = jax.shard_map(
+        encode, mesh=mesh, in_specs=(PartitionSpec(), by_row), out_specs=by_row, check_vma=False
+    )
     options = product_options(model.dtype)
     if backend() == "gpu" and isinstance(model, Wav2vec2):
-        # The search for tilings of its norms would take most of the compilation.
+        # XLA's search for tilings of this model's normalisations would take most of the compilation.
         options |= {"xla_disable_hlo_passes": "triton-softmax-rewriter"}
-    return jax.jit(split, compiler_options=options)
+    return jax.jit(sharded_encode, compiler_options=options)
 
 
 class OnDevices:
-    """An encoder's weights on the devices. It compiles one program for each length of row."""
+    """Holds an encoder's weights on all local devices, and compiles one program for each length of row."""
 
     def __init__(self, model: Any, params: dict[str, Any]) -> None:
         mesh = Mesh(np.array(jax.local_devices()), ("rows",))
@@ -61,15 +70,18 @@ class OnDevices:
 
     @property
     def tokens_per_call(self) -> int:
-        """How many tokens one call to the devices takes."""
+        """Returns how many tokens all devices together encode in one call."""
         return self._tokens_per_device * self._devices
 
     def rows_per_call(self, width: int) -> int:
-        """How many rows of that length one call takes."""
+        """Returns how many rows of length `width` all devices together encode in one call."""
         return max(self._tokens_per_device // width, 1) * self._devices
 
     def outputs(self, batches: Iterable[PyTree]) -> Iterator[np.ndarray]:
-        """Runs one batch ahead, so that the devices work while the host copies."""
+        """Yields the encoder's output for each batch.
+
+        It runs one batch ahead, so that the devices work while the host copies.
+        """
         running = []
         for batch in batches:
             running.append(self._apply(self._params, jax.device_put(batch, self._by_row)))

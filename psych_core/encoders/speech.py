@@ -21,7 +21,7 @@ from psych_core.runtime.devices import compute_dtype
 from psych_core.runtime.progress import bar, say
 
 _FORMAT_VERSION = 1
-_STEPS_PER_FRAME = 4  # With float16, 100 hours of a model of width 512 then take 4.6 GB and not 37.
+_STEPS_PER_FRAME = 4  # With float16, 100 hours of a model of width 512 then take 4.6 GB instead of 37 GB.
 _SAMPLES_PER_STEP = RATE // STEPS_PER_SECOND
 _SHORTEST = 2 * _SAMPLES_PER_STEP
 _CALLS_PER_WRITE = 16
@@ -31,7 +31,10 @@ Sound = Float[np.ndarray, "_"]
 
 
 class SpeechEncoder:
-    """The `Featurizer` of speech: 12.5 frames a second, each a mean over `config.layers` and over four steps."""
+    """The `Featurizer` of speech, which encodes recordings at 12.5 frames a second.
+
+    Each frame is a mean over the layers in `config.layers` and over four of the model's steps.
+    """
 
     def __init__(self, config: SpeechConfig, precision: str = "auto") -> None:
         self._checkpoint = Checkpoint(config)
@@ -54,12 +57,16 @@ class SpeechEncoder:
         return CachedFrames(self._store, names, self._model.shape.hidden_size)
 
     def steps(self, sounds: Sequence[Sound]) -> list[Float[np.ndarray, "_ width"]]:
-        """The model's output for each sound, at 50 steps a second. A long sound goes in windows of one length."""
+        """Returns the model's output for each sound, at 50 steps a second.
+
+        A long sound is encoded in windows of equal length.
+        """
         windows = [self._windows(sound) for sound in sounds]
-        encoded = iter(self._embedder([window for own in windows for window in own]))
-        return [np.concatenate([next(encoded) for _ in own]) for own in windows]
+        encoded = iter(self._embedder([window for sound_windows in windows for window in sound_windows]))
+        return [np.concatenate([next(encoded) for _ in sound_windows]) for sound_windows in windows]
 
     def _windows(self, sound: Sound) -> list[Sound]:
+        """Splits a sound into windows of about equal length that fit the model, and pads any that is too short."""
         if len(sound) < _SHORTEST:
             return [np.pad(sound, (0, _SHORTEST - len(sound)))]
         count = -(-len(sound) // (self._model.shape.most_steps * _SAMPLES_PER_STEP))
@@ -72,16 +79,17 @@ class SpeechEncoder:
         return SoundEmbedder(self._model, self._checkpoint.params())
 
     def _encode(self, files: dict[str, Path]) -> None:
+        """Encodes recordings, and stores their frames in the cache under their keys in `files`."""
         sounds = ((name, read_sound(file, until_damage=True)) for name, file in files.items())
         size = min(_CALLS_PER_WRITE * self._embedder.tokens_per_call * _SAMPLES_PER_STEP, _MOST_SAMPLES_PER_WRITE)
         with bar("Encoding speech", "file", total=len(files)) as progress:
-            for share in _shares(sounds, size):
-                self._store.write(dict(zip(share, map(_frames, self.steps(list(share.values()))), strict=True)))
-                progress.update(len(share))
+            for chunk in _chunks(sounds, size):
+                self._store.write(dict(zip(chunk, map(_frames, self.steps(list(chunk.values()))), strict=True)))
+                progress.update(len(chunk))
 
 
 class CachedFrames:
-    """Each recording's frames, read when asked for, since a corpus's may not fit in memory."""
+    """Reads each recording's frames from the cache when asked, since a whole corpus's may not fit in memory."""
 
     def __init__(self, store: EmbeddingStore, names: list[str], width: int) -> None:
         self._store = store
@@ -89,24 +97,28 @@ class CachedFrames:
         self.width = width
 
     def __getitem__(self, index: int) -> Float[np.ndarray, "frames width"]:
-        found = self._store.read([self._names[index]])
-        require(found, "The cache of embeddings was cleared or damaged while in use. Run the command again.")
-        return found[self._names[index]].reshape(-1, self.width).astype(np.float32)
+        stored = self._store.read([self._names[index]])
+        require(stored, "The cache of embeddings was cleared or damaged while in use. Run the command again.")
+        return stored[self._names[index]].reshape(-1, self.width).astype(np.float32)
 
 
-def _shares(sounds: Iterable[tuple[str, Sound]], size: int) -> Iterator[dict[str, Sound]]:
-    """Sounds with about `size` samples in all, which bounds the memory and the work that an interruption loses."""
-    share: dict[str, Sound] = {}
+def _chunks(sounds: Iterable[tuple[str, Sound]], size: int) -> Iterator[dict[str, Sound]]:
+    """Yields groups of sounds with about `size` samples in each.
+
+    This bounds the memory in use and the work that an interruption loses.
+    """
+    chunk: dict[str, Sound] = {}
     for name, sound in sounds:
-        share[name] = sound
-        if sum(map(len, share.values())) >= size:
-            yield share
-            share = {}
-    if share:
-        yield share
+        chunk[name] = sound
+        if sum(map(len, chunk.values())) >= size:
+            yield chunk
+            chunk = {}
+    if chunk:
+        yield chunk
 
 
 def _frames(steps: Float[np.ndarray, "steps width"]) -> Float[np.ndarray, "frames width"]:
+    """Averages every four steps into one frame, and clips the result to the range of float16."""
     starts = np.arange(0, len(steps), _STEPS_PER_FRAME)
     means = np.add.reduceat(steps, starts) / np.diff(starts, append=len(steps))[:, None]
     return means.clip(np.finfo(np.float16).min, np.finfo(np.float16).max)

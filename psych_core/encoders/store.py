@@ -1,4 +1,4 @@
-"""The embedding cache: one SQLite file an encoder, keyed by a hash of the input, which is not stored."""
+"""The embedding cache, with one SQLite file for each encoder. It stores a hash of each input, never the input."""
 
 import contextlib
 import sqlite3
@@ -15,16 +15,16 @@ from psych_core.runtime.progress import say
 
 
 class EmbeddingStore:
-    """Vectors by text. Each write is a transaction, so a killed process leaves only whole vectors."""
+    """Stores one encoder's vectors by text. Each write is a transaction, so a killed process leaves no partial one."""
 
     def __init__(self, fingerprint: str, dtype: str = "<f4") -> None:
         self._dtype = dtype
         name = f"{fingerprint[:32]}.sqlite"
         self._path = entry_to_write("embeddings", name)
-        self._kept_path = cache_folder("embeddings") / name  # It differs from `_path` while nothing is to be kept.
+        self._kept_path = cache_folder("embeddings") / name  # This differs from `_path` within `keeping_nothing`.
 
     def read(self, texts: Iterable[str]) -> dict[str, Float[np.ndarray, "width"]]:
-        """The vectors of those texts that have a whole one. A damaged file is deleted, to be filled again."""
+        """Returns the vector of each text that has an intact one. A damaged file is deleted, to be filled again."""
         wanted = list(texts)
         vectors: dict[str, np.ndarray] = {}
         for path in dict.fromkeys([self._kept_path, self._path]):
@@ -33,6 +33,7 @@ class EmbeddingStore:
         return vectors
 
     def _read(self, path: Path, texts: list[str]) -> dict[str, Float[np.ndarray, "width"]]:
+        """Returns the vectors in one SQLite file that belong to `texts` and match their checksums."""
         try:
             with self._connect(path) as database:
                 query = "SELECT vector, checksum FROM checked_vectors WHERE text_hash = ?"
@@ -43,10 +44,14 @@ class EmbeddingStore:
             say("Warning: the embedding cache is damaged and is made again.")
             path.unlink()
             return {}
-        whole = (
-            (text, row[0]) for text, row in rows if row and isinstance(row[0], bytes) and zlib.crc32(row[0]) == row[1]
-        )
-        return {text: np.frombuffer(vector, self._dtype) for text, vector in whole}
+        vectors = {}
+        for text, row in rows:
+            if row is None:
+                continue
+            vector, checksum = row
+            if isinstance(vector, bytes) and zlib.crc32(vector) == checksum:
+                vectors[text] = np.frombuffer(vector, self._dtype)
+        return vectors
 
     def write(self, vectors: Mapping[str, Float[np.ndarray, "..."]]) -> None:
         """Stores vectors by their text."""
@@ -58,6 +63,7 @@ class EmbeddingStore:
 
     @contextlib.contextmanager
     def _connect(self, path: Path) -> Iterator[sqlite3.Connection]:
+        """Opens the database for one transaction, and creates its table if needed."""
         with contextlib.closing(sqlite3.connect(path, timeout=120)) as database, database:
             database.execute(
                 "CREATE TABLE IF NOT EXISTS checked_vectors (text_hash BLOB PRIMARY KEY, vector, checksum)"

@@ -17,11 +17,14 @@ from psych_core.runtime.devices import compute_dtype
 from psych_core.runtime.progress import bar, say
 
 _FORMAT_VERSION = 1
-_CALLS_PER_WRITE = 64  # Bounds the work that an interruption loses.
+_CALLS_PER_WRITE = 64  # This bounds the work that an interruption loses.
 
 
 class TextEncoder:
-    """The `Featurizer` of text. It has the model that `config` names. Weights are loaded only if a text is new."""
+    """The `Featurizer` of text, which embeds texts with the model that `config` names.
+
+    The model's weights are loaded only if a text is missing from the cache.
+    """
 
     def __init__(self, config: EncoderConfig, precision: str = "auto") -> None:
         self._checkpoint = Checkpoint(config)
@@ -47,25 +50,29 @@ class TextEncoder:
         return self._recipe.finished(pooled)
 
     def tokenize(self, texts: Sequence[str]) -> list[list[list[int]]]:
-        """Each text as pieces of token ids: one piece, or several of about equal length past the limit."""
+        """Returns each text as a list of pieces of token ids, each with the prefix and the special tokens.
+
+        A text has one piece, or several of about equal length if it is longer than the limit on tokens.
+        """
         opening, closing = self._special_tokens
-        in_prefix = len(self._ids([self._recipe.prefix.rstrip()])[0])
-        room = self._max_tokens - len(opening) - in_prefix - len(closing)
+        prefix_length = len(self._ids([self._recipe.prefix.rstrip()])[0])
+        room = self._max_tokens - len(opening) - prefix_length - len(closing)
         require(room > 0, f"encoder.prefix leaves no room for a text in {self._max_tokens} tokens.")
         pieces = []
         for ids in self._ids([self._recipe.prefix + text for text in texts]):
-            prefix, words = ids[:in_prefix], np.array(ids[in_prefix:], int)
+            prefix, words = ids[:prefix_length], np.array(ids[prefix_length:], int)
             parts = np.array_split(words, max(-(-len(words) // room), 1))
             pieces.append([[*opening, *prefix, *part.tolist(), *closing] or [0] for part in parts])
         return pieces
 
     def _ids(self, texts: list[str], special: bool = False) -> list[list[int]]:
+        """Returns each text's token ids without truncation, and with the special tokens if `special` is true."""
         texts = [text.lower() for text in texts] if self._recipe.lower_case else texts
         return list(self._tokenizer(texts, add_special_tokens=special, truncation=False, verbose=False)["input_ids"])
 
     @functools.cached_property
     def _special_tokens(self) -> tuple[list[int], list[int]]:
-        """Those that the tokenizer puts before a text and after it."""
+        """Returns the ids of the special tokens that the tokenizer puts before a text, and of those after it."""
         (word,), (whole,) = self._ids(["a"]), self._ids(["a"], special=True)
         start = whole.index(word[0])
         return whole[:start], whole[start + len(word) :]
@@ -84,31 +91,42 @@ class TextEncoder:
         return Embedder(module(checkpoint.shape, recipe.pooling, self._dtype, skipped), checkpoint.params())
 
     def _embed(self, texts: list[str]) -> dict[str, Float[np.ndarray, "width"]]:
-        """A text in several pieces gets their mean, weighted by length."""
+        """Embeds texts, stores their vectors in the cache, and returns them by text.
+
+        A text in several pieces gets the mean of the pieces' vectors, weighted by their lengths.
+        """
         pieces = self.tokenize(texts)
-        if split := sum(len(parts) > 1 for parts in pieces):
-            say(f"{split:,} texts are longer than {self._max_tokens} tokens and are embedded in pieces.")
+        long_texts = sum(len(parts) > 1 for parts in pieces)
+        if long_texts:
+            say(f"{long_texts:,} texts are longer than {self._max_tokens} tokens and are embedded in pieces.")
         tokens = [sum(map(len, parts)) for parts in pieces]
         vectors: dict[str, np.ndarray] = {}
         with bar("Embedding", "token", total=sum(tokens), unit_scale=True) as progress:
-            for members in _shares(tokens, _CALLS_PER_WRITE * self._embedder.tokens_per_call):
+            for members in _chunks(tokens, _CALLS_PER_WRITE * self._embedder.tokens_per_call):
                 pooled = iter(self._embedder([piece for i in members for piece in pieces[i]], progress.update))
-                done = {texts[i]: _weighted_mean([(next(pooled), len(p)) for p in pieces[i]]) for i in members}
-                self._store.write(done)
-                vectors |= done
+                new_vectors = {
+                    texts[i]: _weighted_mean([(next(pooled), len(piece_ids)) for piece_ids in pieces[i]])
+                    for i in members
+                }
+                self._store.write(new_vectors)
+                vectors |= new_vectors
         return vectors
 
 
-def _shares(tokens: list[int], size: int) -> Iterator[range]:
-    """Runs of texts with about `size` tokens. A resumed job makes the same runs, and so the same bits."""
-    start = held = 0
+def _chunks(tokens: list[int], size: int) -> Iterator[range]:
+    """Yields ranges of consecutive texts with about `size` tokens in each, given each text's number of tokens.
+
+    A resumed job makes the same ranges, and so gets bit-identical vectors.
+    """
+    start = chunk_tokens = 0
     for end, count in enumerate(tokens, 1):
-        held += count
-        if held >= size or end == len(tokens):
+        chunk_tokens += count
+        if chunk_tokens >= size or end == len(tokens):
             yield range(start, end)
-            start, held = end, 0
+            start, chunk_tokens = end, 0
 
 
 def _weighted_mean(pieces: list[tuple[Float[np.ndarray, "width"], int]]) -> Float[np.ndarray, "width"]:
+    """Returns the mean of the vectors in (vector, length) pairs, weighted by length."""
     vectors, lengths = zip(*pieces, strict=True)
     return vectors[0] if len(pieces) == 1 else np.average(vectors, 0, lengths).astype(np.float32)

@@ -1,1 +1,1 @@
-"""Language-model stages: one client for any OpenAI-compatible server, and local speech recognition."""
+"""A client for any OpenAI-compatible language model server."""

@@ -20,20 +20,26 @@ from psych_core.runtime.cache import cache_folder, digest
 from psych_core.runtime.progress import bar, say
 
 T = TypeVar("T")
-WRITTEN_BY = "model-written by "  # Stands before the model's name in a table's column `source`.
-_FAILURES_IN_A_ROW = 8  # Of one kind, after which nothing more is sent.
+WRITTEN_BY = "model-written by "  # This precedes the model's name in a table's `source` column.
+_FAILURES_IN_A_ROW = 8  # After this many failures of the same kind, no more requests are sent.
 _SAMPLING_TEMPERATURE = 0.7
 
 
 class Answers(NamedTuple, Generic[T]):
-    """Each request's value, or the kind of its failure."""
+    """The results of a set of requests.
+
+    Attributes:
+        values: The parsed answer of each request that succeeded, by the request's name.
+        failures: The kind of failure of each other request, by its name.
+        tokens_sent: The number of prompt tokens, as the server counted them.
+    """
 
     values: dict[Any, T]
     failures: dict[Any, str]
-    tokens_sent: int = 0  # As the server counted them.
+    tokens_sent: int = 0
 
     def summary(self) -> str:
-        """The counts, for the user."""
+        """Returns a line for the user with the counts of answers, of each kind of failure and of tokens sent."""
         kinds = ", ".join(f"{count} {kind}" for kind, count in Counter(self.failures.values()).most_common())
         counts = f"{len(self.values):,} answered, {len(self.failures):,} failed"
         tokens = f" {self.tokens_sent:,} tokens were sent." if self.tokens_sent else ""
@@ -41,14 +47,17 @@ class Answers(NamedTuple, Generic[T]):
 
 
 def prompt(shipped: Path, endpoint: Endpoint, *names: str) -> Callable[..., str]:
-    """Fills in the first of the named prompts that exists, the user's before the shipped one."""
+    """Returns a function that fills in a prompt template from keyword arguments.
+
+    The template is the first of `names` that has a file. The user's folder of prompts is searched before `shipped`.
+    """
     folders = [existing(endpoint.prompts, "prompts")] if endpoint.prompts else []
     paths = (folder / f"{name}.txt" for name in names for folder in (*folders, shipped))
     return string.Template(read_text(next(path for path in paths if path.is_file()), "utf-8")).safe_substitute
 
 
 def json_object(reply: str) -> dict[str, Any]:
-    """The first JSON object in a reply, which may be fenced or set in prose."""
+    """Returns the first JSON object in a reply, even within a code fence or prose. Raises `BadReply` without one."""
     try:
         return dict(json.JSONDecoder(strict=False).raw_decode(reply, reply.index("{"))[0])
     except ValueError:
@@ -56,18 +65,24 @@ def json_object(reply: str) -> dict[str, Any]:
 
 
 class Request(NamedTuple):
-    """A prompt with the JSON schema of its reply. Requests with another `sample`, from 1 on, get other replies."""
+    """A prompt to send to the language model.
+
+    Attributes:
+        content: The prompt, as text or as the parts of a chat message.
+        schema: The JSON schema that the reply should follow, if any.
+        sample: 0 asks for the reply at temperature 0. Each number from 1 on asks for a separately sampled reply.
+    """
 
     content: Content
     schema: dict[str, Any] | None = None
     sample: int = 0
 
     def options(self) -> dict[str, Any]:
-        """Its part of the request's body."""
+        """Returns the temperature and the response format for the body of this request."""
         options: dict[str, Any] = {"temperature": _SAMPLING_TEMPERATURE if self.sample else 0}
         if self.schema:
-            named = {"name": "reply", "strict": True, "schema": self.schema}
-            options["response_format"] = {"type": "json_schema", "json_schema": named}
+            named_schema = {"name": "reply", "strict": True, "schema": self.schema}
+            options["response_format"] = {"type": "json_schema", "json_schema": named_schema}
         return options
 
 
@@ -89,41 +104,46 @@ def ask(
     server = Server(endpoint)
     address = server.address
     try:
-        shared = {"max_tokens": endpoint.max_tokens, "extra_body": json_object(endpoint.extra_body)}
+        shared_options = {"max_tokens": endpoint.max_tokens, "extra_body": json_object(endpoint.extra_body)}
     except BadReply:
         raise InputError("extra_body must be a JSON object.") from None
-    latest: deque[str] = deque(maxlen=_FAILURES_IN_A_ROW)  # How requests ended; empty for an answer.
-    hopeless = threading.Event()
+    latest_failures: deque[str] = deque(maxlen=_FAILURES_IN_A_ROW)  # Holds each failure's kind, or "" for an answer.
+    gave_up = threading.Event()
 
     def answer(name: Any, request: Request) -> T:
-        options = shared | request.options()
+        options = shared_options | request.options()
         identity = [address.hostname, address.port, address.path, endpoint.model, options, request.content]
-        path = epath.Path(cache_folder("answers")) / digest([*identity, request.sample] if request.sample else identity)
+        if request.sample:
+            identity.append(request.sample)
+        path = epath.Path(cache_folder("answers")) / digest(identity)
         note_owner(name, path.name)
         with contextlib.suppress(OSError, ValueError, BadReply):
             return parse(json.loads(path.read_bytes()))
-        if hopeless.is_set():
+        if gave_up.is_set():
             raise BadReply(f"not sent, after {_FAILURES_IN_A_ROW} in a row had failed alike")
-        value = parse(reply := server.reply(request.content, options))
+        reply = server.reply(request.content, options)
+        value = parse(reply)
         write_whole(path, json.dumps(reply).encode())
         return value
 
     def outcome(name: Any) -> T | BadReply:
-        made = requests[name]()
+        request_or_content = requests[name]()
         try:
-            value = answer(name, made if isinstance(made, Request) else Request(made))
+            value = answer(
+                name, request_or_content if isinstance(request_or_content, Request) else Request(request_or_content)
+            )
         except BadReply as failure:
-            latest.append(str(failure))
-            if latest.count(str(failure)) == _FAILURES_IN_A_ROW:
-                hopeless.set()
+            latest_failures.append(str(failure))
+            if latest_failures.count(str(failure)) == _FAILURES_IN_A_ROW:
+                gave_up.set()
             return failure
-        latest.append("")
+        latest_failures.append("")
         return value
 
     say(f"The data of {len(requests):,} requests goes to {address.hostname}, for the model {endpoint.model}.")
     with server.client, ThreadPoolExecutor(max(endpoint.concurrency, 1)) as threads:
-        found = list(bar("Asking", "request", threads.map(outcome, requests), total=len(requests)))
-    answers = dict(zip(requests, found, strict=True))
+        outcomes = list(bar("Asking", "request", threads.map(outcome, requests), total=len(requests)))
+    answers = dict(zip(requests, outcomes, strict=True))
     failures = {name: str(value) for name, value in answers.items() if isinstance(value, BadReply)}
     values = {name: value for name, value in answers.items() if not isinstance(value, BadReply)}
     return Answers(values, failures, server.tokens_sent)

@@ -17,18 +17,18 @@ Key = UInt32[Array, ""] | None  # None turns dropout off.
 
 
 def _mix(bits: UInt32[Array, "*shape"]) -> UInt32[Array, "*shape"]:
-    """The two multiply-and-shift rounds that end MurmurHash3."""
+    """Scrambles 32-bit integers with the two multiply-and-shift rounds that end MurmurHash3."""
     bits = (bits ^ (bits >> 16)) * np.uint32(0x85EBCA6B)
     return (bits ^ (bits >> 13)) * np.uint32(0xC2B2AE35)
 
 
 def fold_in(key: UInt32[Array, "..."], index: Array | np.uint32) -> UInt32[Array, "..."]:
-    """A key of its own for each `index`."""
+    """Derives a separate dropout key from `key` for each `index`."""
     return _mix(key + jnp.asarray(index).astype(jnp.uint32) * np.uint32(0x9E3779B9))
 
 
 class Dropout(nn.Module):
-    """Zeroes a share `rate` of the elements and scales up the rest."""
+    """Zeroes a fraction `rate` of the elements and scales up the rest. It does nothing if the key is None."""
 
     rate: float
 

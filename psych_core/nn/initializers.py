@@ -19,13 +19,14 @@ from jaxtyping import PyTree
 
 Initializer = nn.initializers.Initializer
 Shape = tuple[int, ...]
-Distribution = Callable[[Any, Shape], Any]  # From NumPy's generator, or `_KeyedGenerator`, to values.
+# A distribution draws an array of a shape from NumPy's generator or from a `_KeyedGenerator`.
+Distribution = Callable[[Any, Shape], Any]
 
 _declaring = contextvars.ContextVar("declaring", default=False)
 
 
 class _KeyedGenerator(NamedTuple):
-    """A JAX key with the methods of NumPy's generator."""
+    """Wraps a JAX key so that it has the methods of NumPy's random generator."""
 
     key: jax.Array
 
@@ -37,7 +38,10 @@ class _KeyedGenerator(NamedTuple):
 
 
 class _Declared(flax.struct.PyTreeNode, nn.meta.AxisMetadata):
-    """A parameter with its distribution. If `value` has more axes than `drawn`, it is stacked copies of one draw."""
+    """A parameter, boxed together with the distribution that it starts from.
+
+    `drawn` is the shape of one draw. If `value` has more axes than that, it is stacked copies of one draw.
+    """
 
     value: Any
     distribution: Distribution = flax.struct.field(pytree_node=False)
@@ -57,7 +61,7 @@ class _Declared(flax.struct.PyTreeNode, nn.meta.AxisMetadata):
 
 
 def declare(distribution: Distribution) -> Initializer:
-    """An initialiser that both JAX and NumPy can draw."""
+    """Returns a Flax initialiser for a distribution, which both JAX and NumPy can then draw from."""
 
     def initializer(key: Any, shape: Any, dtype: Any = jnp.float32, out_sharding: Any = None) -> Any:
         value = jnp.asarray(distribution(_KeyedGenerator(key), tuple(shape)), dtype)
@@ -67,26 +71,27 @@ def declare(distribution: Distribution) -> Initializer:
 
 
 def _between(random: Any, shape: Shape, bound: float) -> Any:
+    """Draws an array uniformly between -`bound` and `bound`."""
     return (2 * random.random(shape, np.float32) - 1) * np.float32(bound)
 
 
 def uniform(bound: float) -> Initializer:
-    """Uniform between -`bound` and `bound`."""
+    """Returns an initialiser that is uniform between -`bound` and `bound`."""
     return declare(lambda random, shape: _between(random, shape, bound))
 
 
 def fan_in(scale: float = 1.0) -> Initializer:
-    """`scale` times PyTorch's default for a kernel: uniform within one over the root of its inputs."""
+    """Returns PyTorch's default kernel initialiser, uniform within 1 / sqrt(inputs) of 0, multiplied by `scale`."""
     return declare(lambda random, shape: _between(random, shape, math.prod(shape[:-1]) ** -0.5) * scale)
 
 
 def random_bias(inputs: int) -> Initializer:
-    """PyTorch's default for the bias of a layer with that many inputs."""
+    """Returns PyTorch's default initialiser for the bias of a layer with that many inputs."""
     return uniform(inputs**-0.5)
 
 
 def xavier(inputs: int, outputs: int) -> Initializer:
-    """Uniform, as in Glorot and Bengio (2010)."""
+    """Returns the uniform initialiser of Glorot and Bengio (2010) for a layer of this size."""
     return uniform((6 / (inputs + outputs)) ** 0.5)
 
 
@@ -96,7 +101,7 @@ ones = declare(lambda random, shape: np.ones(shape, np.float32))
 
 
 def declarations(init: Callable[..., Any], *inputs: Any) -> PyTree:
-    """What each parameter of `init(key, *inputs)` starts from. Nothing is compiled."""
+    """Returns the shape and initial distribution of each parameter of `init(key, *inputs)`, without compiling it."""
     token = _declaring.set(True)
     try:
         return jax.eval_shape(lambda *inputs: init(jax.random.key(0), *inputs), *inputs)["params"]
@@ -105,12 +110,15 @@ def declarations(init: Callable[..., Any], *inputs: Any) -> PyTree:
 
 
 def draw(declared: PyTree, seeds: Sequence[int]) -> PyTree:
-    """Starting values. Each depends on `seeds` and its own name alone, so variants of a model start alike."""
+    """Draws the initial value of each parameter in `declared`, which comes from `declarations`, with NumPy.
+
+    Each value depends only on `seeds` and the parameter's name, so the variants of a model start alike.
+    """
 
     def value(path: Any, parameter: Any) -> np.ndarray:
         name = jax.tree_util.keystr(path, simple=True, separator="/")
         if not isinstance(parameter, _Declared):
-            raise TypeError(f"The parameter {name} needs an initialiser from psych_core.initializers.")
+            raise TypeError(f"The parameter {name} needs an initialiser from psych_core.nn.initializers.")
         random = np.random.default_rng([*seeds, zlib.crc32(name.encode())])
         return np.broadcast_to(parameter.distribution(random, parameter.drawn), parameter.value.shape)
 

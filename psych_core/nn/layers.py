@@ -20,26 +20,26 @@ Bias = Float[Array, "#rows heads queries keys"] | None
 
 
 def kept_for_backward(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
-    """Marks a value for `recomputed` to keep."""
+    """Marks a value to be stored for the backward pass, even inside a function that is `recomputed`."""
     return checkpoint_name(x, "kept_for_backward")
 
 
 def recomputed(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Makes the backward pass compute a loop's body again, except for the values that are `kept_for_backward`."""
+    """Wraps a loop's body so that the backward pass computes it again, except for values `kept_for_backward`."""
     return jax.checkpoint(
         function, prevent_cse=False, policy=jax.checkpoint_policies.save_only_these_names("kept_for_backward")
     )
 
 
 class Standardiser(NamedTuple):
-    """Each feature's mean and SD in the training data."""
+    """Standardises features with their mean and standard deviation in the training data."""
 
     mean: Float[Any, "features"]
     deviation: Float[Any, "features"]
 
     @classmethod
     def of(cls, mean: Float[np.ndarray, "features"], deviation: Float[np.ndarray, "features"]) -> "Standardiser":
-        """A feature that does not vary is only centred."""
+        """Returns a standardiser for these statistics. A feature that does not vary is only centred."""
         return cls(mean.astype(np.float32), np.where(deviation > 1e-6, deviation, 1).astype(np.float32))
 
     def __call__(self, x: Float[Array, "*batch features"]) -> Float[Array, "*batch features"]:
@@ -47,15 +47,15 @@ class Standardiser(NamedTuple):
 
 
 def gelu(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
-    """The exact GELU, not Flax's tanh approximation."""
+    """Computes the exact GELU, not the tanh approximation that Flax uses by default."""
     return 0.5 * x * (1 + jax.lax.erf(x * 0.5**0.5))
 
 
 def product(x: Float[Array, "*batch inputs"], kernel: Float[Array, "inputs outputs"]) -> Float[Array, "*batch outputs"]:
-    """`x @ kernel`.
+    """Computes `x @ kernel` in the form that is fastest on this backend.
 
-    On a CPU, XLA uses bfloat16 instructions only for a product summed in float32, and it spares the kernel's
-    gradient a transposed copy only if the product is of two matrices.
+    On a CPU, XLA uses bfloat16 instructions only for a product that is summed in float32. It also avoids a transposed
+    copy for the kernel's gradient only if both operands are matrices.
     """
     if backend() != "cpu":
         return jnp.dot(x, kernel)
@@ -70,7 +70,15 @@ def dense(
     kernel: initializers.Initializer | None = None,
     bias: initializers.Initializer | None = initializers.zeros,
 ) -> nn.Dense:
-    """A linear layer in `dtype`. Its kernel starts as PyTorch's does, and with a `bias` of None it has none."""
+    """Returns a linear layer that computes in `dtype`.
+
+    Args:
+        features: The number of outputs.
+        name: The layer's name in the parameter tree.
+        dtype: The type of the computation.
+        kernel: The kernel's initialiser. By default it is PyTorch's.
+        bias: The bias's initialiser, or None for a layer without a bias.
+    """
     return nn.Dense(
         features,
         use_bias=bias is not None,
@@ -83,14 +91,14 @@ def dense(
 
 
 def layer_norm(name: str, dtype: DTypeLike, epsilon: float = 1e-5) -> nn.LayerNorm:
-    """LayerNorm with PyTorch's epsilon and two-pass variance."""
+    """Returns a LayerNorm with PyTorch's default epsilon and two-pass variance."""
     return nn.LayerNorm(
         epsilon, dtype, bias_init=initializers.zeros, scale_init=initializers.ones, use_fast_variance=False, name=name
     )
 
 
 def sinusoids(length: int, width: int) -> Float[np.ndarray, "length width"]:
-    """The position code of Vaswani et al. (2017): sines in even features, cosines in odd ones."""
+    """Returns the position encoding of Vaswani et al. (2017), with sines in even features and cosines in odd ones."""
     feature = np.arange(width)
     angle = np.arange(length)[:, None] / 10_000 ** (feature // 2 * 2 / width)
     return np.where(feature % 2 == 0, np.sin(angle), np.cos(angle)).astype(np.float32)
@@ -99,7 +107,7 @@ def sinusoids(length: int, width: int) -> Float[np.ndarray, "length width"]:
 def masked_mean(
     x: Float[Array, "*batch steps width"], mask: Bool[Array, "*batch steps"]
 ) -> Float[Array, "*batch width"]:
-    """The mean over the steps in `mask`; zero where there is none."""
+    """Returns the mean of `x` over the steps where `mask` is true, or zero if there are none."""
     total = jnp.where(mask[..., None], x, 0).sum(-2, dtype=jnp.float32)
     return total / jnp.maximum(mask.sum(-1, keepdims=True), 1)
 
@@ -107,7 +115,7 @@ def masked_mean(
 def segment_mean(
     x: Float[Array, "rows steps width"], segment: Int[Array, "rows steps"], count: int
 ) -> Float[Array, "rows segments width"]:
-    """The mean of each packed sequence in each row. Steps of segment -1 are padding."""
+    """Returns the mean of each of the `count` packed sequences in each row. Steps of segment -1 are padding."""
     member = segment[:, None, :] == jnp.arange(count)[None, :, None]
     total = jnp.matmul(member.astype(x.dtype), x, preferred_element_type=jnp.float32)
     return total / jnp.maximum(member.sum(-1, keepdims=True), 1)
@@ -116,8 +124,15 @@ def segment_mean(
 class Attention(nn.Module):
     """Multi-head attention from `x` to `context`.
 
-    A `segment` says that steps attend within their own segments, as `mask` does, and allows a fused kernel. The
-    caller must then see to it that each device has whole rows, as `shard_map` does. `bias` is added to the logits.
+    In a call, `key` is the dropout key and `bias` is added to the logits. Passing `segment` states that `mask` lets
+    each step attend just within its own segment, which allows a fused kernel. The caller must then make sure that each
+    device has whole rows, as `shard_map` does.
+
+    Attributes:
+        heads: The number of attention heads.
+        dropout: The dropout rate of the attention weights.
+        dtype: The type of the computation.
+        as_pytorch: Whether the query, key and value kernels start from Xavier's distribution, as in PyTorch.
     """
 
     heads: int
@@ -157,23 +172,24 @@ def attend(
     bias: Bias = None,
     dropout: Callable[[Array], Array] = lambda weights: weights,
 ) -> Float[Array, "rows queries heads depth"]:
-    """Scaled dot-product attention."""
+    """Computes scaled dot-product attention. `bias` is added to the logits, and `dropout` applied to the weights."""
     queries, keys, values = (part.swapaxes(1, 2) for part in (query, key, value))
     logits = jnp.einsum("rhqd,rhkd->rhqk", queries * queries.shape[-1] ** -0.5, keys).astype(jnp.float32)
     if bias is not None:
         logits += bias
-    # A finite floor keeps a query with no key at all, which is padding, free of NaN.
+    # The mask's value is finite, so that a padding query, which has no key to attend to, does not give NaN.
     logits += jnp.where(mask[:, None], 0, -1e30)
-    # The softmax's division comes after the product, where the array is small, and so does its gradient.
+    # The softmax is normalised after the product with the values, so the division and its gradient use a small array.
     weights = jnp.exp(logits - jax.lax.stop_gradient(logits).max(-1, keepdims=True))
     attended = jnp.einsum("rhqk,rhkd->rhqd", dropout(weights.astype(value.dtype)), values)
     return (attended / weights.sum(-1, keepdims=True)).swapaxes(1, 2)
 
 
 class TransformerLayer(nn.Module):
-    """A post-norm layer. With `context` other than `x` it is cross-attention.
+    """A post-norm Transformer layer. With a `context` other than `x`, its attention is cross-attention.
 
-    `as_pytorch` starts it as `TransformerEncoderLayer` starts, with random biases and Xavier's projections.
+    `hidden` is the width of the feed-forward block. With `as_pytorch`, the layer is initialised like PyTorch's
+    `TransformerEncoderLayer`, with random biases and Xavier's distribution for the attention's projections.
     """
 
     heads: int
@@ -195,19 +211,19 @@ class TransformerLayer(nn.Module):
         bias: Bias = None,
     ) -> Float[Array, "rows queries width"]:
         def linear(features: int, name: str, x: Array) -> Array:
-            start = initializers.random_bias(x.shape[-1]) if self.as_pytorch else initializers.zeros
-            return dense(features, name, self.dtype, bias=start)(x)
+            bias_init = initializers.random_bias(x.shape[-1]) if self.as_pytorch else initializers.zeros
+            return dense(features, name, self.dtype, bias=bias_init)(x)
 
         attention = Attention(self.heads, self.dropout, self.dtype, self.as_pytorch, name="attention")
         attended = attention(x, context, mask, key, segment, bias)
         x = layer_norm("attention_norm", self.dtype, self.epsilon)(x + Dropout(self.dropout)(attended, key))
         hidden = self.activation(linear(self.hidden, "expand", x))
-        change = linear(x.shape[-1], "contract", Dropout(self.dropout)(hidden, key))
-        return layer_norm("output_norm", self.dtype, self.epsilon)(x + Dropout(self.dropout)(change, key))
+        feed_forward = linear(x.shape[-1], "contract", Dropout(self.dropout)(hidden, key))
+        return layer_norm("output_norm", self.dtype, self.epsilon)(x + Dropout(self.dropout)(feed_forward, key))
 
 
 class PreNormLayer(nn.Module):
-    """A self-attention layer that normalises each branch's input, for inference."""
+    """A pre-norm Transformer layer with self-attention. It has no dropout, since it is only used for inference."""
 
     heads: int
     hidden: int

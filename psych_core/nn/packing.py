@@ -9,7 +9,14 @@ from jaxtyping import Int
 
 
 class Packing(NamedTuple):
-    """Where each sequence lies: its row, its first column, and how many lie before it in that row."""
+    """The place of each sequence in the packed rows.
+
+    Attributes:
+        row: The row that each sequence is in.
+        start: The column at which each sequence starts.
+        slot: How many sequences come before each one in its row.
+        rows: The number of rows used.
+    """
 
     row: Int[np.ndarray, "sequences"]
     start: Int[np.ndarray, "sequences"]
@@ -18,53 +25,61 @@ class Packing(NamedTuple):
 
 
 def pack(lengths: Sequence[int] | Int[np.ndarray, "sequences"], width: int, slots: int) -> Packing:
-    """Best-fit decreasing, with at most `slots` sequences in a row of `width`."""
+    """Packs sequences into rows of `width` columns, at most `slots` to a row, by best-fit decreasing."""
     row, start, slot = (np.zeros(len(lengths), np.int32) for _ in range(3))
-    open_rows: list[tuple[int, int, int]] = []  # (room left, row, sequences held), sorted.
+    open_rows: list[tuple[int, int, int]] = []  # Holds (room left, row, sequences held) in sorted order.
     rows = 0
     for index in np.argsort(np.negative(lengths), kind="stable"):
         length = int(lengths[index])
         tightest = bisect.bisect_left(open_rows, (length, 0, 0))
-        room, chosen, held = open_rows.pop(tightest) if tightest < len(open_rows) else (width, rows, 0)
-        rows = max(rows, chosen + 1)
-        row[index], start[index], slot[index] = chosen, width - room, held
-        if room > length and held + 1 < slots:
-            bisect.insort(open_rows, (room - length, chosen, held + 1))
+        room, chosen_row, sequences_in_row = open_rows.pop(tightest) if tightest < len(open_rows) else (width, rows, 0)
+        rows = max(rows, chosen_row + 1)
+        row[index], start[index], slot[index] = chosen_row, width - room, sequences_in_row
+        if room > length and sequences_in_row + 1 < slots:
+            bisect.insort(open_rows, (room - length, chosen_row, sequences_in_row + 1))
     return Packing(row, start, slot, rows)
 
 
 def pack_each(
     lengths: Int[np.ndarray, "groups sequences"], width: int, slots: int
 ) -> tuple[Int[np.ndarray, "groups sequences"], Int[np.ndarray, "groups sequences"]]:
-    """The rows and slots that `pack` would give each of many small groups. A length of -1 is no sequence."""
-    row, slot, held = np.zeros((3, *lengths.shape), np.int32)
-    room = np.full(lengths.shape, width, np.int32)  # -1 in a row whose slots are all taken.
+    """Packs many small groups of sequences at once, and returns the row and slot that `pack` would give each sequence.
+
+    A length of -1 means that there is no sequence in that place.
+    """
+    row, slot, sequences_in_row = np.zeros((3, *lengths.shape), np.int32)
+    room = np.full(lengths.shape, width, np.int32)  # A row whose slots are all taken gets -1.
     group = np.arange(len(lengths))
     for index in np.argsort(-lengths, kind="stable").T:
         length = lengths[group, index]
-        chosen = np.where(room >= length[:, None], room, width + 1).argmin(1)
-        row[group, index], slot[group, index] = chosen, held[group, chosen]
-        held[group, chosen] += 1
-        room[group, chosen] = np.where(held[group, chosen] < slots, room[group, chosen] - length, -1)
+        chosen_row = np.where(room >= length[:, None], room, width + 1).argmin(1)
+        row[group, index], slot[group, index] = chosen_row, sequences_in_row[group, chosen_row]
+        sequences_in_row[group, chosen_row] += 1
+        room[group, chosen_row] = np.where(
+            sequences_in_row[group, chosen_row] < slots, room[group, chosen_row] - length, -1
+        )
     return row, slot
 
 
 def side_by_side(values: Int[np.ndarray, "values"], sizes: Int[np.ndarray, "groups"]) -> Int[np.ndarray, "groups _"]:
-    """Groups that lie end to end as the rows of a table, filled up with -1."""
+    """Returns a table with a row for each group of consecutive `values`, padded with -1."""
     table = np.full((len(sizes), sizes.max(initial=0)), -1, np.int32)
     table[unroll(sizes)] = values
     return table
 
 
 class Columns(NamedTuple):
-    """What lies in each column of packed rows. The arrays are NumPy's, or traced."""
+    """For each column of packed rows, the slot of its sequence and its position in that sequence.
 
-    slot: Int[Any, "*rows columns"]  # Counted from 1. Padding has 0.
+    The arrays may be NumPy's or traced.
+    """
+
+    slot: Int[Any, "*rows columns"]  # Slots are counted from 1, and padding has 0.
     position: Int[Any, "*rows columns"]
 
     @classmethod
     def of(cls, lengths: Int[Any, "*rows slots"], width: int) -> "Columns":
-        """For rows whose sequences lie end to end, in the order of their slots."""
+        """Returns the columns of rows whose sequences have these lengths and lie end to end, in slot order."""
         column = np.arange(width, dtype=np.int32).reshape(*(1,) * (lengths.ndim - 1), width)
         ends = lengths.cumsum(-1)
         is_past = column[..., None] >= ends[..., None, :]
@@ -73,17 +88,17 @@ class Columns(NamedTuple):
         return cls((is_past.sum(-1) + 1) * is_filled, (column - start) * is_filled)
 
     def take(self, by_slot: Int[Any, "*rows slots"]) -> Int[Any, "*rows columns"]:
-        """Each column's value, from its slot's. Padding gets 0."""
+        """Returns, for each column, the value that `by_slot` has for the column's slot. Padding gets 0."""
         slots = np.arange(1, by_slot.shape[-1] + 1).reshape(*(1,) * by_slot.ndim, -1)
         return ((self.slot[..., None] == slots) * by_slot[..., None, :]).sum(-1)
 
 
 def unroll(lengths: Int[np.ndarray, "sequences"]) -> tuple[Int[np.ndarray, "steps"], Int[np.ndarray, "steps"]]:
-    """For sequences laid end to end: each step's sequence, and its position in that sequence."""
-    owner = np.repeat(np.arange(len(lengths)), lengths)
-    return owner, np.arange(len(owner)) - (np.cumsum(lengths) - lengths)[owner]
+    """Returns each step's sequence and its position in that sequence, for sequences that are laid end to end."""
+    sequence = np.repeat(np.arange(len(lengths)), lengths)
+    return sequence, np.arange(len(sequence)) - (np.cumsum(lengths) - lengths)[sequence]
 
 
 def round_up(value: float, multiple: int) -> int:
-    """The least multiple of `multiple` that is `value` or more."""
+    """Returns the smallest multiple of `multiple` that is at least `value`."""
     return int(-(-value // multiple) * multiple)

@@ -1,4 +1,4 @@
-"""Speech to text with a Whisper that runs on this machine."""
+"""Transcribes speech with a Whisper model that runs locally."""
 
 import functools
 import json
@@ -20,8 +20,9 @@ from psych_core.media.speaker_tracks import speech_spans
 from psych_core.runtime.cache import cache_entry, digest, file_digest
 from psych_core.runtime.progress import bar
 
-_SILENCE = 1e-4  # Whisper invents words for silence.
-# The published guards: a window that repeats itself or is unlikely is tried again, and one without speech skipped.
+_SILENCE = 1e-4  # Sound this quiet is not transcribed, since Whisper invents words for silence.
+# These are Whisper's published safeguards. A window whose text repeats itself or is unlikely is decoded again, and a
+# window without speech is skipped.
 _GUARDS = {
     "temperature": (0.0, 0.2, 0.4, 0.6, 0.8, 1.0),
     "compression_ratio_threshold": 1.35,  # transformers compresses tokens; for text the figure is 2.4.
@@ -31,7 +32,7 @@ _GUARDS = {
 
 
 class Said(NamedTuple):
-    """What one of several tracks has between two times, in seconds."""
+    """One utterance in a recording with several tracks. `start` and `end` are in seconds."""
 
     track: int
     start: float
@@ -40,7 +41,13 @@ class Said(NamedTuple):
 
 
 class Transcriber:
-    """`model` is a Hugging Face name or a folder, and is loaded only for a recording that the cache lacks."""
+    """Transcribes recordings with Whisper, and caches the transcripts.
+
+    Args:
+        model: A Hugging Face name or a folder. The model is loaded only for a recording that the cache lacks.
+        language: The spoken language. If it is empty, Whisper detects it.
+        field: The config field or flag that names the model, for error messages.
+    """
 
     def __init__(self, model: str, language: str = "", field: str = "model") -> None:
         self._checkpoint = Checkpoint(SpeechConfig(model), field)
@@ -49,21 +56,28 @@ class Transcriber:
         self.key = digest([self._checkpoint.revision, language, _GUARDS])
 
     def words(self, file: Path) -> str:
-        """All that is said in a recording."""
+        """Returns the transcript of a whole recording."""
         return str(self._cached("words", [file], lambda: self._heard(read_sound(file, until_damage=True))))
 
     def dialogue(self, files: Sequence[Path], tracks: Sequence[Float[np.ndarray, "_"]]) -> list[Said]:
-        """What is said, in order, in `tracks` that start together and have one speaker each. They are from `files`."""
+        """Returns the utterances of a conversation in order, leaving out those without words.
 
-        def said() -> list[Said]:
+        Args:
+            files: The recordings that the tracks were read from, which identify the transcript in the cache.
+            tracks: The samples of each speaker. All tracks start at the same time.
+        """
+
+        def transcribe_spans() -> list[Said]:
             return [
                 Said(track, start / RATE, end / RATE, self._heard(tracks[track][start:end]))
                 for track, start, end in speech_spans(tracks)
             ]
 
-        return [Said(*one) for one in self._cached("dialogue", files, said) if one[-1]]
+        utterances = [Said(*fields) for fields in self._cached("dialogue", files, transcribe_spans)]
+        return [utterance for utterance in utterances if utterance.words]
 
     def _cached(self, kind: str, files: Sequence[Path], make: Callable[[], Any]) -> Any:
+        """Returns the cached transcript of `files`, first storing the result of `make` if there is none."""
         first, *others = map(file_digest, files)
         path = epath.Path(cache_entry("transcripts", f"{first}-{digest([self.key, kind, *others])[:32]}"))
         if not path.exists():
@@ -71,18 +85,22 @@ class Transcriber:
         return json.loads(path.read_bytes())
 
     def _heard(self, samples: Float[np.ndarray, "samples"]) -> str:
+        """Returns Whisper's transcript of 16 kHz samples, or an empty string for silence."""
         if np.abs(samples).max() <= _SILENCE:
             return ""
         processor, whisper = self._whisper
-        long = {"truncation": False, "padding": "longest"} if len(samples) > 30 * RATE else {}
-        inputs = processor(samples, sampling_rate=RATE, return_tensors="pt", return_attention_mask=True, **long)
-        import_extra("torch", "speech").manual_seed(0)  # A retry samples.
+        long_form_options = {"truncation": False, "padding": "longest"} if len(samples) > 30 * RATE else {}
+        inputs = processor(
+            samples, sampling_rate=RATE, return_tensors="pt", return_attention_mask=True, **long_form_options
+        )
+        import_extra("torch", "speech").manual_seed(0)  # Whisper samples when it decodes a window again.
         options = {"return_timestamps": True, "language": self._language or None}
         tokens = whisper.generate(**inputs.to(whisper.device), **options, **_GUARDS)
         return str(processor.batch_decode(tokens, skip_special_tokens=True)[0].strip())
 
     @functools.cached_property
     def _whisper(self) -> tuple[Any, Any]:
+        """Loads Whisper's processor and model, on a GPU if there is one, and checks that it knows the language."""
         torch = import_extra("torch", "speech")
         transformers = import_extra("transformers", "speech")
         folder = self._checkpoint.folder
@@ -91,7 +109,7 @@ class Transcriber:
             whisper = transformers.WhisperForConditionalGeneration.from_pretrained(
                 folder,
                 use_safetensors=True,
-                dtype=torch.float32,  # The large ones are stored in float16.
+                dtype=torch.float32,  # The large models are stored in float16.
             )
         except (OSError, TypeError, ValueError):
             raise InputError(f"{self._field}: {self._checkpoint.name!r} is not a Whisper that can be loaded.") from None
@@ -102,8 +120,8 @@ class Transcriber:
 
 
 def transcribe(files: Sequence[Any], words: Callable[[Any], str]) -> Answers[str]:
-    """Each file's words. One without any counts as failed."""
-    found = {file: words(file) for file in bar("Transcribing", "file", files)}
-    return Answers(
-        {file: text for file, text in found.items() if text}, {file: "empty" for file in found if not found[file]}
-    )
+    """Transcribes each file with the function `words`. A file whose transcript is empty counts as a failure."""
+    transcripts = {file: words(file) for file in bar("Transcribing", "file", files)}
+    values = {file: text for file, text in transcripts.items() if text}
+    failures = {file: "empty" for file, text in transcripts.items() if not text}
+    return Answers(values, failures)

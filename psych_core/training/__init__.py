@@ -1,1 +1,1 @@
-"""The one trainer, and what a method hands to it."""
+"""The trainer that all networks share, and the interface through which a method uses it."""

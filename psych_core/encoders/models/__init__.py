@@ -1,1 +1,1 @@
-"""The pretrained architectures in Flax, for inference. Each file also maps its checkpoints' names to its own."""
+"""The pretrained architectures in Flax, for inference. Each file also converts its checkpoints' weights."""

@@ -29,20 +29,20 @@ _FARTHEST = 128  # MPNet has one bucket for every distance from here on.
 
 
 class BertShape(NamedTuple):
-    """A checkpoint's sizes, under the names that its `config.json` uses. Only MPNet has buckets."""
+    """A BERT's sizes, under the names that its `config.json` uses. Only MPNet has relative attention buckets."""
 
     vocab_size: int
     hidden_size: int
     num_hidden_layers: int
     num_attention_heads: int
     intermediate_size: int
-    max_position_embeddings: int  # Those that tokens get.
+    max_position_embeddings: int  # This counts only the positions that tokens can get.
     layer_norm_eps: float = 1e-12
     relative_attention_num_buckets: int = 0
 
 
 class Bert(TextModel):
-    """Post-norm layers that see the whole text."""
+    """Embeds each packed text with post-norm Transformer layers that attend to the whole text."""
 
     @nn.compact
     def __call__(self, packed: PackedTokens) -> Float[Array, "rows slots width"]:
@@ -51,7 +51,8 @@ class Bert(TextModel):
         x += nn.Embed(shape.max_position_embeddings, shape.hidden_size, name="positions")(packed.position)
         x = layer_norm("embedding_norm", self.dtype, shape.layer_norm_eps)(x)
         bias = None
-        if buckets := shape.relative_attention_num_buckets:
+        buckets = shape.relative_attention_num_buckets
+        if buckets:
             table = nn.Embed(buckets, shape.num_attention_heads, name="distances")
             bias = table(distance_buckets(x.shape[1], buckets)).transpose(2, 0, 1)[None]
 
@@ -78,7 +79,11 @@ class Bert(TextModel):
 
 
 def distance_buckets(tokens: int, buckets: int) -> Int[np.ndarray, "tokens tokens"]:
-    """Half of the buckets for each direction: one for each near distance, and far ones on a logarithmic scale."""
+    """Returns MPNet's relative position bucket for each pair of tokens.
+
+    Each direction gets half of the buckets. Near distances have one each, and far ones share them on a logarithmic
+    scale.
+    """
     ahead = np.arange(tokens)[None] - np.arange(tokens)[:, None]
     distance, near = np.abs(ahead), buckets // 4
     far = near + (np.log2(distance.clip(near) / near) / np.log2(_FARTHEST / near) * near).astype(int)
@@ -86,20 +91,23 @@ def distance_buckets(tokens: int, buckets: int) -> Int[np.ndarray, "tokens token
 
 
 def shape_of(config: dict[str, Any]) -> BertShape | None:
-    """The sizes of a model with the usual activation and positions."""
+    """Returns a BERT's sizes, or None unless it uses GELU and absolute positions."""
     if config.get("hidden_act", "gelu") != "gelu" or config.get("position_embedding_type", "absolute") != "absolute":
         return None
     return sizes(BertShape, config)
 
 
 def offset_shape_of(config: dict[str, Any]) -> BertShape | None:
-    """RoBERTa and MPNet number positions from after the padding token's id."""
+    """Returns the sizes of a RoBERTa or MPNet, which number their positions from after the padding token's id."""
     unused = config.get("pad_token_id", 1) + 1
     return shape_of(config | {"max_position_embeddings": config["max_position_embeddings"] - unused})
 
 
 def params_of(shape: BertShape, arrays: Arrays) -> dict[str, Any]:
-    """The parameter tree of `Bert`. Google's checkpoints have other names in LayerNorm."""
+    """Converts a checkpoint's arrays to the parameter tree of `Bert`.
+
+    Google's checkpoints call LayerNorm's weight and bias `gamma` and `beta`.
+    """
     stored = {
         name.replace(".gamma", ".weight").replace(".beta", ".bias"): array
         for name, array in without_prefix(arrays, "bert.", "roberta.", "mpnet.").items()
@@ -111,7 +119,7 @@ def params_of(shape: BertShape, arrays: Arrays) -> dict[str, Any]:
         others["distances/embedding"] = stored["encoder.relative_attention_bias.weight"]
     else:
         layer = _LAYER
-        # Every text is segment A, so that one vector can join the positions.
+        # Every text is segment A, so that segment's embedding is added to the position embeddings once.
         others["positions/embedding"] += stored["embeddings.token_type_embeddings.weight"][0].astype(np.float32)
     modules = in_each_layer(layer, "encoder.layer", shape.num_hidden_layers)
     return tree(stored, modules | {"embedding_norm": "embeddings.LayerNorm"}, others)

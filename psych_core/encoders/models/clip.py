@@ -24,7 +24,10 @@ _ACTIVATIONS = {"gelu": gelu, "quick_gelu": lambda x: x * jax.nn.sigmoid(1.702 *
 
 
 class ClipShape(NamedTuple):
-    """A checkpoint's sizes. Its `config.json` may leave out those of ViT-B. A `projection_dim` of 0 is none."""
+    """The sizes of CLIP's text tower.
+
+    The defaults are those of ViT-B, which `config.json` may leave out. A `projection_dim` of 0 means no projection.
+    """
 
     vocab_size: int = 49_408
     hidden_size: int = 512
@@ -38,7 +41,7 @@ class ClipShape(NamedTuple):
 
 
 class ClipText(TextModel):
-    """Causal pre-norm layers, and the projection into the space that texts share with images."""
+    """Embeds each packed text with causal pre-norm layers, and projects it into the space shared with images."""
 
     @nn.compact
     def __call__(self, packed: PackedTokens) -> Float[Array, "rows slots width"]:
@@ -54,7 +57,10 @@ class ClipText(TextModel):
 
 
 def shape_of(config: dict[str, Any]) -> ClipShape | None:
-    """The sizes of a whole CLIP's text tower, or of one that was saved by itself."""
+    """Returns the sizes of CLIP's text tower, or None if its activation is not supported.
+
+    `config` may be that of a whole CLIP, or of a text tower that was saved by itself.
+    """
     is_projected = "text_config" in config or "CLIPTextModelWithProjection" in config.get("architectures", ())
     tower = config.get("text_config", config) | (config.get("text_config_dict") or {})
     shape = sizes(ClipShape, tower | {"projection_dim": config.get("projection_dim") if is_projected else 0})
@@ -62,7 +68,7 @@ def shape_of(config: dict[str, Any]) -> ClipShape | None:
 
 
 def params_of(shape: ClipShape, arrays: Arrays) -> dict[str, Any]:
-    """The parameter tree of `ClipText`."""
+    """Converts a checkpoint's arrays to the parameter tree of `ClipText`."""
     stored = without_prefix(arrays, "text_model.")
     modules = in_each_layer(_LAYER, "encoder.layers", shape.num_hidden_layers) | {"final_norm": "final_layer_norm"}
     if shape.projection_dim:

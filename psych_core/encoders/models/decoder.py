@@ -25,7 +25,7 @@ _BIASED = ("query", "key", "value")
 
 
 class DecoderShape(NamedTuple):
-    """A checkpoint's sizes, under the names that its `config.json` uses, and what sets its family apart."""
+    """A decoder's sizes, under the names that its `config.json` uses, and the options that set its family apart."""
 
     vocab_size: int
     hidden_size: int
@@ -34,22 +34,27 @@ class DecoderShape(NamedTuple):
     intermediate_size: int
     max_position_embeddings: int
     num_key_value_heads: int
-    frequencies: tuple[float, ...]  # Of the rotations, one for each pair of a head's features.
+    frequencies: tuple[float, ...]  # Each pair of a head's features rotates at one of these frequencies.
     rms_norm_eps: float = 1e-6
-    biased: tuple[str, ...] = ()  # The linear layers that have a bias.
+    biased: tuple[str, ...] = ()  # These linear layers have a bias.
     head_norms: bool = False
 
 
 def rotated(
     x: Float[Array, "rows tokens heads depth"], angle: Float[Array, "rows tokens pairs"]
 ) -> Float[Array, "rows tokens heads depth"]:
-    """Rotary positions (Su et al., 2021). A feature of the first half pairs with its like in the second."""
+    """Applies rotary position embeddings (Su et al., 2021) to `x`.
+
+    Each feature in the first half of a head is paired with the corresponding feature in the second half.
+    """
     cos, sin = jnp.cos(angle)[:, :, None], jnp.sin(angle)[:, :, None]
     first, second = jnp.split(x, 2, -1)
     return jnp.concatenate([first * cos - second * sin, second * cos + first * sin], -1).astype(x.dtype)
 
 
 class _Layer(nn.Module):
+    """A pre-norm decoder layer, with grouped-query attention and a SwiGLU feed-forward block."""
+
     shape: DecoderShape
     dtype: DTypeLike
 
@@ -69,10 +74,10 @@ class _Layer(nn.Module):
             return dense(features, name, self.dtype, bias=initializers.zeros if name in shape.biased else None)(x)
 
         def heads(name: str, count: int, x: Array) -> Array:
-            own = linear(name, count * depth, x).reshape(*x.shape[:2], count, depth)
+            projected = linear(name, count * depth, x).reshape(*x.shape[:2], count, depth)
             if name != "value":
-                own = rotated(norm(f"{name}_norm", own) if shape.head_norms else own, angle)
-            return own.repeat(shape.num_attention_heads // count, 2)
+                projected = rotated(norm(f"{name}_norm", projected) if shape.head_norms else projected, angle)
+            return projected.repeat(shape.num_attention_heads // count, 2)
 
         normed = norm("attention_norm", x)
         query = heads("query", shape.num_attention_heads, normed)
@@ -84,7 +89,7 @@ class _Layer(nn.Module):
 
 
 class Decoder(TextModel):
-    """Causal layers, whose last token has seen the whole text."""
+    """Embeds each packed text with causal layers, in which only the last token sees the whole text."""
 
     @nn.compact
     def __call__(self, packed: PackedTokens) -> Float[Array, "rows slots width"]:
@@ -98,11 +103,14 @@ class Decoder(TextModel):
 
 
 def shape_of(config: dict[str, Any]) -> DecoderShape | None:
-    """The sizes of a causal model. One that brings its own code, or is marked as not causal, may compute anything."""
+    """Returns a decoder's sizes, or None if its form is not supported.
+
+    A model that brings its own code, or is marked as not causal, is not supported, since it may compute anything.
+    """
     kind, heads = config["model_type"], config["num_attention_heads"]
     frequencies = _frequencies(config, config.get("head_dim") or config["hidden_size"] // heads)
-    is_other = "auto_map" in config or not config.get("is_causal", True) or config.get("use_bidirectional_attention")
-    if frequencies is None or is_other or config.get("hidden_act", "silu") != "silu":
+    is_custom = "auto_map" in config or not config.get("is_causal", True) or config.get("use_bidirectional_attention")
+    if frequencies is None or is_custom or config.get("hidden_act", "silu") != "silu":
         return None
     biased: tuple[str, ...] = _BIASED if kind == "qwen2" else ()
     if config.get("attention_bias"):
@@ -112,12 +120,17 @@ def shape_of(config: dict[str, Any]) -> DecoderShape | None:
     longest = config["max_position_embeddings"]
     if config.get("use_sliding_window", kind == "mistral"):  # A text that fits the window never meets its edge.
         longest = min(longest, config.get("sliding_window") or longest)
-    own = {"frequencies": tuple(frequencies.tolist()), "biased": biased, "head_norms": kind == "qwen3"}
-    return sizes(DecoderShape, {"num_key_value_heads": heads} | config | own | {"max_position_embeddings": longest})
+    family_options = {"frequencies": tuple(frequencies.tolist()), "biased": biased, "head_norms": kind == "qwen3"}
+    return sizes(
+        DecoderShape, {"num_key_value_heads": heads} | config | family_options | {"max_position_embeddings": longest}
+    )
 
 
 def _frequencies(config: dict[str, Any], depth: int) -> Float[np.ndarray, "pairs"] | None:
-    """Llama 3 slows the long waves down, leaves the short ones, and blends the two in between."""
+    """Returns the frequencies of the rotary positions, or None if their scaling is not supported.
+
+    Llama 3 lowers the low frequencies, leaves the high ones unchanged, and blends the two in between.
+    """
     rope = config.get("rope_parameters") or config.get("rope_scaling") or {}
     base = rope.get("rope_theta", config.get("rope_theta", 10_000))
     frequencies = 1 / np.float32(base) ** (np.arange(0, depth, 2, dtype=np.float32) / depth)
@@ -131,7 +144,7 @@ def _frequencies(config: dict[str, Any], depth: int) -> Float[np.ndarray, "pairs
 
 
 def params_of(shape: DecoderShape, arrays: Arrays) -> dict[str, Any]:
-    """The parameter tree of `Decoder`."""
+    """Converts a checkpoint's arrays to the parameter tree of `Decoder`."""
     stored = without_prefix(arrays, "model.")
     modules = in_each_layer(_LAYER | _HEAD_NORMS if shape.head_norms else _LAYER, "layers", shape.num_hidden_layers)
     return tree(stored, modules | {"final_norm": "norm"}, {"words/embedding": stored["embed_tokens.weight"]})

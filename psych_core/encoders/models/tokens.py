@@ -1,4 +1,4 @@
-"""What every text architecture takes, and how it makes one vector of each text."""
+"""The input and the pooling that the text architectures share."""
 
 from typing import Any, NamedTuple
 
@@ -11,7 +11,14 @@ from psych_core.nn.layers import segment_mean
 
 
 class PackedTokens(NamedTuple):
-    """Several texts to a row. `segment` is a token's slot in its row, or -1 for padding."""
+    """Tokenised texts, packed several to a row.
+
+    Attributes:
+        token: Each token's id.
+        position: Each token's position in its text.
+        segment: The slot in the row of each token's text, or -1 for padding.
+        first: The column at which each slot's text starts.
+    """
 
     token: Int[Array, "rows tokens"]
     position: Int[Array, "rows tokens"]
@@ -19,16 +26,19 @@ class PackedTokens(NamedTuple):
     first: Int[Array, "rows slots"]
 
     def same_text(self) -> Bool[Array, "rows tokens tokens"]:
-        """Which tokens each may attend to."""
+        """Returns the attention mask that lets each token attend to every token of its own text."""
         return self.segment[:, :, None] == self.segment[:, None, :]
 
     def earlier_in_text(self) -> Bool[Array, "rows tokens tokens"]:
-        """The same for a causal model."""
+        """Returns the causal mask that lets each token attend to itself and the earlier tokens of its own text."""
         return self.same_text() & (self.position[:, :, None] >= self.position[:, None, :])
 
 
 class TextModel(nn.Module):
-    """From `PackedTokens` to a vector for each slot of each row. Pooling ignores a text's first `skipped` tokens."""
+    """The base class of models that map `PackedTokens` to a vector for each slot of each row.
+
+    The pooling ignores the first `skipped` tokens of each text.
+    """
 
     shape: Any
     pooling: str
@@ -37,7 +47,7 @@ class TextModel(nn.Module):
 
     @nn.nowrap
     def pooled(self, x: Float[Array, "rows tokens width"], packed: PackedTokens) -> Float[Array, "rows slots width"]:
-        """Each text's `mean`, its first token (`cls`) or its `last`."""
+        """Pools each text's token vectors into one: their `mean`, the first (`cls`) or the `last`."""
         slots = packed.first.shape[1]
         if self.pooling == "mean":
             return segment_mean(x, jnp.where(packed.position >= self.skipped, packed.segment, -1), slots)

@@ -25,7 +25,7 @@ _LAYER = {
 
 
 class Wav2vec2Shape(NamedTuple):
-    """A checkpoint's sizes, under the names that its files use. A step takes `stride` samples."""
+    """The sizes of a wav2vec 2.0 model, under the names that its files use. Each step covers `stride` samples."""
 
     hidden_size: int
     num_hidden_layers: int
@@ -55,12 +55,12 @@ class WindowNorm(nn.Module):
         counted: Bool[Array, "rows steps frames"],
         slot: Int[Array, "rows steps"],
     ) -> Float[Array, "rows steps frames width"]:
-        same = (slot[:, :, None] == slot[:, None, :]).astype(jnp.float32)
-        count = jnp.maximum(same @ counted.sum(2)[..., None], 1)
+        same_window = (slot[:, :, None] == slot[:, None, :]).astype(jnp.float32)
+        count = jnp.maximum(same_window @ counted.sum(2)[..., None], 1)
 
         def mean(values: Array) -> Array:
             by_step = jnp.where(counted[..., None], values, 0).sum(2, dtype=jnp.float32)
-            return (jnp.matmul(same, by_step, precision="highest") / count)[:, :, None]
+            return (jnp.matmul(same_window, by_step, precision="highest") / count)[:, :, None]
 
         centred = x - mean(x)
         scale = self.param("scale", nn.initializers.ones, x.shape[-1:])[None, None, None]
@@ -69,7 +69,7 @@ class WindowNorm(nn.Module):
 
 
 class Wav2vec2(SpeechModel):
-    """Convolutions over samples, positions from one more convolution, and Transformer layers."""
+    """Encodes samples with convolutions, a convolutional position embedding and Transformer layers."""
 
     @nn.compact
     def __call__(self, packed: PackedSound) -> Float[Array, "rows steps width"]:
@@ -96,20 +96,21 @@ class Wav2vec2(SpeechModel):
 
     @nn.nowrap
     def inputs(self, samples: Float[np.ndarray, "samples"]) -> Float[np.ndarray, "inputs channels"]:
-        """The samples, standardised if the model was trained so."""
+        """Returns the samples as one channel, standardised if the model was trained on standardised sound."""
         if self.shape.do_normalize:
             samples = (samples - samples.mean()) / np.sqrt(samples.var() + 1e-7)
         return samples[:, None]
 
     @nn.nowrap
     def steps(self, inputs: Any) -> Any:
-        """Those that the convolutions compute without padding."""
+        """Returns how many steps the convolutions compute from that many samples, without padding."""
         for size, stride in zip(self.shape.conv_kernel, self.shape.conv_stride, strict=True):
             inputs = (inputs - size) // stride + 1
         return inputs
 
     @nn.nowrap
     def _convolved(self, packed: PackedSound) -> Float[Array, "rows steps features"]:
+        """Applies the convolutional feature encoder, which turns samples into one vector for each step."""
         shape, (rows, steps) = self.shape, packed.slot.shape
         x = packed.inputs.reshape(rows, -1, 1)
         layers = zip(shape.conv_dim, shape.conv_kernel, shape.conv_stride, strict=True)
@@ -128,7 +129,10 @@ class Wav2vec2(SpeechModel):
     def _positions(
         self, x: Float[Array, "rows steps width"], segment: Int[Array, "rows steps"]
     ) -> Float[Array, "rows steps width"]:
-        """The kernel is wide, so the windows are first moved apart, which at most doubles the row."""
+        """Returns the convolutional position embedding of each step.
+
+        The kernel is wide, so the windows in a row are first moved apart, which at most doubles the row's length.
+        """
         shape, (rows, steps, width) = self.shape, x.shape
         size, gap = shape.num_conv_pos_embeddings, shape.num_conv_pos_embeddings // 2
         length = steps + gap * (most_slots(steps) - 1)
@@ -140,8 +144,13 @@ class Wav2vec2(SpeechModel):
 
 
 def shape_of(config: dict[str, Any]) -> Wav2vec2Shape | None:
-    """The sizes of a model without adapters that gives 50 steps a second."""
-    shape = sizes(Wav2vec2Shape, {name: tuple(own) if isinstance(own, list) else own for name, own in config.items()})
+    """Returns a wav2vec 2.0 model's sizes, or None if its form is not supported.
+
+    A supported model uses GELU, has no adapters, and gives 50 steps a second from 16 kHz sound.
+    """
+    shape = sizes(
+        Wav2vec2Shape, {name: tuple(value) if isinstance(value, list) else value for name, value in config.items()}
+    )
     activations = {config.get(name, "gelu") for name in ("hidden_act", "feat_extract_activation")}
     has_adapter = config.get("add_adapter") or config.get("adapter_attn_dim")
     is_usual = activations == {"gelu"} and math.prod(shape.conv_stride) == shape.stride
@@ -149,7 +158,10 @@ def shape_of(config: dict[str, Any]) -> Wav2vec2Shape | None:
 
 
 def params_of(shape: Wav2vec2Shape, arrays: Arrays) -> dict[str, Any]:
-    """The parameter tree of `Wav2vec2`. The positions' kernel is stored as a length and a direction."""
+    """Converts a checkpoint's arrays to the parameter tree of `Wav2vec2`.
+
+    The checkpoint stores the position convolution's kernel with weight normalisation, as a length and a direction.
+    """
     stored = {
         name.replace("parametrizations.weight.original0", "weight_g").replace(
             "parametrizations.weight.original1", "weight_v"
@@ -167,9 +179,9 @@ def params_of(shape: Wav2vec2Shape, arrays: Arrays) -> dict[str, Any]:
         "positions": positions,
         "encoder_norm": "encoder.layer_norm",
     }
-    for index, (ours, theirs) in enumerate(convolutions.items()):
-        modules[ours] = f"{theirs}.conv"
+    for index, (flax_name, torch_name) in enumerate(convolutions.items()):
+        modules[flax_name] = f"{torch_name}.conv"
         if index == 0 or shape.feat_extract_norm == "layer":
-            modules[f"{ours}_norm"] = f"{theirs}.layer_norm"
+            modules[f"{flax_name}_norm"] = f"{torch_name}.layer_norm"
     params = tree(stored, modules, {})
     return params | {name: as_linear(params[name]) for name in convolutions}

@@ -21,12 +21,12 @@ _LAYER = {
     "contract": "fc2",
     "output_norm": "final_layer_norm",
 }
-_RANGE = 8.0  # Powers of ten under the loudest band.
+_RANGE = 8.0  # The spectrogram is clipped this many powers of ten below its loudest band.
 _HANN = np.hanning(WINDOW + 1)[None, :-1].astype(np.float32)
 
 
 class WhisperShape(NamedTuple):
-    """A checkpoint's sizes. A step takes `stride` mel frames of `channels` bands."""
+    """The sizes of Whisper's encoder. Each step covers `stride` mel frames of `channels` bands."""
 
     hidden_size: int
     num_hidden_layers: int
@@ -38,7 +38,10 @@ class WhisperShape(NamedTuple):
 
 
 class Whisper(SpeechModel):
-    """Two convolutions and pre-norm layers. As in Hugging Face's `hidden_states`, the last output is normalised."""
+    """Encodes log-mel frames with two convolutions and pre-norm Transformer layers.
+
+    As in Hugging Face's `hidden_states`, the last layer's output is normalised.
+    """
 
     @nn.compact
     def __call__(self, packed: PackedSound) -> Float[Array, "rows steps width"]:
@@ -60,7 +63,7 @@ class Whisper(SpeechModel):
 
     @nn.nowrap
     def inputs(self, samples: Float[np.ndarray, "samples"]) -> Float[np.ndarray, "inputs channels"]:
-        """Whisper's log-mel spectrogram."""
+        """Returns Whisper's log-mel spectrogram of the samples."""
         padded = np.pad(samples, WINDOW // 2, mode="reflect")
         frames = np.lib.stride_tricks.sliding_window_view(padded, WINDOW)[::HOP][:-1]
         power = np.abs(scipy.fft.rfft(frames * _HANN)) ** 2
@@ -69,19 +72,19 @@ class Whisper(SpeechModel):
 
     @nn.nowrap
     def steps(self, inputs: Any) -> Any:
-        """One for every two frames."""
+        """Returns how many steps come of that many mel frames, which is one for every two."""
         return (inputs + 1) // 2
 
 
 def shape_of(config: dict[str, Any]) -> WhisperShape | None:
-    """The encoder's sizes."""
+    """Returns the sizes of Whisper's encoder, or None if its activation is not GELU."""
     names = "d_model", "encoder_layers", "encoder_attention_heads", "encoder_ffn_dim", "max_source_positions"
     shape = WhisperShape(*(config[name] for name in (*names, "num_mel_bins")))
     return shape if config.get("activation_function", "gelu") == "gelu" else None
 
 
 def params_of(shape: WhisperShape, arrays: Arrays) -> dict[str, Any]:
-    """The parameter tree of `Whisper`. Its keys have no bias."""
+    """Converts a checkpoint's arrays to the parameter tree of `Whisper`. The attention's keys get a bias of zero."""
     stored = without_prefix(arrays, "model.")
     modules = in_each_layer(_LAYER, "encoder.layers", shape.num_hidden_layers)
     modules |= {"first": "encoder.conv1", "second": "encoder.conv2", "final_norm": "encoder.layer_norm"}
