@@ -3,12 +3,16 @@ BIN := .venv/bin
 # Modules are compiled when first imported, so each later process needs that bytecode kept.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test quick gpu lint pytest browser
+.PHONY: demo docs test quick gpu lint pytest browser
 
 demo: .venv/installed
 	$(BIN)/python -m launch.train --config=configs/phq8.py
 
-test: lint pytest
+test: lint docs pytest
+
+# The manual goes to site/. A broken link or a faulty docstring fails the build.
+docs: .venv/installed-dev
+	$(BIN)/mkdocs build --strict
 
 # For daily work: it leaves out the tests that start commands, servers or a browser, or train whole experiments.
 quick: lint

@@ -26,7 +26,9 @@ _CONCURRENCY = flags.DEFINE_integer(
     "concurrency", Endpoint.concurrency, "The most requests to send at once.", lower_bound=1
 )
 _TIMEOUT = flags.DEFINE_float("timeout", Endpoint.timeout, "Seconds to wait for a reply.", lower_bound=0.001)
-_RETRIES = flags.DEFINE_integer("retries", Endpoint.retries, "Retries after a rate limit or an error.", lower_bound=0)
+_RETRIES = flags.DEFINE_integer(
+    "retries", Endpoint.retries, "Retries after an error. A rate limit gets 20 more.", lower_bound=0
+)
 _MAX_TOKENS = flags.DEFINE_integer("max_tokens", Endpoint.max_tokens, "The most tokens in a reply.", lower_bound=1)
 _EXTRA_BODY = flags.DEFINE_string("extra_body", Endpoint.extra_body, "A JSON object to add to every request.")
 _PROMPTS = flags.DEFINE_string("prompts", "", "A folder of edited prompts; see launch.copy.")

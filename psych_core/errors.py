@@ -1,4 +1,4 @@
-"""The one error that a user's mistake raises."""
+"""The error that a user's mistake raises, and short ways to raise it."""
 
 import contextlib
 import importlib
@@ -7,7 +7,18 @@ from typing import Any
 
 
 class InputError(ValueError):
-    """A mistake in a file, flag or config field. The message names the place and the cause."""
+    """A mistake in a file, flag or config field. The message names the place and the cause.
+
+    The commands print the message without a traceback, and exit with a status other than 0.
+
+    Example:
+        >>> from psych_core import InputError, load_config
+        >>> try:
+        ...     load_config("absent.py")
+        ... except InputError as error:
+        ...     print(str(error).split(". ")[0])
+        config: absent.py does not exist
+    """
 
 
 class NoLabels(InputError):
@@ -26,7 +37,7 @@ def require_choice(field: str, value: str, choices: Collection[str]) -> None:
 
 
 def import_extra(module: str, extra: str) -> Any:
-    """An optional dependency, or an error with the command that installs it."""
+    """Imports an optional dependency, or raises `InputError` with the command that installs it."""
     try:
         return importlib.import_module(module)
     except ImportError:

@@ -105,7 +105,7 @@ def test_predict_and_export_take_the_described_model_and_the_headline_is_of_choo
     )
     best = errors.mean().idxmin()
     experiment = train(unsplit(), variants=errors.mean().sort_values(ascending=False).index.tolist())
-    assert f"{best} did best on the dev rows" in experiment.summary()
+    assert f"{best} did best on the development examples" in experiment.summary()
     headline = 8 * errors.min(axis=1).mean()
     assert f"the choice in each fold has a total MAE of {headline:.3f}" in " ".join(experiment.summary().split())
     assert experiment.predict(["Hello."]).attrs["variant"] == best != experiment.variants[0]
@@ -210,7 +210,7 @@ def test_nothing_to_share_gives_one_persons_scores(train, tmp_path):
     table = unsplit(40).astype(dict.fromkeys(PHQ8.names, float)).assign(sex=["f"] * 20 + ["m"] * 19 + ["x"])
     table.loc[1:, PHQ8.names[-1]] = np.nan
     experiment = train(table.drop(columns="total", errors="ignore"))
-    groups = (experiment.path / "tables/screening_subgroups.csv").read_text()
+    groups = (experiment.path / "tables/subgroups.csv").read_text()
     assert "sex: f (20 people)" in groups
     assert "sex: m or other (20 people)" in groups
     with pytest.raises(InputError, match=f"Fewer than 5 people have a score for {PHQ8.names[-1]}"):

@@ -71,7 +71,7 @@ def test_no_file_imports_a_private_name(package):
     assert [(file, name) for file, name in ours if name.startswith("_") and not name.endswith("__")] == []
 
 
-@pytest.mark.parametrize("package", PACKAGES)
+@pytest.mark.parametrize("package", [*PACKAGES, "tests"])
 def test_no_variable_is_called_own(package):
     names = [(file, getattr(node, "id", None) or getattr(node, "arg", None)) for file, node in nodes_under(package)]
     assert {str(file) for file, name in names if name == "own"} == set()

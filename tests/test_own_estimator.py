@@ -16,7 +16,7 @@ class ByLength:
         pass
 
     def fit(self, corpus, runs, store):
-        turns = np.array([len(own) for own in corpus.turns])
+        turns = np.array([len(interview) for interview in corpus.turns])
         for run in runs:
             rows = run.fold.train
             yield run, Fitted({"line": np.polyfit(turns[rows], corpus.scores[rows], 1)})

@@ -32,7 +32,7 @@ def public_surface():
                 {f"{name}.{n}": getattr(value, n) for n in dir(value) if n[0] != "_"} if name == "Experiment" else {}
             )
             for full, member in ({name: value} | members).items():
-                arguments = inspect.signature(member).parameters if inspect.isfunction(member) else ()
+                arguments = inspect.signature(member).parameters if inspect.isroutine(member) else ()
                 yield f"{package.__name__}.{full}" + f"({', '.join(arguments)})" * bool(arguments)
     for package in (mtsp_jax, pmlf_jax):
         yield from (f"{package.__name__} --config.{field}" for field in dotted(package.Config()))
@@ -42,8 +42,14 @@ def public_surface():
 
 
 def test_the_public_surface_is_as_released():
-    """A line may be added to the file, and arguments to a line's end. Nothing may be taken away."""
+    """A line may be added to the file, and arguments to a line's end. Taking one away needs a step in the changelog."""
     assert sorted(public_surface()) == sorted((FIXTURES / "public_surface.txt").read_text().splitlines())
+
+
+def test_the_docs_show_every_flag():
+    manual = "".join(page.read_text() for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
+    flags = [line for line in public_surface() if line.startswith(("launch.", "benchmarks."))]
+    assert [line for line in flags if not re.search(rf"{line.split()[1]}\b", manual)] == []
 
 
 def test_the_config_reference_has_every_field():
@@ -93,12 +99,12 @@ def test_a_named_encoder_also_serves_evidence():
     assert chosen[1].replace({"encoder.name": "later"}).evidence_encoder.name == "later"
 
 
-@pytest.mark.parametrize("own", ["mine", MINILM])
+@pytest.mark.parametrize("for_evidence", ["mine", MINILM])
 @pytest.mark.parametrize("named", ["other", BERT_CHINESE])
-def test_a_named_encoder_leaves_the_one_set_for_evidence(own, named):
-    config = mtsp_jax.Config().replace({"evidence.encoder": own})
-    assert config.replace({"encoder.name": named}).evidence_encoder.name == own
-    assert arms(config.replace({"sweep": f"encoder.name={named}"}))[0].config.evidence_encoder.name == own
+def test_a_named_encoder_leaves_the_one_set_for_evidence(for_evidence, named):
+    config = mtsp_jax.Config().replace({"evidence.encoder": for_evidence})
+    assert config.replace({"encoder.name": named}).evidence_encoder.name == for_evidence
+    assert arms(config.replace({"sweep": f"encoder.name={named}"}))[0].config.evidence_encoder.name == for_evidence
 
 
 @pytest.mark.parametrize(

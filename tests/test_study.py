@@ -97,7 +97,7 @@ def test_the_final_model_learns_from_everybody_and_its_intervals_from_held_out_e
 
 def test_change_is_each_later_visit_less_the_first(scale_run, sites):
     totals = held_out(scale_run, "full").total[sites[0].id].to_numpy(), sites[0][PHQ8.names].sum(axis=1).to_numpy()
-    (later, first), (true_later, true_first) = ((own[::2], own[1::2]) for own in totals)
+    (later, first), (true_later, true_first) = ((by_visit[::2], by_visit[1::2]) for by_visit in totals)
     found = pd.read_csv(scale_run.path / "tables/change.csv", index_col=0).value
     assert float(found["MAE of the change"]) == pytest.approx(
         np.abs(later - first - true_later + true_first).mean(), abs=1e-4
@@ -221,7 +221,7 @@ def test_a_users_regressor_and_module_join_a_sweep_whose_dev_results_come_first(
     assert experiment.summary().index("dev split") < experiment.summary().index("test split")
 
     embedded = read_corpus(config, table).embedded(TextEncoder(config.encoder))
-    x, is_test = np.array([embedded.vectors[own].mean(0) for own in embedded.turns]), table.split == "test"
+    x, is_test = np.array([embedded.vectors[turn_rows].mean(0) for turn_rows in embedded.turns]), table.split == "test"
     expected = (
         make_pipeline(StandardScaler(), Ridge(3.0)).fit(x[~is_test], table[PHQ8.names][~is_test]).predict(x[is_test])
     )

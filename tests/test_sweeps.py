@@ -22,7 +22,9 @@ def test_arms_that_differ_in_rates_and_weights_are_one_cohort_and_as_if_alone(va
     if variant == "pmlf":
         package, config, variant = pmlf_jax, pmlf_config({"data.path": manifest(tmp_path)}), "full"
     cohorts, fit = [], Trainer.fit
-    monkeypatch.setattr(Trainer, "fit", lambda own, runs, *rest: cohorts.append(len(runs)) or fit(own, runs, *rest))
+    monkeypatch.setattr(
+        Trainer, "fit", lambda trainer, runs, *rest: cohorts.append(len(runs)) or fit(trainer, runs, *rest)
+    )
     sweep = tuple(f"{field}={value}" for field, value in changes.items())
     swept = package.train(config.replace({"sweep": sweep}), tmp_path / "swept")
     assert cohorts == [len(sweep)] * (2 if package is pmlf_jax else 1)

@@ -50,7 +50,7 @@ def equal_totals(truth: pd.DataFrame, person: pd.Series, scale: Scale) -> list[F
     ]
 
 
-def by_severity(predictions: Predictions, scale: Scale, variant: str) -> Figure:
+def by_severity(predictions: Predictions, person: pd.Series, scale: Scale, variant: str) -> Figure:
     """Draws the distributions of true and predicted item scores in each severity band (the paper's Figure 5).
 
     A scale without bands is cut at the tertiles of the true totals.
@@ -65,14 +65,14 @@ def by_severity(predictions: Predictions, scale: Scale, variant: str) -> Figure:
     for item, panel in zip(items, axes, strict=True):
         for place in range(len(starts)):
             rows = np.flatnonzero((group == place) & known[:, item])[: charts.MOST_POINTS]
-            if len(set(predictions.ids[rows])) < SMALLEST_GROUP:
+            if person[predictions.ids[rows]].nunique() < SMALLEST_GROUP:
                 continue
             _half_violin(panel, predictions.truth[rows, item], place, "low", charts.COLOURS[0])
             _half_violin(panel, predictions.prediction[rows, item], place, "high", charts.COLOURS[1])
         panel.set(title=scale.names[item], xticks=range(len(starts)), xticklabels=[f"≥{start:g}" for start in starts])
     caption = (
         f"Distribution of the true item scores (blue) and of those predicted by {variant} (orange), by true total "
-        f"score. Groups of fewer than {SMALLEST_GROUP} interviews are not shown."
+        f"score. Groups of fewer than {SMALLEST_GROUP} people are not shown."
     )
     return Figure("figure5", caption, figure, "Figure 5")
 

@@ -53,7 +53,8 @@ def _items(findings: Findings) -> Section:
         ),
     ]
     if variant in errors:
-        elements.append(figures.by_severity(results.pooled(variant, results.split), findings.scale, variant))
+        predictions = results.pooled(variant, results.split)
+        elements.append(figures.by_severity(predictions, results.examples.person, findings.scale, variant))
     return Section("Item scores", elements)
 
 
@@ -96,14 +97,16 @@ def _inside(findings: Findings) -> Section:
                 features[name] = as_record(Diagnostics, findings.model(name, run).diagnostics).features
         truth = np.concatenate([predictions.truth for predictions in splits.values()])
         elements.append(figures.embeddings(features, truth))
-    return Section("Inside the model", elements)
+    return Section("Training and learned features", elements)
 
 
 def _corpus(findings: Findings) -> Section:
     """Builds the section that describes the corpus and how symptoms differ among people with equal totals."""
     folder, scale = findings.folder, findings.scale
     table = scale_tables.corpus(folder.examples, folder.truth, scale, ("interviews", "turns"), "Table 4")
-    return Section("The corpus", [table, *figures.equal_totals(folder.truth, findings.results.examples.person, scale)])
+    return Section(
+        "Sample characteristics", [table, *figures.equal_totals(folder.truth, findings.results.examples.person, scale)]
+    )
 
 
 SECTIONS: tuple[SectionMaker, ...] = (

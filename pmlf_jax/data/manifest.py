@@ -18,6 +18,7 @@ from psych_core.data.examples import MANIFEST, Identity, IdentityColumns
 from psych_core.data.scales.labels import Scores
 from psych_core.data.scales.scale import Scale
 from psych_core.data.scales.score_columns import ScoreColumns
+from psych_core.data.visits import VISIT
 from psych_core.errors import Problems, require
 from psych_core.files.cells import category, id_key, is_missing, plain, spelling_key
 from psych_core.files.loose_files import labels_table
@@ -228,11 +229,15 @@ def _spellings(names: Iterable[str]) -> dict[str, str]:
 def _merged(first: Identity, other: Identity) -> Identity:
     """Combines the identities from two rows of one example, in which person, split and subgroups may be empty.
 
-    Raises InputError if the rows disagree on the person or the split. Of two subgroup values, the first is kept.
+    Raises InputError if the rows disagree on any of them.
     """
     people = {first.person, other.person} - {id_key(first.id)}
     require(len(people) < 2, f"the id {first.id[:40]} has another person at {first.place}.")
     require(len({first.split, other.split} - {""}) < 2, f"the id {first.id[:40]} has another split at {first.place}.")
+    for name, value in first.subgroups.items():
+        column = "visit" if name == VISIT else name
+        agrees = len({value, other.subgroups[name]} - {""}) < 2
+        require(agrees, f"the id {first.id[:40]} has another {column} at {first.place}. Give each visit its own id.")
     subgroups = {name: value or other.subgroups[name] for name, value in first.subgroups.items()}
     person = min(people, default=first.person)
     return dataclasses.replace(first, person=person, split=first.split or other.split, subgroups=subgroups)

@@ -83,7 +83,7 @@ def _sweep(findings: Findings) -> Section:
 def _published(findings: Findings) -> Section:
     """Returns the section with the paper's results, which is empty unless the corpus is MMH."""
     is_mmh = findings.folder.manifest["source"] == MMH_SOURCE
-    return Section("Published results", [tables.published()] if is_mmh else [])
+    return Section("Results published in the paper", [tables.published()] if is_mmh else [])
 
 
 def _missing(findings: Findings) -> Section:

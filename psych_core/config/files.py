@@ -16,20 +16,38 @@ Preset = Mapping[str, Any] | Callable[[Any], Mapping[str, Any]]
 
 
 def shipped_folder() -> Path:
-    """Where the shipped configs are: inside this package once installed, and beside it in a checkout."""
+    """Returns the folder of the shipped configs: inside this package once installed, and beside it in a checkout."""
     installed = Path(__file__).parents[1] / "shipped_configs"
     return installed if installed.is_dir() else Path(__file__).parents[2] / "configs"
 
 
 def shipped_names() -> list[str]:
-    """The shipped configs' file names."""
+    """Returns the file names of the shipped configs."""
     return sorted(path.name for path in shipped_folder().glob("[a-z]*.py"))
 
 
 def load_config(name: str | Path) -> ConfigDict:
-    """The config in `FILE.py` or `FILE.py:PRESET`, or a run folder's `config.json`, ready to edit."""
-    found = re.fullmatch(r"(.+?\.py)(?::(.*))?", str(name))
-    file, presets = (found[1], found[2]) if found else (str(name), "")
+    """Returns the config of a file, ready to edit and to give to `train`.
+
+    Args:
+        name: `FILE.py`, `FILE.py:PRESET` or a run folder's `config.json`. A Python file is run. If there is no file
+            such as `configs/phq8.py` here, the shipped config of that name is used.
+
+    Returns:
+        The config, whose fields can be set as attributes.
+
+    Raises:
+        InputError: If the file or the preset does not exist, or the file fails.
+
+    Example:
+        >>> from psych_core import load_config
+        >>> config = load_config("configs/phq8.py")
+        >>> config.seeds = (0, 1, 2)
+        >>> config.scale
+        'phq8'
+    """
+    match = re.fullmatch(r"(.+?\.py)(?::(.*))?", str(name))
+    file, presets = (match[1], match[2]) if match else (str(name), "")
     path = Path(file).expanduser()
     if not path.is_file() and str(path.parent) in (".", "configs"):
         path = shipped_folder() / path.name

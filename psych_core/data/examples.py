@@ -168,8 +168,8 @@ class IdentityColumns:
     def _refuse_visits_in_files(self, table: Table) -> None:
         """Refuses a table whose files are named like `P07_v1.txt` and `P07_v2.txt`, and have different ids."""
         for column in filter(None, map(table.find, _FILE_COLUMNS)):
-            files = {(self._key_of(row), row[column]) for row in table.rows if not is_empty(row[column])}
-            visit_files = files_of_one_person(sorted(files))
+            files = [(self._key_of(row), row[column]) for row in table.rows if not is_empty(row[column])]
+            visit_files = files_of_one_person(files)
             if visit_files:
                 first, second = visit_files
                 raise InputError(

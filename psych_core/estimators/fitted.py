@@ -14,17 +14,26 @@ R = TypeVar("R")
 
 @dataclass(frozen=True)
 class Fitted:
-    """What an estimator made of one run.
+    """The model that an estimator fitted for one run, which its `fit` yields and its `predict` is given.
 
     Attributes:
-        model: All that predicting needs, as named tuples and dicts of arrays; None if the run failed. Read back
-            from a run folder, it has dicts for its named tuples, which `as_record` restores.
-        held_out: Item scores or class probabilities for `fold.held_out`. Without them, `predict` is asked. A model
-            that was fitted on the dev rows gives them, with each dev row predicted without its own label.
-        diagnostics: What the report shows of the model's insides, as its method's record of that name.
-        history: Each epoch's logs.
-        total_only: Whether it learned a scale's total alone, so that its item scores mean nothing but their sum.
-        labelled: A `Labelled`, for a scale. An item without training labels gets no score. The experiment fills it in.
+        model: All that predicting needs, as dicts and named tuples of arrays, or None if the run failed. When it is
+            read back from a run folder, its named tuples have become dicts.
+        held_out: The item scores or class probabilities of the rows `run.fold.held_out`. Without them, `predict` is
+            asked. A model that was fitted on the dev rows must give them, each dev row without its own label.
+        diagnostics: What the report shows of the model's insides.
+        history: The logged values of each epoch.
+        best_epoch: The epoch whose parameters were kept.
+        total_only: Whether the model learned a scale's total alone, so that only the sum of its item scores has a
+            meaning.
+        labelled: Which of a scale's items the training rows had. The experiment fills this in, and gives no score for
+            the other items.
+
+    Example:
+        >>> import numpy
+        >>> from psych_core import Fitted
+        >>> Fitted({"means": numpy.zeros(8)}).failed
+        False
     """
 
     model: Any
@@ -42,7 +51,7 @@ class Fitted:
 
 
 def as_tree(record: Any) -> Any:
-    """A record as nested dicts of arrays. Fields that are None are left out."""
+    """Returns a record as nested dicts of arrays. Fields that are None are left out."""
     if hasattr(record, "_asdict"):
         record = record._asdict()
     if isinstance(record, dict):
@@ -51,11 +60,12 @@ def as_tree(record: Any) -> Any:
 
 
 def as_record(kind: type[R], tree: Any) -> R:
-    """The named tuple of type `kind` that `as_tree` was given. None counts as having no fields."""
+    """Turns the nested dicts of `as_tree` back into a named tuple of type `kind`. None counts as having no fields."""
     return _typed(kind, as_tree(tree or {}))
 
 
 def _typed(kind: Any, tree: Any) -> Any:
+    """Rebuilds the named tuples in a tree of dicts, following the type annotation `kind`."""
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if origin in (types.UnionType, typing.Union):
         return _typed(arguments[0], tree)

@@ -99,8 +99,7 @@ def headline(results: Results) -> str:
     if len(results.candidates) > 1:
         which = "variants" if results.candidates == results.models else "variants with its classes"
         sentences.append(
-            f"Of the {len(results.candidates)} {which}, {results.described} did best on the dev rows (the development "
-            "examples)."
+            f"Of the {len(results.candidates)} {which}, {results.described} did best on the development examples."
         )
     if variant == CHOSEN:
         sentences.append(

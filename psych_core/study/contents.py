@@ -1,4 +1,4 @@
-"""Knows an example or a person again: among the copies in a corpus, and among the people of a new one."""
+"""Recognises an example or a person: among the copies in a corpus, and among the people of a new one."""
 
 from collections.abc import Iterable, Sequence
 
@@ -58,7 +58,10 @@ def was_trained_on(study: Study, variant: str, corpus: Corpus, other_people: boo
 
 
 def _has_a_known_name(examples: Examples, trained: pd.DataFrame, trained_ids_are_rows: bool) -> np.ndarray:
-    """Without a column of people the id stands for the person, unless it is only the number of a row."""
+    """Marks the examples whose person or id is also among the training examples.
+
+    Without a column of people the id stands for the person, unless it is only the number of a row.
+    """
     people, ids = pd.Series(examples.people), pd.Series(examples.ids).map(id_key)
     trained_ids = trained.id.map(id_key)
     trained_people = trained.person[trained.person != trained_ids] if trained_ids_are_rows else trained.person

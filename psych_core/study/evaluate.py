@@ -108,6 +108,7 @@ def evaluate(
 
 
 def _open_output(output: str | Path, source: Source) -> Output:
+    """Checks that a folder may take the evaluation, before any work is done."""
     path = Path(output)
     require(not (path / "config.json").exists(), f"output: {path} holds a run or a model. Choose another folder.")
     require(not path.is_file(), f"output: {path} is a file. Name a folder.")
@@ -132,6 +133,7 @@ def _scored_rows(study: Study, variant: str, corpus: Corpus, other_people: bool)
 
 
 def _report(study: Study, corpus: Corpus, results: Results, remarks: list[str], by_model: ByModel) -> dict[str, bytes]:
+    """Returns the files of the report on the other site, by name."""
     folder, variant = study.folder, results.reported
     served, truth = serving.prediction_rule(study, variant), corpus.truth()
     labels = pd.DataFrame(truth.truth, truth.ids, list(truth.targets)).loc[results.examples.index]

@@ -1,4 +1,4 @@
-"""`Experiment`, the face that a finished run folder or an exported model shows to Python."""
+"""`Experiment`, through which Python programs use a finished run folder or an exported model."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -20,6 +20,14 @@ class Experiment:
         path: The folder.
         config: The config that it was trained with.
         manifest: The content of `manifest.json`, such as the library versions and the runs that failed.
+
+    Example:
+        >>> import mtsp_jax
+        >>> experiment = mtsp_jax.load("runs/demo")
+        >>> list(experiment.predictions.columns)
+        ['variant', 'seed', 'fold', 'split', 'id', 'target', 'truth', 'prediction']
+        >>> sorted(experiment.metrics["evidence"]["test"]["total_mae"])
+        ['interval', 'mean', 'sd', 'seeds']
     """
 
     def __init__(self, study: Study) -> None:
@@ -54,11 +62,29 @@ class Experiment:
         return self.study.folder.examples
 
     def summary(self) -> str:
-        """Returns the main metrics beside the baselines', as a table for a terminal."""
+        """Returns the main metrics beside the baselines' as a table for a terminal, and the result in words.
+
+        Example:
+            >>> import mtsp_jax
+            >>> "total MAE" in mtsp_jax.load("runs/demo").summary()
+            True
+        """
         return reporting.summary_of(self.study).text()
 
     def report(self, compare: Sequence[str | Path] = ()) -> epath.Path:
-        """Writes the report again."""
+        """Writes `report.html`, its tables and figures, and `metrics.json` again.
+
+        Args:
+            compare: Other run folders or tables of predictions, to be compared with this one on the people they share.
+
+        Returns:
+            The path of the report.
+
+        Example:
+            >>> import mtsp_jax
+            >>> mtsp_jax.load("runs/demo").report().name
+            'report.html'
+        """
         return reporting.write_report(self.study, compare)
 
     def predict(
@@ -70,7 +96,30 @@ class Experiment:
         page: str | Path | None = None,
         overrides: Mapping[str, Any] | None = None,
     ) -> pd.DataFrame:
-        """Predicts for new people. Nothing of them stays in the caches, except a server's answers."""
+        """Predicts the scores or the class of new people. Nothing of them stays in the caches but a server's answers.
+
+        Args:
+            path: A file, a folder or a DataFrame like the training corpus. It needs no labels. For MTSP it may also be
+                a list with a transcript for each person.
+            variant: The variant or baseline to use. By default it is the one that the report describes.
+            evidence: Whether to add columns that show what drove each prediction.
+            page: With `evidence` and MTSP, an HTML file to write the transcripts to, with those turns marked.
+            overrides: Config fields by dotted name, for input that is laid out in another way than the training corpus.
+
+        Returns:
+            A row for each example, with its `id`, a column for each item or class, and then `total` or `label`. A row
+            that the model cannot be applied to has no prediction, and a `note` that says why.
+
+        Raises:
+            InputError: If the input cannot be read, or the variant cannot give the evidence that was asked for.
+
+        Example:
+            >>> import mtsp_jax
+            >>> transcript = "Interviewer: How do you sleep?\\nParticipant: I lie awake for hours, every night."
+            >>> scores = mtsp_jax.load("runs/demo").predict([transcript])
+            >>> bool(0 <= scores.total[0] <= 24)
+            True
+        """
         return predict.predict(self.study, path, variant, evidence, page, overrides)
 
     def evaluate(
@@ -82,11 +131,52 @@ class Experiment:
         overrides: Mapping[str, Any] | None = None,
         other_people: bool = False,
     ) -> Evaluation:
-        """Applies the frozen variant and its baselines to a labelled corpus, leaving out people it was trained on."""
+        """Tests a variant and its baselines on another labelled corpus, without fitting anything again.
+
+        People whom the model was trained on are left out. They are known by their content, their id or their person.
+
+        Args:
+            path: A file, a folder or a DataFrame like the training corpus, with labels.
+            output: A folder for the report and the tables. Without it, nothing is written.
+            variant: The variant to test. By default it is the one that the report describes.
+            overrides: Config fields by dotted name, for input that is laid out in another way than the training corpus.
+            other_people: Whether ids that the training corpus also has belong to other people here.
+
+        Returns:
+            The predictions and the metrics.
+
+        Raises:
+            InputError: If the input cannot be read, or has nobody who is labelled and new to the model.
+
+        Example:
+            >>> import mtsp_jax, pandas
+            >>> answers = ["I sleep well.", "I am tired all day.", "Nothing is fun any more."]
+            >>> site = pandas.DataFrame({"id": ["ann", "bo", "cy"], "text": answers, "total": [1, 9, 15]})
+            >>> list(mtsp_jax.load("runs/demo").evaluate(site).metrics)
+            ['evidence', 'mean', 'median', 'tfidf']
+        """
         return evaluate.evaluate(self.study, path, output, variant, overrides, other_people)
 
     def export(self, output: str | Path, variant: str | None = None) -> epath.Path:
-        """Writes a folder to hand over, which `load` opens. It has nothing of any one person."""
+        """Writes a variant and its baselines to a small folder that can be handed over, and that `load` opens.
+
+        The folder has the weights, summary figures and a model card. It has no ids, labels or text.
+
+        Args:
+            output: The new folder.
+            variant: The variant to export. By default it is the one that the report describes.
+
+        Returns:
+            The path of the folder.
+
+        Raises:
+            InputError: If `output` is taken, or the model could give away the data of a few people.
+
+        Example:
+            >>> import mtsp_jax
+            >>> mtsp_jax.load(mtsp_jax.load("runs/demo").export("demo-model")).variants
+            ['evidence']
+        """
         return export.export(self.study, output, variant)
 
     def _repr_html_(self) -> str:

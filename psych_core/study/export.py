@@ -30,7 +30,7 @@ _KEPT_IN_MANIFEST = ("method", "synthetic", "source", "versions", "precision", "
 
 
 def export(study: Study, output: str | Path, variant: str | None) -> epath.Path:
-    """Writes the folder, its manifest last. In it, variants have no suffix of a sweep."""
+    """Checks that a variant is safe to hand over, and exports it. Its name loses any suffix of a sweep."""
     folder, path = study.folder, absolute(output)
     variant = serving.chosen_variant(study, variant)
     require(not folder.is_export, f"{folder.path} is an exported model already.")
@@ -72,6 +72,7 @@ def _items_of_few_people(study: Study, variant: str) -> list[str]:
 
 
 def _knows_rare_terms(study: Study, variant: str) -> bool:
+    """Tells whether any of a variant's models has weights for words that only a few people used."""
     for setting in serving.prediction_rule(study, variant).runs.values():
         estimator = study.estimator_of(variant, study.config_of(variant).replace(setting))
         if isinstance(estimator, LearnsTerms) and estimator.knows_rare_terms:
@@ -80,6 +81,7 @@ def _knows_rare_terms(study: Study, variant: str) -> bool:
 
 
 def _write(study: Study, variant: str, path: epath.Path) -> None:
+    """Writes the models, config, metrics, model card and manifest of an export into an empty folder."""
     folder, store = study.folder, ModelStore(path)
     served, metrics = {}, {}
     for stored in study.with_baselines(variant):

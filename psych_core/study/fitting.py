@@ -41,9 +41,9 @@ class Fitter:
         self.tuned: dict[str, dict[str, str]] = {}
 
     def __call__(self, jobs: Iterable[Job]) -> Iterator[tuple[Run, Predictions | None]]:
-        """Each run's predictions for its held-out rows, or None if it failed.
+        """Fits the jobs, and yields each run with its predictions for the held-out rows, or with None if it failed.
 
-        What the store has is not fitted again.
+        A run whose model is in the store already is not fitted again.
         """
         for job in self._joined(itertools.chain.from_iterable(map(self._tune, jobs))):
             estimator = self._estimator(job)
@@ -54,13 +54,15 @@ class Fitter:
         return self._registry.estimator(job.runs[0].variant, job.config)
 
     def _fit(self, estimator: Estimator, corpus: Corpus, runs: Sequence[Run]) -> Iterator[tuple[Run, Fitted]]:
+        """Fits runs, and notes with each model which of the scale's items its training rows had."""
         for run, fitted in estimator.fit(corpus, runs, self._store):
             yield run, _with_labelled(corpus, run, fitted)
 
     def _joined(self, jobs: Iterable[Job]) -> Iterator[Job]:
-        """Jobs that differ only in what their estimator takes run by run become one.
+        """Merges jobs whose configs differ only in fields that their estimator can vary from run to run.
 
-        One with a corpus of its own does not wait for others, so that a long sweep needs the memory of two.
+        Such runs share one compiled program. A job with a corpus of its own is yielded at once, so that a long sweep
+        never holds more than two corpora.
         """
         joined: dict[Any, Job] = {}
         for job in jobs:
@@ -69,23 +71,27 @@ class Fitter:
             if not isinstance(estimator, JoinsArms) or changes.keys() & fields_with(CORPUS, job.config):
                 yield job
                 continue
-            own = {name: changes.pop(name) for name in estimator.per_run_fields if name in changes}
-            config = job.config.replace({name: self._shared[name] for name in own})
+            per_run = {name: changes.pop(name) for name in estimator.per_run_fields if name in changes}
+            config = job.config.replace({name: self._shared[name] for name in per_run})
             runs = joined.setdefault((type(estimator), config), Job(config, job.corpus, [])).runs
-            runs.extend(dataclasses.replace(run, changes=own) for run in job.runs)
+            runs.extend(dataclasses.replace(run, changes=per_run) for run in job.runs)
         yield from joined.values()
 
     def _tune(self, job: Job) -> Iterator[Job]:
-        """The job's runs by the setting that does best on their dev rows. No trial is given any other held-out row."""
+        """Tries each setting of `tune` on each run's dev rows, and yields a job for each setting that some runs chose.
+
+        No trial is given any other held-out row.
+        """
         settings = settings_for(job, self._registry)
         if settings == [{}]:
             yield job
             return
         trials = [[_trial(run, number) for run in job.runs] for number in range(len(settings))]
         losses = {}
-        for cohort in self._joined(
-            Job(job.config.replace(own), job.corpus, runs) for own, runs in zip(settings, trials, strict=True)
-        ):
+        trial_jobs = (
+            Job(job.config.replace(setting), job.corpus, runs) for setting, runs in zip(settings, trials, strict=True)
+        )
+        for cohort in self._joined(trial_jobs):
             for run, scored in self._store.fitted(cohort.runs, functools.partial(self._score, cohort)):
                 losses[run.name] = float(scored.model["loss"])
         best = np.nan_to_num([[losses[run.name] for run in runs] for runs in trials], nan=np.inf).argmin(0)
@@ -97,7 +103,7 @@ class Fitter:
             yield Job(job.config.replace(settings[number]), job.corpus, runs)
 
     def _score(self, job: Job, runs: Sequence[Run]) -> Iterator[tuple[Run, Fitted]]:
-        """Of a trial, only its dev loss is kept."""
+        """Fits the trials of one setting, and yields their loss on the dev rows in place of their models."""
         estimator = self._estimator(job)
         for run, fitted in self._fit(estimator, job.corpus, runs):
             value = np.inf if fitted.failed else loss(self._outcome, _held_out(estimator, job.corpus, run, fitted))
@@ -105,12 +111,13 @@ class Fitter:
 
 
 def settings_for(job: Job, registry: Registry) -> list[dict[str, str]]:
-    """A baseline is tuned too, in those fields of the grid that it depends on."""
+    """Returns the settings that `tune` tries for a job. A baseline is tuned in the fields that it depends on."""
     is_baseline = job.runs[0].variant in registry.baselines
     return grid(job.config, registry.baseline_fields) if is_baseline else grid(job.config)
 
 
 def _trial(run: Run, number: int) -> Run:
+    """Returns a run for trying one setting, whose fold has no test or calibration rows."""
     fold = Fold(run.fold.seed, run.fold.index, run.fold.train, run.fold.dev)
     return Run(run.variant, fold, run.arm + _trial_name(number))
 
@@ -120,11 +127,13 @@ def _trial_name(number: int) -> str:
 
 
 def _with_labelled(corpus: Corpus, run: Run, fitted: Fitted) -> Fitted:
+    """Returns the model with a note of which of the scale's items its training rows had."""
     return dataclasses.replace(fitted, labelled=fitted.labelled or corpus.labelled(run.fold.train))
 
 
 def _held_out(estimator: Estimator, corpus: Corpus, run: Run, fitted: Fitted) -> Predictions:
-    fitted = _with_labelled(corpus, run, fitted)  # A model of format 1 lacks it.
+    """Returns a model's predictions for its run's held-out rows, using the stored ones if it has them."""
+    fitted = _with_labelled(corpus, run, fitted)
     if fitted.held_out is None:
         return estimator.predict(fitted, corpus, run.fold.held_out)
     return corpus.predictions(fitted, run.fold.held_out, fitted.held_out)

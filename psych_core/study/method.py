@@ -48,7 +48,7 @@ class Evidence(NamedTuple):
 
 @dataclass(frozen=True)
 class MethodSpec:
-    """All that differs between MTSP and PMLF outside their models.
+    """Everything that differs between MTSP and PMLF outside their models.
 
     Attributes:
         config_type: The class of its config.

@@ -80,7 +80,7 @@ class Plan:
                 self._encoders |= set(estimator.encoders(corpus))
 
     def prepare(self, embed: bool) -> str:
-        """Fetches the encoders, and gives the corpus's summary. `embed` also fills the caches for every arm."""
+        """Downloads the encoders, and returns the corpus's summary. `embed` also fills the caches for every arm."""
         try:
             self._revisions()
         except InputError as error:
@@ -95,6 +95,7 @@ class Plan:
         return RunIdentity(self.config, self._fingerprints, self._facts, self._revisions())
 
     def _with_names_hidden(self, corpus: Corpus, config: Any) -> Corpus:
+        """Returns the corpus with rare words that look like names hidden from the text encoder."""
         words = corpus.words_by_example()
         if not (config.data.hide_names and any(words)):
             return corpus
@@ -112,7 +113,7 @@ class Plan:
         return f"{self.corpus.summary()}\n  testing: {design}"
 
     def _revisions(self) -> dict[str, str]:
-        """Each encoder's hash by its name. One that is used in two ways may have two."""
+        """Returns the hash of each encoder's files by its name. An encoder that is used in two ways may have two."""
         revisions: dict[str, str] = {}
         for encoder in sorted(self._encoders, key=repr):
             revision = Checkpoint(encoder).revision
@@ -121,7 +122,11 @@ class Plan:
         return revisions
 
     def _arms_with_runs(self) -> Iterator[tuple[Arm, Corpus, list[Job]]]:
-        """One arm at a time, so that a long sweep needs the memory of two."""
+        """Yields each arm of the sweep with its corpus and its jobs.
+
+        An arm's corpus is read only when its turn comes, so that a long sweep never holds more than two. A variant or
+        a baseline that does not depend on what is swept is trained once.
+        """
         with_baselines, trained_once = set(), set[str]()
         for arm in self._arms:
             corpus: Any = self.corpus if arm is self._arms[0] else self._read(arm.config)
@@ -146,6 +151,7 @@ class Plan:
             yield arm, corpus, list(self._jobs(arm, corpus, suffixes))
 
     def _jobs(self, arm: Arm, corpus: Corpus, suffixes: dict[str, str]) -> Iterator[Job]:
+        """Yields a job for each group of variants that train together. `suffixes` has each variant's arm."""
         folds = [fold.restricted(corpus.usable) for fold in (*self.folds, *self._final)]
         enough = all(len(fold.train) >= 2 and len(fold.dev) for fold in folds)
         require(enough, f"sweep: {arm.suffix} leaves a fold without training or dev examples.")
@@ -155,13 +161,16 @@ class Plan:
             )
 
     def _with_encoders(self, jobs: list[Job]) -> Iterator[UsesEncoders]:
-        """Of the estimators of every setting that `tune` may choose, one for each set of encoders."""
+        """Yields an estimator for each set of encoders that a job may need, whichever setting `tune` chooses."""
         for job in jobs:
             seen = set()
             for setting in settings_for(job, self._registry):
                 estimator = self._registry.estimator(job.runs[0].variant, job.config.replace(setting))
-                if isinstance(estimator, UsesEncoders) and (own := tuple(estimator.encoders(job.corpus))) not in seen:
-                    seen.add(own)
+                if not isinstance(estimator, UsesEncoders):
+                    continue
+                encoders = tuple(estimator.encoders(job.corpus))
+                if encoders not in seen:
+                    seen.add(encoders)
                     yield estimator
 
     def place_of(self, run: Run) -> tuple[bool, int, int, int, int]:

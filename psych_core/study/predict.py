@@ -1,4 +1,4 @@
-"""The verb `predict`."""
+"""The verb `predict`: a table of scores or classes for new people."""
 
 import os
 from collections import Counter
@@ -71,6 +71,7 @@ def _predictions(study: Study, variant: str, config: Any, corpus: Corpus) -> tup
 
 
 def _evidence(study: Study, variant: str, config: Any, corpus: Corpus) -> Evidence:
+    """Asks a variant's models what drove their predictions for a corpus."""
     (estimator, names), *others = serving.estimators_by_setting(study, variant, config, corpus)
     assert isinstance(estimator, Explainer)
     if others:

@@ -138,7 +138,7 @@ def training_examples(study: Study, variant: str) -> pd.DataFrame:
 
 
 def training_profile(study: Study, variant: str) -> dict[str, Any]:
-    """Returns a variant's training examples in a few means."""
+    """Returns the counts, means and SDs that describe a variant's training examples."""
     folder = study.folder
     if folder.is_export:
         return dict(folder.manifest["profile"])
@@ -147,6 +147,7 @@ def training_profile(study: Study, variant: str) -> dict[str, Any]:
 
 
 def _check_encoders(folder: RunFolder, encoders: Sequence[EncoderConfig | SpeechConfig]) -> None:
+    """Raises `InputError` unless the encoders' files are those that the folder's models were trained with."""
     for encoder in encoders:
         require(
             encoder.name != LOCAL_MODEL,

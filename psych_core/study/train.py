@@ -55,6 +55,8 @@ def train(
 
 
 def _plan(method: MethodSpec, config: Any, frame: pd.DataFrame | None, complete: bool = True) -> Plan:
+    """Reads the corpus and plans the runs. Without `complete`, no server is asked for ratings."""
+
     def read(arm_config: Any) -> Any:
         corpus = method.read(arm_config, frame)
         return method.complete(corpus, arm_config) if complete else corpus
@@ -63,6 +65,7 @@ def _plan(method: MethodSpec, config: Any, frame: pd.DataFrame | None, complete:
 
 
 def _plan_if_it_matches(method: MethodSpec, config: Any, frame: pd.DataFrame | None, path: epath.Path) -> Plan | None:
+    """Returns the plan of a config if the folder at `path` holds that very experiment, and otherwise None."""
     with contextlib.suppress(InputError):
         folder = method.open_folder(path)
         if folder.config.essentials() == config.essentials():
@@ -120,6 +123,7 @@ def _is_finished(study: Study, plan: Plan) -> bool:
 
 
 def _write_outputs(started: Study, plan: Plan, fitted: FittedRuns, tuned: dict[str, Any]) -> None:
+    """Writes a run folder's tables, metrics and report, once all of its models are fitted."""
     corpus, method, path = plan.corpus, started.method, started.folder.path
     learned = {
         "failed": [run.name for run, predictions in fitted if predictions is None],
@@ -142,6 +146,7 @@ def _write_outputs(started: Study, plan: Plan, fitted: FittedRuns, tuned: dict[s
 
 
 def _corpus_tables(plan: Plan) -> dict[str, pd.DataFrame]:
+    """Returns the run folder's tables that describe the corpus and its splits, by file name."""
     examples = plan.corpus.examples
     return {
         "splits.csv": _splits(plan.folds, np.array(examples.ids)),
@@ -151,6 +156,7 @@ def _corpus_tables(plan: Plan) -> dict[str, pd.DataFrame]:
 
 
 def _rows(run: Run, predictions: Predictions) -> pd.DataFrame:
+    """Returns one run's rows of `predictions.csv`."""
     fold = run.fold
     sizes = [len(getattr(fold, split)) * len(predictions.targets) for split in SPLITS[1:]]
     table = predictions.long().assign(
@@ -160,6 +166,7 @@ def _rows(run: Run, predictions: Predictions) -> pd.DataFrame:
 
 
 def _splits(folds: Sequence[Fold], ids: np.ndarray) -> pd.DataFrame:
+    """Returns the table `splits.csv`, which has each example's split in each fold."""
     return pd.concat(
         pd.DataFrame({"seed": fold.seed, "fold": fold.index, "id": ids[getattr(fold, split)], "split": split})
         for fold in folds

@@ -69,8 +69,8 @@ def test_the_loss_sums_items_under_weights_that_follow_each_batch():
 def test_the_authors_folder_is_read_as_cloned(tmp_path):
     for version in ("summary", "original"):
         rows = [{"sample_id": f"00{n}A", "transcript": f"{version} {n}", "scores": [1] * 13} for n in range(3)]
-        for split, own in {"train": rows[:1], "val": rows[1:2], "test": rows[2:], "all": rows}.items():
-            (tmp_path / f"pdch_{version}_{split}.json").write_text(json.dumps(own))
+        for split, members in {"train": rows[:1], "val": rows[1:2], "test": rows[2:], "all": rows}.items():
+            (tmp_path / f"pdch_{version}_{split}.json").write_text(json.dumps(members))
     for version in ("summary", "original"):
         corpus = read_corpus(configured("configs/pdch.py", {"data.path": tmp_path, "data.text_version": version})[1])
         found = {one.split: turns[0].text for one, turns in zip(corpus.examples.identities, corpus.turns, strict=True)}

@@ -25,7 +25,7 @@ def test_a_turns_effect_is_what_deleting_it_does(following, lexical, whole_inter
     turns, targets = [random.integers(0, 15, size) for size in (7, 2, 4, 9, 5, 3)], random.random((6, 2))
     ridge = AttentionRidge(vectors, texts, turns, queries, config)
     model, _ = ridge.fit(np.arange(6), targets, np.arange(6), np.ones(2))
-    shortened = [np.delete(own, turn) for own in turns for turn in range(len(own))]
+    shortened = [np.delete(interview, turn) for interview in turns for turn in range(len(interview))]
     without = AttentionRidge(vectors, texts, shortened, queries, config).predict(model)
     expected = ridge.predict(model).repeat(list(map(len, turns)), 0) - without
     assert np.abs(expected).max() > 1e-4

@@ -153,9 +153,11 @@ def test_ridge_matches_scikit_learn_with_each_person_left_out():
     ridge = KernelRidge(x @ x.T, people)
     baseline, (weights, intercept) = Ridge(0.3 * x.var(0).sum()), ridge.fit(y, 0.3)
     np.testing.assert_allclose(x @ x.T @ weights + intercept, baseline.fit(x, y).predict(x), atol=1e-8)
-    for own in (people == person for person in range(6)):
+    for is_left_out in (people == person for person in range(6)):
         np.testing.assert_allclose(
-            ridge.left_out(y, 0.3)[own], baseline.fit(x[~own], y[~own]).predict(x[own]), atol=1e-6
+            ridge.left_out(y, 0.3)[is_left_out],
+            baseline.fit(x[~is_left_out], y[~is_left_out]).predict(x[is_left_out]),
+            atol=1e-6,
         )
 
 

@@ -93,9 +93,9 @@ def test_a_third_speaker_inherits_no_role(tmp_path):
         "Doctor: Well?\nMother: He cries.\nPatient 3: No.\nMother: He does.\nOften."
     )
     assert [turn.role for turn in read(path).turns[0]] == ["interviewer", "", "participant", "", ""]
-    own = read(path, speakers="participant")
-    assert said(own.turns[0]) == [("participant", "No.")]
-    assert "unknown speakers left out" in own.summary()
+    of_participant = read(path, speakers="participant")
+    assert said(of_participant.turns[0]) == [("participant", "No.")]
+    assert "unknown speakers left out" in of_participant.summary()
     assert "unknown" not in read(path, speakers="participant", other_names=("mother",)).summary()
 
 

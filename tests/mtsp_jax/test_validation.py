@@ -25,7 +25,10 @@ def table():
     random = np.random.default_rng(0)
     level = random.integers(0, 4, 30).repeat(2)
     scores = np.clip(level[:, None] + random.choice([-1, 0, 1], (60, 8), p=[0.1, 0.8, 0.1]), 0, 3)
-    texts = ["\n".join(" ".join(random.choice(["abcd"[own]] * 5 + list("xyz"), 6)) for _ in range(4)) for own in level]
+    texts = [
+        "\n".join(" ".join(random.choice(["abcd"[severity]] * 5 + list("xyz"), 6)) for _ in range(4))
+        for severity in level
+    ]
     rows = pd.DataFrame({"id": [f"i{row}" for row in range(60)], "person": np.arange(60) // 2, "text": texts})
     return rows.join(pd.DataFrame(scores, columns=PHQ8.names)).set_index("id")
 
@@ -42,7 +45,7 @@ def test_each_seed_tests_everybody_once_with_a_model_that_never_saw_them(experim
     splits = experiment.splits.assign(person=lambda rows: table.person[rows.id].to_numpy())
     assert (splits.groupby(["seed", "fold", "person"]).split.nunique() == 1).all()
     totals = experiment.predictions.query("variant == 'full' and split == 'test' and target == 'total'")
-    assert all(sorted(own.id) == sorted(table.index) for _, own in totals.groupby("seed"))
+    assert all(sorted(of_seed.id) == sorted(table.index) for _, of_seed in totals.groupby("seed"))
     assert totals.merge(splits.query("split == 'test'"), on=["seed", "fold", "id"]).shape[0] == 120
     assert totals.groupby("id").fold.nunique().max() == 2
     by_seed = (totals.prediction - table.loc[totals.id, PHQ8.names].sum(axis=1).to_numpy()).abs().groupby(totals.seed)
@@ -64,7 +67,7 @@ def test_tfidf_is_scikit_learns_on_the_training_and_dev_rows(experiment, table):
     x, y = words.fit_transform(known.text).toarray(), known[PHQ8.names].to_numpy()
     ridges = [Ridge(penalty * x.var(0).sum()) for penalty in PENALTIES]
     left_out = [cross_val_predict(ridge, x, y, groups=known.person, cv=LeaveOneGroupOut()) for ridge in ridges]
-    best = np.argmin([np.square(np.c_[own - y, (own - y).sum(1)]).mean() for own in left_out])
+    best = np.argmin([np.square(np.c_[guess - y, (guess - y).sum(1)]).mean() for guess in left_out])
     rows = experiment.predictions.query("variant == 'tfidf' and seed == 0 and fold == 0")
     ours = rows.pivot(index="id", columns="target", values="prediction")[PHQ8.names]
     expected = ridges[best].fit(x, y).predict(words.transform(test.text).toarray())
@@ -103,7 +106,7 @@ def test_the_report_tells_of_the_best_on_dev_and_of_each_arms_own_baselines(tmp_
     page = html.unescape((tmp_path / "run/report.html").read_text())
     best = "knows_dev[data.speakers=interviewer]"
     for phrase in (
-        "{} did best on the dev rows",
+        "{} did best on the development examples",
         "{} has a total MAE of 4.000",
         "true totals for {}",
         "{} by subgroup",

@@ -150,3 +150,11 @@ def test_edaic_from_an_archive_whose_video_ends_early(tmp_path):
     (tmp_path / "disk/loop").symlink_to(tmp_path / "disk")
     linked = read(tmp_path / "study")
     assert (linked.words, linked.recordings.read(0)["face"].tolist()) == (corpus.words, [[3]])
+
+
+def test_rows_of_one_id_that_differ_in_a_subgroup_are_refused(tmp_path):
+    table = pd.read_csv(manifest(tmp_path, 10))
+    table.loc[1, "sex"] = "f"
+    table.to_csv(tmp_path / "manifest.csv", index=False)
+    with pytest.raises(InputError, match="the id p0 has another sex"):
+        pmlf_jax.prepare(pmlf_config({"data.path": tmp_path / "manifest.csv"}))

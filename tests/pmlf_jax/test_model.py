@@ -158,9 +158,9 @@ def test_the_module_works_without_the_trainer_and_starts_as_the_trainer_starts_i
 
 def test_a_long_clip_is_laid_out_in_pieces_that_hold_every_frame_once():
     frames, clips = np.array([2 * layout.LONGEST_PIECE * 8 + 5, 0, 30]), np.arange(3)
-    own = layout.Layout(frames, 0 * clips, 8, layout.Members(clips[1:], 0 * clips[1:], clips[1:]))
-    pieces = own(layout.Members(clips, 0 * clips, clips), 1 + np.cumsum(frames) - frames, 1)
-    packed = own.filled(pieces, np.arange(frames.sum() + 1.0)[:, None])
+    clip_layout = layout.Layout(frames, 0 * clips, 8, layout.Members(clips[1:], 0 * clips[1:], clips[1:]))
+    pieces = clip_layout(layout.Members(clips, 0 * clips, clips), 1 + np.cumsum(frames) - frames, 1)
+    packed = clip_layout.filled(pieces, np.arange(frames.sum() + 1.0)[:, None])
     assert sorted(packed.frames[packed.frames > 0]) == list(range(1, frames.sum() + 1))
     assert sorted(packed.token[packed.token > 0]) == [1, 1, 1, 3]
 

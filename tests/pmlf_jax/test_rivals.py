@@ -18,7 +18,10 @@ DEPMAMBA, MULT = DepMamba(WIDTH, 3), Mult(WIDTH, 3, layers=1, heads=2)
 
 
 def started(module, count):
-    streams = [np.random.default_rng(own).normal(size=(ROWS, STEPS, 3 + own)).astype("f") for own in range(count)]
+    streams = [
+        np.random.default_rng(modality).normal(size=(ROWS, STEPS, 3 + modality)).astype("f")
+        for modality in range(count)
+    ]
     mask = np.ones((count, ROWS, STEPS), bool)
     return jittered(initializers.draw(initializers.declarations(module.init, streams, mask), [0])), streams, mask
 
@@ -87,7 +90,7 @@ def transformer(p, x, source=None):
 
 def test_depmamba_follows_its_equations():
     p, streams, mask = started(DEPMAMBA, 3)
-    each = [block(p["streams"], own, linear(p[f"project_{own}"], streams[own])) for own in range(3)]
+    each = [block(p["streams"], modality, linear(p[f"project_{modality}"], streams[modality])) for modality in range(3)]
     expected = linear(p["output"], block(p["joint"], 0, np.concatenate(each, -1)).mean(1))
     np.testing.assert_allclose(logits(DEPMAMBA, p, streams, mask), expected, atol=1e-4)
 
@@ -95,12 +98,14 @@ def test_depmamba_follows_its_equations():
 @pytest.mark.parametrize("count", [1, 3])
 def test_mult_follows_its_equations(count):
     p, streams, mask = started(MULT, count)
-    x = [linear(p[f"project_{own}"], streams[own]) for own in range(count)]
+    x = [linear(p[f"project_{modality}"], streams[modality]) for modality in range(count)]
     last = []
-    for own in range(count):
-        others = x[:own] + x[own + 1 :]
-        crossed = [transformer(entry(p["crossmodal"], 2 * own + i), x[own], other) for i, other in enumerate(others)]
-        last.append(transformer(entry(p["memory"], own), np.concatenate(crossed or x, -1))[:, -1])
+    for modality in range(count):
+        others = x[:modality] + x[modality + 1 :]
+        crossed = [
+            transformer(entry(p["crossmodal"], 2 * modality + i), x[modality], other) for i, other in enumerate(others)
+        ]
+        last.append(transformer(entry(p["memory"], modality), np.concatenate(crossed or x, -1))[:, -1])
     joined = np.hstack(last)
     expected = linear(p["output"], joined + linear(p["contract"], np.maximum(linear(p["expand"], joined), 0)))
     np.testing.assert_allclose(logits(MULT, p, streams, mask), expected, atol=1e-4)
@@ -112,7 +117,9 @@ def test_padding_and_masked_steps_change_nothing(module):
     mask[0, 0] = mask[1, 1, [0, 2]] = False
     more = (0, 1), (0, 3)
     padded_mask = np.pad(mask, ((0, 0), *more))
-    padded = [np.where(padded_mask[i, ..., None], np.pad(own, (*more, (0, 0))), 9) for i, own in enumerate(streams)]
+    padded = [
+        np.where(padded_mask[i, ..., None], np.pad(stream, (*more, (0, 0))), 9) for i, stream in enumerate(streams)
+    ]
     found = logits(module, params, padded, padded_mask)
     assert np.isfinite(found).all()
     np.testing.assert_allclose(found[:ROWS], logits(module, params, streams, mask), atol=1e-5)

@@ -37,7 +37,7 @@ def test_planted_severity_is_learned_and_survives_export(linear_path, table, tmp
         "model.linear_path": linear_path,
     }
     experiment = pmlf_jax.train(pmlf_config(changes | {"uncertainty.level": 0.8}), tmp_path / "run", data=table[:100])
-    errors = {name: own["test"]["total_mae"]["mean"] for name, own in experiment.metrics.items()}
+    errors = {name: by_split["test"]["total_mae"]["mean"] for name, by_split in experiment.metrics.items()}
     assert list(errors) == ["full", "mean", "median", "ridge"]
     assert max(errors["full"], errors["ridge"]) < errors["mean"] / 2
 

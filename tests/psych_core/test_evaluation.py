@@ -98,7 +98,9 @@ def test_intervals_and_sets_cover_for_the_mean_of_models_that_predict_gives():
             score = LinearRegression().fit(x[train], scores[train]).predict(x)
             chance = LogisticRegression().fit(x[train], y[train] > 0).predict_proba(x)
             both = (scores, score), (classes, chance)
-            runs.append([Predictions(calibration, ("a", "b"), *(own[calibration] for own in pair)) for pair in both])
+            runs.append(
+                [Predictions(calibration, ("a", "b"), *(array[calibration] for array in pair)) for pair in both]
+            )
             runs[-1] += [score[80:], chance[80:]]
         on_scores, on_classes, by_model, chances = zip(*runs, strict=True)
         table = outcome.columns(np.array(by_model), PredictionRule({}, 0.8, outcome.margins(on_scores, conformal)))

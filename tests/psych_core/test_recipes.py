@@ -53,10 +53,10 @@ def test_auto_follows_the_folder_and_a_named_pooling_ignores_it(tmp_path):
     linear = torch.nn.Linear(hidden[0].shape[1], 5).requires_grad_(False)
     write(folder / "2_Dense/config.json", {"activation_function": "torch.nn.modules.activation.Tanh"})
     safetensors.torch.save_file(linear.state_dict(prefix="linear."), folder / "2_Dense/model.safetensors")
-    first = torch.stack([own[0] for own in hidden])
+    first = torch.stack([tokens_of_text[0] for tokens_of_text in hidden])
     assert_embeds(torch.nn.functional.normalize(linear(first).tanh()), folder)
     assert_embeds(first, folder, pooling="cls")
-    assert_embeds([own.mean(0) for own in hidden], folder, pooling="mean")
+    assert_embeds([tokens_of_text.mean(0) for tokens_of_text in hidden], folder, pooling="mean")
 
     auto, mean = (TextEncoder(EncoderConfig(str(folder), kind)) for kind in ("auto", "mean"))
     assert max(map(len, auto.tokenize(["a " * 44])[0])) == 24
@@ -71,11 +71,11 @@ def test_a_folder_has_a_default_prompt_and_others_by_name(tmp_path, include_prom
     write(folder / "config_sentence_transformers.json", prompts)
     for name, prompt, tokens in (("", "d ", 2), ("query", "q r ", 3)):
         skipped = 0 if include_prompt else tokens
-        assert_embeds([own[skipped:].mean(0) for own in states(prompt)], folder, prefix=name)
+        assert_embeds([tokens_of_text[skipped:].mean(0) for tokens_of_text in states(prompt)], folder, prefix=name)
 
 
 def test_a_prefix_opens_every_piece():
-    assert_embeds([own.mean(0) for own in states("q r ")], TINY_BERT, prefix="q r ")
+    assert_embeds([tokens_of_text.mean(0) for tokens_of_text in states("q r ")], TINY_BERT, prefix="q r ")
     first, *others = TextEncoder(EncoderConfig(TINY_BERT, max_tokens=8, prefix="q r ")).tokenize(["a " * 12])[0]
     assert others == [first, first]
     with pytest.raises(InputError, match="no room"):

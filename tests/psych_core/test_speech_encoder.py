@@ -59,7 +59,7 @@ def test_whisper_matches_hugging_face_at_each_length_and_packing_changes_nothing
     states = [at_own_length(model, mels(sound)) for sound in sounds]
     whole = model(mels(sounds[0]), output_hidden_states=True).hidden_states
     torch.testing.assert_close(states[0], list(whole))
-    assert_match(SpeechEncoder(config, "float32"), sounds, [(own[1] + own[2])[0] / 2 for own in states])
+    assert_match(SpeechEncoder(config, "float32"), sounds, [(by_layer[1] + by_layer[2])[0] / 2 for by_layer in states])
 
 
 @pytest.mark.parametrize(("form", "layers"), [({}, (1, 2)), (PRE_NORM, (0, 2))], ids=["post-norm", "pre-norm"])

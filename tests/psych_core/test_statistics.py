@@ -163,7 +163,7 @@ def test_a_scales_agreement_kappas_and_screening(number):
             "calibration slope": sm.OLS(truth, folds.drop(columns="truth")).fit().params["predicted"],
             "calibration intercept": sm.GLM(truth, np.ones(len(truth)), offset=predicted).fit().params[0],
         })  # fmt: skip
-        pairs = {"severity bands": [np.digitize(np.floor(own + 0.5), [5, 10, 15, 20]) for own in (truth, predicted)]}
+        pairs = {"severity bands": [np.digitize(np.floor(side + 0.5), [5, 10, 15, 20]) for side in (truth, predicted)]}
         for k, name in enumerate(PHQ8.names):
             known = np.isfinite(predictions.truth[:, k])
             pairs[name] = [predictions.truth[known, k], np.floor(predictions.prediction[known, k] + 0.5)]
@@ -195,7 +195,7 @@ def test_a_scales_change_response_and_coverage(number):
             for later in rows.index[1:]:
                 both = [rows.index[0], later]
                 common = np.isfinite(predictions.truth[both, :8]).all(0)
-                sums = [own[both, :8][:, common].sum(1) for own in (predictions.truth, predictions.prediction)]
+                sums = [side[both, :8][:, common].sum(1) for side in (predictions.truth, predictions.prediction)]
                 pairs.append((*sums[0], *sums[1], later == rows.index[-1]))
         true_before, true_after, before, after, is_last = np.array(pairs).T
         truth, predicted = true_after - true_before, after - before

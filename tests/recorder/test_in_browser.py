@@ -236,7 +236,9 @@ def test_declining_a_denied_camera_and_the_real_servers_guards(browser, tmp_path
         assert connection.getresponse().status == 413
         if Path("/proc/net/tcp").exists():
             listening = [line.split()[1] for line in Path("/proc/net/tcp").read_text().splitlines() if " 0A " in line]
-            assert [own for own in listening if own.endswith(f":{url.port:04X}")] == [f"0100007F:{url.port:04X}"]
+            assert [address for address in listening if address.endswith(f":{url.port:04X}")] == [
+                f"0100007F:{url.port:04X}"
+            ]
         second = launch("record", f"--paradigm={tmp_path}/p.toml", f"--output={tmp_path}/out", "--port=0")
         assert "another recorder" in second.stderr
         process.terminate()

@@ -1,0 +1,90 @@
+"""What every registered estimator of both methods promises."""
+
+import dataclasses
+
+import numpy as np
+import pandas as pd
+import pytest
+from etils import epath
+
+import mtsp_jax
+import pmlf_jax
+from mtsp_jax.api import METHOD as MTSP
+from pmlf_jax.api import METHOD as PMLF
+from psych_core.data.splits import Run
+from psych_core.estimators.store import ModelStore
+from psych_core.study.plan import Plan
+from tests.support import PHQ8, interviews, manifest, mtsp_config, pmlf_config
+
+FOR_A_SCALE = ("mean", "median", "ridge")
+CASES = [("mtsp", name) for name in mtsp_jax.ESTIMATORS]
+CASES += [("pmlf_scale" if name in FOR_A_SCALE else "pmlf", name) for name in pmlf_jax.ESTIMATORS]
+
+
+def planned(method, config):
+    return Plan(method.registry, config, lambda arm: method.complete(method.read(arm, None), arm))
+
+
+def plans(method, config, table, changed_labels, folder):
+    """Returns the plans of a table, and of the same with other labels on its test rows."""
+    both = []
+    for name, rows in {"true": table, "changed": table.mask(table.split == "test", changed_labels, axis=0)}.items():
+        rows.to_csv(folder / f"{name}.csv", index=False)
+        both.append(planned(method, config.replace({"data.path": folder / f"{name}.csv", "train.epochs": 2})))
+    return method, *both
+
+
+@pytest.fixture(scope="module")
+def mtsp(tmp_path_factory):
+    folder, table = tmp_path_factory.mktemp("mtsp"), interviews(30).assign(id=[f"p{row}" for row in range(30)])
+    ratings = table[["id", *PHQ8.names]].copy()
+    ratings[PHQ8.names] = (ratings[PHQ8.names] + np.random.default_rng(0).integers(-1, 2, (30, 8))).clip(0, 3)
+    ratings.to_csv(folder / "ratings.csv", index=False)
+    config = mtsp_config({"rater.ratings": folder / "ratings.csv", "variants": "rater"})
+    return plans(MTSP, config, table, table.assign(**{name: 3 - table[name] for name in PHQ8.names}), folder)
+
+
+@pytest.fixture(scope="module")
+def pmlf(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("pmlf")
+    table = pd.read_csv(manifest(folder, 20)).assign(description=lambda rows: "The face of somebody " + rows.label)
+    changed = table.assign(label=table.label.map({"ill": "健康", "健康": "ill"}), description="Another face.")
+    return plans(PMLF, pmlf_config(), table, changed, folder)
+
+
+@pytest.fixture(scope="module")
+def pmlf_scale(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("pmlf_scale")
+    table = pd.read_csv(manifest(folder, 20))
+    table["total"] = table.id.str[1:].astype(int)
+    return plans(PMLF, pmlf_config({"scale": "phq8"}), table, table.assign(total=24 - table.total), folder)
+
+
+@pytest.mark.parametrize(("study", "name"), CASES)
+def test_an_estimator_ignores_test_labels_survives_storage_and_predicts_each_row_alone(study, name, request, tmp_path):
+    method, plan, plan_with_other_labels = request.getfixturevalue(study)
+    run = Run(name.replace("*", "watch"), plan.folds[0])
+    corpus, test_rows = plan.corpus, run.fold.test
+    assert not np.array_equal(corpus.truth().truth, plan_with_other_labels.corpus.truth().truth, equal_nan=True)
+
+    def fit(corpus, store):
+        ((_, fitted),) = method.registry.estimator(run.variant, plan.config).fit(corpus, [run], store)
+        return dataclasses.replace(fitted, labelled=fitted.labelled or corpus.labelled(run.fold.train))
+
+    def predict(fitted, rows):
+        return method.registry.estimator(run.variant, plan.config).predict(fitted, corpus, rows).prediction
+
+    store = ModelStore(epath.Path(tmp_path / "true"))
+    fitted = fit(corpus, store)
+    expected = predict(fitted, test_rows)
+    assert np.isfinite(expected[:, -1]).all()
+
+    under_other_labels = fit(plan_with_other_labels.corpus, ModelStore(epath.Path(tmp_path / "changed")))
+    np.testing.assert_array_equal(under_other_labels.held_out, fitted.held_out)
+    np.testing.assert_array_equal(predict(under_other_labels, test_rows), expected)
+
+    store.save_model(run.name, fitted)
+    np.testing.assert_allclose(predict(ModelStore(epath.Path(tmp_path / "true")).model(run.name), test_rows), expected)
+
+    for place in (0, len(test_rows) - 1):
+        np.testing.assert_allclose(predict(fitted, test_rows[[place]]), expected[[place]], atol=1e-4)
