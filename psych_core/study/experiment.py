@@ -26,8 +26,8 @@ class Experiment:
         >>> experiment = mtsp_jax.load("runs/demo")
         >>> list(experiment.predictions.columns)
         ['variant', 'seed', 'fold', 'split', 'id', 'target', 'truth', 'prediction']
-        >>> sorted(experiment.metrics["evidence"]["test"]["total_mae"])
-        ['interval', 'mean', 'sd', 'seeds']
+        >>> sorted(experiment.metrics)
+        ['evidence', 'mean', 'median', 'tfidf']
     """
 
     def __init__(self, study: Study) -> None:

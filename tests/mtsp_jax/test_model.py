@@ -102,7 +102,7 @@ def test_eq_3_with_missing_labels():
 def test_appendix_d_over_assessed_items():
     scores, predicted = np.array([[3, 2], [5, np.nan], [np.nan, np.nan]]), np.array([[2.5, 1], [3, 2], [2, 1]])
     block = as_predictions(np.arange(3), scores, np.array([5, 5, 4]), predicted, PAIR)
-    found = metrics_of(ScaleOutcome(PHQ8), block)
+    found = metrics_of(ScaleOutcome(PAIR), block)
     expected = {
         "total_mae": 4.5 / 3,
         "total_rmse": (7.25 / 3) ** 0.5,
