@@ -23,7 +23,7 @@ from psych_core.config.files import load_config
 from psych_core.errors import InputError, require, require_choice
 from psych_core.runtime import preemption
 from psych_core.runtime.allocator import reuse_freed_memory
-from psych_core.runtime.cache import remove_own_scratch
+from psych_core.runtime.cache import remove_scratch
 from psych_core.runtime.usage import asks_for_help, usage
 
 Overrides = dict[str, str]
@@ -163,7 +163,7 @@ def _stop(number: int, _: Any) -> NoReturn:
 
     This is safe because every write is either complete or absent. A normal exit would wait for the libraries' threads.
     """
-    remove_own_scratch()
+    remove_scratch()
     os.write(2, b"\nStopped. Run the same command to continue from the last checkpoint.\n")
     os._exit(128 + number)
 

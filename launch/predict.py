@@ -28,6 +28,8 @@ def main(overrides: command.Overrides) -> None:
     table = experiment.predict(_INPUT.value, _VARIANT.value, evidence=_EVIDENCE.value, overrides=overrides, **options)
     output.write(as_csv(table))
     print(f"Wrote {len(table):,} rows to {output.path}, from the variant {table.attrs['variant']}.")
+    if has_page:
+        print(f"Wrote the evidence to {options['page']}. Both files hold transcript text.")
 
 
 if __name__ == "__main__":

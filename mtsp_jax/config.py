@@ -245,6 +245,7 @@ class Config(ExperimentConfig):
         rater: The source of a language model's ratings, for the variant `rater` and the baseline `zero_shot`.
 
     Example:
+        >>> from mtsp_jax import Config
         >>> Config(scale="phq9").replace({"model.layers": 3}).model.layers
         3
     """

@@ -187,6 +187,7 @@ class Config(ExperimentConfig):
         pretrain: The training settings of stage 1, which aligns face clips with their descriptions.
 
     Example:
+        >>> from pmlf_jax import Config
         >>> Config().replace({"pretrain.epochs": 10}).pretrain.epochs
         10
     """

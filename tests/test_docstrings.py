@@ -20,7 +20,7 @@ def exported():
     return list(dict.fromkeys(filter(callable, values)))
 
 
-@pytest.mark.parametrize("value", filter(inspect.isroutine, exported()), ids=lambda value: value.__name__)
+@pytest.mark.parametrize("value", [*filter(inspect.isroutine, exported())], ids=lambda value: value.__name__)
 def test_every_argument_is_described(value):
     arguments = set(inspect.signature(value).parameters) - {"self"}
     assert [name for name in arguments if f"\n    {name}: " not in inspect.getdoc(value)] == []

@@ -169,8 +169,8 @@ class Corpus(Scored):
         return self.words_by_example()
 
     def is_brief(self) -> Bool[np.ndarray, "interviews"]:
-        """Marks the interviews that are only a sentence or two."""
-        return np.array([len(words) < BRIEF_CHARACTERS for words in self.words_by_example()])
+        """Marks the interviews that are only a sentence or two, which two people may share by chance."""
+        return np.array([len(text) < BRIEF_CHARACTERS for text in self.words_by_example()])
 
     def content_hashes(self) -> list[str]:
         """Returns a hash of each interview's words, which does not depend on how they are cut into turns."""

@@ -199,6 +199,7 @@ class EvidenceNetwork:
         return initializers.declarations(init, self._queries, self._queries[:, 0])
 
     def _forward(self, params: Params, constants: Constants, batch: Batch, key: Key) -> Scored:
+        """Runs the network on a batch of interviews, starting from the ridge regression's scores for them."""
         assert constants.start is not None
         inputs = batch.turns, self._queries, constants.start[batch.example], constants.mean, key
         scored: Any = self._module.apply({"params": params}, *inputs)

@@ -146,6 +146,7 @@ class PaperNetwork:
         return Standardiser.of(mean, np.sqrt(share @ np.square(vectors - mean)))
 
     def _forward(self, params: Params, constants: Constants, batch: Batch, key: Key) -> Scored:
+        """Standardises the embeddings of a batch of interviews, and runs the network on them."""
         turns = batch.turns._replace(embedding=constants.standardiser(batch.turns.embedding))
         slots = batch.example.shape[1]
         scored: Any = self._module.apply({"params": params}, turns, slots, constants.switches.graph, key)

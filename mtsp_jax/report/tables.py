@@ -36,7 +36,7 @@ def dev_and_test(dev: Summaries, test: Summaries) -> Table:
     ]
     caption = (
         "Mean absolute error (MAE) and root mean squared error (RMSE) of the total score, in points. The development "
-        "(dev) set was used to choose when to stop training and how much to regularise, so its errors are optimistic."
+        "(dev) set was used to choose when to stop training and how much to regularise, so its errors may be too low."
     )
     return Table("table1", caption, pd.DataFrame(rows), "Table 1")
 

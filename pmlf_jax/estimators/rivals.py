@@ -125,6 +125,7 @@ class _Network:
     def _loss(
         self, params: Params, state: tuple[()], constants: Constants, batch: Batch, key: Key
     ) -> tuple[Float[Array, ""], tuple[tuple[()], Logs]]:
+        """Returns a batch's loss as the trainer expects it, with the unchanged state and no logs."""
         logits = self.logits(params, constants.calibration, batch, key)
         return self.targets.loss(logits, batch.targets, constants.class_weights), (state, {})
 

@@ -111,5 +111,6 @@ class Pretraining:
     def _loss(
         self, params: Params, state: tuple[()], standardisers: dict[str, Standardiser], batch: Batch, key: Key
     ) -> tuple[Float[Array, ""], tuple[tuple[()], Logs]]:
+        """Returns the loss that aligns a batch's faces with their descriptions, with the unchanged state."""
         aligned: Any = self._module.apply({"params": params}, batch.clips, standardisers, key)
         return alignment_loss(aligned, batch.description, self._config.loss), (state, {})

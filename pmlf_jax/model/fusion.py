@@ -52,6 +52,7 @@ class Fusion(nn.Module):
     """
 
     size: BackboneSize
+    tasks: int
     task_embeddings: int
     classes: int
 

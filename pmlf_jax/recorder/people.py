@@ -209,6 +209,7 @@ class People:
             self._write(columns, rows)
 
     def _write(self, columns: dict[str, str], rows: list[dict[str, str]]) -> None:
+        """Writes the recordings' manifest. `columns` gives the header of each key of the rows."""
         table = pd.DataFrame(rows, columns=list(columns), dtype=object).fillna("").rename(columns=columns)
         write_csv(epath.Path(self._folder / "manifest.csv"), table)
 

@@ -64,6 +64,7 @@ def load_config(name: str | Path) -> ConfigDict:
 
 
 def _stored_config(path: Path) -> ConfigDict:
+    """Reads the `config.json` of a run folder."""
     try:
         return ConfigDict(dict(json.loads(path.read_bytes())))
     except (TypeError, ValueError):

@@ -83,6 +83,7 @@ class TextEncoder:
 
     @functools.cached_property
     def _embedder(self) -> Embedder:
+        """The compiled model with its weights. Loading those is slow, so it waits until a text is not in the cache."""
         checkpoint, recipe = self._checkpoint, self._recipe
         skipped = 0
         if recipe.prefix and not recipe.pools_prefix:

@@ -58,7 +58,7 @@ def subgroups(examples: pd.DataFrame, ids: Collection[str]) -> dict[str, pd.Inde
     ids_by_label, chosen = {}, examples.loc[sorted(ids)]
     for column in subgroup_columns(examples):
         groups = shown_groups(groups_of(examples[column])[chosen.index], chosen.person)
-        for group, members in chosen.groupby(groups):
+        for group, members in sorted(chosen.groupby(groups), key=lambda pair: not pair[0].startswith("up to ")):
             ids_by_label[f"{column}: {group} ({members.person.nunique()} people)"] = members.index
     return ids_by_label
 

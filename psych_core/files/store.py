@@ -152,6 +152,7 @@ def _checkpointer() -> ocp.Checkpointer:
 
 
 def _checksum(tree: PyTree, record: dict[str, Any]) -> str:
+    """Hashes a stored entry's arrays and record, so that damage can be noticed."""
     checksum = hashlib.sha256(json.dumps(record, sort_keys=True).encode())
     for leaf in jax.tree.leaves(tree):
         checksum.update(np.asarray(leaf).tobytes())

@@ -68,6 +68,7 @@ class Table:
 
     @functools.cached_property
     def _by_key(self) -> dict[str, list[str]]:
+        """The columns by their names without letter case or punctuation, under which they are looked up."""
         by_key: dict[str, list[str]] = {}
         for column in self.columns:
             by_key.setdefault(plain(column), []).append(column)

@@ -9,6 +9,7 @@ import pandas as pd
 from psych_core.config import EACH_ID_A_PERSON, ExperimentConfig
 from psych_core.data.person_ids import visits_pattern
 from psych_core.estimators.sweeps import grid
+from psych_core.evaluation.bootstrap import CROSS_VALIDATED_DIFFERENCE_VARIANCE, CROSS_VALIDATED_VARIANCE
 from psych_core.evaluation.outcome import Outcome
 from psych_core.evaluation.results import CHOSEN, Results
 from psych_core.report.findings import Findings
@@ -22,7 +23,8 @@ _LEAVES_OUT = re.compile(
 )
 INTERVALS = (
     "95% intervals are from 2,000 bootstrap resamples of people, or for proportions are exact ones for the effective "
-    "number of people. Differences are paired. Bootstrap intervals are widened under cross-validation."
+    "number of people. Differences are paired. Under cross-validation, the bootstrap's variance is multiplied by "
+    f"{CROSS_VALIDATED_VARIANCE:g}, and by {CROSS_VALIDATED_DIFFERENCE_VARIANCE:g} for a difference of errors."
 )
 
 
@@ -52,7 +54,7 @@ def left_out(counts: Mapping[str, int], read: int, labelled: int, used: int) -> 
     rows |= {
         "examples read": read,
         "of these, without a label": read - labelled,
-        "labelled, but with nothing usable or of another class": labelled - used,
+        "labelled, but without usable content or in a class that was not selected": labelled - used,
         "examples analysed": used,
     }
     return Table("left_out", "Who was left out, and why.", pd.DataFrame(rows.items(), columns=["step", "count"]))
@@ -95,6 +97,7 @@ def paragraph(folder: RunFolder, results: Results, variant: str, outcome: Outcom
         f"It was the best of {len(results.candidates)} variants on the development examples." if was_chosen else "",
         "The reported results are those of making that choice within each fold." if reports_the_choice else "",
         f"The baselines ({', '.join(results.baselines)}) were fitted on the training and development examples.",
+        "The model could learn from both too, and neither it nor they from the test examples.",
         f"The main measure was the {title} on the {results.split} split, pooled within a seed and averaged over seeds.",
         INTERVALS,
         f"Conformal prediction aimed at {config.uncertainty.level:.0%} coverage." if config.uncertainty.level else "",

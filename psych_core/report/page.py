@@ -20,6 +20,10 @@ from psych_core.evaluation.estimates import NOT_DEFINED, Estimate
 from psych_core.files.writing import as_csv
 
 _SYNTHETIC = "Synthetic demo data."
+_INTERVALS = (
+    "In brackets, 95% intervals over people. A figure without one, such as an AUC of 1, was the same in every "
+    "resample, so there are too few people to tell how uncertain it is."
+)
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}",
     ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "±": r"$\pm$", "–": "--",
@@ -67,7 +71,7 @@ class Section:
 def estimates_table(name: str, caption: str, label: str, rows: Mapping[str, Mapping[str, Any]]) -> Table:
     """Returns a table of estimates with a row for each key of `rows`. The keys fill a first column called `label`."""
     frame = pd.DataFrame([{label: row, **values} for row, values in rows.items()], dtype=object)
-    return Table(name, f"{caption} In brackets, 95% intervals over people.", frame)
+    return Table(name, f"{caption} {_INTERVALS}", frame)
 
 
 def single_estimates_table(
@@ -126,7 +130,7 @@ def _redacted_table(table: Table, redacted: Callable[[str], str]) -> Table:
 def _caption(element: Table | Figure, synthetic: bool) -> str:
     """Returns an element's caption, with notes on synthetic data and on its match in the paper."""
     caption = f"{_SYNTHETIC} {element.caption}" if synthetic else element.caption
-    return f"{caption} (In the paper: {element.in_paper}.)" if element.in_paper else caption
+    return f"{caption} (Compare {element.in_paper} of the method's paper.)" if element.in_paper else caption
 
 
 def _table(table: Table, caption: str, synthetic: bool, files: dict[str, bytes]) -> dict[str, Any]:

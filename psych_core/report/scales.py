@@ -47,7 +47,8 @@ def agreement(results: Results, scale: Scale) -> Section:
     caption = (
         f"Agreement of the labels with the totals of {variant}. The bias is predicted minus true, and the limits hold "
         "95% of such differences. The correlation and the slope compare people of the same fold, and a slope over 1 "
-        "means that predictions vary too little. The intercept is estimated with the slope fixed at 1."
+        "means that predictions vary too little. "
+        "The concordance is Lin's. The intercept is estimated with the slope fixed at 1."
     )
     elements.append(single_estimates_table("agreement", caption, "statistic", estimates))
     if len(whole.seeds[0].ids) >= SMALLEST_GROUP:

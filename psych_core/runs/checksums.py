@@ -41,7 +41,7 @@ def read_whole(folder: epath.Path, name: str) -> bytes:
     return content
 
 
-def all_whole(folder: epath.Path) -> bool:
+def all_intact(folder: epath.Path) -> bool:
     """Returns whether every output exists and matches its recorded hash."""
     hashes = recorded(folder)
     return hashes.keys() >= set(OUTPUTS) and all(

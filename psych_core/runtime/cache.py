@@ -82,8 +82,8 @@ def keeping_nothing() -> Iterator[None]:
         yield
 
 
-def remove_own_scratch() -> None:
-    """Deletes the folder of `keeping_nothing`, for a process that is about to end without leaving that block."""
+def remove_scratch() -> None:
+    """Deletes this process's temporary cache entries. A process calls it before it exits without any cleaning up."""
     if scratch := _scratch.get():
         shutil.rmtree(scratch, ignore_errors=True)
 

@@ -119,7 +119,7 @@ def _write(study: Study, variant: str, path: epath.Path) -> None:
 
 
 def _copy_models(study: Study, variant: str, store: ModelStore) -> PredictionRule:
-    """Copies a variant's models without their held-out predictions and diagnostics, which are of single people."""
+    """Copies a variant's models without their held-out predictions and diagnostics, which describe individuals."""
     name, _ = split_name(variant)
     served, runs = serving.prediction_rule(study, variant), {}
     for run, setting in served.runs.items():

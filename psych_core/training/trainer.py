@@ -1,4 +1,8 @@
-"""The epoch loop: early stopping, checkpoints and progress, for a cohort of runs with one parameter tree."""
+"""The epoch loop: early stopping, checkpoints and progress, for a cohort of runs.
+
+A cohort is a set of runs whose networks have the same shapes, so that one compiled program serves them all. A lane is
+a place on the devices for one of the runs that train at the same time.
+"""
 
 import math
 import time

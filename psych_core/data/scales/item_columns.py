@@ -103,5 +103,6 @@ def _series(table: Table, scale: Scale) -> list[str]:
 
 
 def _agree(table: Table, first: ItemColumns, second: ItemColumns) -> bool:
+    """Tells whether two sets of item columns hold the same cells, so that it does not matter which is read."""
     pairs = list(zip(first.columns, second.columns, strict=True))
     return all(row[one] == row[other] for row in table.rows for one, other in pairs)

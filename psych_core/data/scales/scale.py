@@ -139,6 +139,7 @@ def scale_from_json(content: Any) -> Scale:
 
 
 def _item(entry: Any, place: int, shared: dict[str, Any]) -> Item:
+    """Reads one item of a scale file. `shared` has the fields that the file sets for all items."""
     fields = shared | _object(entry, f"item {place}", Item, "name", "max")
     name = str(fields["name"]).strip()
     low, high = _number(fields.get("min", 0), f"{name}'s min"), _number(fields["max"], f"{name}'s max")
@@ -181,6 +182,7 @@ def _labels(given: Any, name: str, low: float, high: float) -> tuple[tuple[str, 
 
 
 def _band(entry: Any) -> Band:
+    """Reads a severity band of a scale file, which is given by its name and lowest total, or by that total alone."""
     if not isinstance(entry, Mapping):
         return Band(f"from {entry}", _number(entry, "a band's start"))
     fields = _object(entry, "a band", Band, "name", "min")
@@ -202,11 +204,13 @@ def _object(entry: Any, where: str, kind: Any, *needed: str) -> dict[str, Any]:
 
 
 def _list(fields: dict[str, Any], key: str) -> list[Any]:
+    """Returns a field of a scale file that must be a list, or an empty list if it is absent."""
     require(isinstance(fields.get(key, []), list | tuple), f"{key} must be a list.")
     return list(fields.get(key, []))
 
 
 def _number(value: Any, what: str) -> float:
+    """Reads a finite number of a scale file. `what` names it in the error message."""
     with contextlib.suppress(InputError):
         if np.isfinite(found := number(str(value), what)):
             return found

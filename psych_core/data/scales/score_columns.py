@@ -120,6 +120,7 @@ class ScoreColumns:
         return Scores(scores.items, total)
 
     def _score(self, row: Row, item: Item, column: str | None) -> float:
+        """Reads and checks one item's score in a row. An item that was not assessed gives NaN."""
         code = row.code(column) if row.codes else ""
         return checked_score(row[column], item, column or "", self._codes, code, self._from_one)
 
@@ -176,6 +177,7 @@ class ScoreColumns:
         return None
 
     def _from_list(self, cell: str) -> list[float]:
+        """Reads all the items' scores from one cell, which holds a JSON list, or an object with the items' names."""
         values, items = parse_json(cell, self._listed or ""), self._scale.items
         if isinstance(values, dict):
             by_name = {plain(name): value for name, value in values.items()}

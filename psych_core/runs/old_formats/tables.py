@@ -78,7 +78,7 @@ def outputs_are_whole(path: epath.Path, manifest: Mapping[str, Any], rows_by_tab
     Format 1 has no checksums, so the files' endings are checked, and their lengths against `rows_by_table`.
     """
     if manifest["format_version"] > 1:
-        return checksums.all_whole(path)
+        return checksums.all_intact(path)
     files = {name: path / name for name in checksums.OUTPUTS}
     if not all(file.exists() and file.read_bytes().endswith((b"\n", b"</html>")) for file in files.values()):
         return False
