@@ -53,7 +53,6 @@ class Fusion(nn.Module):
 
     size: BackboneSize
     tasks: int
-    task_embeddings: int
     classes: int
 
     @nn.compact
