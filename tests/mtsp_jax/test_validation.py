@@ -115,7 +115,7 @@ def test_the_report_tells_of_the_best_on_dev_and_of_each_arms_own_baselines(tmp_
     for kind in ("Table", "Figure"):
         numbers = re.findall(rf"<figcaption>{kind} (\d+)\. ", page)
         assert numbers == [str(number + 1) for number in range(len(numbers))] != []
-    assert re.search(r"Table 1\. [^<]*\(Compare Table 2 of the method&#39;s paper\.\)", page)
+    assert re.search(r"Table 1\. [^<]*\(Compare Table 2 of the method's paper\.\)", page)
 
     against = pd.read_csv(tmp_path / "run/tables/differences.csv").set_index("variant").against
     assert sorted(against.index) == sorted(experiment.variants)
