@@ -138,9 +138,9 @@ class ScoreColumns:
     def _find_total(self, table: Table) -> str | None:
         """One named for the scale comes first. Beside a longer scale's items, any other is that scale's."""
         name, family = self._scale.name, plain(self._scale.name).rstrip("0123456789")
-        own = [f"{name} {word}" for word in (TOTAL, "score", "sum", "total score")] + [f"total {name}"]
+        named_for_scale = [f"{name} {word}" for word in (TOTAL, "score", "sum", "total score")] + [f"total {name}"]
         general = [TOTAL, "total_score", "总分", *(f"{family} {word}" for word in (TOTAL, "score", "sum") if family)]
-        total = table.find(*own) or (None if self._items.among_more else table.find(*general))
+        total = table.find(*named_for_scale) or (None if self._items.among_more else table.find(*general))
         unused = [column for column in table.columns if re.search("total|sum$|总分", plain(column)) and column != total]
         if unused:
             self.notes.append(
