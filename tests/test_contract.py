@@ -1,6 +1,7 @@
 """What every registered estimator of both methods promises."""
 
 import dataclasses
+import functools
 
 import numpy as np
 import pandas as pd
@@ -60,31 +61,47 @@ def pmlf_scale(tmp_path_factory):
     return plans(PMLF, pmlf_config({"scale": "phq8"}), table, table.assign(total=24 - table.total), folder)
 
 
+@functools.cache
+def trained(registry_entry, plan, names, folder):
+    """Fits the variants that share an estimator in one call, as an experiment does. Returns their models by name."""
+    runs = [Run(name, plan.folds[0]) for name in names]
+    fitted = registry_entry(plan.config).fit(plan.corpus, runs, ModelStore(epath.Path(folder / str(id(plan)))))
+    return {
+        run.variant: dataclasses.replace(model, labelled=model.labelled or plan.corpus.labelled(run.fold.train))
+        for run, model in fitted
+    }
+
+
+@functools.cache
+def predictor(registry_entry, plan):
+    """Returns an estimator that has fitted nothing, and so knows only the model that it is given."""
+    return registry_entry(plan.config)
+
+
 @pytest.mark.parametrize(("study", "name"), CASES)
-def test_an_estimator_ignores_test_labels_survives_storage_and_predicts_each_row_alone(study, name, request, tmp_path):
+def test_an_estimator_ignores_test_labels_survives_storage_and_predicts_each_row_alone(
+    study, name, request, tmp_path, tmp_path_factory
+):
     method, plan, plan_with_other_labels = request.getfixturevalue(study)
-    run = Run(name.replace("*", "watch"), plan.folds[0])
-    corpus, test_rows = plan.corpus, run.fold.test
+    corpus, test_rows, estimators = plan.corpus, plan.folds[0].test, method.registry.estimators
     assert not np.array_equal(corpus.truth().truth, plan_with_other_labels.corpus.truth().truth, equal_nan=True)
+    entry, variant = estimators[name], name.replace("*", "watch")
+    group = tuple(other.replace("*", "watch") for kind, other in CASES if kind == study and estimators[other] is entry)
+    fitted, under_other_labels = (
+        trained(entry, labelled, group, tmp_path_factory.getbasetemp())[variant]
+        for labelled in (plan, plan_with_other_labels)
+    )
 
-    def fit(corpus, store):
-        ((_, fitted),) = method.registry.estimator(run.variant, plan.config).fit(corpus, [run], store)
-        return dataclasses.replace(fitted, labelled=fitted.labelled or corpus.labelled(run.fold.train))
+    def predict(model, rows):
+        return predictor(entry, plan).predict(model, corpus, rows).prediction
 
-    def predict(fitted, rows):
-        return method.registry.estimator(run.variant, plan.config).predict(fitted, corpus, rows).prediction
-
-    store = ModelStore(epath.Path(tmp_path / "true"))
-    fitted = fit(corpus, store)
     expected = predict(fitted, test_rows)
     assert np.isfinite(expected[:, -1]).all()
-
-    under_other_labels = fit(plan_with_other_labels.corpus, ModelStore(epath.Path(tmp_path / "changed")))
     np.testing.assert_array_equal(under_other_labels.held_out, fitted.held_out)
     np.testing.assert_array_equal(predict(under_other_labels, test_rows), expected)
 
-    store.save_model(run.name, fitted)
-    np.testing.assert_allclose(predict(ModelStore(epath.Path(tmp_path / "true")).model(run.name), test_rows), expected)
+    ModelStore(epath.Path(tmp_path)).save_model(variant, fitted)
+    np.testing.assert_allclose(predict(ModelStore(epath.Path(tmp_path)).model(variant), test_rows), expected)
 
     for place in (0, len(test_rows) - 1):
         np.testing.assert_allclose(predict(fitted, test_rows[[place]]), expected[[place]], atol=1e-4)

@@ -72,7 +72,7 @@ def test_no_report_or_export_of_interviews_has_the_marker(tmp_path):
     experiment.evaluate(folder / "later.csv", folder / "evaluation", swept)
     assert_secret_is_kept(experiment.path, folder / "evaluation", experiment.export(folder / "model", swept))
     subgroups = pd.read_csv(experiment.path / "tables/subgroups.csv").subgroup
-    assert subgroups.tolist() == ["sex: 女 (19 people)", "sex: 男 (20 people)"]
+    assert subgroups.tolist() == ["sex: 女 or other (20 people)", "sex: 男 (20 people)"]
 
 
 def test_no_report_or_export_of_recordings_has_the_marker(tmp_path, monkeypatch):
