@@ -22,6 +22,14 @@ CASES = [("mtsp", name) for name in mtsp_jax.ESTIMATORS]
 CASES += [("pmlf_scale" if name in FOR_A_SCALE else "pmlf", name) for name in pmlf_jax.ESTIMATORS]
 
 
+@pytest.fixture(scope="module", autouse=True)
+def separate_cache(tmp_path_factory):
+    """Another worker may store the same texts' embeddings with other rounding, and these tests compare every bit."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MTSP_PMLF_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 def planned(method, config):
     return Plan(method.registry, config, lambda arm: method.complete(method.read(arm, None), arm))
 
@@ -100,8 +108,9 @@ def test_an_estimator_ignores_test_labels_survives_storage_and_predicts_each_row
     np.testing.assert_array_equal(under_other_labels.held_out, fitted.held_out)
     np.testing.assert_array_equal(predict(under_other_labels, test_rows), expected)
 
-    ModelStore(epath.Path(tmp_path)).save_model(variant, fitted)
-    np.testing.assert_allclose(predict(ModelStore(epath.Path(tmp_path)).model(variant), test_rows), expected)
+    stored_name = Run(variant, plan.folds[0]).name
+    ModelStore(epath.Path(tmp_path)).save_model(stored_name, fitted)
+    np.testing.assert_allclose(predict(ModelStore(epath.Path(tmp_path)).model(stored_name), test_rows), expected)
 
     for place in (0, len(test_rows) - 1):
         np.testing.assert_allclose(predict(fitted, test_rows[[place]]), expected[[place]], atol=1e-4)
