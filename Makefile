@@ -17,7 +17,7 @@ docs: .venv/installed-dev
 # For daily work: it leaves out the tests that start commands, servers or a browser, or train whole experiments.
 quick: lint
 	$(BIN)/pytest -n 2 --dist loadfile tests/psych_core tests/*/test_corpora.py tests/mtsp_jax/test_score_tables.py tests/*/test_model.py \
-		tests/pmlf_jax/test_logistic.py tests/test_own_estimator.py -k "not real_checkpoints and not gigabyte"
+		tests/pmlf_jax/test_logistic.py tests/test_layers.py tests/test_own_estimator.py -k "not real_checkpoints and not gigabyte"
 
 # It installs nothing, and uses the Python that has the accelerator's JAX. docs/scaling.md says what that needs.
 gpu:

@@ -216,5 +216,5 @@ def test_nothing_to_share_gives_one_persons_scores(train, tmp_path):
     with pytest.raises(InputError, match=f"Fewer than 5 people have a score for {PHQ8.names[-1]}"):
         experiment.export(tmp_path / "model")
     experiment.evaluate(unsplit(10)[:1].assign(id="new", text="Patient: Something else."), tmp_path / "site")
-    assert not list(tmp_path.glob("site/tables/*"))
+    assert {file.stem for file in tmp_path.glob("site/tables/*")} == {"left_out"}
     assert "Fewer than 5 people were scored" in (tmp_path / "site/report.html").read_text()

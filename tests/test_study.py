@@ -175,7 +175,7 @@ def test_recalibration_removes_a_sites_shift_and_one_person_is_no_crash(scale_ru
     gain = pd.read_csv(tmp_path / "high/tables/recalibration.csv", index_col=0)["total MAE"]
     assert gain["none"] > 5 > 1e-4 > gain["a shift"]
     assert scale_run.evaluate(sites[1][:1], tmp_path / "one").predictions.id.nunique() == 1
-    assert not (tmp_path / "one/tables").exists()
+    assert {file.stem for file in tmp_path.glob("one/tables/*")} == {"left_out"}
 
 
 def test_an_exported_classifier_is_evaluated_elsewhere(tmp_path, monkeypatch, capsys):
