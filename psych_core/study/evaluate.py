@@ -16,7 +16,7 @@ from psych_core.estimators.interface import Corpus
 from psych_core.estimators.predictions import COLUMNS
 from psych_core.estimators.sweeps import split_name
 from psych_core.evaluation.comparison import headline
-from psych_core.evaluation.outcome import ByModel
+from psych_core.evaluation.outcome import ByModel, PredictionRule
 from psych_core.evaluation.results import STATISTICS_VERSION, Results
 from psych_core.evaluation.transfer import profile
 from psych_core.files.outputs import Output
@@ -77,24 +77,24 @@ def evaluate(
     is_scored, left_out = _scored_rows(study, variant, corpus, other_people)
 
     variants = [name for name in study.with_baselines(variant) if study.method.can_apply(name, corpus)]
-    predicted = {name: serving.predicted(study, name, config, corpus) for name in variants}
-    served = {name: serving.prediction_rule(study, name) for name in variants}
+    rules = {name: serving.prediction_rule(study, name) for name in variants}
+    predicted = {name: serving.predicted(study, name, rules[name], config, corpus) for name in variants}
     tables = [mean.rows(is_scored).long().assign(variant=name) for name, (mean, _) in predicted.items()]
     predictions = pd.concat(tables, ignore_index=True).assign(seed=0, fold=0, split="test")[list(COLUMNS)]
-    outcomes = {name: study.outcome(variant).with_thresholds(served[name].thresholds) for name in variants}
+    outcomes = {name: study.outcome(variant).with_thresholds(rules[name].thresholds) for name in variants}
     baselines = [split_name(name)[0] for name in variants[1:]]
     examples = joining_copies(corpus).table()
     results = Results(predictions, examples[is_scored], outcomes[variant], baselines, outcomes=outcomes)
 
     metrics, synthetic = results.metrics(), study.folder.manifest["synthetic"]
-    remarks = [*left_out, *([headline(results)] if baselines else []), *filter(None, [served[variant].note])]
+    remarks = [*left_out, *([headline(results)] if baselines else []), *filter(None, [rules[variant].note])]
     headings = {"test": "Results of the frozen models here."}
     summary = Summary(metrics, results.outcome.headline, headings, remarks, synthetic)
     if destination is None:
         return Evaluation(predictions, metrics, None, summary)
 
     _, by_model = predicted[variant]
-    report = _report(study, corpus, results, remarks, by_model[:, is_scored])
+    report = _report(study, corpus, results, remarks, rules[variant], by_model[:, is_scored])
     version = {"format_version": FORMAT_VERSION}
     figures = {"statistics_version": STATISTICS_VERSION, "synthetic": synthetic, "variants": metrics}
     files = {
@@ -132,12 +132,14 @@ def _scored_rows(study: Study, variant: str, corpus: Corpus, other_people: bool)
     return is_scored, left_out
 
 
-def _report(study: Study, corpus: Corpus, results: Results, remarks: list[str], by_model: ByModel) -> dict[str, bytes]:
+def _report(
+    study: Study, corpus: Corpus, results: Results, remarks: list[str], rule: PredictionRule, by_model: ByModel
+) -> dict[str, bytes]:
     """Returns the files of the report on the other site, by name."""
     folder, variant = study.folder, results.reported
-    served, truth = serving.prediction_rule(study, variant), corpus.truth()
+    truth = corpus.truth()
     labels = pd.DataFrame(truth.truth, truth.ids, list(truth.targets)).loc[results.examples.index]
-    coverage = results.sample(variant).estimates(results.outcome.coverage(by_model, served)) if served.level else {}
+    coverage = results.sample(variant).estimates(results.outcome.coverage(by_model, rule)) if rule.level else {}
     findings = external.SiteFindings(
         folder=folder,
         results=results,
@@ -146,7 +148,7 @@ def _report(study: Study, corpus: Corpus, results: Results, remarks: list[str], 
         expected=study.expected_metrics(variant)[study.split],
         training_profile=serving.training_profile(study, variant),
         site_profile=profile(results.examples, labels, folder.scale),
-        level=served.level,
+        level=rule.level,
         coverage=coverage,
     )
     title = f"{folder.config.method.upper()} on another corpus"

@@ -11,6 +11,7 @@ import pandas as pd
 
 from psych_core.errors import require
 from psych_core.estimators.interface import Corpus, Explainer
+from psych_core.evaluation.outcome import PredictionRule
 from psych_core.files.outputs import Output
 from psych_core.files.writing import absolute
 from psych_core.runs.folder import RunFolder
@@ -35,9 +36,10 @@ def predict(
     config = serving.config_for_input(study, variant, overrides)
     page_output = _open_page(study.folder, page, source) if evidence and page else None
     corpus = study.method.read_new(study, NewInput(source, variant, config, labelled=False))
-    table, reasons = _predictions(study, variant, config, corpus)
+    rule = serving.prediction_rule(study, variant)
+    table, reasons = _predictions(study, variant, rule, config, corpus)
     if evidence:
-        explained = _evidence(study, variant, config, corpus)
+        explained = _evidence(study, variant, rule, config, corpus)
         columns = explained.columns
         for name, column in columns.items():
             table[name] = column.mask(reasons != "", np.nan if column.dtype.kind == "f" else "")
@@ -54,25 +56,26 @@ def predict(
     return table
 
 
-def _predictions(study: Study, variant: str, config: Any, corpus: Corpus) -> tuple[pd.DataFrame, np.ndarray]:
+def _predictions(
+    study: Study, variant: str, rule: PredictionRule, config: Any, corpus: Corpus
+) -> tuple[pd.DataFrame, np.ndarray]:
     """Returns `id` with the outcome's columns, and why each row that has no prediction has none."""
-    served = serving.prediction_rule(study, variant)
-    models = "its final model" if config.final else f"{len(served.runs)} model(s)"
+    models = "its final model" if config.final else f"{len(rule.runs)} model(s)"
     sentence = f"Predicting with the variant {variant}, from {models}."
     described = serving.chosen_variant(study, None)
     say(sentence if variant == described else f"{sentence} The report describes {described}.")
-    _, by_model = serving.predicted(study, variant, config, corpus)
+    _, by_model = serving.predicted(study, variant, rule, config, corpus)
     reasons = serving.why_not_scored(study, variant, corpus)
     by_model[:, reasons != ""] = np.nan
     for reason, count in Counter(reasons[reasons != ""]).items():
         say(f"No prediction for {count:,} of {len(reasons):,} examples. {reason}")
-    columns = study.outcome(variant).columns(by_model, served)
+    columns = study.outcome(variant).columns(by_model, rule)
     return pd.concat([pd.DataFrame({"id": corpus.examples.ids}), columns], axis=1), reasons
 
 
-def _evidence(study: Study, variant: str, config: Any, corpus: Corpus) -> Evidence:
+def _evidence(study: Study, variant: str, rule: PredictionRule, config: Any, corpus: Corpus) -> Evidence:
     """Asks a variant's models what drove their predictions for a corpus."""
-    (estimator, names), *others = serving.estimators_by_setting(study, variant, config, corpus)
+    (estimator, names), *others = serving.estimators_by_setting(study, variant, rule, config, corpus)
     assert isinstance(estimator, Explainer)
     if others:
         say(f"The evidence is from the {len(names)} model(s) with the setting that tune chose most often.")

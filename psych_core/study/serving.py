@@ -93,11 +93,11 @@ def prediction_rule(study: Study, variant: str) -> PredictionRule:
 
 
 def estimators_by_setting(
-    study: Study, variant: str, config: Any, corpus: Corpus
+    study: Study, variant: str, rule: PredictionRule, config: Any, corpus: Corpus
 ) -> Iterator[tuple[Estimator, list[str]]]:
     """Yields an estimator for each setting that `tune` chose, with the names of its runs. The commonest comes first."""
     by_setting: dict[tuple[tuple[str, str], ...], list[str]] = {}
-    for name, setting in prediction_rule(study, variant).runs.items():
+    for name, setting in rule.runs.items():
         by_setting.setdefault(tuple(setting.items()), []).append(name)
     for chosen, names in sorted(by_setting.items(), key=lambda pair: -len(pair[1])):
         estimator = study.estimator_of(variant, config.replace(dict(chosen)))
@@ -106,13 +106,15 @@ def estimators_by_setting(
         yield estimator, names
 
 
-def predicted(study: Study, variant: str, config: Any, corpus: Corpus) -> tuple[Predictions, ByModel]:
+def predicted(
+    study: Study, variant: str, rule: PredictionRule, config: Any, corpus: Corpus
+) -> tuple[Predictions, ByModel]:
     """Returns the mean of a variant's models' predictions for every example, and each model's own."""
     rows = np.arange(len(corpus.examples.ids))
     by_name: dict[str, Predictions] = {}
-    for estimator, names in estimators_by_setting(study, variant, config, corpus):
+    for estimator, names in estimators_by_setting(study, variant, rule, config, corpus):
         by_name |= {name: estimator.predict(study.folder.model(name), corpus, rows) for name in names}
-    by_model = np.array([by_name[name].prediction for name in prediction_rule(study, variant).runs], float)
+    by_model = np.array([by_name[name].prediction for name in rule.runs], float)
     return next(iter(by_name.values()))._replace(prediction=averaged(by_model)), by_model
 
 
