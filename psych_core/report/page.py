@@ -20,10 +20,7 @@ from psych_core.evaluation.estimates import NOT_DEFINED, Estimate
 from psych_core.files.writing import as_csv
 
 _SYNTHETIC = "Synthetic demo data."
-_INTERVALS = (
-    "In brackets, 95% intervals over people. A figure without one, such as an AUC of 1, was the same in every "
-    "resample, so there are too few people to tell how uncertain it is."
-)
+_NO_INTERVAL = "A figure without one was the same in every resample, which does not make it certain."
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}",
     ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "±": r"$\pm$", "–": "--",
@@ -71,7 +68,11 @@ class Section:
 def estimates_table(name: str, caption: str, label: str, rows: Mapping[str, Mapping[str, Any]]) -> Table:
     """Returns a table of estimates with a row for each key of `rows`. The keys fill a first column called `label`."""
     frame = pd.DataFrame([{label: row, **values} for row, values in rows.items()], dtype=object)
-    return Table(name, f"{caption} {_INTERVALS}", frame)
+    caption += " In brackets, 95% intervals over people."
+    estimates = [cell for cell in frame.to_numpy().flat if isinstance(cell, Estimate)]
+    if any(pd.notna(estimate.value) and pd.isna(estimate.low) for estimate in estimates):
+        caption += f" {_NO_INTERVAL}"
+    return Table(name, caption, frame)
 
 
 def single_estimates_table(
