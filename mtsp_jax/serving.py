@@ -47,7 +47,8 @@ def read_new(study: Study, new: NewInput) -> Corpus:
         source = pd.DataFrame({"text": list(source)})
         data = dataclasses.replace(data, id_column="id", text_column="text")
     if not new.labelled:
-        corpus = load_inputs(source if isinstance(source, pd.DataFrame) else os.fspath(source), data, facts.scale)
+        path_or_table = source if isinstance(source, pd.DataFrame) else os.fspath(source)
+        corpus = load_inputs(path_or_table, data, facts.scale, study.folder.manifest["layouts"])
     elif isinstance(source, pd.DataFrame):
         corpus = load_corpus(dataclasses.replace(data, path=FRAME), facts.scale, source)
     else:

@@ -13,6 +13,7 @@ from pmlf_jax.data.sources import load_corpus
 from pmlf_jax.estimators.two_stages import TwoStages
 from pmlf_jax.estimators.variants import VARIANTS
 from pmlf_jax.report.sections import linear_note
+from psych_core.data.folders.names import Known
 from psych_core.data.splits import run_name
 from psych_core.errors import require
 from psych_core.estimators.sweeps import split_name
@@ -40,9 +41,10 @@ def read_new(study: Study, new: NewInput) -> Corpus:
         source = pd.DataFrame(columns).assign(task=facts.tasks[0])
     path_or_table = source if isinstance(source, pd.DataFrame) else os.fspath(source)
     face_model = config.face_model if "face" in facts.modalities else None
-    corpus = load_corpus(path_or_table, config.data, face_model, facts.tasks, new.labelled, facts.scale)
+    known = Known(classes=facts.classes, tasks=facts.tasks, layouts=study.folder.manifest["layouts"])
+    corpus = load_corpus(path_or_table, config.data, face_model, known, new.labelled, facts.scale)
     corpus = as_in_training(corpus, facts, new.labelled)
-    say(corpus.summary() if new.labelled else corpus.examples.summary("examples", "seconds recorded"))
+    say(corpus.summary() if new.labelled else corpus.examples.summary("example", "seconds recorded"))
     return corpus
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import itertools
 from collections.abc import Collection, Iterator
 from typing import Any
 
@@ -21,6 +22,10 @@ class InputError(ValueError):
     """
 
 
+class CutOff(InputError):
+    """Only a part of a file can be read. A part must not stand for the whole, so its example is left out."""
+
+
 class NoLabels(InputError):
     """A corpus has nothing to train on."""
 
@@ -34,6 +39,17 @@ def require(holds: object, message: str) -> None:
 def require_choice(field: str, value: str, choices: Collection[str]) -> None:
     """Raises `InputError` unless `value` is one of `choices`."""
     require(value in choices, f"{field}: unknown value {value!r}. Choose from {', '.join(choices)}.")
+
+
+def listed(names: Collection[object], most: int = 5) -> str:
+    """Joins the first few names or paths with commas for a message, and says how many more there are."""
+    shown = ", ".join(map(str, itertools.islice(names, most)))
+    return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
+
+
+def counted(count: int, noun: str) -> str:
+    """Returns a count with its noun for a message, such as `1 file` or `2,000 files`."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def import_extra(module: str, extra: str) -> Any:

@@ -1,5 +1,6 @@
 """MTSP's language-model stages: item-wise summaries (Appendix G), and ratings that need no labels."""
 
+import contextlib
 import functools
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,23 +11,28 @@ import pandas as pd
 
 from mtsp_jax.config import Config
 from mtsp_jax.data.corpus import Corpus
-from mtsp_jax.data.loose_files import recordings_by_name
+from mtsp_jax.data.loose_files import interviews_in_folder, note_use
 from mtsp_jax.data.prepared import load_inputs, read_corpus
 from mtsp_jax.data.ratings import PROMPTS, ask_for_ratings, by_item, item_line, turn_line
 from mtsp_jax.data.transcripts.recordings import transcripts
 from mtsp_jax.data.transcripts.turns import Turn
 from mtsp_jax.report.evidence import evidence_columns
+from psych_core.data import statement
+from psych_core.data.account import Account
 from psych_core.data.examples import DEMO, Identity
+from psych_core.data.folders.names import Known
+from psych_core.data.inspections import Inspection
 from psych_core.data.owners import origin_of
 from psych_core.data.prepared import note_recordings
 from psych_core.data.scales.scale import TOTAL, Scale, load_scale
-from psych_core.errors import InputError, NoLabels, require
+from psych_core.errors import NoLabels, require
 from psych_core.estimators.scored import as_predictions
 from psych_core.files import tables
 from psych_core.files.cells import id_key
 from psych_core.files.reading import existing
 from psych_core.llm.client import Answers, ask, prompt
 from psych_core.llm.server import BadReply, Endpoint
+from psych_core.media import sound
 from psych_core.runtime.progress import say
 from psych_core.speech import transcriber as speech
 
@@ -38,6 +44,7 @@ def summarize(config: Config, endpoint: Endpoint) -> tuple[pd.DataFrame, Answers
     An interview without a summary is left out.
     """
     corpus = read_corpus(config)
+    statement.warn(corpus.examples.account)
     scale, fill = corpus.scale, prompt(PROMPTS, endpoint, "summarize")
     items = "\n".join(map(item_line, scale.items))
     requests = {
@@ -62,6 +69,7 @@ def score(config: Config, endpoint: Endpoint, wide: bool = False) -> tuple[pd.Da
     """
     corpus = _with_or_without_labels(config)
     say(corpus.summary())
+    statement.show(corpus.examples.account)
     ratings, answers = ask_for_ratings(corpus, endpoint, config.rater.samples)
     if wide or not any(corpus.examples.labelled):
         assert ratings.citations
@@ -79,12 +87,10 @@ def score(config: Config, endpoint: Endpoint, wide: bool = False) -> tuple[pd.Da
 def _with_or_without_labels(config: Config) -> Corpus:
     """Reads the config's corpus, or reads it as unlabelled interviews if it has no labels or is one transcript."""
     path = Path(config.data.path)
-    try:
-        return read_corpus(config)
-    except InputError as error:
-        is_one_transcript = path.is_file() and path.suffix.lower() not in tables.SUFFIXES
-        if not (isinstance(error, NoLabels) or is_one_transcript):
-            raise
+    is_one_transcript = path.is_file() and path.suffix.lower() not in tables.SUFFIXES
+    if not is_one_transcript:
+        with contextlib.suppress(NoLabels):
+            return read_corpus(config)
     return load_inputs(path, config.data, load_scale(config.scale, config.data.encoding))
 
 
@@ -126,12 +132,24 @@ def transcribe(config: Config, model: str, language: str) -> tuple[pd.DataFrame,
     """Transcribes the recording or folder at `data.path`, and returns a table of ids and texts, and the answers."""
     require(config.data.path, "data.path must name a sound file or a folder of them.")
     root = existing(config.data.path, "data.path")
-    files = recordings_by_name(root, config.data.role_names) if root.is_dir() else {root.stem: (root,)}
+    account = Account(root)
+    files: dict[str, tuple[Path, ...]] = {root.stem: (root,)}
+    with statement.warning_before_a_refusal(account):
+        if root.is_dir():
+            interviews = interviews_in_folder(account, config.data, Known(), sound.SUFFIXES)
+            files = {interview.id: interview.files for interview in interviews.values()}
+        else:
+            note_use(account, [root], root.stem)
     require(files, f"data.path: {root} holds no sound file.")
     names = {name: name.rpartition("/")[2] for name in files}
     note_recordings(origin_of(root), ((Identity(names[name], names[name]), files[name]) for name in files))
-    transcriber = speech.Transcriber(model, language)
-    answers = speech.transcribe(list(files), lambda name: "\n".join(transcripts(files[name], transcriber)))
+    transcriber, inspections = speech.Transcriber(model, language), dict[Path, Inspection]()
+    answers = speech.transcribe(list(files), lambda name: "\n".join(transcripts(files[name], transcriber, inspections)))
+    for file, inspection in inspections.items():
+        account.inspected(file, inspection)
+    account.leave_out_examples({name: f"its transcript is {fault}" for name, fault in answers.failures.items()})
+    account.check(answers.values)
+    statement.show(account)
     ids = [names[name] for name in answers.values]
     return pd.DataFrame(
         {"id": ids if len(set(ids)) == len(ids) else answers.values.keys(), "text": answers.values.values()}

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -105,6 +106,7 @@ class Corpus(Scored):
     speakers: str
     ratings: Ratings | None = None
     name_mask: NameMask | None = None
+    turns_of_all_speakers: Sequence[Sequence[Turn]] = ()
 
     @property
     def usable(self) -> Bool[np.ndarray, "interviews"]:
@@ -151,7 +153,17 @@ class Corpus(Scored):
 
     def summary(self) -> str:
         """Returns a description of the interviews that were read, to print for the user."""
-        return self.examples.summary("interviews", "turns in an interview")
+        return self.examples.summary("interview", "turns in an interview")
+
+    def turns_table(self) -> pd.DataFrame:
+        """Returns `turns.csv`, which has every turn as it was read, and says whether the models are given it."""
+        rows = []
+        for name, turns, given in zip(self.examples.ids, self.turns_of_all_speakers, self.turns, strict=True):
+            speakers_given = {(turn.speaker, turn.role) for turn in given}
+            for number, turn in enumerate(turns, 1):
+                is_given = (turn.speaker, turn.role) in speakers_given
+                rows.append((name, number, turn.speaker, turn.role, turn.start, turn.end, is_given, turn.text))
+        return pd.DataFrame(rows, columns=["id", "turn", "speaker", "role", "start", "end", "used", "text"])
 
     def facts(self) -> Facts:
         """Returns the facts about this corpus that a run folder stores for predicting and reporting."""

@@ -1,11 +1,13 @@
 """The records that every corpus reader returns: each interview's identity, scores and transcript location."""
 
-from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from psych_core.data.examples import Identity
 from psych_core.data.scales.labels import Scores
+from psych_core.files.tables import Table
+
+NO_TRANSCRIPT = "its id has no transcript"
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,7 @@ class Entry:
         files: Otherwise, the files that hold the transcript or the recording, in order.
         interviewers: The interviewers' names, if the interview's row gives them.
         participants: The participants' names, if the interview's row gives them.
+        rows: The interview's turns, if they are rows of a table with many interviews.
     """
 
     identity: Identity
@@ -27,6 +30,7 @@ class Entry:
     files: tuple[Path, ...] = ()
     interviewers: tuple[str, ...] = ()
     participants: tuple[str, ...] = ()
+    rows: Table | None = None
 
 
 @dataclass(frozen=True)
@@ -36,13 +40,14 @@ class Index:
     Attributes:
         source: The name of the corpus, or of its kind.
         entries: The interviews.
-        counts: How often the reader dropped or assumed something, by description.
-        notes: Remarks and warnings for the user.
         is_numbered: Whether the ids are only the row numbers of a table.
     """
 
     source: str
     entries: list[Entry]
-    counts: Counter[str] = field(default_factory=Counter)
-    notes: list[str] = field(default_factory=list)
     is_numbered: bool = False
+
+    @property
+    def files(self) -> list[Path]:
+        """The files of all the interviews, in order."""
+        return [file for entry in self.entries for file in entry.files]

@@ -1,102 +1,164 @@
-"""Reads a table with a row for each interview, which is also the form of the PDCH and CIDH summaries."""
+"""Reads a table with a row for each interview, whose transcripts are in its cells or in files."""
 
 import dataclasses
 import json
 import math
-import re
-from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
 
 from mtsp_jax.config import InterviewDataConfig
 from mtsp_jax.data.corpus import WITHOUT_LABELS
-from mtsp_jax.data.entries import Entry, Index
-from mtsp_jax.data.loose_files import files_of_ids
+from mtsp_jax.data.entries import NO_TRANSCRIPT, Entry, Index
+from mtsp_jax.data.loose_files import Interview, interviews_in_folder, note_use
 from mtsp_jax.data.transcripts.reader import SUFFIXES
 from mtsp_jax.data.transcripts.recordings import is_recording
 from mtsp_jax.data.transcripts.segments import open_segments
-from psych_core.config import EACH_ID_A_PERSON
+from psych_core.data import redcap
+from psych_core.data.account import Account
 from psych_core.data.examples import OWN_TABLE, IdentityColumns
+from psych_core.data.folders.names import Known, cells_from_names
 from psych_core.data.scales.labels import Scores
 from psych_core.data.scales.scale import TOTAL, Scale
 from psych_core.data.scales.score_columns import ScoreColumns
-from psych_core.errors import Problems, placed, require
-from psych_core.files.cells import id_key, is_missing, split_name
-from psych_core.files.loose_files import listed
-from psych_core.files.reading import beside, find, names_a_file, read_bytes
-from psych_core.files.tables import FRAME, Table
+from psych_core.errors import Problems, counted, require
+from psych_core.files.cells import id_key, is_missing, plain
+from psych_core.files.reading import beside, names_a_file, read_bytes
+from psych_core.files.tables import FRAME, Row, Table
 from psych_core.media import sound
 
-SUMMARIES = "*summary_*.json"
-_REDCAP_COLUMNS = ("redcap_event_name", "redcap_repeat_instrument", "Event Name", "Repeat Instrument")
+OTHER_ID_NAMES = ("sample_id", "participant_id")
+# Databases, Stata and SPSS cut a text at one of these lengths.
+_USUAL_LIMITS = (244, 254, 255, 256, 1000, 1024, 2000, 2045, 4000, 8000, 32_000)
 
 
 def open_table(path: Path, config: InterviewDataConfig, scale: Scale) -> Table:
-    """Reads a file as a table, whose rows may be interviews or the turns of one interview."""
+    """Reads a file as a table, whose rows may be interviews or turns."""
     expected = (config.text_column, config.id_column, "file", TOTAL, *scale.names, *config.item_columns)
     return open_segments(read_bytes(path), str(path), config.text_column, config.encoding, expected, config.sheet)
 
 
-def read_own_table(table: Table, config: InterviewDataConfig, scale: Scale, labels: bool = True) -> Index:
-    """Returns the index of the interviews in a user's table. If `labels` is false, scores are ignored.
+def names_transcripts(table: Table, config: InterviewDataConfig) -> bool:
+    """Tells whether a table has a column for the transcripts or for their files."""
+    return bool(table.find(config.text_column, "text", "transcript", "file"))
+
+
+def read_own_table(
+    table: Table,
+    config: InterviewDataConfig,
+    scale: Scale,
+    account: Account,
+    labels: bool = True,
+    turns: Mapping[str, Table] | None = None,
+) -> Index:
+    """Returns the index of the interviews in a user's table, and accounts for its rows and their files.
 
     A transcript may be in a cell, in a file that a cell names, or in a file beside the table that is named for its id.
+
+    Args:
+        table: The table, which the caller has added to the account.
+        config: The names of its columns.
+        scale: The rating scale.
+        account: The corpus's account.
+        labels: Whether scores and splits are read.
+        turns: The interviews' turns by the `id_key` of their ids, if they come from a table with a row for each turn.
     """
-    identity_of = IdentityColumns(table, config, "sample_id", "participant_id")
-    must_have_text_column = labels and config.text_column != InterviewDataConfig.text_column
-    text = (
-        table.column(config.text_column)
-        if must_have_text_column
-        else table.find(config.text_column, "text", "transcript")
-    )
-    file = table.find("file")
-    notes: list[str] = []
-    ids = [row.code(identity_of.id) for row in table.rows]
-    has_loose_files = identity_of.id and not (text or file) and table.name != FRAME
-    files_by_id = files_of_ids(Path(table.name), ids, notes) if has_loose_files else {}
-    require(
-        text or file or files_by_id,
-        f"{table.name}: no column named text or file, and no file beside it is named for an id. "
-        "Name the transcript's column in data.text_column.",
-    )
-    ids_without_file = [name for name in ids if id_key(name) not in files_by_id]
-    if files_by_id and ids_without_file:
-        notes.append(f"Warning: ids without a file, left out: {listed(ids_without_file)}")
+    text = file = None
+    in_folder: dict[str, Interview] = {}
+    if turns is None:
+        is_renamed = labels and config.text_column != InterviewDataConfig.text_column
+        text = table.column(config.text_column) if is_renamed else table.find(config.text_column, "text", "transcript")
+        file = table.find("file")
+        if not (text or file):
+            table, in_folder = _with_files_beside(table, config, account)
+    identity_of = IdentityColumns(table, config, *OTHER_ID_NAMES)
+    account.notes += identity_of.notes
     speakers = [_speaker_column(table, config, role, labels) for role in ("interviewer", "participant")]
     scores_of = ScoreColumns(table, scale, config, WITHOUT_LABELS) if labels else None
-    index = Index(
-        OWN_TABLE,
-        [],
-        Counter(),
-        [*identity_of.notes, *(scores_of.notes if scores_of else ()), *table.notes, *notes],
-        is_numbered=not identity_of.id,
-    )
-    if any(speakers):
-        index.notes.append(f"speakers' names: {', '.join(filter(None, speakers))}")
+    account.notes += scores_of.notes if scores_of else []
+    account.notes += [f"speakers' names: {', '.join(filter(None, speakers))}"] if any(speakers) else []
+    account.notes += _cut_off_cells(table, text)
 
-    problems = Problems()
-    for place, row in enumerate(table.rows, 1):
+    def cell(row: Row, column: str | None) -> str:
+        return "" if is_missing(row[column], config.unassessed) else row[column]
+
+    is_redcap = redcap.is_export(table) and bool(text or file)
+    completed: dict[str, redcap.Completed] = {}
+    if is_redcap:
+        of_the_visit = [*(scores_of.columns if scores_of else ()), *filter(None, [config.visit_column, *speakers])]
+        of_the_visit = [name for name in of_the_visit if not plain(name).startswith(("redcap", "eventname", "repeat"))]
+        of_the_person = [*config.subgroup_columns, "split"]
+        completed = redcap.completed(table, lambda row: cell(row, text) or cell(row, file), of_the_visit, of_the_person)
+
+    entries, problems = [], Problems()
+    for number, row in enumerate(table.rows, 1):
         with problems.at(row.place):
-            words, name = ("" if is_missing(row[column], config.unassessed) else row[column] for column in (text, file))
+            row, sources = completed.get(row.place, (row, []))
+            words, key = cell(row, text), id_key(row.code(identity_of.id))
             scores = scores_of(row) if scores_of else Scores.unknown(scale)
-            files = files_by_id.get(id_key(row.code(identity_of.id)), ())
-            if files_by_id and not files:
-                index.counts["rows without a file dropped"] += 1
+            files = (
+                in_folder[key].files if key in in_folder else _named_files(table, words, cell(row, file), file or text)
+            )
+            rows = (turns or {}).get(key)
+            if not (words or files or rows):
+                require(is_redcap or not (text or file), "the transcript is empty.")
+                is_data = not is_redcap or not math.isnan(scores.total)
+                reason = NO_TRANSCRIPT if not is_redcap else "it has no transcript"
+                account.pass_over(row.place, reason, row.code(identity_of.id or identity_of.person), warns=is_data)
                 continue
-            # REDCap gives each event and repeated form a row, and most have no transcript and no scores.
-            if not (words or name or files) and math.isnan(scores.total) and table.find(*_REDCAP_COLUMNS):
-                index.counts["rows without a transcript or scores dropped"] += 1
-                continue
-            require(words or name or files, "the transcript is empty.")
-            if _is_a_file(words):
-                words, name = "", words
-            if name and not words:
-                files = _files_in(name, Path(table.name), file or text or "")
-            identity = identity_of(row if labels else dataclasses.replace(row, cells=row.cells | {"split": ""}), place)
+            identity = identity_of(row if labels else dataclasses.replace(row, cells=row.cells | {"split": ""}), number)
             names = (tuple(filter(None, map(str.strip, row[column].split(";")))) for column in speakers)
-            index.entries.append(Entry(identity, scores, _as_lines(words), files, *names))
+            interviewers, participants = names
+            entries.append(
+                Entry(identity, scores, "" if files else _as_lines(words), files, interviewers, participants, rows)
+            )
+            for place in (row.place, *sources) if not rows or row.place != rows.rows[0].place else ():
+                account.use(place, "interview", identity.id)
+            note_use(account, files, identity.id)
     problems.check()
-    index.counts.update(scores_of.counts if scores_of else {})
-    return index
+    account.counts.update(scores_of.counts if scores_of else {})
+    account.add_neighbours()
+    return Index(OWN_TABLE, entries, is_numbered=not identity_of.id)
+
+
+def _with_files_beside(
+    table: Table, config: InterviewDataConfig, account: Account
+) -> tuple[Table, dict[str, Interview]]:
+    """Finds the files that are named for a table's ids. Returns them, and the table with what their paths say."""
+    column = table.find(config.id_column, *OTHER_ID_NAMES)
+    in_folder = {}
+    if column and table.name != FRAME:
+        in_folder = interviews_in_folder(account, config, Known(ids=[row.code(column) for row in table.rows]))
+    require(
+        in_folder,
+        f"{table.name}: no column named text or file, and no file beside it is named for an id. "
+        "Name the transcript's column in data.text_column, or the ids' in data.id_column.",
+    )
+    rows = []
+    for row in table.rows:
+        interview = in_folder.get(id_key(row.code(column)))
+        rows.append(dataclasses.replace(row, cells=cells_from_names(interview.names, row)) if interview else row)
+    added = sorted({name for row in rows for name in row.cells} - set(map(plain, table.columns)))
+    return dataclasses.replace(table, columns=(*table.columns, *added), rows=rows), in_folder
+
+
+def _named_files(table: Table, words: str, name: str, column: str | None) -> tuple[Path, ...]:
+    """Returns the files that a row names in its cell for the text or in that for the file, unless it has words."""
+    if _is_a_file(words):
+        words, name = "", words
+    return _files_in(name, Path(table.name), column or "") if name and not words else ()
+
+
+def _cut_off_cells(table: Table, column: str | None) -> list[str]:
+    """Returns a warning if several transcripts end at a length at which programs cut a text off, and none is longer."""
+    texts = {row[column] for row in table.rows}
+    longest = max(map(len, texts), default=0)
+    count = sum(len(text) == longest for text in texts)
+    if longest not in _USUAL_LIMITS or count < 2:
+        return []
+    return [
+        f"Warning: {counted(count, 'transcript')} have exactly {longest:,} characters, and none has more. A program "
+        "has probably cut them off, so export them again"
+    ]
 
 
 def _files_in(cell: str, table: Path, column: str) -> tuple[Path, ...]:
@@ -119,42 +181,6 @@ def _speaker_column(table: Table, config: InterviewDataConfig, role: str, must_e
 def _is_a_file(cell: str) -> bool:
     """Tells whether a transcript cell holds a file name. A file in an unsupported format is refused later."""
     return names_a_file(cell) and cell.lower().endswith((*SUFFIXES, ".doc", ".pdf", ".rtf", ".odt", *sound.SUFFIXES))
-
-
-def read_summaries(folder: Path, config: InterviewDataConfig, scale: Scale, labels: bool = True) -> Index:
-    """Reads `*_summary_{train,val,test}.json`, or the `*_original_` files beside them.
-
-    A file `*_all.json` repeats the splits, and is read only without them. In PDCH, interviews 007A and 007B count as
-    one person's.
-    """
-    entries = []
-    versions = {version: find(folder, f"*{version}_*.json") for version in ("summary", "original")}
-    files = versions.pop(config.text_version)
-    require(files, f"data.text_version: {folder} has no file like NAME_{config.text_version}_train.json.")
-    counts = Counter(
-        {f"files left out, which data.text_version={other} reads": len(left) for other, left in versions.items()}
-    )
-    by_split = [file for file in files if not file.stem.lower().endswith("_all")]
-    if by_split:
-        counts["files of all splits together left out"] = len(files) - len(by_split)
-        files = by_split
-    is_pdch = all(file.name.lower().startswith("pdch") for file in files)
-    is_cidh = all(file.name.lower().startswith("eval_summary") for file in files)
-    if is_pdch:  # PDCH's people are known from its ids, and are set below.
-        config = dataclasses.replace(config, person_pattern=EACH_ID_A_PERSON)
-    for file in files:
-        with placed(str(file)):
-            split = split_name(file.stem.rsplit("_", 1)[1]) if by_split else ""
-        for entry in read_own_table(open_table(file, config, scale), config, scale, labels).entries:
-            person = re.sub("[ab]$", "", id_key(entry.identity.id)) if is_pdch else entry.identity.person
-            identity = dataclasses.replace(entry.identity, person=person, split=split)
-            entries.append(dataclasses.replace(entry, identity=identity))
-    corpus = ""
-    if is_pdch:
-        corpus = "PDCH "
-    elif is_cidh:
-        corpus = "CIDH "
-    return Index(corpus + ("summaries" if config.text_version == "summary" else "originals"), entries, counts)
 
 
 def _as_lines(cell: str) -> str:

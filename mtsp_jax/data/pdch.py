@@ -2,11 +2,12 @@
 
 import math
 import re
-from collections import Counter
+from collections.abc import Collection
 from pathlib import Path
 
 from mtsp_jax.config import InterviewDataConfig
-from mtsp_jax.data.entries import Entry, Index
+from mtsp_jax.data.entries import NO_TRANSCRIPT, Entry, Index
+from psych_core.data.account import Account
 from psych_core.data.examples import Identity
 from psych_core.data.scales.labels import Scores
 from psych_core.data.scales.scale import Scale
@@ -37,7 +38,7 @@ def chunk_files(folder: Path) -> dict[str, tuple[Path, ...]]:
     return chunks
 
 
-def read_pdch(folder: Path, config: InterviewDataConfig, scale: Scale) -> Index:
+def read_pdch(folder: Path, config: InterviewDataConfig, scale: Scale, account: Account) -> Index:
     """Returns the index of a PDCH folder, with the interviews that have both scores and a transcript.
 
     Totals are summed from the items, since those in the spreadsheet may be formulas or blank.
@@ -50,22 +51,46 @@ def read_pdch(folder: Path, config: InterviewDataConfig, scale: Scale) -> Index:
     chunks = chunk_files(folder)
     names = {id_key(name): name for name in chunks}
 
-    entries, counts, problems = [], Counter[str](), Problems()
+    account.add_table(table, "labels")
+    entries, problems = [], Problems()
     for row in table.rows:
         key = id_key(row[id_column])
         if key not in names:
-            counts["rows of scores without a transcript dropped"] += 1
+            account.leave_out(row.place, NO_TRANSCRIPT, row[id_column])
             continue
         with problems.at(row.place):
             scores = [
                 checked_score(row[column], item, f"item {column}", ("9", "3")[: 1 + (item.number == _GENITAL_SYMPTOMS)])
                 for item, column in zip(scale.items, columns, strict=True)
             ]
-            counts["item scores not assessed"] += sum(map(math.isnan, scores))
+            account.counts["item scores not assessed"] += sum(map(math.isnan, scores))
             visit = {VISIT: key.lstrip("0123456789") or "a"} if config.visit_column else {}
             identity = Identity(names[key], key.rstrip("ab"), subgroups=visit, place=row.place)
             entries.append(Entry(identity, Scores.of(scores), files=chunks[names[key]]))
+            account.use(row.place, "labels", identity.id)
     problems.check()
-    counts["transcripts without scores dropped"] = len(chunks.keys() - {entry.identity.id for entry in entries})
-    notes = ["visits: interviews A and B of a number are assumed to be one person's, in that order"]
-    return Index("PDCH", entries, counts, notes if config.visit_column else [])
+    account_for_chunks(account, chunks, {entry.identity.id for entry in entries})
+    if config.visit_column:
+        account.notes.append("visits: interviews A and B of a number are assumed to be one person's, in that order")
+    return Index("PDCH", entries)
+
+
+def account_for_chunks(account: Account, chunks: dict[str, tuple[Path, ...]], read: Collection[str]) -> None:
+    """Accounts for the files of a PDCH folder, of whose interviews those in `read` are used.
+
+    Raises InputError if such an interview lacks one of its chunks.
+    """
+    for name, files in chunks.items():
+        for file in files:
+            if name in read:
+                account.use(file, "transcript", name)
+            else:
+                account.leave_out(file, "its id has no row of scores", name)
+    for name in read:
+        in_any_form = {file.name.partition("_")[0].partition(".")[0] for file in chunks[name][0].parent.iterdir()}
+        count = 1 + max((int(number) for number in in_any_form if number.isdecimal()), default=0)
+        require(len(chunks[name]) >= count, f"{chunks[name][0].parent} lacks some of its {count} corrected chunks.")
+    for file in account.open_files():
+        is_known = file.parent.name in chunks or file.name.lower().startswith("hamd_annotation")
+        reason = "it is another form of what is read" if is_known else "it is no corrected transcript of PDCH"
+        account.leave_out(file, reason, warns=not is_known)

@@ -1,8 +1,9 @@
 """Reads a corpus's transcripts, which are prepared once as a TFDS dataset."""
 
+import functools
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -13,24 +14,27 @@ import tensorflow_datasets as tfds
 from mtsp_jax.config import Config, InterviewDataConfig
 from mtsp_jax.data.corpus import Corpus
 from mtsp_jax.data.daic import WOZ
+from mtsp_jax.data.demo import demo_index
 from mtsp_jax.data.entries import Entry, Index
-from mtsp_jax.data.own_table import read_own_table
-from mtsp_jax.data.sources import index_corpus, index_inputs
+from mtsp_jax.data.sources import index_corpus, index_inputs, index_table
 from mtsp_jax.data.transcripts.reader import TurnReader
 from mtsp_jax.data.transcripts.recordings import is_recording
 from mtsp_jax.data.transcripts.speakers import NAME_FIELDS, of_role
 from mtsp_jax.data.transcripts.turns import PARTICIPANT, Turn
-from psych_core.data.examples import Examples, check_identities
+from psych_core.data.account import Account
+from psych_core.data.examples import DEMO, Examples, check_identities
+from psych_core.data.inspections import CUT_OFF, Inspection
 from psych_core.data.owners import text_key
-from psych_core.data.prepared import CorpusBuilder, Record, cache_key, note_recordings, open_prepared, origin_of
+from psych_core.data.prepared import CorpusBuilder, Log, Record, cache_key, note_recordings, open_prepared, origin_of
 from psych_core.data.scales.scale import Scale, load_scale
-from psych_core.errors import Problems, require
+from psych_core.data.statement import warning_before_a_refusal
+from psych_core.errors import CutOff, Problems, require
 from psych_core.files.archives import DamagedArchive
 from psych_core.files.cells import plain
 from psych_core.files.reading import existing
 from psych_core.files.tables import FRAME, from_frame
 from psych_core.runtime.cache import Fingerprint
-from psych_core.runtime.progress import bar, say
+from psych_core.runtime.progress import bar
 
 
 class Interviews(CorpusBuilder):
@@ -57,59 +61,87 @@ def read_corpus(config: Config, frame: pd.DataFrame | None = None) -> Corpus:
 
 def load_corpus(config: InterviewDataConfig, scale: Scale, frame: pd.DataFrame | None = None) -> Corpus:
     """Reads a labelled corpus from `config.path` or from `frame`, and caches its turns for later calls."""
-    index = index_corpus(config, scale) if frame is None else read_own_table(from_frame(frame), config, scale)
-    _check(index, config.path)
-    has_recordings = any(is_recording(file) for entry in index.entries for file in entry.files)
-    models = [TurnReader(config, Counter()).transcriber.key] if has_recordings else []
+    path = existing(config.path, "data.path") if config.path and frame is None else None
+    account = Account(path)
+    with warning_before_a_refusal(account):
+        if frame is not None:
+            index = index_table(from_frame(frame), config, scale, account)
+        elif path:
+            index = index_corpus(path, config, scale, account)
+        else:
+            index = demo_index(scale, config.demo_size, config.demo_language)
+        _check(index, config.path)
+        fingerprint = _fingerprint(index, config)
+        origin = origin_of(config.path, fingerprint)
+        # Recordings are noted first, since Whisper's transcripts are cached even if the corpus is then refused.
+        note_recordings(origin, ((entry.identity, filter(is_recording, entry.files)) for entry in index.entries))
+        log = Log()
+        records = functools.partial(_records, index, config, log)
+        with log.entered_in(account, index.files):
+            source = open_prepared(
+                Interviews, records, log, origin, fingerprint.content, cache_key(index.files, config)
+            )
+        turns = {record["id"].decode(): _turns_of(record) for record in source}
+        return _corpus(index, scale, turns, account, config, fingerprint, origin)
+
+
+def load_inputs(
+    source: str | Path | pd.DataFrame, config: InterviewDataConfig, scale: Scale, layouts: Sequence[str] = ()
+) -> Corpus:
+    """Reads new interviews to score, without labels and without caching their turns.
+
+    `layouts` are those of the folder that the model was trained on. Raises InputError if an interview has no turn of
+    the speaker whose turns the model reads.
+    """
+    path = None if isinstance(source, pd.DataFrame) else existing(source, "input")
+    name, account = FRAME if path is None else str(source), Account(path)
+    with warning_before_a_refusal(account):
+        if path:
+            index = index_inputs(path, config, scale, account, layouts)
+        else:
+            index = index_table(from_frame(source), config, scale, account, labels=False)
+        _check(index, name)
+        origin = origin_of(name, Fingerprint())
+        note_recordings(origin, ((entry.identity, filter(is_recording, entry.files)) for entry in index.entries))
+        log = Log()
+        with log.entered_in(account, index.files):
+            turns = {entry.identity.id: turns for entry, turns in _read_turns(index, config, log)}
+        corpus = _corpus(index, scale, turns, account, config, Fingerprint(), origin)
+        for identity, usable in zip(corpus.examples.identities, corpus.usable, strict=True):
+            require(
+                usable or identity.id in log.dropped,
+                f"{identity.place}: no turn is the {config.speakers}'s, whose turns the model reads.",
+            )
+    return corpus
+
+
+def _fingerprint(index: Index, config: InterviewDataConfig) -> Fingerprint:
+    """Returns the hash of all that a corpus's turns and scores come from, the transcriber included."""
+    models = [TurnReader(config, Counter()).transcriber.key] if any(map(is_recording, index.files)) else []
 
     def describe(stamp: Callable[[Path], str]) -> Any:
         entries = []
         for entry in index.entries:
             names = [entry.interviewers, entry.participants] if entry.interviewers or entry.participants else []
-            entries.append([entry.identity, entry.scores, entry.text, list(map(stamp, entry.files)), *names])
+            rows = [[row.cells for row in entry.rows.rows]] if entry.rows else []
+            entries.append([entry.identity, entry.scores, entry.text, list(map(stamp, entry.files)), *names, *rows])
         return index.source, entries, *models
 
-    def records(counts: Counter[str]) -> Iterator[Record]:
-        for entry, turns in _read_turns(index, config, counts):
-            yield {
-                "id": entry.identity.id,
-                "turns": "\n".join(turn.text for turn in turns),
-                "roles": "\n".join(turn.role for turn in turns),
-                "speakers": "\n".join(turn.speaker for turn in turns),
-                "times": np.array([(turn.start, turn.end) for turn in turns], float).ravel(),
-                "scores": np.array(entry.scores.items, np.float32),
-                "total": entry.scores.total,
-            }
-
-    fingerprint = Fingerprint.of(describe)
-    files = (file for entry in index.entries for file in entry.files)
-    origin = origin_of(config.path, fingerprint)
-    # Recordings are noted first, since Whisper's transcripts are cached even if the corpus is then refused.
-    note_recordings(origin, ((entry.identity, filter(is_recording, entry.files)) for entry in index.entries))
-    source, counts = open_prepared(Interviews, records, origin, fingerprint.content, cache_key(files, config))
-    turns = {record["id"].decode(): _turns_of(record) for record in source}
-    return _corpus(index, scale, turns, counts, config, fingerprint, origin)
+    return Fingerprint.of(describe)
 
 
-def load_inputs(path: str | Path | pd.DataFrame, config: InterviewDataConfig, scale: Scale) -> Corpus:
-    """Reads new interviews to score, without labels and without caching their turns.
-
-    Raises InputError if an interview has no turn of the speaker whose turns the model reads.
-    """
-    if isinstance(path, pd.DataFrame):
-        index = read_own_table(from_frame(path), config, scale, labels=False)
-    else:
-        index = index_inputs(existing(path, "input"), config, scale)
-    name = FRAME if isinstance(path, pd.DataFrame) else str(path)
-    _check(index, name)
-    origin = origin_of(name, Fingerprint())
-    note_recordings(origin, ((entry.identity, filter(is_recording, entry.files)) for entry in index.entries))
-    counts = Counter[str]()
-    turns = {entry.identity.id: turns for entry, turns in _read_turns(index, config, counts)}
-    corpus = _corpus(index, scale, turns, counts, config, Fingerprint(), origin)
-    for identity, usable in zip(corpus.examples.identities, corpus.usable, strict=True):
-        require(usable, f"{identity.place}: no turn is the {config.speakers}'s, whose turns the model reads.")
-    return corpus
+def _records(index: Index, config: InterviewDataConfig, log: Log) -> Iterator[Record]:
+    """Yields the TFDS record of each interview."""
+    for entry, turns in _read_turns(index, config, log):
+        yield {
+            "id": entry.identity.id,
+            "turns": "\n".join(turn.text for turn in turns),
+            "roles": "\n".join(turn.role for turn in turns),
+            "speakers": "\n".join(turn.speaker for turn in turns),
+            "times": np.array([(turn.start, turn.end) for turn in turns], float).ravel(),
+            "scores": np.array(entry.scores.items, np.float32),
+            "total": entry.scores.total,
+        }
 
 
 def _turns_of(record: Record) -> list[Turn]:
@@ -127,23 +159,26 @@ def _check(index: Index, name: str) -> None:
     problems.check()
 
 
-def _read_turns(index: Index, config: InterviewDataConfig, counts: Counter[str]) -> Iterator[tuple[Entry, list[Turn]]]:
+def _read_turns(index: Index, config: InterviewDataConfig, log: Log) -> Iterator[tuple[Entry, list[Turn]]]:
     """Yields each interview with its turns, and at the end raises InputError for all that could not be read.
 
-    An interview in a damaged DAIC-WOZ archive is dropped with a warning instead.
+    An interview whose recording is cut off has no turns, and one in a damaged DAIC-WOZ archive is not yielded.
     """
-    reader, problems = TurnReader(config, counts), Problems()
+    reader, problems = TurnReader(config, log.counts), Problems()
+    numbers = {file: number for number, file in enumerate(index.files)}
     for entry in bar("Reading", "interview", index.entries, delay=2):
+        inspections: dict[Path, Inspection] = {}
         with problems.at(entry.identity.place):
             try:
-                turns = reader(entry)
-            except DamagedArchive as error:
+                yield entry, reader(entry, inspections)
+            except CutOff:
+                log.dropped[entry.identity.id] = CUT_OFF
+                yield entry, []
+            except DamagedArchive:
                 if index.source != WOZ:  # Only DAIC-WOZ is published with a truncated archive.
                     raise
-                say(f"Warning: {error}")
-                counts["interviews in a damaged archive dropped"] += 1
-            else:
-                yield entry, turns
+                log.dropped[entry.identity.id] = "its archive is damaged"
+        log.inspections += [(numbers[file], inspection) for file, inspection in inspections.items()]
     problems.check()
 
 
@@ -151,7 +186,7 @@ def _corpus(
     index: Index,
     scale: Scale,
     turns: dict[str, list[Turn]],
-    counts: Counter[str],
+    account: Account,
     config: InterviewDataConfig,
     fingerprint: Fingerprint,
     origin: str,
@@ -161,7 +196,7 @@ def _corpus(
     all_turns = [turns[entry.identity.id] for entry in entries]
     # In DAIC-WOZ the interviewer's questions alone give the label away (Burdisso et al., 2024).
     speakers = config.speakers.replace("auto", PARTICIPANT if index.source == WOZ else "both")
-    counts = counts + index.counts
+    counts = account.counts
     selected_turns, problems = [], Problems()
     for entry, interview in zip(entries, all_turns, strict=True):
         with problems.at(entry.identity.place):
@@ -171,7 +206,9 @@ def _corpus(
             counts[f"speakers of unknown role (for data.speakers, set {NAME_FIELDS})"] += len(unknown)
     problems.check()
     counts["turns of another speaker dropped"] = sum(map(len, all_turns)) - sum(map(len, selected_turns))
-    counts[f"interviews without a turn of the {speakers} left out"] = selected_turns.count([])
+    counts[f"interviews without a turn of the {speakers} left out"] = selected_turns.count([]) - all_turns.count([])
+    if index.source != DEMO:
+        account.check(entry.identity.id for entry in entries)
     totals = np.array([entry.scores.total for entry in entries])
     examples = Examples(
         source=index.source,
@@ -180,12 +217,10 @@ def _corpus(
         lengths=[len(interview) for interview in all_turns],
         labelled=np.isfinite(totals).tolist(),
         strata=[""] * len(entries),
-        counts=+counts,
-        notes=index.notes,
+        account=account,
         is_numbered=index.is_numbered,
         origin=origin,
     )
     examples.note_owners({row: [text_key(turn.text) for turn in interview] for row, interview in enumerate(all_turns)})
-    return Corpus(
-        examples, scale, selected_turns, np.array([entry.scores.items for entry in entries]), totals, speakers
-    )
+    scores = np.array([entry.scores.items for entry in entries])
+    return Corpus(examples, scale, selected_turns, scores, totals, speakers, turns_of_all_speakers=all_turns)

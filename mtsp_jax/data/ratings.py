@@ -13,15 +13,13 @@ from jaxtyping import Float
 
 from mtsp_jax.config import Config
 from mtsp_jax.data.corpus import Citations, Corpus, Ratings
+from mtsp_jax.data.rating_tables import read_ratings
 from mtsp_jax.data.transcripts.turns import Turn
-from psych_core.data.scales.item_columns import find_items
 from psych_core.data.scales.scale import Item, Scale
-from psych_core.data.scales.score_columns import checked_score
-from psych_core.errors import Problems, require
-from psych_core.files.cells import id_key, plain
+from psych_core.errors import require
+from psych_core.files.cells import plain
 from psych_core.files.reading import existing
-from psych_core.files.tables import Table, read_table
-from psych_core.llm.client import WRITTEN_BY, Answers, Request, ask, json_object, prompt
+from psych_core.llm.client import Answers, Request, ask, json_object, prompt
 from psych_core.llm.server import BadReply, Endpoint
 from psych_core.runtime.progress import say
 
@@ -50,50 +48,6 @@ def with_ratings(corpus: Corpus, config: Config) -> Corpus:
     unrated = Counter({"interviews without a rating, left out": int((corpus.usable & ~ratings.has).sum())})
     examples = dataclasses.replace(corpus.examples, counts=corpus.examples.counts + unrated)
     return dataclasses.replace(corpus, examples=examples, ratings=ratings)
-
-
-def read_ratings(path: Path, corpus: Corpus, config: Config) -> Ratings:
-    """Reads a corpus's ratings from a table with a row for each interview, or for each interview and item.
-
-    An interview counts as unrated if the share of its items that are rated is below `rater.least_rated`.
-    """
-    scale, ids = corpus.scale, ("id", config.data.id_column, "record_id")
-    table = read_table(path, (*ids, "target", "prediction", *scale.names), config.data.encoding)
-    id_column = table.column(*ids)
-    by_id: dict[str, dict[int, float]] = {}
-    problems = Problems()
-    cells = (
-        _long_cells(table, scale) if table.find("target") and table.find("prediction") else _wide_cells(table, scale)
-    )
-    for row, item, column in cells:
-        with problems.at(row.place):
-            rated = by_id.setdefault(id_key(row[id_column]), {})
-            require(row[id_column] and item not in rated, "its id is empty, or has been rated above.")
-            rated[item] = checked_score(row[column], scale.items[item], column, config.data.unassessed)
-    problems.check()
-    for note in table.notes:
-        say(note)
-    rated_by_interview = (by_id.get(id_key(name), {}) for name in corpus.examples.ids)
-    scores = np.array(
-        [[item_scores.get(item, np.nan) for item in range(len(scale.items))] for item_scores in rated_by_interview]
-    )
-    has_enough = np.isfinite(scores).mean(1, keepdims=True) >= config.rater.least_rated
-    writers = {row["source"].removeprefix(WRITTEN_BY) for row in table.rows if row["source"].startswith(WRITTEN_BY)}
-    require(len(writers) < 2, f"{path}: the ratings are from several language models, as its column source says.")
-    return Ratings(np.where(has_enough, scores, np.nan), model=min(writers, default=config.rater.model))
-
-
-def _wide_cells(table: Table, scale: Scale) -> list[tuple[Any, int, str]]:
-    """Returns the row, item index and column of each rating in a table with a column for each item."""
-    columns = find_items(table, scale, (), table.notes).columns
-    require(all(columns), f"{table.name}: no column for the items of {scale.name} ({', '.join(scale.names)}).")
-    return [(row, item, str(column)) for row in table.rows for item, column in enumerate(columns)]
-
-
-def _long_cells(table: Table, scale: Scale) -> list[tuple[Any, int, str]]:
-    """Returns the row, item index and column of each rating in a table with a row for each interview and item."""
-    items = {plain(name): index for index, item in enumerate(scale.items) for name in (item.name, *item.aliases)}
-    return [(row, items[plain(row["target"])], "prediction") for row in table.rows if plain(row["target"]) in items]
 
 
 class _Reply(NamedTuple):

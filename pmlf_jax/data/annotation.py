@@ -15,10 +15,14 @@ from pmlf_jax.config import Config
 from pmlf_jax.data.clip_reader import Cells, ClipReader, has_sound_track, sound_of, video_of
 from pmlf_jax.data.features.descriptions import names_a_diagnosis
 from pmlf_jax.data.folder import FROM_FOLDER
+from pmlf_jax.data.inspections import VOICE, inspect_face, inspect_missing_sound
 from pmlf_jax.data.manifest import cells_of, columns_read, open_manifest
 from pmlf_jax.data.sources import load_corpus
-from psych_core.data import owners
+from psych_core.data import owners, statement
+from psych_core.data.account import Account
 from psych_core.data.examples import DEMO, Identity
+from psych_core.data.folders.names import Known
+from psych_core.data.inspections import Inspection, of_sound
 from psych_core.data.prepared import note_recordings
 from psych_core.data.scales.scale import load_scale
 from psych_core.errors import placed, require
@@ -30,7 +34,7 @@ from psych_core.files.tables import Table
 from psych_core.llm.client import WRITTEN_BY, Answers, ask, json_object, prompt
 from psych_core.llm.server import BadReply, Content, Endpoint
 from psych_core.llm.video import frame_parts
-from psych_core.media.sound import RATE, read_sound
+from psych_core.media.sound import RATE, Sound
 from psych_core.speech import transcriber as speech
 
 _PROMPTS = Path(__file__).parent.parent / "prompts"
@@ -87,7 +91,8 @@ def faces(config: Config, model: str, features: Output) -> tuple[pd.DataFrame, C
 
     The manifest is for sharing, so it has only the columns that training reads, and no video's name.
     """
-    table = _manifest(config)
+    account = Account(_path(config))
+    table = _manifest(config, account)
     scale = load_scale(config.scale, config.data.encoding) if config.scale else None
     training_columns = columns_read(table, config.data, scale)
     cells = _cells(table, config)
@@ -97,7 +102,7 @@ def faces(config: Config, model: str, features: Output) -> tuple[pd.DataFrame, C
     videos = {number: video for number, video in enumerate(map(video_of, cells)) if video}
     require(videos, f"{table.name} names no video, in a column face or video.")
     _note_recordings(table, videos, config)
-    reader, counts = ClipReader(cells, config.data, model), Counter[str]()
+    reader = ClipReader(cells, config.data, model)
     reader.prepare()
     copy = _with_paths_relative_to(table, Path(features.path.parent))
     face, audio = (table.find(name) or name for name in ("face", "audio"))
@@ -107,14 +112,25 @@ def faces(config: Config, model: str, features: Output) -> tuple[pd.DataFrame, C
         features.add(name, content)
         return f"{features.path.name}/{name}"
 
+    cut_off = set()
     for number, video in videos.items():
         with placed(table.rows[number].place):
-            track = reader.track(video, counts)
-            counts["videos read"] += 1
-            copy.loc[number, face] = saved(f"{number + 1}.csv", track.read_bytes()) if track else ""
+            track = reader.track(video)
+            inspections = [inspect_face(track)]
+            copy.loc[number, face] = (
+                saved(f"{number + 1}.csv", track.file.read_bytes()) if track.frames_with_face else ""
+            )
             if sound_of(cells[number]) == video:
-                copy.loc[number, audio] = saved(f"{number + 1}.wav", _wav(video)) if has_sound_track(video) else ""
-    return copy[[name for name in copy if plain(name) in training_columns]].fillna(""), counts
+                content, inspection = _wav(video)
+                inspections.append(inspection)
+                copy.loc[number, audio] = saved(f"{number + 1}.wav", content) if content else ""
+        for inspection in inspections:
+            account.inspected(video, inspection)
+            cut_off |= {id_key(table.rows[number][config.data.id_column])} if inspection.is_cut_off else set()
+    statement.warn(account)
+    is_whole = [id_key(row[config.data.id_column]) not in cut_off for row in table.rows]
+    counts = Counter({"videos read": len(videos), "examples left out, since a video is cut off": len(cut_off)})
+    return copy.loc[is_whole, [name for name in copy if plain(name) in training_columns]].fillna(""), +counts
 
 
 def _identity(table: Table, row: int, config: Config) -> Identity:
@@ -129,11 +145,13 @@ def _note_recordings(table: Table, files: Mapping[int, Path], config: Config) ->
     note_recordings(owners.origin_of(config.data.path), recordings)
 
 
-def _wav(video: Path) -> bytes:
-    """Returns a video's sound track as the bytes of a WAV file."""
-    content = io.BytesIO()
-    scipy.io.wavfile.write(content, RATE, read_sound(video, until_damage=True))
-    return content.getvalue()
+def _wav(video: Path) -> tuple[bytes, Inspection]:
+    """Returns a video's sound as a WAV file's bytes, which are empty if it has none, and what was found in it."""
+    if not has_sound_track(video):
+        return b"", inspect_missing_sound(video)
+    sound, content = Sound(video), io.BytesIO()
+    scipy.io.wavfile.write(content, RATE, sound.whole())
+    return b"" if sound.survey.is_silent else content.getvalue(), of_sound(sound.survey, VOICE)
 
 
 def _cells(table: Table, config: Config) -> list[Cells]:
@@ -152,7 +170,8 @@ def diagnose(config: Config, endpoint: Endpoint, frames: int) -> tuple[pd.DataFr
     table of predictions, which are 0 or 1, and the model's answers and failures.
     """
     require(not config.scale, "scale: diagnose gives classes, and not a scale's scores.")
-    corpus = load_corpus(config.data.path, config.data, config.face_model)
+    corpus = load_corpus(config.data.path, config.data, config.face_model, Known(classes=config.classes))
+    statement.warn(corpus.examples.account)
     fill = prompt(_PROMPTS, endpoint, "diagnose")
     classes, videos = corpus.classes, defaultdict(list)
     if frames:
@@ -185,10 +204,22 @@ def diagnose(config: Config, endpoint: Endpoint, frames: int) -> tuple[pd.DataFr
     return predictions, answers
 
 
-def _manifest(config: Config) -> Table:
-    """Opens the manifest or the folder of recordings that `data.path` names."""
+def _path(config: Config) -> Path:
     require(config.data.path, "data.path must name a manifest or a folder of recordings for this stage.")
-    return open_manifest(existing(config.data.path, "data.path"), config.data)
+    return existing(config.data.path, "data.path")
+
+
+def _manifest(config: Config, account: Account | None = None) -> Table:
+    """Opens the manifest or the folder of recordings that `data.path` names.
+
+    The warnings on what is left out are printed at once, unless the caller has an account to add more to.
+    """
+    opened = account or Account(_path(config))
+    with statement.warning_before_a_refusal(opened):
+        table = open_manifest(_path(config), config.data, opened, Known(classes=config.classes))
+    if not account:
+        statement.warn(opened)
+    return table
 
 
 def _files(table: Table, column: str, unless: str | None = None) -> dict[int, Path]:

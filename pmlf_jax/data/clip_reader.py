@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from pmlf_jax.config import ClipDataConfig
-from pmlf_jax.data.entries import Clip, is_sound, read_audio, read_face
+from pmlf_jax.data.entries import Clip, is_sound, read_face, read_voice, read_voice_features
 from pmlf_jax.data.faces.tracks import FaceTracks, Track
 from pmlf_jax.data.features.frames import Frames, read_array
+from pmlf_jax.data.inspections import FACE, VOICE, inspect_face, inspect_missing_sound
+from psych_core.data.inspections import of_sound
 from psych_core.errors import InputError, require
 from psych_core.files.cells import unescaped
 from psych_core.files.documents import document_text
@@ -21,6 +23,9 @@ from psych_core.speech.transcriber import Transcriber
 
 # A manifest row's files or words, by column. `video` supplies the face and the voice where those columns are empty.
 Cells = Mapping[str, str | Path]
+
+_TIME = re.compile(r"^\W{0,2}\d{1,3}:\d\d(?::\d\d|[.,]\d|\W{0,2}$|[\])])|[\[(#]\d{1,3}:\d\d[\d:.,-]*[\])#]")
+_TAG = re.compile(r"\W{0,2}([^\W\d][\w .]{0,24})[:：]")
 
 
 def video_of(cells: Cells) -> Path | None:
@@ -38,7 +43,20 @@ def sound_of(cells: Cells) -> Path | None:
 
 def has_sound_track(video: Path) -> bool:
     """Returns whether a video has a sound track that can be read."""
-    return not lacks_its_index(video) and sound.channel_count(video) > 0
+    return not lacks_its_index(video) and bool(sound.channel_counts(video))
+
+
+def _refuse_transcript_marks(words: str, file: Path) -> None:
+    """Raises InputError if times or speakers' tags recur in a clip's text, since they would be read as its words."""
+    lines = [(number, line) for number, line in enumerate(words.splitlines(), 1) if line.strip()]
+    tags = Counter(tag[1] for _, line in lines if (tag := _TAG.match(line)))
+    is_dialogue = len(tags) > 1 and 2 * sum(count for count in tags.values() if count > 1) > len(lines)
+    marked = [number for number, line in lines if _TIME.search(line) or (is_dialogue and _TAG.match(line))]
+    require(
+        not re.search(r"\d --> \d", words) and len(marked) < max(2, len(lines) / 3),
+        f"{file}, line {min(marked, default=1)}: the text has subtitles' times or speakers' tags. Give the "
+        "clip's words alone.",
+    )
 
 
 class ClipReader:
@@ -64,28 +82,46 @@ class ClipReader:
         """
         _ = self._tracks
 
-    def track(self, video: Path, counts: Counter[str]) -> Path | None:
-        """Returns the CSV file of a video's facial features, or None if it shows no face or faces are skipped."""
-        if not self._videos:
-            return None
+    def uses(self, cells: Cells) -> list[tuple[Path, str]]:
+        """Returns the files of a row that are read, each with what it is read as."""
+        skips_face = video_of(cells) and not self._videos
+        files = {
+            FACE: None if skips_face else cells.get("face", cells.get("video")),
+            VOICE: cells.get("audio", cells.get("video")),
+            "text": cells.get("text"),
+            "description": cells.get("description"),
+        }
+        return [(file, use) for use, file in files.items() if isinstance(file, Path)]
+
+    def track(self, video: Path) -> Track:
+        """Returns the track of the face in one of the rows' videos. Raises InputError if the video cannot be read."""
         track = self._tracks[video]
         if isinstance(track, InputError):
             raise track
-        track.count_faults(video, counts)
-        return track.file if track.faces else None
+        return track
 
     def __call__(self, task: str, cells: Cells, counts: Counter[str]) -> Iterator[Clip]:
-        """Yields the single clip of a manifest's row."""
-        config, frames = self._config, dict[str, Frames]()
-        video = video_of(cells)
-        face = self.track(video, counts) if video else cells.get("face")
+        """Yields the single clip of a manifest's row. It is empty if a recording is cut off."""
+        config, frames, inspections = self._config, dict[str, Frames](), []
+        video, face = video_of(cells), cells.get("face")
+        if video:
+            track = self.track(video) if self._videos else None
+            inspections += [(video, inspect_face(track))] if track else []
+            face = track.file if track and track.frames_with_face else None
         if isinstance(face, Path):
             frames["face"] = read_face(face, config, counts)
         voice = cells.get("audio", cells.get("video"))
-        if "audio" not in cells and isinstance(voice, Path) and not has_sound_track(voice):
-            counts["videos without sound"] += 1
+        if isinstance(voice, Path) and not is_sound(voice):
+            frames["audio"] = read_voice_features(voice, config)
+        elif isinstance(voice, Path) and ("audio" in cells or has_sound_track(voice)) and not lacks_its_index(voice):
+            mfccs, survey = read_voice(voice)
+            inspections.append((voice, of_sound(survey, VOICE)))
+            frames |= {} if survey.is_silent else {"audio": mfccs}
         elif isinstance(voice, Path):
-            frames["audio"] = read_audio(voice, config, until_damage=voice == video)
+            inspections.append((voice, inspect_missing_sound(voice)))
+        if any(inspection.is_cut_off for _, inspection in inspections):
+            yield Clip(task, {}, inspections=inspections)
+            return
         text = cells.get("text", "")
         if isinstance(text, Path) and text.suffix.lower() == ".npy":
             frames["text"], text = read_array(text), ""
@@ -93,7 +129,7 @@ class ClipReader:
         if self._transcribes(cells) and "audio" in frames:
             words = self._transcriber.words(Path(voice or ""))
             counts["clips transcribed" if words else "clips in which Whisper heard no words"] += 1
-        yield Clip(task, frames, words, self._words(cells.get("description", ""), counts))
+        yield Clip(task, frames, words, self._words(cells.get("description", ""), counts), inspections=inspections)
 
     def _transcribes(self, cells: Cells) -> bool:
         """Returns whether a row is to be transcribed: it has a recording and no text, and a transcriber is set."""
@@ -103,10 +139,9 @@ class ClipReader:
         """Returns the words in a cell, or in the text file or Word document that it names."""
         if isinstance(cell, str):
             return unescaped(cell)
-        if cell.suffix.lower() == ".docx":
-            return document_text(cell, counts).strip()
-        words = read_text(cell, self._config.encoding).strip()
-        require(not re.search(r"\d --> \d", words), f"{cell} has subtitles' times. Give the clip's words alone.")
+        is_document = cell.suffix.lower() == ".docx"
+        words = (document_text(cell, counts) if is_document else read_text(cell, self._config.encoding)).strip()
+        _refuse_transcript_marks(words, cell)
         return words
 
     @functools.cached_property

@@ -191,12 +191,21 @@ class Corpus:
         """Returns a few lines for the user on the examples, classes, clips and tasks that were read."""
         sizes = Counter(filter(None, self.examples.strata))
         lines = [
-            self.examples.summary("examples", "seconds recorded"),
+            self.examples.summary("example", "seconds recorded"),
             *(["classes: " + ", ".join(f"{count} {name}" for name, count in sizes.most_common())] if sizes else []),
             f"{len(self.owner):,} clips with {', '.join(self.modalities)}; tasks: {', '.join(self.tasks)}",
             *([_STAGE_1[self.description_kind]] if self.description_kind else []),
         ]
         return "\n  ".join(lines)
+
+    def turns_table(self) -> pd.DataFrame:
+        """Returns `turns.csv`, which has a row for each clip with its task, its usable frames and its words."""
+        table = pd.DataFrame({"id": np.array(self.examples.ids)[self.owner]})
+        table["task"] = np.array(self.tasks)[self.recordings.task]
+        table["clip"] = table.groupby(["id", "task"]).cumcount() + 1
+        for name, moments in self.recordings.moments.items():
+            table[f"{name}_frames"], table[f"{name}_frames_used"] = moments.length, moments.usable
+        return table.assign(text=self.words, description=self.descriptions)
 
     def facts(self) -> Facts:
         """Returns what a run folder must record of this corpus for predicting and reporting."""

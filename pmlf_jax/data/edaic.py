@@ -17,6 +17,7 @@ from pmlf_jax.data.features import audio
 from pmlf_jax.data.features.frames import Frames
 from psych_core.config import limits
 from psych_core.data import daic
+from psych_core.data.account import Account
 from psych_core.data.scales.labels import Scores
 from psych_core.data.scales.scale import Scale
 from psych_core.errors import placed, require
@@ -33,9 +34,10 @@ _FACE, _AUDIO, _TEXT = _PATTERNS = (
     "*[0-9]_opensmile*_mfcc.csv",
     "*_transcript.csv",
 )
+_USES = {_FACE: "face", _AUDIO: "voice", _TEXT: "text"}
 
 
-def read_edaic(folder: Path, config: ClipDataConfig, scale: Scale | None = None) -> Index:
+def read_edaic(folder: Path, config: ClipDataConfig, account: Account, scale: Scale | None = None) -> Index:
     """Returns the index of the E-DAIC corpus in a folder, labelled with classes or, given `scale`, PHQ-8 scores.
 
     The class is derived from the PHQ-8 total, because the corpus's own binary column contradicts the total.
@@ -44,7 +46,8 @@ def read_edaic(folder: Path, config: ClipDataConfig, scale: Scale | None = None)
     index = Index("E-DAIC", [], [], [])
     loose_files = {pattern: daic.files_by_participant(folder, pattern) for pattern in _PATTERNS}
     archives = daic.files_by_participant(folder, *daic.ARCHIVES)
-    for person in daic.read_participants(folder, config, index.counts):
+    without_files = []
+    for person in daic.read_participants(folder, config, account):
         files = {
             pattern: by_participant[person.id]
             for pattern, by_participant in loose_files.items()
@@ -52,14 +55,19 @@ def read_edaic(folder: Path, config: ClipDataConfig, scale: Scale | None = None)
         }
         archive = archives.get(person.id) if len(files) < len(_PATTERNS) else None
         if not files and not archive:
-            index.counts["rows of scores without recordings dropped"] += 1
+            without_files.append(person.id)
             continue
         read = functools.partial(_windows, files, archive, config)
-        index.sources.append(Source(len(index.labels), person.place, read, (*files.values(), *filter(None, [archive]))))
+        uses = [(file, _USES[pattern]) for pattern, file in files.items()] + ([(archive, "archive")] if archive else [])
+        index.sources.append(Source(len(index.labels), person.place, read, tuple(file for file, _ in uses)))
+        for file, use in uses:
+            account.use(file, use, person.id)
         index.identities.append(person.identity)
         index.labels.append(() if scale or math.isnan(person.total) else (CLASSES[person.total >= _CUTOFF],))
         if scale:
             index.scores.append(Scores.of(person.items, person.total))
+    account.leave_out_examples(dict.fromkeys(without_files, "its id has no recording"))
+    daic.account_for_others(account, {identity.id for identity in index.identities}, *_PATTERNS)
     return index
 
 

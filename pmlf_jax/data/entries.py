@@ -1,7 +1,7 @@
 """The types that every corpus reader returns, and the functions that read one face file or voice file."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,10 +10,12 @@ from pmlf_jax.config import ClipDataConfig
 from pmlf_jax.data.features import audio, openface
 from pmlf_jax.data.features.frames import Frames, checked, read_array
 from psych_core.config import limits
+from psych_core.data.account import Item
 from psych_core.data.examples import Identity
+from psych_core.data.inspections import Inspection
 from psych_core.data.scales.labels import Scores
 from psych_core.files.reading import read_bytes
-from psych_core.media.sound import sound_blocks
+from psych_core.media.sound import Sound, SoundSurvey
 
 
 class Clip(NamedTuple):
@@ -25,6 +27,7 @@ class Clip(NamedTuple):
         words: What was said in the clip.
         description: A description of the face, which is stage 1's target.
         stage_1_only: Whether the clip is used only in stage 1.
+        inspections: What was found in the clip's recordings, each after its file.
     """
 
     task: str
@@ -32,6 +35,7 @@ class Clip(NamedTuple):
     words: str = ""
     description: str = ""
     stage_1_only: bool = False
+    inspections: Sequence[tuple[Path, Inspection]] = ()
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,8 @@ class Source:
         files: The files that the clips depend on.
         content: Everything else that the clips depend on.
         sound: The recording of the source's single clip, for a speech encoder.
-        may_be_empty: Whether the source may give no clip. A video may show no face, which is nobody's mistake.
+        may_be_empty: Whether the source may give no clip. A recording may have no face or no sound.
+        uses: The files and rows that the source takes, each with what it is read as, for the account.
     """
 
     example: int
@@ -55,6 +60,7 @@ class Source:
     content: Any = None
     sound: Path | None = None
     may_be_empty: bool = False
+    uses: Sequence[tuple[Item, str]] = ()
 
 
 @dataclass(frozen=True)
@@ -66,9 +72,7 @@ class Index:
         identities: Each example's id, person, split and subgroups.
         labels: Each example's classes, of which it may have none, one or several.
         sources: Where the clips are read from.
-        counts: How often the reader dropped or repaired something, by description.
         problems: Errors in the list, which are reported together with those in the recordings.
-        notes: Remarks and warnings for the user.
         scores: Each example's scores, if a scale is predicted. The examples then have no classes.
         prepare: Does the work that is shared by all sources, before any of them is read.
     """
@@ -77,9 +81,7 @@ class Index:
     identities: list[Identity]
     labels: list[tuple[str, ...]]
     sources: list[Source]
-    counts: Counter[str] = field(default_factory=Counter)
     problems: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
     scores: list[Scores] = field(default_factory=list)
     prepare: Callable[[], None] = lambda: None
 
@@ -102,13 +104,14 @@ def is_sound(path: Path) -> bool:
     return path.suffix.lower() not in (".npy", ".csv", ".tsv", ".txt", ".arff", ".htk")
 
 
-def read_audio(path: Path, config: ClipDataConfig, until_damage: bool = False) -> Frames:
-    """Returns voice features: the MFCCs of a recording, or the content of an openSMILE file or a .npy array.
+def read_voice(path: Path) -> tuple[Frames, SoundSurvey]:
+    """Returns the MFCCs of a recording, and what its sound turned out to hold."""
+    sound = Sound(path)
+    return checked(Frames(audio.mfcc(sound), audio.NAMES), path), sound.survey
 
-    With `until_damage`, a damaged recording is read up to the damage and is not refused.
-    """
-    if is_sound(path):
-        return checked(Frames(audio.mfcc(sound_blocks(path, until_damage)), audio.NAMES), path)
+
+def read_voice_features(path: Path, config: ClipDataConfig) -> Frames:
+    """Returns the voice features in an openSMILE file or a .npy array."""
     if path.suffix.lower() == ".npy":
         return read_array(path)
     return audio.read_opensmile(read_bytes(path, limits.RECORDING_BYTES), path, config.encoding)

@@ -1,128 +1,168 @@
 """Builds a manifest for a folder of recordings from the names of its files."""
 
+import functools
 import re
-from collections import Counter
-from collections.abc import Sequence
-from pathlib import Path
+from collections import defaultdict
 
 from pmlf_jax.config import ClipDataConfig
-from psych_core.errors import InputError, require
+from pmlf_jax.data.tasks import tasks_of
+from psych_core.data.account import Account
+from psych_core.data.folders.by_shape import with_own_ids
+from psych_core.data.folders.names import Known, Name, by_example, cells_from_names
+from psych_core.data.folders.reading import named_files
+from psych_core.data.person_ids import person_in, visits_in, visits_pattern
+from psych_core.errors import InputError, listed, require
 from psych_core.files.cells import id_key, plain
-from psych_core.files.loose_files import MatchedFile, by_owner, files_with, listed, words
 from psych_core.files.tables import Row, Table
 from psych_core.media import sound
+from psych_core.media.copies import SameSound
+from psych_core.runtime.cache import file_digest
 
-ONLY_TASK = "recording"
 _COLUMN_OF = dict.fromkeys(sound.SUFFIXES, "audio") | dict.fromkeys(sound.VIDEO_SUFFIXES, "video") | {".txt": "text"}
 _COLUMNS = ("task", "clip", "video", "audio", "text")
+_COPY = re.compile(r" ?\(\d+\)$|(?: -)? (?:copy|kopie|copie|副本)(?: \(?\d+\)?)?$| \d$", re.IGNORECASE)
 FROM_FOLDER = "clips found by their files' names"
 
+Files = dict[str, Name]  # These are one clip's files, by their column of the manifest.
 
-def with_recordings(labels: Table, config: ClipDataConfig, tasks: Sequence[str] = ()) -> Table:
-    """Returns a manifest with a row for each clip of each id in a table of labels.
 
-    The recordings are searched for in the table's folder, at any depth, and are matched to ids by their names.
+def manifest_of_folder(account: Account, labels: Table | None, config: ClipDataConfig, known: Known) -> Table:
+    """Returns a manifest with a row for each clip in the account's folder, and accounts for what is no clip.
+
+    Args:
+        account: The account of the folder, or of one recording.
+        labels: A table with a row for each id, if there is one.
+        config: The id's column and the folder's layout.
+        known: The classes, and a trained model's tasks and layouts.
     """
-    folder, column = Path(labels.name).parent, labels.column(config.id_column)
-    files_by_id, unmatched = by_owner(folder, files_with(folder, _COLUMN_OF), (row[column] for row in labels.rows))
+    column = labels.column(config.id_column) if labels else config.id_column
+    rows = _rows_by_id(labels, column) if labels else {}
+    known = known._replace(ids=[row[column] for row in rows.values()])
+    guess = functools.partial(_guessed, account, known)
+    groups = by_example(named_files(account, account.open_files(_COLUMN_OF), config.layout, known, guess))
+    rows = rows or {key: Row("", {plain(column): names[0].id}) for key, names in groups.items()}
+    cells_by_id = {key: cells_from_names(names, rows[key]) for key, names in groups.items()}
+    clips_by_id = {key: clips for key, names in groups.items() if (clips := _clips(account, names))}
     require(
-        files_by_id,
-        f"{labels.name}: no column named face, audio or text, and no recording beside it is named for an id, "
-        "as p01.mp4, p01_interview.mp4 or p01/interview.mp4 would be.",
+        clips_by_id,
+        f"{labels.name}: no column named face, audio or text, and no recording beside it is named for an id, as "
+        "p01.mp4, p01_interview.mp4 or p01/interview.mp4 would be. For other names, set data.layout."
+        if labels
+        else f"{account.root} holds no recording, and no manifest.csv.",
     )
-    rows, first_places = [], dict[str, str]()
+    for file in account.open_files():
+        if file.suffix.lower() not in _COLUMN_OF:
+            account.leave_out(file, "files of its kind are read only from a manifest")
+    for key, row in rows.items() if labels else ():
+        if key in clips_by_id:
+            account.use(row.place, "labels", row[column])
+        else:
+            account.leave_out(row.place, "its id has no recording", row[column])
+
+    recordings = [files.get("video") or files["audio"] for clips in clips_by_id.values() for files in clips]
+    task_of = dict(zip(recordings, tasks_of(recordings, known.tasks, bool(config.layout)), strict=True))
+    manifest = []
+    for key in (key for key in rows if key in clips_by_id):
+        cells = cells_by_id[key] | dict.fromkeys(_COLUMNS, "")
+        for files in clips_by_id[key]:
+            name = files.get("video") or files["audio"]
+            paths = {kind: "/".join(file.path.parts[len(account.root.parts) :]) for kind, file in files.items()}
+            clip = {"task": task_of[name], "clip": name.rest.casefold() or "1"}
+            manifest.append(Row(str(name.path), cells | paths | clip, rows[key].codes))
+    of_several_visits = [names[0].id for names in groups.values() if len(visits_in([name.rest for name in names])) > 1]
+    if of_several_visits and not config.layout:
+        account.notes.append(
+            f"Warning: the recordings of {listed(of_several_visits)} seem to be of several visits, and are read as one "
+            "example for each id. To part them, set data.layout to a pattern with {person} and {visit}"
+        )
+    headings = {plain(name): name for name in (*manifest[0].cells, *(labels.columns if labels else [column]))}
+    columns = (*(name for key, name in headings.items() if key not in _COLUMNS), *_COLUMNS)
+    return Table(labels.name if labels else str(account.root / "folder"), columns, manifest, [FROM_FOLDER])
+
+
+def _rows_by_id(labels: Table, column: str) -> dict[str, Row]:
+    """Returns a table's rows by the `id_key` of their ids. Raises InputError if an id is empty or repeated."""
+    rows: dict[str, Row] = {}
     for row in labels.rows:
         require(row[column], f"{row.place}: column {column} is empty.")
-        earlier = first_places.setdefault(id_key(row[column]), row.place)
-        require(earlier == row.place, f"{row.place}: the id {row[column][:40]} is also at {earlier}.")
-        rows += _clips(row, files_by_id.get(id_key(row[column]), []), folder)
-    notes = [*labels.notes, FROM_FOLDER]
-    unrecorded = [row[column] for row in labels.rows if id_key(row[column]) not in files_by_id]
-    if unrecorded:
-        notes.append(f"Warning: ids without a recording, left out: {listed(unrecorded)}")
-    unmatched = [file.relative_to(folder) for file in unmatched if file.suffix.lower() in sound.SUFFIXES]
-    if unmatched:
-        notes.append(f"Warning: recordings of no id in the table, left out: {listed(unmatched)}")
-    columns = (*(name for name in labels.columns if plain(name) not in _COLUMNS), *_COLUMNS)
-    return Table(labels.name, columns, _with_tasks(rows, column, tasks), notes)
-
-
-def without_labels(path: Path, config: ClipDataConfig, tasks: Sequence[str]) -> Table:
-    """Returns an unlabelled manifest for one recording, or a folder of them, that a model is to be applied to.
-
-    A recording's id is the part of its path that does not name one of the model's `tasks`.
-    """
-    folder = path if path.is_dir() else path.parent
-    files = files_with(folder, sound.SUFFIXES) if path.is_dir() else [path]
-    require(files, f"input: {path} holds no recording, and no manifest.csv.")
-    files_by_id: dict[str, list[MatchedFile]] = {}
-    for file in files:
-        name, rest = _id_and_rest(file.relative_to(folder).with_suffix("").as_posix(), tasks)
-        transcripts = [text for text in [file.with_suffix(".txt")] if text.is_file()]
-        files_by_id.setdefault(name or folder.resolve().name, []).extend(
-            MatchedFile(clip_file, rest) for clip_file in [file, *transcripts]
-        )
-    rows = []
-    for name, matched_files in files_by_id.items():
-        id_row = Row("", {plain(config.id_column): name})
-        rows += _clips(id_row, list(dict.fromkeys(matched_files)), folder)
-    columns = config.id_column, *_COLUMNS
-    return Table(str(folder / path.name), columns, _with_tasks(rows, config.id_column, tasks), [FROM_FOLDER])
-
-
-def _id_and_rest(name: str, tasks: Sequence[str]) -> tuple[str, str]:
-    """Splits a recording's relative path into the id and the words that name its clip, such as a task and a number."""
-    for task in sorted(tasks, key=len, reverse=True):
-        spelled = r"[_\-. ]?".join(map(re.escape, task.split()))
-        if match := re.search(rf"(?:^|[/_\-. ])({spelled}[\d_\-. ]*)(?=$|/)", name, re.IGNORECASE):
-            before, after = name[: match.start()], name[match.end() :].strip("/")
-            return (before or after).partition("/")[0], words(match[1])
-    person, _, rest = name.partition("/")
-    return person, words(rest)
-
-
-def _clips(row: Row, files: list[MatchedFile], folder: Path) -> list[Row]:
-    """Returns a manifest row for each clip among one id's files, with the cells of that id's `row`.
-
-    Files whose names differ only in their suffix make one clip. A number at the end of a name numbers the clips of a
-    task.
-    """
-    clips: dict[str, dict[str, Path]] = {}
-    for file, rest in files:
-        clip_files, column = clips.setdefault(rest.casefold(), {}), _COLUMN_OF[file.suffix.lower()]
-        require(
-            column not in clip_files,
-            f"{file} and {clip_files.get(column)} seem to be the same clip. Keep one, or rename it.",
-        )
-        clip_files[column] = file
-    rows = []
-    for rest, clip_files in clips.items():
-        if clip_files.keys() != {"text"}:
-            paths = {name: file.relative_to(folder).as_posix() for name, file in clip_files.items()}
-            cells = dict.fromkeys(_COLUMNS, "") | paths
-            cells |= {"task": re.sub(r"[\d ]+$", "", rest), "clip": rest or "1"}
-            rows.append(Row(str(clip_files.get("video") or clip_files["audio"]), row.cells | cells, row.codes))
+        earlier = rows.setdefault(id_key(row[column]), row)
+        require(earlier is row, f"{row.place}: the id {row[column][:40]} is also at {earlier.place}.")
+    require(rows, f"{labels.name} has no rows.")
     return rows
 
 
-def _with_tasks(rows: list[Row], id_column: str, tasks: Sequence[str]) -> list[Row]:
-    """Returns the rows with their final task, which is either taken from the file name or the same for all.
+def _guessed(account: Account, known: Known, names: list[Name]) -> list[Name]:
+    """Gives ids to the files of a folder without a table. For training, each path has to name its class."""
+    names = with_own_ids(names, known, account.root.resolve().name)
+    if known.tasks:
+        return names
+    for name in names:
+        if "label" not in name.fields:
+            account.leave_out(name.path, "its path names none of the classes")
+    names = [name for name in names if "label" in name.fields]
+    require(names, f"classes: no path in {account.root} names one of {', '.join(known.classes)}. Add labels.csv.")
+    if visits := visits_pattern([name.id for name in names]):
+        pattern, (first, second, *_) = visits
+        person, layout = person_in(first, pattern), next(name for name in names if name.id == first).pattern()
+        separator = re.sub(r"[^\W_].*", "", first.removeprefix(person))
+        tasks, several, single = (
+            layout.replace("{id}", fields)
+            for fields in (f"{{id}}{separator}{{task}}", f"{{person}}{separator}{{visit}}", "{person}")
+        )
+        raise InputError(
+            f"{account.root}: {first} and {second} can be read in several ways. If they are one person's tasks, pass "
+            f"--config.data.layout='{tasks}'. If they are one person's visits, pass --config.data.layout='{several}'. "
+            f"If they are different people, pass --config.data.layout='{single}'."
+        )
+    return names
 
-    File names count as tasks if most files have a name that other people's files share. For a trained model's input,
-    every row must get one of that model's `tasks`.
+
+def _clips(account: Account, names: list[Name]) -> list[Files]:
+    """Sorts one example's files into clips.
+
+    Files make one clip if their names differ only in their endings or in words such as `audio` and `video`. So do a
+    video and a sound file that hold the same sound.
     """
-    people = Counter(task for task, _ in {(row["task"], row[id_column]) for row in rows})
-    names_are_tasks = len(people) > 1 and 2 * sum(people[row["task"]] > 1 for row in rows) > len(rows)
-    model_tasks = {plain(task): task for task in tasks}
+    by_name: dict[str, list[Name]] = defaultdict(list)
+    for name in _without_identical_files(account, names):
+        by_name[name.clip].append(name)
+    clips: list[Files] = []
+    for alike in by_name.values():
+        # Among files of one kind, such a word is a task: `p01_video.mp4` beside `p01_voice.mp4`.
+        are_one_clip = len({_column(name) for name in alike}) == len(alike)
+        parted: dict[str, Files] = defaultdict(dict)
+        for name in alike:
+            files = parted["" if are_one_clip else name.rest.casefold()]
+            other = files.setdefault(_column(name), name)
+            require(other is name, f"{name.path} and {other.path} seem to be the same clip. Keep one, or rename it.")
+        clips += parted.values()
+    _join_same_sound(clips)
+    for files in clips:
+        if files.keys() == {"text"}:
+            account.leave_out(files["text"].path, "no recording has its name", files["text"].id)
+    return [files for files in clips if files.keys() - {"text"}]
 
-    def task_of(row: Row) -> str:
-        task_in_name = row["task"] or ONLY_TASK
-        if not tasks:
-            return task_in_name if names_are_tasks else ONLY_TASK
-        if len(tasks) == 1:
-            return tasks[0]
-        if plain(task_in_name) not in model_tasks:
-            raise InputError(f"{row.place}: name the file for one of the model's tasks, {', '.join(tasks)}.")
-        return model_tasks[plain(task_in_name)]
 
-    return [Row(row.place, row.cells | {"task": task_of(row)}, row.codes) for row in rows]
+def _without_identical_files(account: Account, names: list[Name]) -> list[Name]:
+    """Leaves out a recording that has the very bytes of another of its example, and a name like `p01 (1).wav`."""
+    copies = []
+    for name in (name for name in names if _COPY.search(name.stem)):
+        original = next((other for other in names if other.stem == _COPY.sub("", name.stem)), None)
+        if original and file_digest(original.path) == file_digest(name.path):
+            account.leave_out(name.path, "it is an exact copy of another file", name.id, warns=False)
+            copies.append(name)
+    return [name for name in names if name not in copies]
+
+
+def _join_same_sound(clips: list[Files]) -> None:
+    """Moves each sound file that is a clip by itself into the clip of a video with the same sound, if there is one."""
+    videos = {files["video"].path: files for files in clips if "video" in files and "audio" not in files}
+    same_sound = SameSound()
+    for files in (files for files in clips if files.keys() == {"audio"}):
+        video = same_sound.original_of(files["audio"].path, list(videos))
+        if video:
+            videos.pop(video)["audio"] = files.pop("audio")
+
+
+def _column(name: Name) -> str:
+    return _COLUMN_OF[name.path.suffix.lower()]

@@ -10,7 +10,7 @@ from pmlf_jax.data.features import audio
 from pmlf_jax.data.paradigm import MODALITIES
 from pmlf_jax.data.recordings import Moments, Recordings
 from psych_core.errors import InputError, require
-from psych_core.files.cells import plain, spelling_key
+from psych_core.files.cells import id_key, plain, spelling_key
 from psych_core.runtime.progress import say
 
 
@@ -51,7 +51,7 @@ def as_in_training(corpus: Corpus, facts: Facts, labelled: bool = False) -> Corp
     owner = np.where(has_content, corpus.owner, -1)
     for example, identity in enumerate(corpus.examples.identities):
         require(
-            labelled or example in owner,
+            labelled or example in owner or id_key(identity.id) in corpus.examples.account.dropped,
             f"{identity.place}: the id {identity.id[:40]} has no {' or '.join(facts.modalities)}.",
         )
     task_of_clip = np.array([task_numbers[plain(task)] for task in corpus.tasks])[recordings.task]

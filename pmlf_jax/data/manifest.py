@@ -2,9 +2,7 @@
 
 import dataclasses
 import functools
-import re
-from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+import os
 from pathlib import Path
 
 import numpy as np
@@ -13,50 +11,59 @@ from pmlf_jax.config import ClipDataConfig
 from pmlf_jax.data import folder
 from pmlf_jax.data.clip_reader import Cells, ClipReader, sound_of, video_of
 from pmlf_jax.data.entries import Index, Source
+from pmlf_jax.data.label_cells import classes_by_cell, commonest_spellings, is_blank
 from pmlf_jax.data.paradigm import MODALITIES
+from pmlf_jax.data.tasks import ONLY_TASK, refuse_labels_as_tasks
+from psych_core.data.account import Account, Item
 from psych_core.data.examples import MANIFEST, Identity, IdentityColumns
+from psych_core.data.folders.names import Known
+from psych_core.data.folders.reading import labels_table
 from psych_core.data.scales.labels import Scores
 from psych_core.data.scales.scale import Scale
 from psych_core.data.scales.score_columns import ScoreColumns
 from psych_core.data.visits import VISIT
 from psych_core.errors import Problems, require
 from psych_core.files.cells import category, id_key, is_missing, plain, spelling_key
-from psych_core.files.loose_files import labels_table
 from psych_core.files.reading import beside, names_a_file
 from psych_core.files.tables import FRAME, Row, Table, read_table
 from psych_core.media import sound
 
-_BETWEEN_LABELS = re.compile(r"[;；]")
-_MAYBE_BETWEEN_LABELS = re.compile(r"[|+,，、]")
 _TEXT_FILES = (".txt", ".docx", ".npy")
 _OTHER_FILES = (".doc", ".pdf", ".rtf", ".odt", ".vtt", ".srt", ".cha", ".json", ".csv", ".tsv", ".wav", ".mp3", ".mp4")
 
 
-def open_manifest(path: Path, config: ClipDataConfig, tasks: Sequence[str] = ()) -> Table:
-    """Returns the table of clips for a manifest file or for a folder of recordings.
+def open_manifest(path: Path, config: ClipDataConfig, account: Account, known: Known) -> Table:
+    """Returns the table of clips for a manifest file, a folder of recordings or one recording.
 
-    A folder needs a table of labels, unless it is input for a trained model, whose `tasks` are then given.
+    A folder needs a table of labels, unless its paths give the classes or it is input for a trained model.
     """
     file: Path | None = path
     if path.is_dir():
         file = path / "manifest.csv" if (path / "manifest.csv").exists() else labels_table(path)
-    if file is None or file.suffix.lower() in sound.SUFFIXES:
-        require(
-            tasks, f"{path} is neither MMH nor E-DAIC, and has no table of labels. Add labels.csv, or name a manifest."
-        )
-        return folder.without_labels(path, config, tasks)
-    table = read_table(
-        file, [config.id_column, "label", "total", "task", "clip", "video", *MODALITIES], config.encoding, config.sheet
+    if file and file.suffix.lower() not in sound.SUFFIXES:
+        expected = [config.id_column, "label", "total", "task", "clip", "video", *MODALITIES]
+        return with_clips(read_table(file, expected, config.encoding, config.sheet), config, account, known)
+    require(
+        known.tasks or (path.is_dir() and (known.classes or config.layout)),
+        f"{path} is neither MMH nor E-DAIC, and has no table of labels. Add labels.csv, or name a manifest. If its "
+        "folders are the classes, pass --config.data.layout='{label}/{id}', or name them as in --config.classes=MD,HC.",
     )
-    return with_clips(table, config, tasks)
+    if path.is_file() and path.with_suffix(".txt").is_file():
+        account.add_file(path.with_suffix(".txt"))
+    return folder.manifest_of_folder(account, None, config, known)
 
 
-def with_clips(table: Table, config: ClipDataConfig, tasks: Sequence[str] = ()) -> Table:
+def with_clips(table: Table, config: ClipDataConfig, account: Account, known: Known) -> Table:
     """Returns a manifest unchanged, or turns a table of labels into a manifest of the recordings in its folder."""
     if table.find("face", "audio", "video") or _text_column(table, config):
+        account.add_table(table, "manifest")
         return table
     require(table.name != FRAME, f"{FRAME}: no column named face, audio, video or text.")
-    return folder.with_recordings(table, config, tasks)
+    account.add_table(table, "labels")
+    account.add_folder()
+    in_table = classes_by_cell([row["label"] for row in table.rows], config.unassessed).values()
+    classes = sorted({*known.classes, *(name for names in in_table for name in names)})
+    return folder.manifest_of_folder(account, table, config, known._replace(classes=classes))
 
 
 def uses_video(table: Table) -> bool:
@@ -86,31 +93,39 @@ def _text_column(table: Table, config: ClipDataConfig) -> str | None:
 
 
 def read_manifest(
-    table: Table, config: ClipDataConfig, face_model: str | None = "", training: bool = True, scale: Scale | None = None
+    table: Table,
+    config: ClipDataConfig,
+    account: Account,
+    face_model: str | None = "",
+    training: bool = True,
+    scale: Scale | None = None,
 ) -> Index:
     """Returns the index of the corpus that a manifest lists. Errors in its rows are collected in the index.
 
     Args:
         table: The manifest.
         config: The names of its columns, and how recordings become frames.
+        account: The corpus's account, to which the manifest has been added.
         face_model: The path of a Face Landmarker bundle. An empty string means Google's, and None skips faces in
             videos.
         training: Whether labels, splits and descriptions are read.
         scale: The rating scale whose scores are the labels, in place of classes.
     """
     identity_of = IdentityColumns(table, config)
+    account.notes += identity_of.notes
+    is_from_folder = folder.FROM_FOLDER in table.notes
     table.column(config.id_column)  # This raises InputError if the column is missing.
     label = table.column("label") if training and not scale else None
     scores_of = ScoreColumns(table, scale, config) if training and scale else None
     scores: dict[int, Scores] = {}
-    classes_in = _classes_by_cell([row[label] for row in table.rows], config.unassessed)
-    task_names = _spellings(category(row["task"]) for row in table.rows)
+    classes_in = classes_by_cell([row[label] for row in table.rows], config.unassessed)
+    task_names = commonest_spellings(category(row["task"]) for row in table.rows)
 
     example_numbers: dict[str, int] = {}
     identities: list[Identity] = []
     labels: list[tuple[str, ...]] = []
     clips: dict[tuple[int, str, int, str], tuple[str, str, Cells]] = {}
-    counts, problems = Counter[str](), Problems()
+    problems = Problems()
     for place, row in enumerate(table.rows):
         with problems.at(row.place):
             identity = identity_of(
@@ -137,7 +152,7 @@ def read_manifest(
                 require(is_same, f"the id {identity.id[:40]} has other scores in an earlier row.")
 
             require(row["task"] or not any(task_names), "task is empty, while other rows have one.")
-            task = task_names[spelling_key(category(row["task"]))] or folder.ONLY_TASK
+            task = task_names[spelling_key(category(row["task"]))] or ONLY_TASK
             clip = id_key(row["clip"]) or f"row {place}"
             key = example, plain(task), len(clip), clip
             require(key not in clips, f"clip {clip[:40]} of task {task[:40]} is repeated for this id.")
@@ -145,18 +160,21 @@ def read_manifest(
             if cells.keys() - {"description"}:
                 clips[key] = row.place, task, cells
             else:
-                counts["rows without face, audio or text dropped"] += 1
+                account.leave_out(row.place, "it has no face, audio or text", identity.id)
+            _pass_over_named_files(row, table, account)
 
+    refuse_labels_as_tasks(((task, labels[example]) for (example, *_), (_, task, _) in clips.items()), table.name)
     reader = ClipReader([cells for _, _, cells in clips.values()], config, face_model)
-    sources = [_source(key[0], *clips[key], reader) for key in sorted(clips)]
-    notes = [*identity_of.notes, *table.notes]
+    sources = [_source(key[0], *clips[key], reader, is_from_folder) for key in sorted(clips)]
     if table.find("video") and not table.find("face") and not uses_video(table):
-        notes.append("Warning: beside a column audio, the column video is not read. To use its faces, name it face")
-    index = Index(MANIFEST, identities, labels, sources, counts, problems.messages, notes, prepare=reader.prepare)
+        account.notes.append(
+            "Warning: beside a column audio, the column video is not read. To use its faces, name it face"
+        )
+    index = Index(MANIFEST, identities, labels, sources, problems.messages, prepare=reader.prepare)
     if scale and scores_of:
         index.scores.extend(scores.get(example, Scores.unknown(scale)) for example in range(len(identities)))
-        index.notes.extend(scores_of.notes)
-        index.counts.update(scores_of.counts)
+        account.notes.extend(scores_of.notes)
+        account.counts.update(scores_of.counts)
     return index
 
 
@@ -175,55 +193,24 @@ def columns_read(table: Table, config: ClipDataConfig, scale: Scale | None) -> s
     return set(map(plain, names))
 
 
-def _source(example: int, place: str, task: str, cells: Cells, reader: ClipReader) -> Source:
+def _pass_over_named_files(row: Row, table: Table, account: Account) -> None:
+    """Accounts for the files that a row names in case they are not read, as a description is not for predicting."""
+    for column in ("video", "face", "description"):
+        file = Path(table.name).parent / row[column].replace("\\", "/")
+        if names_a_file(row[column]) and os.path.isfile(file):
+            account.pass_over(file, "its column is not needed for this", warns=False)
+
+
+def _source(example: int, place: str, task: str, cells: Cells, reader: ClipReader, is_from_folder: bool) -> Source:
     """Returns the source that reads one manifest row, with the files, words and models that its clip depends on."""
     files = tuple(cell for cell in cells.values() if isinstance(cell, Path))
     words = {name: cell if isinstance(cell, str) else None for name, cell in cells.items()}
     content = task, words, *reader.models(cells)
     read = functools.partial(reader, task, cells)
-    return Source(example, place, read, files, content, sound_of(cells), may_be_empty=bool(video_of(cells)))
-
-
-def _is_blank(cell: str, codes: Collection[str]) -> bool:
-    """Returns whether a cell stands for a missing value. `None` does not, because it can be a class or an answer."""
-    return is_missing(cell, codes) and plain(cell) != "none"
-
-
-def _classes_by_cell(cells: list[str], codes: Collection[str]) -> dict[str, tuple[str, ...]]:
-    """Returns the classes that each distinct cell of a label column names, in their commonest spelling.
-
-    A semicolon always separates classes. A comma, a plus or a bar does so only between classes that also occur by
-    themselves.
-    """
-
-    def parts(text: str, between: re.Pattern[str]) -> list[str]:
-        return [category(name) for name in between.split(text)]
-
-    def listed_names(cell: str) -> list[str]:
-        if _is_blank(cell, codes):
-            return []
-        return [name for name in parts(cell, _BETWEEN_LABELS) if name]
-
-    listed = {cell: listed_names(cell) for cell in set(cells)}
-    standalone_names = {name.casefold() for names in listed.values() for name in names}
-
-    def classes(name: str) -> list[str]:
-        inner = parts(name, _MAYBE_BETWEEN_LABELS)
-        return inner if all(part.casefold() in standalone_names for part in inner) else [name]
-
-    names = {
-        cell: [class_name for name in cell_names for class_name in classes(name)] for cell, cell_names in listed.items()
-    }
-    spellings = _spellings(name for cell in cells for name in names[cell])
-    return {
-        cell: tuple(sorted({spellings[spelling_key(name)] for name in cell_names}))
-        for cell, cell_names in names.items()
-    }
-
-
-def _spellings(names: Iterable[str]) -> dict[str, str]:
-    """Returns the commonest spelling of each name, by its `spelling_key`."""
-    return {spelling_key(name): name for name, _ in reversed(Counter(names).most_common())}
+    uses: list[tuple[Item, str]] = [] if is_from_folder else [(place, "clip")]
+    uses += reader.uses(cells)
+    may_be_empty = bool(video_of(cells) or sound_of(cells))
+    return Source(example, place, read, files, content, sound_of(cells), may_be_empty, uses)
 
 
 def _merged(first: Identity, other: Identity) -> Identity:
@@ -251,4 +238,4 @@ def _cell(cell: str, column: str, manifest: Path, config: ClipDataConfig) -> str
         return beside(manifest, cell, column)
     is_other_file = names_a_file(cell) and cell.lower().endswith(_OTHER_FILES)
     require(not is_other_file, f"column {column} names a {Path(cell).suffix} file. Give the words, a .txt or a .docx.")
-    return "" if _is_blank(cell, config.unassessed) else cell
+    return "" if is_blank(cell, config.unassessed) else cell

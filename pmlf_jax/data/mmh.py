@@ -15,6 +15,7 @@ from pmlf_jax.data.entries import Clip, Index, Source, read_face
 from pmlf_jax.data.features import audio
 from pmlf_jax.data.features.frames import Frames, read_array
 from pmlf_jax.data.paradigm import MMH_SOURCE
+from psych_core.data.account import Account
 from psych_core.data.examples import Identity
 from psych_core.errors import Problems, require
 from psych_core.files.cells import id_key, split_name
@@ -35,7 +36,7 @@ class _Line(NamedTuple):
     label: str
 
 
-def read_mmh(root: Path, config: ClipDataConfig) -> Index:
+def read_mmh(root: Path, config: ClipDataConfig, account: Account) -> Index:
     """Returns the index of the MMH corpus in the folder `root`.
 
     Each person's recording is cut into windows, which all count as one task. Stage 1 has separate files.
@@ -43,6 +44,8 @@ def read_mmh(root: Path, config: ClipDataConfig) -> Index:
     index, problems = Index(MMH_SOURCE, [], [], []), Problems()
     for split in ("train", "val", "test"):
         lists = [f"{split}path/{split}{name}path.txt" for name in _LISTS.values()]
+        for name in lists:
+            account.use(root / name, "list of files")
         for lines in _read_parallel_lists(root, lists, config):
             face = lines[0]
             with problems.at(face.place):
@@ -57,18 +60,27 @@ def read_mmh(root: Path, config: ClipDataConfig) -> Index:
                 )
                 index.identities.append(Identity(face.person, id_key(face.person), split_name(split), place=face.place))
                 index.labels.append((_CLASSES[face.label],))
+                for file, use in zip(files, ("face", "voice", "text"), strict=True):
+                    account.use(file, use, face.person)
 
     examples = {identity.id: example for example, identity in enumerate(index.identities)}
     lists = ["pretrainpath/trainvideo.txt", "pretrainpath/traintext.txt"]
+    for name in lists if (root / lists[0]).exists() else ():
+        account.use(root / name, "list of files")
     for face, text in _stage_1_lines(root, lists, config):
         if face.person not in examples:
-            index.counts["stage 1 clips of people in no split dropped"] += 1
+            for line in (face, text):
+                account.leave_out(line.path, "it is for stage 1, and its person is in no split", face.person)
             continue
         with problems.at(face.place):
             files = face.path, text.path
             require(all(file.is_file() for file in files), f"{face.path} or {text.path} does not exist.")
+            require(text.person == face.person or text.person not in examples, f"{text.place} has another person.")
+            for file, use in zip(files, ("face", "description"), strict=True):
+                account.use(file, use, face.person)
             read = functools.partial(_described_clip, *files, config)
             index.sources.append(Source(examples[face.person], face.place, read, files, "stage 1"))
+    account.leave_out_rest("none of MMH's lists names it")
     index.problems.extend(problems.messages)
     return index
 

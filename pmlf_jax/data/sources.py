@@ -1,7 +1,6 @@
 """Chooses the reader from what a path holds, and opens the prepared corpus."""
 
 import sys
-from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -18,20 +17,26 @@ from pmlf_jax.data.prepared import frames_of, open_clips
 from pmlf_jax.data.recordings import Moments, Recordings
 from pmlf_jax.data.scored import ScoredCorpus
 from psych_core.data import daic
-from psych_core.data.examples import Examples
+from psych_core.data.account import Account
+from psych_core.data.examples import MANIFEST, Examples
+from psych_core.data.folders.names import Known
 from psych_core.data.owners import text_key
 from psych_core.data.prepared import origin_of
 from psych_core.data.scales.scale import Scale, load_scale
 from psych_core.data.sentences import sentences
+from psych_core.data.statement import warning_before_a_refusal
 from psych_core.errors import require
 from psych_core.files.reading import existing
 from psych_core.files.tables import FRAME, from_frame
+
+_NOTHING_KNOWN = Known()
 
 
 def read_corpus(config: Config, frame: pd.DataFrame | None = None) -> Corpus:
     """Reads the corpus that a config names, or that `frame` holds, labelled with its classes or a scale's scores."""
     scale = load_scale(config.scale, config.data.encoding) if config.scale else None
-    corpus = load_corpus(config.data.path if frame is None else frame, config.data, config.face_model, scale=scale)
+    source = config.data.path if frame is None else frame
+    corpus = load_corpus(source, config.data, config.face_model, Known(classes=config.classes), scale=scale)
     return corpus if scale else corpus.of_classes(config.classes, config.model.multi_label)
 
 
@@ -39,7 +44,7 @@ def load_corpus(
     source: str | pd.DataFrame,
     config: ClipDataConfig,
     face_model: str | None = "",
-    tasks: Sequence[str] = (),
+    known: Known = _NOTHING_KNOWN,
     labelled: bool = True,
     scale: Scale | None = None,
 ) -> Corpus:
@@ -50,31 +55,48 @@ def load_corpus(
         config: How the recordings become frames.
         face_model: The path of a Face Landmarker bundle. An empty string means Google's, and None skips faces in
             videos.
-        tasks: The tasks of a trained model, if the corpus is new input for that model.
+        known: The classes that a folder's paths may name. If the corpus is new input for a trained model, it also has
+            that model's tasks and layouts.
         labelled: Whether a manifest's labels, splits and descriptions are read.
         scale: The rating scale whose scores are the labels, in place of classes.
     """
-    if isinstance(source, pd.DataFrame):
-        index = read_manifest(with_clips(from_frame(source), config), config, face_model, labelled, scale)
-    elif not tasks and not source:
-        index = demo_index(config, scale)
-    else:
-        path = existing(source, "input" if tasks else "data.path")
-        if (path / mmh.MARK).exists():
+    is_demo = isinstance(source, str) and not source and not known.tasks
+    path = (
+        existing(source, "input" if known.tasks else "data.path") if isinstance(source, str) and not is_demo else None
+    )
+    account = Account(path)
+    with warning_before_a_refusal(account):
+        if is_demo:
+            index = demo_index(config, scale)
+        elif path and (path / mmh.MARK).exists():
             require(not (scale and labelled), "scale: MMH has classes, and no scores.")
-            index = mmh.read_mmh(path, config)
-        elif path.is_dir() and not (path / "manifest.csv").exists() and daic.is_edaic(path):
-            index = edaic.read_edaic(path, config, scale)
+            index = mmh.read_mmh(path, config, account)
+        elif path and path.is_dir() and not (path / "manifest.csv").exists() and daic.is_edaic(path):
+            index = edaic.read_edaic(path, config, account, scale)
         else:
-            index = read_manifest(open_manifest(path, config, tasks), config, face_model, labelled, scale)
-    corpus = _prepared(index, config, source if isinstance(source, str) else FRAME)
+            if path:
+                table = open_manifest(path, config, account, known)
+            else:
+                table = with_clips(from_frame(source), config, account, known)
+            index = read_manifest(table, config, account, face_model, labelled, scale)
+        corpus = _prepared(index, config, source if isinstance(source, str) else FRAME, account)
+    if not is_demo:
+        _close(account, index, corpus)
     return ScoredCorpus.of(corpus, scale, index.scores) if scale else corpus
 
 
-def _prepared(index: Index, config: ClipDataConfig, corpus_name: str) -> Corpus:
+def _close(account: Account, index: Index, corpus: Corpus) -> None:
+    """Accounts for the files that no source takes, and checks that the account balances."""
+    if index.source == MANIFEST and not account.layouts and corpus.name != FRAME:
+        account.add_neighbours()
+    account.leave_out_rest("no row of the table names it")
+    account.check(corpus.examples.ids)
+
+
+def _prepared(index: Index, config: ClipDataConfig, corpus_name: str, account: Account) -> Corpus:
     """Builds the `Corpus` of an index, caching its clips if need be and reading them once for their statistics."""
     require(index.identities or index.problems, f"The {index.source} has no rows.")
-    fingerprint, source, counts = open_clips(index, config, corpus_name)
+    fingerprint, source = open_clips(index, config, corpus_name, account)
     moments: dict[str, Moments] = {}
     rows = []
     for clip, record in enumerate(source):
@@ -85,6 +107,9 @@ def _prepared(index: Index, config: ClipDataConfig, corpus_name: str) -> Corpus:
         texts = {name: sys.intern(value.decode()) for name, value in record.items() if isinstance(value, bytes)}
         rows.append(texts | {name: int(record[name]) for name in ("example", "source", "stage_1_only")})
     clips = pd.DataFrame(rows, dtype=object)
+    for number in sorted(set(range(len(index.sources))) - set(clips.source)):
+        for item, use in index.sources[number].uses:
+            account.withdraw(item, use, "its clip has nothing usable")
 
     tasks = in_order(clips.task, [task.name for task in MMH_TASKS])
     owner = clips.example.to_numpy(int)
@@ -106,8 +131,7 @@ def _prepared(index: Index, config: ClipDataConfig, corpus_name: str) -> Corpus:
         lengths=_seconds(recordings, config),
         labelled=(labels.any(1) & np.isin(np.arange(len(labels)), owner)).tolist(),
         strata=strata,
-        counts=counts + index.counts,
-        notes=index.notes,
+        account=account,
         origin=origin_of(corpus_name, fingerprint),
     )
     keys: dict[int, list[str]] = {row: [] for row in range(len(index.identities))}

@@ -83,6 +83,7 @@ class DataConfig:
         keep_split: What happens to a corpus's split that has a person on two sides. `by_person` does not use it,
             `published` keeps a published corpus's, and `always` keeps any.
         hide_names: Whether rare words that look like names are hidden from the text encoder.
+        layout: A pattern for the files of a folder, such as `{label}/{id}_{task}.wav`. By default it is worked out.
     """
 
     path: Annotated[str, DESIGN | INCIDENTAL] = ""
@@ -108,6 +109,7 @@ class DataConfig:
     join_copies: Annotated[bool, DESIGN] = True
     keep_split: Annotated[str, DESIGN] = "by_person"
     hide_names: Annotated[bool, CORPUS] = True
+    layout: Annotated[str, DESIGN | INCIDENTAL | NEW_INPUT | ONE_INPUT | PRIVATE] = ""
 
     def __post_init__(self) -> None:
         require_choice("data.item_coding", self.item_coding, ("auto", "scale", "from_one"))

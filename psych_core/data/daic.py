@@ -3,10 +3,12 @@
 import math
 import re
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from psych_core.config import DataConfig
+from psych_core.data.account import Account
 from psych_core.data.examples import Identity, subgroup_value
 from psych_core.errors import Problems, require
 from psych_core.files.cells import id_key, number, split_name
@@ -59,15 +61,29 @@ def files_by_participant(folder: Path, *patterns: str) -> dict[str, Path]:
     return file_by_id
 
 
-def read_participants(folder: Path, config: DataConfig, counts: Counter[str]) -> list[Participant]:
+def account_for_others(account: Account, ids: Collection[str], *patterns: str) -> None:
+    """Leaves out the files that a reader has passed over. `ids` were read, each from files that fit `patterns`."""
+    for file in account.open_files():
+        digits = re.match(r"\d+", file.name)
+        is_wanted = any(Path(file.name.lower()).match(pattern) for pattern in patterns)
+        if digits and id_key(digits[0]) not in ids:
+            account.leave_out(file, "its participant has no row of labels, or nothing to read", id_key(digits[0]))
+        elif is_wanted:
+            account.leave_out(file, "another file of the same kind is read for its participant")
+        else:
+            account.leave_out(file, "this method does not need it", warns=False)
+
+
+def read_participants(folder: Path, config: DataConfig, account: Account) -> list[Participant]:
     """Reads and merges all the label files in an E-DAIC or DAIC-WOZ folder, and returns the participants by id.
 
-    Item scores that contradict a more trusted total are dropped and noted in `counts`, and the total is kept.
+    Item scores that contradict a more trusted total are dropped and counted in the account, and the total is kept.
     """
     people: dict[str, Participant] = {}
     problems = Problems()
     for file in (file for pattern in _LABEL_FILES for file in find(folder, pattern)):
         table = read_table(file, [*_ID, *_TOTAL, "gender"], config.encoding)
+        account.add_table(table, "labels")
         id_column, total_column = table.column(*_ID), table.find(*_TOTAL)
         item_columns = [
             table.find(f"PHQ8_{name}", f"PHQ8_{place}_{_RENAMED.get(name, name)}", f"PHQ8_{place}_{name}")
@@ -86,7 +102,8 @@ def read_participants(folder: Path, config: DataConfig, counts: Counter[str]) ->
                     person.split = split_of_file[1] if split_of_file else split_name(row["split"])
                 subgroups = {name: subgroup_value(row[name]) for name in config.subgroup_columns if row[name]}
                 person.subgroups = subgroups | person.subgroups
-                _add_scores(person, row, total_column, item_columns, counts)
+                _add_scores(person, row, total_column, item_columns, account.counts)
+                account.use(row.place, "labels", key)
     problems.check()
     return sorted(people.values(), key=lambda person: (len(person.id), person.id))
 

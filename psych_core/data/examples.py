@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from psych_core.config import EACH_ID_A_PERSON, DataConfig
-from psych_core.data import owners
+from psych_core.data import owners, statement
+from psych_core.data.account import Account
 from psych_core.data.person_ids import files_of_one_person, person_in, refuse_visits_in_ids
 from psych_core.data.visits import VISIT, visit_order
-from psych_core.errors import InputError, Problems, require
+from psych_core.errors import InputError, Problems, counted, require
 from psych_core.files.cells import category, id_key, identifier, is_code, is_empty, is_missing, plain, split_name
 from psych_core.files.tables import Row, Table
 from psych_core.runtime.cache import Fingerprint
@@ -42,6 +43,8 @@ class Identity:
     split: str = ""
     subgroups: dict[str, str] = field(default_factory=dict)
     place: str = field(default="", repr=False, compare=False)  # Messages use it to point at the row.
+    # The cells of the table's other columns of ids, by the columns' plain names, for joining another table to it.
+    other_ids: dict[str, str] = field(default_factory=dict, repr=False, compare=False)
 
 
 class IdentityColumns:
@@ -87,6 +90,7 @@ class IdentityColumns:
             self._refuse_unnamed_people(table)
         besides_person = [name for name in table.columns if name != self.person]
         like_id = [name for name in besides_person if plain(name) in _ID_KEYS]
+        self._other_ids = id_columns(table)
         if not self.id and like_id:
             self.notes.append(
                 f"Warning: rows are known by their number. If {like_id[0]} is their id, set data.id_column"
@@ -115,7 +119,8 @@ class IdentityColumns:
         if self._visit:
             subgroups[VISIT] = "" if is_missing(row[self._visit], self._codes) else row.code(self._visit)
         split = "" if is_missing(row[self._split], self._codes) else split_name(row[self._split])
-        return Identity(name, id_key(person), split, subgroups, row.place)
+        other_ids = {plain(column): row.code(column) for column in self._other_ids}
+        return Identity(name, id_key(person), split, subgroups, row.place, other_ids)
 
     def _named_person(self, row: Row) -> str:
         """Returns the person that a row names, or an empty string if the cell is empty or marks a missing value.
@@ -197,6 +202,11 @@ class IdentityColumns:
         return id_key(identifier(row.code(self.id))) if self.id else row.place
 
 
+def id_columns(table: Table) -> list[str]:
+    """Returns the columns that are named like ids of people or of interviews, such as `record_id`."""
+    return [name for name in table.columns if plain(name) in _ID_KEYS]
+
+
 def subgroup_value(cell: str, codes: Collection[str] = ()) -> str:
     """Returns a subgroup's value in one spelling, or an empty string if it is missing.
 
@@ -227,8 +237,8 @@ class Examples:
         lengths: Each example's length, in the method's unit.
         labelled: Whether each example has a label.
         strata: Each example's stratum, by which the splits are balanced.
-        counts: How much was dropped or changed in reading, by reason.
-        notes: Lines for the user on how a table was read.
+        account: What became of each file and row, and what the readers remarked.
+        counts: What was changed or dropped after the reading, by reason.
         is_numbered: Whether the ids are only the rows' numbers.
         origin: The caches' name for the place that the corpus comes from.
     """
@@ -239,10 +249,15 @@ class Examples:
     lengths: Sequence[float]
     labelled: Sequence[bool]
     strata: Sequence[str]
-    counts: Counter[str]
-    notes: Sequence[str] = ()
+    account: Account
+    counts: Counter[str] = field(default_factory=Counter)
     is_numbered: bool = False
     origin: str = ""
+
+    @property
+    def all_counts(self) -> Counter[str]:
+        """Returns how much was left out or changed at any step, by reason."""
+        return statement.counts_left_out(self.account) + self.account.counts + self.counts
 
     @property
     def ids(self) -> list[str]:
@@ -278,18 +293,19 @@ class Examples:
         """Returns a few lines for the user on how many examples were read, and on what was dropped and why.
 
         Args:
-            unit: The word for the examples, such as `interviews`.
+            unit: The word for an example, such as `interview`.
             length_unit: The word for what their lengths count.
         """
         table, lengths = self.for_splitting(), self.table().length
+        people = table.person.nunique()
         lines = [
-            f"Read {len(table):,} {unit} of {table.person.nunique():,} people ({self.source}).",
+            f"Read {counted(len(table), unit)} of {people:,} {'person' if people == 1 else 'people'} ({self.source}).",
             f"{length_unit}: median {lengths.median():,.0f}, from {lengths.min():,.0f} to {lengths.max():,.0f}",
-            *self.notes,
-            *(f"{reason}: {count:,}" for reason, count in sorted(self.counts.items()) if count),
+            *dict.fromkeys(self.account.notes),
+            *(f"{reason}: {count:,}" for reason, count in sorted((self.account.counts + self.counts).items())),
         ]
         if 0 < table.labelled.sum() < len(table):
-            lines.append(f"{unit} without a label, not trained on or scored: {(~table.labelled).sum():,}")
+            lines.append(f"{unit}s without a label, not trained on or scored: {(~table.labelled).sum():,}")
         if (table.split != "").any():
             lines.append("own split: " + ", ".join(f"{n} {name}" for name, n in table.split.value_counts().items()))
         return "\n  ".join(lines)

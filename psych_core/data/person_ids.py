@@ -21,6 +21,9 @@ _SURE_PATTERNS = (
 _DOUBTFUL_PATTERNS = (r"(.+?)[-_ ./(]+[^-_ ./(]+", rf"{_VISIT}[-_ ./]+(.+)")
 # A message suggests the first of these that finds the same people.
 _SHORT_PATTERNS = ("(.+)_.+", "(.+)-.+", "(.+?)_.+", "(.+?)-.+", "(.*[0-9])[a-z]+[0-9]*", ".+?[-_](.+)")
+_VISIT_IN_A_NAME = re.compile(
+    rf"(?<![a-z0-9])(?:(?:v|t|tp|wk|ses|sess|visit|session|wave|week|month|day|fu)[-_ ]?[0-9]+|{_STAGE})(?![a-z0-9])"
+)
 _USUAL_VISITS = 6
 _LONGEST_ID = 120
 
@@ -31,6 +34,11 @@ def person_in(name: str, pattern: str) -> str:
     if match and match[1]:
         return match[1]
     return name
+
+
+def visits_in(names: Collection[str]) -> list[str]:
+    """Returns the different visits that some files' names mention, such as `ses 1` and `ses 2`."""
+    return sorted({visit for name in names for visit in _VISIT_IN_A_NAME.findall(name.casefold())})
 
 
 def visits_pattern(ids: Collection[str]) -> tuple[str, list[str]] | None:

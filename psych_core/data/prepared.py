@@ -4,7 +4,8 @@ import contextlib
 import io
 import shutil
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -14,20 +15,50 @@ import tensorflow_datasets as tfds
 from psych_core.config import DataConfig
 from psych_core.config.roles import READING, fields_with
 from psych_core.data import owners
+from psych_core.data.account import Account
 from psych_core.data.examples import Identity
+from psych_core.data.inspections import Inspection
 from psych_core.files.tables import FRAME
 from psych_core.runtime.cache import Fingerprint, cache_folder, digest, entry_to_write, file_digest, is_keeping_nothing
 from psych_core.runtime.progress import say
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 Record = dict[str, Any]
-Records = Callable[[Counter[str]], Iterable[Record]]
 
 tfds.disable_progress_bar()
 
 
+@dataclass
+class Log:
+    """What came to light while a corpus's files were read. It is cached with the records.
+
+    Attributes:
+        counts: How much was dropped or changed, by description.
+        inspections: What was found in each recording, after the recording's position in the list of files.
+        dropped: The ids of the examples that are left out as a whole, with the reason.
+    """
+
+    counts: Counter[str] = field(default_factory=Counter)
+    inspections: list[tuple[int, Inspection]] = field(default_factory=list)
+    dropped: dict[str, str] = field(default_factory=dict)
+
+    @contextlib.contextmanager
+    def entered_in(self, account: Account, files: Sequence[Path]) -> Iterator[None]:
+        """Enters the log in an account when the block ends, even if the corpus is refused there."""
+        try:
+            yield
+        finally:
+            account.counts.update(+self.counts)
+            for number, inspection in self.inspections:
+                account.inspected(files[number], inspection)
+            account.leave_out_examples(self.dropped)
+
+
+Records = Callable[[], Iterable[Record]]
+
+
 class CorpusBuilder(tfds.core.ShardBasedBuilder):
-    """Builds the records that `records` yields, counting what it drops. A subclass gives their features.
+    """Builds the records that `records` yields, and stores the `log` that it fills. A subclass gives their features.
 
     `GeneratorBasedBuilder` would shuffle them, which past 1 GB needs TensorFlow.
     """
@@ -35,8 +66,8 @@ class CorpusBuilder(tfds.core.ShardBasedBuilder):
     VERSION = tfds.core.Version(f"{FORMAT_VERSION}.0.0")
     FEATURES: ClassVar[dict[str, Any]]
 
-    def __init__(self, records: Records, *, data_dir: Path) -> None:
-        self._records = records
+    def __init__(self, records: Records, log: Log, *, data_dir: Path) -> None:
+        self._records, self._log = records, log
         super().__init__(data_dir=data_dir, file_format="array_record")
 
     def _info(self) -> tfds.core.DatasetInfo:
@@ -47,12 +78,11 @@ class CorpusBuilder(tfds.core.ShardBasedBuilder):
         return {"corpus": [self._examples]}
 
     def _examples(self) -> Iterator[tuple[int, Record]]:
-        """Yields the numbered records, and then stores the counts of what was dropped in the dataset's metadata."""
-        counts: Counter[str] = Counter()
-        for number, record in enumerate(self._records(counts)):
+        """Yields the numbered records, and then stores the log in the dataset's metadata."""
+        for number, record in enumerate(self._records()):
             yield number, record
             record.clear()  # TFDS keeps every record until the shard ends, only to count them.
-        self.info.metadata["counts"] = dict(+counts)
+        self.info.metadata.update(vars(self._log))
 
 
 def origin_of(path: str, fingerprint: Fingerprint) -> str:
@@ -85,17 +115,16 @@ def cache_key(files: Iterable[Path], config: DataConfig) -> str:
     return digest([[file.name for file in files], fields])
 
 
-def open_prepared(
-    kind: type[CorpusBuilder], records: Records, origin: str, content: str, key: str
-) -> tuple[Any, Counter[str]]:
-    """Returns a corpus's records, in order, and its counts. The corpus is prepared first if the cache lacks it.
+def open_prepared(kind: type[CorpusBuilder], records: Records, log: Log, origin: str, content: str, key: str) -> Any:
+    """Returns a corpus's records in order. The corpus is prepared first if the cache lacks it.
 
     A copy replaces the earlier ones of its origin that have other content, so that a person who is taken out of the
     corpus is taken out of the prepared copies too.
 
     Args:
         kind: The builder of the method's records.
-        records: Reads the corpus.
+        records: Reads the corpus, and fills `log`.
+        log: An empty log. If the corpus need not be read, it is filled from the cache.
         origin: The caches' name for the place that the corpus comes from.
         content: The hash of the corpus's files and labels.
         key: The corpus's `cache_key`.
@@ -114,14 +143,17 @@ def open_prepared(
             if checksum_file.exists():
                 say("Warning: the prepared copy of the corpus is damaged and is made again.")
             shutil.rmtree(folder, ignore_errors=True)
-        builder = kind(records, data_dir=folder)
+        builder = kind(records, log, data_dir=folder)
         with contextlib.redirect_stdout(io.StringIO()):  # TFDS announces a download, and there is none.
             builder.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
         if not is_whole:
             checksum_file.write_bytes(_checksum(folder))
         source = builder.as_data_source(split="corpus")
         next(iter(source), None)  # An open file stays readable if another process replaces this copy.
-        return source, Counter(builder.info.metadata["counts"])
+        stored = builder.info.metadata
+        log.counts, log.dropped = Counter(stored["counts"]), stored["dropped"]
+        log.inspections = [(number, Inspection(*fields)) for number, fields in stored["inspections"]]
+        return source
 
 
 def _remove_copies_without_origin() -> None:

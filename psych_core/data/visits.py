@@ -15,6 +15,7 @@ _COUNTED = re.compile(r"(\D*?)(-?\d+(?:[.,]\d+)?)(\D*)")
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.年] ?(\d\d?)[-/.月] ?(\d\d?)日?")
 _MONTH_THEN_YEAR = re.compile(r"^(\d\d?)[-/.,] ?(\d{4})$")
 _YEAR_THEN_MONTH = re.compile(r"^(\d{4})[-/.,年] ?(\d\d?)月?$")
+_REDCAP_ARM = re.compile(r"_arm_\d+$| \(arm \d+: .*\)$")  # REDCap adds the study's arm to the name of an event.
 _FIRST_YEAR = 1900  # A number from here on is a year or a date, which differs from person to person.
 _FIELD = "data.visit_column"
 
@@ -49,7 +50,7 @@ def visit_order(cells: Sequence[str], people: Sequence[str], places: Sequence[st
 
 def _times(table: pd.DataFrame) -> tuple[list[np.ndarray], list[float]]:
     """Returns every way to read the cells as points in time, and the times that mean the baseline. Dates have none."""
-    words = table.cell.str.casefold().str.replace("−", "-")
+    words = table.cell.str.casefold().str.replace("−", "-").str.replace(_REDCAP_ARM, "", regex=True)
     # A hyphen between a word and a number is no minus sign, unless a space or a second hyphen stands before it.
     words = words.str.replace(r"[\s_]|(?<=[a-z])-", "", regex=True)
     if words.str.fullmatch("[a-z]").all():

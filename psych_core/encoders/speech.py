@@ -14,7 +14,7 @@ from psych_core.encoders.models.sound import STEPS_PER_SECOND
 from psych_core.encoders.sound_embedder import SoundEmbedder
 from psych_core.encoders.store import EmbeddingStore
 from psych_core.errors import require
-from psych_core.media.sound import RATE, read_sound
+from psych_core.media.sound import RATE, VERSION, read_sound
 from psych_core.nn.packing import round_up
 from psych_core.runtime.cache import digest, file_digest
 from psych_core.runtime.devices import compute_dtype
@@ -44,7 +44,7 @@ class SpeechEncoder:
         require(layers[0] >= 0 and layers[-1] <= depth, f"speech.layers: {config.name} has the layers 0 to {depth}.")
         module: Any = self._checkpoint.architecture.module
         self._model = module(shape, layers, dtype)
-        self.key = digest((_FORMAT_VERSION, self._checkpoint.revision, layers, np.dtype(dtype).name))
+        self.key = digest((_FORMAT_VERSION, VERSION, self._checkpoint.revision, layers, np.dtype(dtype).name))
         self._store = EmbeddingStore(self.key, "<f2")
 
     def __call__(self, files: Sequence[Path]) -> "CachedFrames":
@@ -80,7 +80,7 @@ class SpeechEncoder:
 
     def _encode(self, files: dict[str, Path]) -> None:
         """Encodes recordings, and stores their frames in the cache under their keys in `files`."""
-        sounds = ((name, read_sound(file, until_damage=True)) for name, file in files.items())
+        sounds = ((name, read_sound(file)) for name, file in files.items())
         size = min(_CALLS_PER_WRITE * self._embedder.tokens_per_call * _SAMPLES_PER_STEP, _MOST_SAMPLES_PER_WRITE)
         with bar("Encoding speech", "file", total=len(files)) as progress:
             for chunk in _chunks(sounds, size):

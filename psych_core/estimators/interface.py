@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
+import pandas as pd
 from jaxtyping import Bool, Float
 
 from psych_core.config import EncoderConfig, SpeechConfig
@@ -32,6 +33,9 @@ class Corpus(Protocol):
 
     def summary(self) -> str:
         """Returns a description of what was read, to print for the user."""
+
+    def turns_table(self) -> pd.DataFrame:
+        """Returns `turns.csv`, which shows the turns or the clips as they were read."""
 
     def facts(self) -> Any:
         """Returns a dataclass of what predicting and reporting need to know about the corpus, without its text."""

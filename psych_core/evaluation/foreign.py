@@ -63,12 +63,14 @@ class Foreign(NamedTuple):
         only_ours: The held-out ids that only this run has.
         only_theirs: The held-out ids that only the other model has.
         other_truth: The number of ids whose labels differ between the two.
+        has_truth: Whether the other model's table has labels at all.
     """
 
     rows: pd.DataFrame
     only_ours: list[str]
     only_theirs: list[str]
     other_truth: int
+    has_truth: bool
 
 
 def read_foreign(source: str | Path, name: str, ours: pd.DataFrame, split: str, total: str | None) -> Foreign:
@@ -103,6 +105,7 @@ def read_foreign(source: str | Path, name: str, ours: pd.DataFrame, split: str, 
     truth = ours.drop_duplicates(["id", "target"])[["id", "target", "truth"]]
     rows = theirs.rename(columns={"truth": "theirs"}).merge(truth, how="left")
     other_truth = rows[(rows.theirs - rows.truth).abs() > 1e-4].id.nunique()
+    has_truth = bool(rows.theirs.notna().any())
     if total and not is_run_folder:
         rows = pd.concat(
             _with_totals(variant_rows, truth, total) for _, variant_rows in rows.groupby("variant", sort=False)
@@ -115,7 +118,7 @@ def read_foreign(source: str | Path, name: str, ours: pd.DataFrame, split: str, 
     order = rows.target.map({target: place for place, target in enumerate(targets.values())})
     rows = rows.iloc[np.argsort(order.to_numpy(), kind="stable")]
     variant = (name + ": " + rows.variant).str.removesuffix(": ")
-    return Foreign(rows.assign(variant=variant)[list(COLUMNS)], only_ours, only_theirs, other_truth)
+    return Foreign(rows.assign(variant=variant)[list(COLUMNS)], only_ours, only_theirs, other_truth, has_truth)
 
 
 def _read_rows(path: Path, split: str, total: str | None) -> pd.DataFrame:

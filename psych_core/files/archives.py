@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from psych_core.config import limits
-from psych_core.errors import InputError
+from psych_core.errors import InputError, require
 from psych_core.files.reading import is_hidden
 
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, OSError, RuntimeError)
@@ -20,7 +20,7 @@ class DamagedArchive(InputError):
 
 
 def read_members(archive: Path, patterns: Sequence[str], limit: int) -> dict[str, tuple[str, bytes]]:
-    """Reads the first member of a ZIP or tar archive that matches each pattern.
+    """Reads the member of a ZIP or tar archive that matches each pattern.
 
     Args:
         archive: The archive's path.
@@ -33,9 +33,10 @@ def read_members(archive: Path, patterns: Sequence[str], limit: int) -> dict[str
     members: dict[str, tuple[str, bytes]] = {}
 
     def wanted(name: str, size: int) -> Iterator[str]:
-        """Yields the patterns that a member is the first to match, and checks its size against the limit."""
+        """Yields the patterns that a member matches, and checks its size against the limit."""
         for pattern in patterns:
-            if pattern not in members and Path(name.lower()).match(pattern) and not is_hidden(Path(name)):
+            if Path(name.lower()).match(pattern) and not is_hidden(Path(name)):
+                require(pattern not in members, f"{archive} holds several files like {pattern}. Unpack it.")
                 limits.check(f"{archive}/{name}", size, limit, "bytes")
                 yield pattern
 

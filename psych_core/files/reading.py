@@ -5,13 +5,17 @@ import fnmatch
 import json
 import os
 import re
+import unicodedata
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from psych_core.config import limits
 from psych_core.errors import InputError, require
 
 _ENDING = re.compile(r"\.[a-zA-Z0-9]{2,5}$")
+_FORMS: tuple[Literal["NFC", "NFD"], ...] = ("NFC", "NFD")
+_SYSTEM_NAMES = ("__macosx", "$recycle.bin", "@eadir", "system volume information", "desktop.ini", "thumbs.db")
 _OTHER_FORMATS = (
     (b"PK\x03\x04", "ZIP", "If it is from Word or Excel, give it the ending .docx or .xlsx."),
     (b"\xd0\xcf\x11\xe0", "of an old or password-protected Office file", "Save it as .docx, .xlsx or .csv."),
@@ -43,33 +47,56 @@ def beside(table: Path, cell: str, column: str) -> Path:
     Windows separators are understood.
     """
     path = table.parent / cell.replace("\\", "/")
-    if not os.path.isfile(path):  # Unlike `Path.is_file`, this accepts a name of any length.
-        require(names_a_file(cell), f"column {column} does not hold a file's name.")
-        raise InputError(f"{path} does not exist.")
-    return path
+    # A Mac may store an accented letter as two characters, where a table has one. Both look the same.
+    for spelling in (path, *(table.parent / unicodedata.normalize(form, cell.replace("\\", "/")) for form in _FORMS)):
+        if os.path.isfile(spelling):  # Unlike `Path.is_file`, this accepts a name of any length.
+            return spelling
+    require(names_a_file(cell), f"column {column} does not hold a file's name.")
+    raise InputError(f"{path} does not exist.")
 
 
 def is_hidden(path: Path) -> bool:
-    """Tells whether a file is a by-product of macOS, an editor or Office, and so is not the user's data."""
-    return path.name.startswith((".", "~$")) or "__MACOSX" in path.parts
+    """Tells whether a file or a folder is a by-product of the system, an editor or Office, and not the user's data."""
+    return is_hidden_name(path.name) or "__MACOSX" in path.parts
+
+
+def is_hidden_name(name: str) -> bool:
+    """Tells the same as `is_hidden`, from one part of a path."""
+    return name.startswith((".", "~$")) or name.lower() in _SYSTEM_NAMES
+
+
+def walk(folder: Path) -> Iterator[tuple[str, str]]:
+    """Yields the path of each file at any depth under a folder, relative to it, with what keeps it from being read.
+
+    That is usually nothing. Links are followed. A folder that is reached twice or cannot be read is yielded itself.
+    """
+    seen, pending = set(), [""]
+    while pending:
+        parent = pending.pop()
+        real_path = os.path.realpath(folder / parent)
+        if real_path in seen:
+            yield parent.rstrip("/"), "it leads to a folder that has been read already"
+            continue
+        seen.add(real_path)
+        try:
+            entries = sorted(os.scandir(real_path), key=lambda entry: entry.name)
+        except OSError:
+            yield parent.rstrip("/"), "the folder cannot be read"
+            continue
+        pending += [f"{parent}{entry.name}/" for entry in reversed(entries) if entry.is_dir()]
+        for entry in entries:
+            if not entry.is_dir():
+                yield parent + entry.name, "" if entry.is_file() else "it is a link to nothing, or no ordinary file"
 
 
 def find(folder: Path, pattern: str) -> list[Path]:
-    """Returns the files at any depth under `folder` whose name matches a lower-case glob, in any letter case.
-
-    Links to folders are followed, and each folder is read once.
-    """
-    matches, seen = [], set()
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        real_path = os.path.realpath(parent)
-        if real_path in seen:
-            folders.clear()
-            continue
-        seen.add(real_path)
-        folders.sort()
-        matches += [Path(parent, name) for name in names if fnmatch.fnmatchcase(name.lower(), pattern)]
-    files = [path for path in matches if path.is_file()]
-    return sorted(path for path in files if not is_hidden(path))
+    """Returns the visible files at any depth under `folder` whose name matches a lower-case glob, in any case."""
+    matches = []
+    for name, obstacle in walk(folder):
+        parts = name.split("/")
+        if fnmatch.fnmatchcase(parts[-1].lower(), pattern) and not obstacle and not any(map(is_hidden_name, parts)):
+            matches.append(folder / name)
+    return sorted(matches)
 
 
 def refuse_other_formats(content: bytes, name: str | Path, unless: str = "") -> None:

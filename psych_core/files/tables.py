@@ -5,6 +5,7 @@ import functools
 import io
 import itertools
 import json
+import re
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -17,7 +18,7 @@ import pandas as pd
 
 from psych_core.config import FIRST_SHEET, limits
 from psych_core.errors import InputError, require
-from psych_core.files import statistics_files
+from psych_core.files import qualtrics, statistics_files
 from psych_core.files.archives import check_expansion
 from psych_core.files.cells import plain
 from psych_core.files.headers import TITLE_ROWS, Grid, Header, HeaderScore, find_header, guess_separator
@@ -28,6 +29,7 @@ FRAME = "the DataFrame"  # Messages and `data.path` use this name for a table th
 _FULL_EXCEL_CELL = 32_767
 # This marker is appended to a CSV file. It comes out as a separate row, unless a quotation mark was never closed.
 _END = "\0end"
+_QUOTED = re.compile(rb'(?<![^\t\n])"[^\t\n]*')
 _DAMAGED_WORKBOOK = (zipfile.BadZipFile, zlib.error, KeyError, OSError, SyntaxError, ValueError, TypeError, IndexError)
 
 csv.field_size_limit(2**31 - 1)  # A cell may hold a whole interview.
@@ -59,12 +61,21 @@ class Row:
 
 @dataclass(frozen=True)
 class Table:
-    """A table's column names and its non-empty rows. `notes` holds warnings for the user about how it was read."""
+    """A table's column names and its non-empty rows.
+
+    Attributes:
+        name: The table's file, or what messages call it.
+        columns: The headings, as they are written.
+        rows: The rows that hold data.
+        notes: Warnings for the user about how the table was read.
+        left_out: The places of the rows that the table itself marks as no real data, each with the reason.
+    """
 
     name: str
     columns: tuple[str, ...]
     rows: list[Row]
     notes: list[str] = field(default_factory=list)
+    left_out: dict[str, str] = field(default_factory=dict)
 
     @functools.cached_property
     def _by_key(self) -> dict[str, list[str]]:
@@ -120,6 +131,17 @@ def parse_table(
         most_rows: The largest number of rows that is accepted.
         sheet: The config's `data.sheet`, or None for a table whose sheet cannot be named.
     """
+    table = _parsed(content, name, expected, encoding, most_rows, sheet)
+    if table.find("ResponseId") and table.find("Status"):
+        table.left_out.update({row.place: qualtrics.TRIAL for row in table.rows if qualtrics.is_trial(row["Status"])})
+        table.rows[:] = [row for row in table.rows if row.place not in table.left_out]
+    return table
+
+
+def _parsed(
+    content: bytes, name: str, expected: Sequence[str], encoding: str, most_rows: int, sheet: str | None
+) -> Table:
+    """Parses a table in the format that its ending shows. `parse_table` describes the arguments."""
     suffix = Path(name).suffix.lower()
     require(suffix != ".xls", f"{name}: the old Excel format is not read. Save it as .xlsx or .csv.")
     if suffix == ".xlsx":
@@ -179,8 +201,20 @@ def _lines(content: bytes) -> Iterator[str]:
 
 def _delimited(content: bytes, separator: str) -> Iterator[list[str]]:
     """Returns an iterator over the rows of a CSV file with this separator, leaving out the end marker's row."""
-    reader = csv.reader(_lines(content), delimiter=separator, skipinitialspace=True)
+    quoting: Any = csv.QUOTE_NONE if separator == "\t" and _has_unquoted_cells(content) else csv.QUOTE_MINIMAL
+    reader = csv.reader(_lines(content), delimiter=separator, skipinitialspace=True, quoting=quoting)
     return (cells for cells in reader if cells != [_END])
+
+
+def _has_unquoted_cells(content: bytes) -> bool:
+    """Tells whether the quotation marks of a tab-separated file are part of its words, as Whisper writes them.
+
+    They are if every line is a whole row, and some cell opens a quotation that it does not close at its end.
+    """
+    if not any(cell[0].rstrip().count(b'"') % 2 or cell[0].rstrip()[-1:] != b'"' for cell in _QUOTED.finditer(content)):
+        return False
+    tab_counts = (line.count("\t") for line in _lines(content) if line.strip() and line != _END)
+    return len(set(itertools.dropwhile(lambda tabs: not tabs, tab_counts))) == 1
 
 
 def _cell_text(value: Any) -> str:
@@ -281,7 +315,7 @@ def _from_grid(name: str, header: Header, most_rows: int, is_delimited: bool) ->
     headings = {key: column for key, column in zip(keys, table.columns, strict=True) if column}
     width = max(place for place, key in enumerate(keys, 1) if key)
     short_rows, cells_read = [], 0
-    for number, cells in _without_qualtrics_rows(keys, header.body):
+    for number, cells in qualtrics.without_extra_headers(keys, header.body):
         place = f"{name}, row {number}"
         filled = {}
         for key, cell in itertools.compress(zip(keys, cells, strict=False), cells):
@@ -319,18 +353,3 @@ def _from_grid(name: str, header: Header, most_rows: int, is_delimited: bool) ->
             "The missing cells count as empty"
         )
     return table
-
-
-def _without_qualtrics_rows(
-    keys: list[str], body: Iterator[tuple[int, Sequence[str]]]
-) -> Iterator[tuple[int, Sequence[str]]]:
-    """Returns a table's numbered rows without the extra header rows of a Qualtrics export.
-
-    Under its header Qualtrics puts each question's wording and, in a CSV file, its internal name for the question.
-    """
-    top = list(itertools.islice(body, 2))
-    if len(top) == 2 and any(cell.startswith('{"ImportId"') for cell in top[1][1]):
-        top = []
-    elif top and dict(zip(keys, map(plain, top[0][1]), strict=False)).get("responseid") == "responseid":
-        top = top[1:]
-    return itertools.chain(top, body)

@@ -1,10 +1,8 @@
 """Reads the sound of any recording or video in blocks, as mono samples at 16 kHz. The content shows the format."""
 
-import contextlib
-import itertools
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import av
 import numpy as np
@@ -12,11 +10,13 @@ import soxr
 from jaxtyping import Float
 
 from psych_core.config import limits
-from psych_core.errors import InputError, require
+from psych_core.errors import require
+from psych_core.media.decoding import DecodedTrack, open_media, sound_tracks
 
 RATE = 16_000
+SILENCE = 1e-4  # A recording whose loudest sample is this quiet holds nothing but a muted microphone's noise.
+VERSION = 2  # The caches of what is computed from sound are keyed by this, which rises when sound is read differently.
 _LONGEST_SECONDS = limits.FRAMES // 100
-_BLOCK = 2**17
 # Stored models were trained with SoX's resampler for these formats, and with FFmpeg's for every other format.
 _RESAMPLED_BY_SOX = ("wav", "flac", "ogg", "mp3", "aiff", "w64", "au", "caf", "nistsphere")
 VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".3gp", ".mts", ".m2ts", ".mpg", ".mpeg", ".wmv")
@@ -26,66 +26,115 @@ SUFFIXES = (  # The files in a folder that have these endings count as recording
 )
 
 
-@contextlib.contextmanager
-def open_media(path: Path, kind: str) -> Iterator[Any]:
-    """Opens a recording with PyAV and yields its container. Raises InputError if it is not a readable `kind`.
+class SoundSurvey(NamedTuple):
+    """What a recording's sound turned out to hold, and how much of it was used.
 
-    A playlist could name other files or hosts, so FFmpeg is not allowed to open anything but this file.
+    Attributes:
+        declared_seconds: The length that the file states, or 0 if it states none.
+        decoded_seconds: The length that could be decoded.
+        tracks: The number of sound tracks.
+        tracks_used: How many of them were read.
+        channels: The number of channels in the track that was read.
+        channels_used: How many of them were read.
+        damaged_packets: The number of packets that were replaced by silence.
+        is_cut_off: Whether the file ends early, or has lost more than a tenth of its sound.
+        is_silent: Whether nothing can be heard.
     """
-    try:
-        with (
-            path.open("rb") as file,
-            av.open(file, "r", options={"protocol_whitelist": "none"}, metadata_errors="ignore") as container,
-        ):
-            yield container
-    except (av.FFmpegError, OSError):
-        raise InputError(f"{path} is not a {kind}, or is damaged.") from None
+
+    declared_seconds: float = 0.0
+    decoded_seconds: float = 0.0
+    tracks: int = 0
+    tracks_used: int = 0
+    channels: int = 0
+    channels_used: int = 0
+    damaged_packets: int = 0
+    is_cut_off: bool = False
+    is_silent: bool = False
 
 
-def sound_blocks(
-    path: Path, until_damage: bool = False, channel: int | None = None
-) -> Iterator[Float[np.ndarray, "_"]]:
-    """Yields the first sound track of a recording or video in blocks, resampled to mono at 16 kHz.
+class Sound:
+    """Iterates over a recording's sound in blocks of mono samples at 16 kHz. Afterwards, `survey` describes it.
 
     Args:
-        path: The recording, at any sampling rate.
-        until_damage: Whether a file that is cut off gives the sound before the cut, in place of an error.
-        channel: The channel to read. By default, all channels are averaged.
+        path: The recording or video, at any sampling rate.
+        track: The sound track to read. By default it is the first that is not silent.
+        channel: The channel to read. By default the channels are averaged, and if that would cancel them out, the
+            loudest is read.
     """
-    sample_count = 0
-    with open_media(path, "sound file") as container:
-        require(container.streams.audio, f"{path} has no sound track.")
-        limits.check(str(path), (container.duration or 0) / av.time_base, _LONGEST_SECONDS, "seconds")
-        stream = container.streams.audio[0]
-        require(stream.codec_context and stream.rate, f"{path} has sound of a kind that cannot be decoded.")
-        rate = stream.rate if container.format.name in _RESAMPLED_BY_SOX else RATE
-        converter = av.AudioResampler("fltp", rate=rate, frame_size=_BLOCK)
-        resampler = soxr.ResampleStream(rate, RATE, 1)
-        for frame in itertools.chain(_decoded(container, stream, until_damage), [None]):
-            for converted in converter.resample(frame):
-                channels = converted.to_ndarray()
-                block = resampler.resample_chunk(channels.mean(0) if channel is None else channels[channel])
-                sample_count += len(block)
+
+    def __init__(self, path: Path, track: int | None = None, channel: int | None = None) -> None:
+        self._path, self._track, self._channel = path, track, channel
+        self.survey = SoundSurvey()
+
+    def __iter__(self) -> Iterator[Float[np.ndarray, "_"]]:
+        path, sample_count, peak = self._path, 0, 0.0
+        with open_media(path, "sound file") as container:
+            require(container.streams.audio, f"{path} has no sound track.")
+            limits.check(str(path), (container.duration or 0) / av.time_base, _LONGEST_SECONDS, "seconds")
+            streams = sound_tracks(container)
+            require(streams, f"{path} has sound of a kind that cannot be decoded.")
+            stream, channel = self._chosen(streams)
+            channels, rate = stream.channels, stream.rate if container.format.name in _RESAMPLED_BY_SOX else RATE
+            decoded, resampler = DecodedTrack(path, container, stream, rate), soxr.ResampleStream(rate, RATE, 1)
+            for samples in decoded:
+                mono = samples.mean(0) if channel is None else samples[min(channel, len(samples) - 1)]
+                block = resampler.resample_chunk(mono)
+                sample_count, peak = sample_count + len(block), max(peak, float(np.abs(mono).max(initial=0)))
                 limits.check(str(path), sample_count / RATE, _LONGEST_SECONDS, "seconds")
                 yield block
-        last_block = resampler.resample_chunk(np.zeros(0, np.float32), last=True)
-    require(sample_count + len(last_block), f"{path} holds no sound.")
-    yield last_block
+            tracks = len(container.streams.audio)
+        require(decoded.decoded_seconds or decoded.is_cut_off, f"{path} holds no sound.")
+        self.survey = SoundSurvey(
+            declared_seconds=decoded.declared_seconds,
+            decoded_seconds=decoded.decoded_seconds,
+            tracks=tracks,
+            tracks_used=1,
+            channels=channels,
+            channels_used=channels if channel is None else 1,
+            damaged_packets=decoded.damaged_packets,
+            is_cut_off=decoded.is_cut_off,
+            is_silent=peak <= SILENCE,
+        )
+        yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
+
+    def whole(self) -> Float[np.ndarray, "samples"]:
+        """Returns all the samples at once."""
+        return np.concatenate(list(self))
+
+    def _chosen(self, streams: list[Any]) -> tuple[Any, int | None]:
+        """Returns the track to read and its one channel to read, or None for the mean of its channels."""
+        tracks = range(len(streams)) if self._track is None else [self._track]
+        if self._channel is not None or (len(tracks) == 1 and streams[tracks[0]].channels == 1):
+            return streams[tracks[0]], self._channel
+        for track in tracks:
+            peak, products = _levels(self._path, track)
+            if peak > SILENCE:
+                # Unrelated channels add up to the sum of their powers, and like ones to more than that.
+                cancels = products.sum() < 0.5 * np.trace(products)
+                return streams[track], int(np.diag(products).argmax()) if cancels else None
+        return streams[tracks[0]], None
 
 
-def read_sound(path: Path, until_damage: bool = False, channel: int | None = None) -> Float[np.ndarray, "samples"]:
-    """Returns a recording's whole sound as mono samples at 16 kHz. The arguments are those of `sound_blocks`."""
-    return np.concatenate(list(sound_blocks(path, until_damage, channel)))
+def read_sound(path: Path) -> Float[np.ndarray, "samples"]:
+    """Returns a recording's whole sound as mono samples at 16 kHz."""
+    return Sound(path).whole()
 
 
-def channel_count(path: Path) -> int:
-    """Returns the number of channels in a recording's first sound track, or 0 if it has no sound track."""
+def channel_counts(path: Path) -> list[int]:
+    """Returns the number of channels in each of a recording's sound tracks."""
     with open_media(path, "recording") as container:
-        tracks = container.streams.audio
-        return tracks[0].channels if tracks and tracks[0].codec_context else 0
+        return [stream.channels for stream in sound_tracks(container)]
 
 
-def _decoded(container: Any, stream: Any, until_damage: bool) -> Iterator[Any]:
-    """Yields a stream's decoded frames. With `until_damage`, a decoding error ends the stream quietly."""
-    with contextlib.suppress(av.FFmpegError) if until_damage else contextlib.nullcontext():
-        yield from container.decode(stream)
+def _levels(path: Path, track: int) -> tuple[float, Float[np.ndarray, "channels channels"]]:
+    """Returns a track's loudest sample, and the sum of products for each pair of its channels."""
+    with open_media(path, "sound file") as container:
+        stream = sound_tracks(container)[track]
+        peak, products = 0.0, np.zeros((stream.channels, stream.channels))
+        decoded = DecodedTrack(path, container, stream, stream.rate)
+        for samples in decoded:
+            limits.check(str(path), decoded.decoded_seconds, _LONGEST_SECONDS, "seconds")
+            peak = max(peak, float(np.abs(samples).max(initial=0)))
+            if len(samples) == len(products):
+                products += samples @ samples.T
+    return peak, products

@@ -154,5 +154,5 @@ def _methods(findings: SiteFindings) -> Section:
         f"{trained['people']:,} people, to {scored:,} labelled examples. Nothing was refitted, except under "
         f"Recalibration. {methods.INTERVALS}"
     )
-    flow = methods.left_out(examples.counts, len(examples.ids), sum(examples.labelled), scored)
+    flow = methods.left_out(examples.all_counts, len(examples.ids), sum(examples.labelled), scored)
     return Section("Methods", [paragraph, flow])

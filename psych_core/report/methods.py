@@ -19,7 +19,7 @@ from psych_core.runs.folder import RunFolder
 from psych_core.runs.sharing import shareable_counts
 
 _LEAVES_OUT = re.compile(
-    r"(?:rows|interviews|transcripts|examples|ids|videos|clips)\b.*(?:dropped|left out|without a face)"
+    r"(?:files|rows|interviews|transcripts|examples|ids|videos|clips)\b.*(?:dropped|left out|without a face)"
 )
 INTERVALS = (
     "95% intervals are from 2,000 bootstrap resamples of people, or for proportions are exact ones for the effective "

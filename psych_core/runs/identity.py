@@ -123,7 +123,8 @@ class RunIdentity:
             "encoder_hashes": self.encoders,
             "languages": languages,
             "ids_are_rows": examples.is_numbered,
-            "counts": dict(examples.counts),
+            "counts": dict(examples.all_counts),
+            "layouts": examples.account.layouts,
             "versions": {"mtsp-pmlf-jax": __version__, "python": platform.python_version()}
             | {name: importlib.metadata.version(name) for name in _LIBRARIES},
             "devices": [device.device_kind for device in jax.devices()],

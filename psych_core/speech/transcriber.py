@@ -12,15 +12,14 @@ from jaxtyping import Float
 
 from psych_core.config import SpeechConfig
 from psych_core.encoders.checkpoint import Checkpoint
-from psych_core.errors import InputError, import_extra
+from psych_core.errors import CutOff, InputError, import_extra, require
 from psych_core.files.writing import write_json
 from psych_core.llm.client import Answers
-from psych_core.media.sound import RATE, read_sound
+from psych_core.media.sound import RATE, SILENCE, VERSION, Sound
 from psych_core.media.speaker_tracks import speech_spans
 from psych_core.runtime.cache import cache_entry, digest, file_digest
 from psych_core.runtime.progress import bar
 
-_SILENCE = 1e-4  # Sound this quiet is not transcribed, since Whisper invents words for silence.
 # These are Whisper's published safeguards. A window whose text repeats itself or is unlikely is decoded again, and a
 # window without speech is skipped.
 _GUARDS = {
@@ -56,8 +55,16 @@ class Transcriber:
         self.key = digest([self._checkpoint.revision, language, _GUARDS])
 
     def words(self, file: Path) -> str:
-        """Returns the transcript of a whole recording."""
-        return str(self._cached("words", [file], lambda: self._heard(read_sound(file, until_damage=True))))
+        """Returns the transcript of a whole recording. Raises CutOff if only a part of it is there."""
+
+        def transcribe_whole() -> str:
+            sound = Sound(file)
+            samples = sound.whole()
+            if sound.survey.is_cut_off:
+                raise CutOff(f"{file} is cut off or badly damaged.")
+            return self._heard(samples)
+
+        return str(self._cached("words", [file], transcribe_whole))
 
     def dialogue(self, files: Sequence[Path], tracks: Sequence[Float[np.ndarray, "_"]]) -> list[Said]:
         """Returns the utterances of a conversation in order, leaving out those without words.
@@ -79,14 +86,14 @@ class Transcriber:
     def _cached(self, kind: str, files: Sequence[Path], make: Callable[[], Any]) -> Any:
         """Returns the cached transcript of `files`, first storing the result of `make` if there is none."""
         first, *others = map(file_digest, files)
-        path = epath.Path(cache_entry("transcripts", f"{first}-{digest([self.key, kind, *others])[:32]}"))
+        path = epath.Path(cache_entry("transcripts", f"{first}-{digest([self.key, VERSION, kind, *others])[:32]}"))
         if not path.exists():
             write_json(path, make())
         return json.loads(path.read_bytes())
 
     def _heard(self, samples: Float[np.ndarray, "samples"]) -> str:
         """Returns Whisper's transcript of 16 kHz samples, or an empty string for silence."""
-        if np.abs(samples).max() <= _SILENCE:
+        if np.abs(samples).max(initial=0) <= SILENCE:  # Whisper would invent words.
             return ""
         processor, whisper = self._whisper
         long_form_options = {"truncation": False, "padding": "longest"} if len(samples) > 30 * RATE else {}
@@ -94,8 +101,11 @@ class Transcriber:
             samples, sampling_rate=RATE, return_tensors="pt", return_attention_mask=True, **long_form_options
         )
         import_extra("torch", "speech").manual_seed(0)  # Whisper samples when it decodes a window again.
-        options = {"return_timestamps": True, "language": self._language or None}
-        tokens = whisper.generate(**inputs.to(whisper.device), **options, **_GUARDS)
+        # transformers refuses any language, even English, for a model that knows only English.
+        language = self._language if _is_multilingual(whisper) else ""
+        tokens = whisper.generate(
+            **inputs.to(whisper.device), return_timestamps=True, language=language or None, **_GUARDS
+        )
         return str(processor.batch_decode(tokens, skip_special_tokens=True)[0].strip())
 
     @functools.cached_property
@@ -116,12 +126,28 @@ class Transcriber:
         languages = transformers.models.whisper.tokenization_whisper.LANGUAGES
         if self._language.lower() not in ("", *languages, *languages.values()):
             raise InputError(f"Whisper knows no language {self._language!r}. Give a code such as en or zh.")
+        require(
+            _is_multilingual(whisper) or self._language.lower() in ("", "en", "english"),
+            f"{self._field}: {self._checkpoint.name} knows only English, and the language is {self._language!r}.",
+        )
         return processor, whisper.to("cuda" if torch.cuda.is_available() else "cpu")
 
 
+def _is_multilingual(whisper: Any) -> bool:
+    return bool(getattr(whisper.generation_config, "is_multilingual", True))
+
+
 def transcribe(files: Sequence[Any], words: Callable[[Any], str]) -> Answers[str]:
-    """Transcribes each file with the function `words`. A file whose transcript is empty counts as a failure."""
-    transcripts = {file: words(file) for file in bar("Transcribing", "file", files)}
-    values = {file: text for file, text in transcripts.items() if text}
-    failures = {file: "empty" for file, text in transcripts.items() if not text}
-    return Answers(values, failures)
+    """Transcribes each file with the function `words`. A file that is cut off or has no words counts as a failure."""
+    answers = Answers[str]({}, {})
+    for file in bar("Transcribing", "file", files):
+        try:
+            text = words(file)
+        except CutOff:
+            answers.failures[file] = "cut off"
+            continue
+        if text:
+            answers.values[file] = text
+        else:
+            answers.failures[file] = "empty"
+    return answers

@@ -27,12 +27,14 @@ class Api:
     def __init__(self, method: MethodSpec) -> None:
         self._method = method
 
-    def prepare(self, config: AnyConfig, embed: bool = False) -> str:
+    def prepare(self, config: AnyConfig, embed: bool = False, output: str | Path | None = None) -> str:
         """Reads and checks a config's corpus, and downloads its encoders. Nothing is trained.
 
         Args:
             config: The experiment, usually from `load_config`.
             embed: Whether to fill the caches of embeddings and ratings too, so that training can then run offline.
+            output: A folder for `files.csv`, which says what became of each file and row, and `turns.csv`, which has
+                the words as they were read.
 
         Returns:
             A summary of what was read, what was left out, and how the models will be tested.
@@ -47,7 +49,7 @@ class Api:
             >>> mtsp_jax.prepare(config).splitlines()[0]
             'Read 40 interviews of 40 people (synthetic demo).'
         """
-        return training.prepare(self._method, self._method.config_type.of(config), embed)
+        return training.prepare(self._method, self._method.config_type.of(config), embed, output)
 
     def train(
         self,

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from etils import epath
 
+from psych_core.data import statement
 from psych_core.errors import require
 from psych_core.estimators.interface import Corpus
 from psych_core.estimators.predictions import COLUMNS
@@ -74,6 +75,7 @@ def evaluate(
     variant = serving.chosen_variant(study, variant)
     config = serving.config_for_input(study, variant, overrides, labelled=True)
     corpus = study.method.read_new(study, NewInput(source, variant, config, labelled=True))
+    statement.show(corpus.examples.account)
     is_scored, left_out = _scored_rows(study, variant, corpus, other_people)
 
     variants = [name for name in study.with_baselines(variant) if study.method.can_apply(name, corpus)]

@@ -26,7 +26,7 @@ from psych_core.study import serving
 from psych_core.study.contents import corpus_hash
 from psych_core.study.study import Study
 
-_KEPT_IN_MANIFEST = ("method", "synthetic", "source", "versions", "precision", "languages")
+_KEPT_IN_MANIFEST = ("method", "synthetic", "source", "versions", "precision", "languages", "layouts")
 
 
 def export(study: Study, output: str | Path, variant: str | None) -> epath.Path:

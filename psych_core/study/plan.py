@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from psych_core.config import EncoderConfig, SpeechConfig
+from psych_core.data import statement
 from psych_core.data.people import settled_folds, with_people
 from psych_core.data.splits import Run, final_fold, make_folds
 from psych_core.encoders.checkpoint import Checkpoint
@@ -61,12 +62,13 @@ class Plan:
             self._registry.check(variant)
         corpus = read(arms(config)[0].config)
         self._variants = self._registry.variants(config, corpus)
-        self.corpus, config = with_people_settled(corpus, config)
+        with statement.warning_before_a_refusal(corpus.examples.account):
+            self.corpus, config = with_people_settled(corpus, config)
+            self.folds = make_folds(self.corpus.examples.for_splitting(), config)
         config, self.languages = _with_encoder_settled(corpus, config)
         self.config = config
         self._arms = arms(config)
         self.corpus = self._with_names_hidden(self.corpus, self._arms[0].config)
-        self.folds = make_folds(self.corpus.examples.for_splitting(), config)
         Conformal.of(config.uncertainty, self.corpus.examples.table()).check(self.folds)
         self._final = [final_fold(self.corpus.examples.for_splitting(), config)] if config.final else []
 
@@ -107,10 +109,12 @@ class Plan:
             yield from jobs
 
     def summary(self) -> str:
-        """Returns what was read, and how it will be tested."""
+        """Returns what was read, how it will be tested, and the account of its files and rows."""
         folds = self.config.folds
         design = f"{folds}-fold cross-validation by person" if folds else "one split"
-        return f"{self.corpus.summary()}\n  testing: {design}"
+        return "\n  ".join(
+            [self.corpus.summary(), f"testing: {design}", *statement.summary(self.corpus.examples.account)]
+        )
 
     def _revisions(self) -> dict[str, str]:
         """Returns the hash of each encoder's files by its name. An encoder that is used in two ways may have two."""

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from psych_core.data import statement
 from psych_core.errors import require
 from psych_core.estimators.interface import Corpus, Explainer
 from psych_core.evaluation.outcome import PredictionRule
@@ -36,6 +37,7 @@ def predict(
     config = serving.config_for_input(study, variant, overrides)
     page_output = _open_page(study.folder, page, source) if evidence and page else None
     corpus = study.method.read_new(study, NewInput(source, variant, config, labelled=False))
+    statement.show(corpus.examples.account)
     rule = serving.prediction_rule(study, variant)
     table, reasons = _predictions(study, variant, rule, config, corpus)
     if evidence:

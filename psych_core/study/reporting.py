@@ -75,6 +75,12 @@ def _compared(study: Study, source: str | Path, name: str) -> foreign.Comparison
     """Pairs another model's predictions with this run's. Only the terminal is told its path and any ids."""
     require(study.results.models, f"compare: every run in {study.folder.path} failed, so there is nothing to compare.")
     comparison = foreign.compare(study.results, study.folder.predictions, source, name)
+    require(
+        not study.folder.manifest["ids_are_rows"]
+        or (comparison.foreign.has_truth and not comparison.foreign.other_truth),
+        f"compare: this run knows its examples only by their row numbers, and no column truth shows that {source} has "
+        "the same rows. Give the corpus a column id.",
+    )
     say(f"In the report, {source} is called {name}.")
     for side, ids in (("this run", comparison.foreign.only_ours), (name, comparison.foreign.only_theirs)):
         if ids:

@@ -18,6 +18,7 @@ from psych_core.estimators.predictions import Predictions
 from psych_core.evaluation.conformal import Conformal
 from psych_core.evaluation.outcome import ByModel, PredictionRule, averaged
 from psych_core.evaluation.transfer import profile
+from psych_core.files.cells import id_key
 from psych_core.runs.folder import RunFolder
 from psych_core.runs.sharing import LOCAL_MODEL
 from psych_core.study.study import Study
@@ -126,6 +127,9 @@ def why_not_scored(study: Study, variant: str, corpus: Corpus) -> np.ndarray:
         for row, spoken in enumerate(map(language_of, corpus.words_by_example())):
             if spoken not in ("", language):
                 reasons[row] = f"The words are in the language {spoken}, and the model knows only {language}."
+    for row, name in enumerate(corpus.examples.ids):
+        if id_key(name) in corpus.examples.account.dropped:
+            reasons[row] = f"It is left out, because {corpus.examples.account.dropped[id_key(name)]}."
     return reasons
 
 

@@ -10,11 +10,14 @@ import pandas as pd
 from etils import epath
 
 from psych_core.config.fields import dotted
+from psych_core.data.examples import DEMO
 from psych_core.data.splits import FINAL, SPLITS, Fold, Run, run_name
-from psych_core.errors import InputError
+from psych_core.data.statement import files_table
+from psych_core.errors import InputError, require
 from psych_core.estimators.predictions import COLUMNS, Predictions
 from psych_core.evaluation.results import STATISTICS_VERSION
-from psych_core.files.writing import absolute, make_private, write_csv, write_json
+from psych_core.files.outputs import Output
+from psych_core.files.writing import absolute, as_csv, make_private, write_csv, write_json
 from psych_core.runs import checksums
 from psych_core.runs.folder import CONTENTS
 from psych_core.runs.identity import locked, stored_fields
@@ -32,10 +35,18 @@ from psych_core.study.study import Study
 FittedRuns = list[tuple[Run, Predictions | None]]  # Each run's held-out predictions, or None if it failed.
 
 
-def prepare(method: MethodSpec, config: Any, embed: bool) -> str:
+def prepare(method: MethodSpec, config: Any, embed: bool, output: str | Path | None) -> str:
     """Reads and checks the corpus, and returns its summary. A server is contacted only with `embed`."""
+    require(not (output and Path(output).is_file()), f"output: {output} is a file. Name a folder.")
+    destination = Output(output, "prepare", [config.data.path]) if output else None
     names_a_server = bool(dotted(config).get("rater.endpoint"))
-    return _plan(method, config, None, complete=embed or not names_a_server).prepare(embed)
+    plan = _plan(method, config, None, complete=embed or not names_a_server)
+    if destination:
+        tables = {"files.csv": files_table(plan.corpus.examples.account), "turns.csv": plan.corpus.turns_table()}
+        synthetic = {"synthetic": True} if plan.corpus.examples.source == DEMO else {}
+        destination.write_folder({name: as_csv(table.assign(**synthetic)) for name, table in tables.items()})
+        say(f"Wrote files.csv and turns.csv to {destination.path}. They hold ids and transcript text.")
+    return plan.prepare(embed)
 
 
 def train(
@@ -125,10 +136,11 @@ def _is_finished(study: Study, plan: Plan) -> bool:
 def _write_outputs(started: Study, plan: Plan, fitted: FittedRuns, tuned: dict[str, Any]) -> None:
     """Writes a run folder's tables, metrics and report, once all of its models are fitted."""
     corpus, method, path = plan.corpus, started.method, started.folder.path
+    notes = corpus.examples.account.notes
     learned = {
         "failed": [run.name for run, predictions in fitted if predictions is None],
         "tuned": {run.name: tuned[run.name] for run, _ in fitted if run.name in tuned},
-        "visits": [note.removeprefix("visits: ") for note in corpus.examples.notes if note.startswith("visits: ")],
+        "visits": [note.removeprefix("visits: ") for note in notes if note.startswith("visits: ")],
         "analysed": int((corpus.usable & np.array(corpus.examples.labelled)).sum()),
     }
     write_json(path / "manifest.json", started.folder.manifest | learned)

@@ -8,8 +8,10 @@ from mtsp_jax.config import Config, InterviewDataConfig
 from mtsp_jax.data.annotation import transcribe
 from mtsp_jax.data.prepared import load_corpus, load_inputs
 from psych_core import InputError
+from psych_core.data.statement import warnings
 from psych_core.speech.transcriber import Transcriber
 from tests.media import tone
+from tests.sounds import write_sound
 from tests.support import PHQ8
 
 WHISPER = "openai/whisper-tiny"
@@ -75,3 +77,51 @@ def test_files_of_other_lengths_are_not_taken_for_speakers_and_a_transcript_come
         read(tmp_path)
     (tmp_path / "P1.txt").write_text("Patient: Typed up.")
     assert [turn.text for turn in read(tmp_path)] == ["Typed up."]
+
+
+def test_a_track_for_each_speaker(tmp_path):
+    write_sound(tmp_path / "p1.mkv", list(microphones().T))
+    turns = read(tmp_path, interviewer_names=("Speaker 1",), participant_names=("Speaker 2",))
+    assert [(turn.text, turn.role) for turn in turns] == list(
+        zip(WORDS, ["interviewer", "participant"] * 2, strict=True)
+    )
+
+
+def test_a_meetings_folder_is_heard_once_and_its_chat_is_no_transcript(tmp_path):
+    for name in ("audio31.m4a", "video31.mp4"):
+        write_sound(tmp_path / "p1" / name, [np.pad(tone(300), 8000)])
+    assert load_inputs(tmp_path, InterviewDataConfig(transcriber=WHISPER), PHQ8).examples.ids == ["p1/audio31"]
+    assert [turn.text for turn in read(tmp_path)] == ["I hear 300"]
+    (tmp_path / "p1/chat.txt").write_text("Can you hear me?")
+    with pytest.raises(InputError, match=r"layout='\{id\}/chat\.txt'.*layout='\{id\}/\*\.m4a'"):
+        read(tmp_path)
+    assert [turn.text for turn in read(tmp_path, layout="{id}/*.m4a")] == ["I hear 300"]
+
+
+@pytest.mark.parametrize(
+    ("names", "cause"),
+    [
+        (["p1_part1.wav", "p1_part3.wav"], "lacks part 2"),
+        (["p1_part2.txt"], "lacks part 1"),
+        (["p1/ses-1/a.wav", "p1/ses-2/a.wav"], "several visits"),
+        (["p1_1.txt", "p1_1.wav", "p1_2.wav"], "need not be the recording's transcript"),
+        (["p1_front.wav", "p1_back.wav"], "do not take turns"),
+    ],
+)
+def test_a_part_never_stands_for_the_whole(names, cause, tmp_path):
+    for number, name in enumerate(names):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        soundfile.write(tmp_path / name, np.pad(tone(300 + 200 * number), 8000), 16_000, format="WAV")
+    with pytest.raises(InputError, match=cause):
+        read(tmp_path)
+
+
+def test_an_interview_whose_recording_is_cut_off_is_left_out_and_named(tmp_path):
+    for name in ("p1", "p2"):
+        soundfile.write(tmp_path / f"{name}.wav", tone(300, 2), 16_000)
+    (tmp_path / "p2.wav").write_bytes((tmp_path / "p2.wav").read_bytes()[:20_000])
+    corpus = load_inputs(tmp_path, InterviewDataConfig(transcriber=WHISPER), PHQ8)
+    assert corpus.usable.tolist() == [True, False]
+    assert all("cut off" in line and "p2.wav" in line for line in warnings(corpus.examples.account)[:1] or [""])
+    table, answers = transcribe(Config().replace({"data.path": tmp_path}), WHISPER, "")
+    assert (table.id.tolist(), answers.failures) == (["p1"], {"p2": "cut off"})

@@ -8,6 +8,9 @@ from pmlf_jax.config import ClipDataConfig
 from pmlf_jax.data.manifest import open_manifest
 from pmlf_jax.data.sources import read_corpus
 from psych_core import InputError
+from psych_core.data.account import Account
+from psych_core.data.folders.names import Known
+from psych_core.data.statement import warnings
 from psych_core.speech.transcriber import Transcriber
 from tests.media import tone
 from tests.support import pmlf_config
@@ -15,14 +18,15 @@ from tests.support import pmlf_config
 pytestmark = pytest.mark.usefixtures("cheap_reports")
 
 
-def clips(folder, names, ids=("p1", "p10"), tasks=()):
+def clips(folder, names, ids=("p1", "p10"), tasks=(), layout="", **known):
     for name in names:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).touch()
     if ids:
         (folder / "Labels.CSV").write_text("Study\n\nID;Label\n" + "".join(f"{name};a\n" for name in ids))
-    table = open_manifest(folder, ClipDataConfig(), tasks)
-    return sorted((row["id"], row["task"], row["video"] or row["audio"]) for row in table.rows), table.notes
+    account = Account(folder)
+    table = open_manifest(folder, ClipDataConfig(layout=layout), account, Known(tasks=tasks, **known))
+    return sorted((row["id"], row["task"], row["video"] or row["audio"]) for row in table.rows), warnings(account)
 
 
 @pytest.mark.parametrize("layout", ["{id}_{task}.mp4", "{id}/{task}.MOV", "{task}/{id}.wav", "{id}/{id}-{task} 2.mkv"])
@@ -30,17 +34,43 @@ def test_every_usual_layout_gives_the_same_clips_with_labels_or_without(layout, 
     expected = [(id, task, layout.format(id=id, task=task)) for id in ("p1", "p10") for task in ("read", "talk")]
     names = [name for *_, name in expected]
     assert clips(tmp_path / "labelled", [*names, "._p1_read.mp4"])[0] == expected
-    if layout.count("{id}") == 1:
-        assert clips(tmp_path / "new", names, ids=(), tasks=("read", "talk"))[0] == expected
+    assert clips(tmp_path / "new", names, ids=(), tasks=("read", "talk"))[0] == expected
 
 
 def test_a_cameras_names_are_no_tasks_and_what_does_not_match_is_named(tmp_path):
     found, notes = clips(tmp_path, ["007/IMG_1.mov", "007/IMG_2.mov", "8/monday.mp4", "9.mp4"], ids=("7", "8", "10"))
     assert [one[:2] for one in found] == [("7", "recording"), ("7", "recording"), ("8", "recording")]
-    assert notes[-2:] == [
-        "Warning: ids without a recording, left out: 10",
-        "Warning: recordings of no id in the table, left out: 9.mp4",
+    assert notes == [
+        "Warning: 1 file left out, because no id in the table fits its name: 9.mp4",
+        "Warning: 1 row left out, because its id has no recording: 10",
     ]
+
+
+@pytest.mark.parametrize("groups", [("a", "b"), ("patients", "controls"), ("site 1", "wave2")])
+@pytest.mark.parametrize("layout", ["{group}/{id}_{task}.wav", "{id}_{task}_{group}.wav", "{group}_{id}/{task}.wav"])
+def test_a_word_that_only_tells_people_apart_is_never_a_task(layout, groups, tmp_path):
+    people = [f"p{number}" for number in range(6)]
+    expected = [
+        (id, task, layout.format(id=id, task=task, group=groups[int(id[1]) % 2]))
+        for id in people
+        for task in ("read", "talk")
+    ]
+    assert clips(tmp_path, [name for *_, name in expected], people)[0] == expected
+
+
+def test_numbered_folders_of_groups_are_not_taken_for_numbered_people(tmp_path):
+    names = [f"{1 + number % 2}/{number}.wav" for number in range(1, 9)]
+    found, _ = clips(tmp_path, names, ids=tuple(map(str, range(1, 9))))
+    assert found == [(str(number), "recording", names[number - 1]) for number in range(1, 9)]
+
+
+def test_a_new_folder_is_read_by_the_layout_of_training(tmp_path):
+    new = ["batch/p50_1.wav", "batch/p50_2.wav", "batch/p51_1.wav"]
+    found, _ = clips(tmp_path, new, ids=(), tasks=("recording",), layouts=["*/{id}_{clip}.*"])
+    assert [one[0] for one in found] == ["p50", "p50", "p51"]
+    with pytest.raises(InputError, match=r"layout='\{id\}/\*\.\*'.*layout='\*/\{id\}\.\*'"):
+        clips(tmp_path, new, ids=(), tasks=("recording",))
+    assert [one[0] for one in clips(tmp_path, new, (), ("recording",), "{id}/*.*")[0]] == ["batch"] * 3
 
 
 @pytest.mark.parametrize(
@@ -51,6 +81,14 @@ def test_a_cameras_names_are_no_tasks_and_what_does_not_match_is_named(tmp_path)
         (["p1.mp4"], {"ids": ()}, "no table of labels"),
         (["p1.mp4"], {"ids": ("p1", "P1")}, "is also at"),
         (["p1.mp4"], {"ids": (), "tasks": ("read", "talk")}, "one of the model's tasks"),
+        (["p1/p1.wav", "p1/p10.wav", "p10/p10_2.wav"], {}, "can be read in two ways"),
+        ([f"{a}/{b}.wav" for a in "12" for b in "12"], {"ids": ("1", "2")}, "can be read in two ways"),
+        (["MD/p1.wav", "p10.wav"], {"classes": ("MD",)}, "its path gives the label MD"),
+        (["MD/1.wav", "HC/1.wav"], {"ids": (), "classes": ("MD", "HC")}, "pattern without {id}"),
+        ([f"MD/p{a}_{b}.wav" for a in "12" for b in ("x", "y")], {"ids": (), "classes": ("MD",)}, "several ways"),
+        (["MD/p_1_read.wav"], {"ids": (), "layout": "{label}/{id}_{task}"}, "fits data.layout in two ways"),
+        (["p1.wav"], {"layout": "{label}/{id}.wav"}, "no file fits"),
+        (["p1.wav"], {"layout": "{id.wav"}, "must be a pattern"),
         (["p1.mp4", "a.csv", "b.xlsx"], {"ids": ()}, "several tables"),
     ],
 )
@@ -97,6 +135,19 @@ def test_a_model_of_mfccs_refuses_as_many_of_opensmiles_features(voices, tmp_pat
     (tmp_path / "m.csv").write_text("id,audio\nx,s.csv\n")
     with pytest.raises(InputError, match="the model learned from a recording"):
         experiment.predict(tmp_path / "m.csv")
+
+
+def test_an_english_only_whisper_is_given_no_language_and_refuses_another(voices, monkeypatch):
+    monkeypatch.setattr("psych_core.speech.transcriber._is_multilingual", lambda whisper: False)
+    transcriber = Transcriber("openai/whisper-tiny", "en")
+    processor, whisper = transcriber._whisper
+    asked = {}
+    monkeypatch.setattr(
+        whisper, "generate", lambda **options: asked.update(options) or [processor.tokenizer.encode("Hi")]
+    )
+    assert (transcriber._heard(tone(300)), asked["language"]) == ("Hi", None)
+    with pytest.raises(InputError, match="knows only English"):
+        Transcriber("openai/whisper-tiny", "de")._heard(tone(300))
 
 
 def test_preparing_transcribes_the_clips_without_words(voices, tmp_path, monkeypatch):

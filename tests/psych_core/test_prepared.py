@@ -4,7 +4,7 @@ from typing import ClassVar
 import numpy as np
 import tensorflow_datasets as tfds
 
-from psych_core.data.prepared import CorpusBuilder, open_prepared
+from psych_core.data.prepared import CorpusBuilder, Log, open_prepared
 
 
 class Megabytes(CorpusBuilder):
@@ -12,17 +12,19 @@ class Megabytes(CorpusBuilder):
 
 
 def test_a_corpus_past_a_gigabyte_is_prepared_in_order_and_in_little_memory():
-    def records(counts):
+    log = Log()
+
+    def records():
         for number in range(1100):
-            counts["made"] += 1
+            log.counts["made"] += 1
             yield {"values": np.full(2**18, number, np.float32)}
 
     tracemalloc.start()
     try:
-        source, counts = open_prepared(Megabytes, records, "origin", "content", "key")
+        source = open_prepared(Megabytes, records, log, "origin", "content", "key")
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
     assert peak < 200e6
-    assert counts == {"made": 1100}
+    assert log.counts == {"made": 1100}
     assert [source[number]["values"][-1] for number in (0, 500, 1099)] == [0, 500, 1099]

@@ -17,6 +17,7 @@ from mtsp_jax.data.transcripts.speakers import Speakers
 from mtsp_jax.data.transcripts.subtitles import read_subtitles
 from mtsp_jax.data.transcripts.turns import INTERVIEWER, PARTICIPANT, UNKNOWN, Turn
 from psych_core.config import limits
+from psych_core.data.inspections import Inspection
 from psych_core.errors import placed, require
 from psych_core.files import tables
 from psych_core.files.archives import read_members
@@ -41,12 +42,17 @@ class TurnReader:
         self._counts = counts
         self._speakers = functools.lru_cache(maxsize=1)(self._new_speakers)
 
-    def __call__(self, entry: Entry) -> list[Turn]:
-        """Returns an interview's turns, transcribing any recordings. Raises InputError if there are no turns."""
+    def __call__(self, entry: Entry, inspections: dict[Path, Inspection]) -> list[Turn]:
+        """Returns an interview's turns. Raises InputError if there are none.
+
+        Recordings are transcribed, and what is found in each is added to `inspections`.
+        """
         speakers = self._speakers(entry.interviewers, entry.participants)
         turns = self.from_text(entry.text, speakers)
-        if entry.files and all(map(is_recording, entry.files)):
-            for text in transcripts(entry.files, self.transcriber):
+        if entry.rows:
+            turns += self.from_rows(entry.rows, speakers)
+        elif entry.files and all(map(is_recording, entry.files)):
+            for text in transcripts(entry.files, self.transcriber, inspections):
                 turns += self.from_text(text, speakers)
             self._counts["interviews transcribed by Whisper"] += 1
         else:

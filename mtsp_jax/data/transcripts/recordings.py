@@ -4,9 +4,10 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from psych_core.errors import require
-from psych_core.files.loose_files import words
-from psych_core.media.sound import RATE, SUFFIXES, channel_count, read_sound
+from psych_core.data.folders.names import words
+from psych_core.data.inspections import Inspection, of_sound
+from psych_core.errors import CutOff, require
+from psych_core.media.sound import RATE, SUFFIXES, Sound, SoundSurvey, channel_counts
 from psych_core.media.speaker_tracks import are_of_different_speakers
 from psych_core.speech.transcriber import Said, Transcriber
 
@@ -19,16 +20,20 @@ def is_recording(file: Path) -> bool:
     return file.suffix.lower() in SUFFIXES
 
 
-def transcripts(files: Sequence[Path], transcriber: Transcriber) -> list[str]:
+def transcripts(files: Sequence[Path], transcriber: Transcriber, inspections: dict[Path, Inspection]) -> list[str]:
     """Transcribes one interview's recordings, and returns a transcript for each consecutive part.
 
     Files whose names differ only by a number are parts. Otherwise several files are the tracks of different speakers,
-    who are named by the words that differ between the file names, and they give one transcript.
+    who are named by the words that differ between the file names, and they give one transcript. What is
+    found in each file is added to `inspections`. Raises CutOff if one is incomplete.
     """
     names = _distinct_words(files)
     if len(files) == 1 or all(map(_PART.fullmatch, names)):
-        return [_of_channels(file, transcriber) for file in files]
-    tracks = [read_sound(file, until_damage=True) for file in files]
+        return [_of_one_file(file, transcriber, inspections) for file in files]
+    sounds = list(map(Sound, files))
+    tracks = [sound.whole() for sound in sounds]
+    for file, sound in zip(files, sounds, strict=True):
+        _inspect(file, sound.survey, inspections)
     lengths = [len(track) / RATE for track in tracks]
     require(
         max(lengths) - min(lengths) <= _MOST_SECONDS_APART,
@@ -36,16 +41,40 @@ def transcripts(files: Sequence[Path], transcriber: Transcriber) -> list[str]:
         "If they are parts, end their names in _1, _2 and so on.",
     )
     require(all(names), f"{files[0]}: the interview has several files, and the name of one gives no speaker or part.")
+    require(
+        are_of_different_speakers(tracks),
+        f"{files[0]} and the interview's other files are equally long, but do not take turns at being the loudest, so "
+        "they are not its speakers' tracks. Keep one, or choose it with data.layout.",
+    )
     return [_lines(transcriber.dialogue(files, tracks), names)]
 
 
-def _of_channels(file: Path, transcriber: Transcriber) -> str:
-    """Transcribes one file, as a dialogue if its channels hold different speakers and otherwise as plain text."""
-    count = channel_count(file)
-    tracks = [read_sound(file, until_damage=True, channel=channel) for channel in range(count if count > 1 else 0)]
-    if not tracks or not are_of_different_speakers(tracks):
-        return transcriber.words(file)
-    return _lines(transcriber.dialogue([file], tracks), [f"Speaker {channel + 1}" for channel in range(count)])
+def _of_one_file(file: Path, transcriber: Transcriber, inspections: dict[Path, Inspection]) -> str:
+    """Transcribes one file, as a dialogue if its tracks or channels hold different speakers, or else as plain text."""
+    channels = channel_counts(file)
+    microphones = [Sound(file, track) for track in range(len(channels))]
+    if len(channels) == 1:
+        microphones = [Sound(file, 0, channel) for channel in range(channels[0])]
+    tracks = [microphone.whole() for microphone in microphones] if len(microphones) > 1 else []
+    if tracks and are_of_different_speakers(tracks):
+        survey = max((microphone.survey for microphone in microphones), key=lambda survey: survey.is_cut_off)
+        _inspect(
+            file,
+            survey._replace(tracks_used=len(channels), channels_used=survey.channels, is_silent=False),
+            inspections,
+        )
+        return _lines(transcriber.dialogue([file], tracks), [f"Speaker {number + 1}" for number in range(len(tracks))])
+    sound = Sound(file)
+    sound.whole()
+    _inspect(file, sound.survey, inspections)
+    return transcriber.words(file)
+
+
+def _inspect(file: Path, survey: SoundSurvey, inspections: dict[Path, Inspection]) -> None:
+    """Notes what a recording holds, and raises CutOff if that is only a part of it."""
+    inspections[file] = of_sound(survey, "recording")
+    if survey.is_cut_off:
+        raise CutOff(f"{file} is cut off or badly damaged.")
 
 
 def _distinct_words(files: Sequence[Path]) -> list[str]:

@@ -20,7 +20,14 @@ from psych_core.runs import checksums
 from psych_core.runtime.cache import Fingerprint, digest, file_digest
 
 _LARGE_FILE = 64 * 2**20
-_ADDED_TO_THE_MANIFEST = {"tuned": {}, "visits": [], "languages": [], "ids_are_rows": False, "analysed": None}
+_ADDED_TO_THE_MANIFEST = {
+    "layouts": [],
+    "tuned": {},
+    "visits": [],
+    "languages": [],
+    "ids_are_rows": False,
+    "analysed": None,
+}
 
 
 def upgraded_manifest(manifest: Mapping[str, Any]) -> dict[str, Any]:
