@@ -50,6 +50,11 @@ def test_templates_come_from_blendshapes():
     assert template(Frames(values, names)) == "The face shows a strong smile and a slight frown. The smile fades."
 
 
+def test_templates_name_no_action_that_the_face_model_does_not_measure():
+    face = Frames(np.array([[0, 0, 0.5]]), ("cheeksquintleft", "nosesneerleft", "jawopen"))
+    assert template(face) == "The face shows a strong jaw drop."
+
+
 def test_a_download_with_another_hash_is_not_kept(tmp_path, monkeypatch):
     monkeypatch.setenv("MTSP_PMLF_CACHE", str(tmp_path))
     monkeypatch.setattr(bundle.urllib.request, "urlopen", lambda *_, **__: io.BytesIO(b"a login page"))
@@ -84,9 +89,40 @@ def test_the_largest_face_is_kept_and_frames_without_one_fail(tmp_path):
         image.paste(face.resize((260, 260)), (0, 100))
     both.paste(face.resize((380, 380)), (260, 50))
     found = features(tmp_path / "a.mkv", [GREY] * 2 + [small] * 5 + [both] * 12)
-    assert found.success.tolist() == [0] * 2 + [1] * 17
-    assert found.pose_Tx[4] < 0 < found.pose_Tx.iloc[-1]
+    assert found.success.tolist() == [0] * 7 + [1] * 12
+    assert (found.pose_Tx[7:] > 0).all()
     np.testing.assert_allclose(found.timestamp, np.arange(19) / 10)
+
+
+def seated(*lefts):
+    """Returns a picture with the same face at each of these places."""
+    image = GREY.copy()
+    for left in lefts:
+        image.paste(pictures(1)[0].crop((225, 0, 425, 200)).resize((300, 300)), (left, 90))
+    return image
+
+
+@needs_a_face
+def test_a_hidden_face_is_not_replaced_by_another(tmp_path):
+    images = [seated(0)] * 3 + [seated(0, 330)] * 2 + [seated(330)] * 3 + [seated(0, 330)] * 4
+    video, counts = write_video(tmp_path / "two/a.mkv", images), Counter()
+    (track,) = FaceTracks(FACE_MODEL, 10)([video])
+    found = pd.read_csv(track.file)
+    assert found.success.tolist() == [1] * 5 + [0] * 3 + [1] * 4
+    assert (found.pose_Tx[found.success == 1] < 0).all()
+    assert track[1:] == (12, 9, 2, (1.2, 1.2, 1, 0, False, 640, 480, 10))
+    track.count_faults(video, counts)
+    assert counts == {"videos with several faces": 1, "Warning: with several faces, two/a.mkv": 1}
+
+
+@needs_a_face
+def test_a_lone_person_is_followed_to_another_place(tmp_path):
+    found = features(tmp_path / "a.mkv", [seated(0)] * 3 + [GREY] * 2 + [seated(330)] * 3)
+    assert np.sign(found.pose_Tx).tolist() == [-1] * 3 + [0] * 2 + [1] * 3
+
+
+def test_the_key_in_stored_run_folders_stays():
+    assert FaceTracks("", 10).key.startswith("02ad7bce8ae6")
 
 
 @needs_a_face

@@ -114,8 +114,58 @@ def test_openface_defects():
     frames = read_face(header + "\n".join(rows), counts)
     assert frames.names == ("au12_r", "pose_tz", "x_0")
     np.testing.assert_array_equal(frames.values, [[2, 500, 1], [4, 500, 3], *[[np.nan] * 3] * 4])
-    assert sorted((+counts).values()) == [1, 4]
+    assert +counts == {
+        "rows of a second face in the frame dropped": 1,
+        "failed face frames masked": 4,
+        "Warning: with several faces, face.csv": 1,
+        "Warning: the last row is cut off, face.csv": 1,
+    }
     np.testing.assert_array_equal(openface.at_rate(frames, 10).values[:, 0], [3, np.nan, np.nan])
+
+
+@pytest.mark.parametrize("columns", ["pose_Tx,pose_Ty,pose_Tz", "x_0,x_1,y_0,y_1"])
+def test_openface_with_two_people_gives_one_of_them_throughout(columns):
+    """The two take turns at being nearer, their numbers are swapped midway, and the left one is hidden for a while."""
+    rows, counts = [f"frame,face_id,success,{columns},AU01_r"], Counter()
+    for frame in range(20):
+        for person, side in ((1, -1), (2, 1)):
+            depth = 600 + 20 * side * (-1) ** frame
+            left, right = (320 + 500 * (200 * side + edge) / depth for edge in (-75, 75))
+            place = f"{200 * side},0,{depth}" if "pose" in columns else f"{left},{right},100,200"
+            if person == 2 or frame not in (5, 6):
+                rows.append(f"{frame},{(person + frame // 10) % 2},{int(person == 2 or frame != 7)},{place},{person}")
+    frames = read_face("\n".join(rows) + "\n", counts)
+    np.testing.assert_array_equal(frames.values[:, 0], [1] * 5 + [np.nan] * 3 + [1] * 12)
+    assert counts["rows of a second face in the frame dropped"] == 18
+    assert counts["Warning: with several faces, face.csv"] == 1
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("frame, timestamp, success, AU01_r, AU02_r\r\n", "{0}, 0.{0}0, 1, 1.25, 2.75\r\n"),
+        ("name;frameTime;mfcc[0];mfcc[1]\n", "'unknown';0.{0};1.250000e+00;2.750000e+01\n"),
+    ],
+)
+def test_a_last_row_that_is_cut_off_anywhere_is_masked_and_named(header, row):
+    whole = header + "".join(row.format(number) for number in range(10, 30))
+    start, end = whole.rindex(row.format(29)), len(whole.rstrip())
+    for length in range(start, len(whole) + 1):
+        content, counts = whole[:length].encode(), Counter()
+        if "mfcc" in header:
+            frames = audio.read_opensmile(content, "study/p1/a.csv", counts=counts)
+        else:
+            frames = openface.read_openface(content, "study/p1/a.csv", USUAL, counts)
+        warnings = [reason for reason in +counts if reason.startswith("Warning: ")]
+        assert warnings == ["Warning: the last row is cut off, p1/a.csv"] * (start < length < end)
+        usable = frames.values[np.isfinite(frames.values[:, 0])]
+        assert usable.tolist() == [frames.values[0].tolist()] * (20 if length >= end else 19)
+
+
+def test_an_empty_last_cell_is_no_cut():
+    counts = Counter()
+    read_face("AU01_r,AU02_r\n1,2\n3,\n", counts)
+    assert +counts == {"failed face frames masked": 1}
 
 
 @given(
@@ -139,6 +189,7 @@ def test_openface_in_any_saved_form(rows, separator, decorated):
         ("timestamp,face_detection,gaze_yaw,action_units\n0,1,2,3\n", "OpenFace 3.0"),
         ("FaceScore,x_0,AU12\n1,2,3\n", "Py-Feat"),
         ("AU01_r\n1\n(2)\n3\n", "au01_r has a cell that is not a number"),
+        ("frame,face_id,AU01_r\n1,0,1\n1,1,2\n", "face.csv has several faces in a frame.*-pose"),
         ("a,b\n1,2\n", "none of OpenFace's columns"),
     ],
 )

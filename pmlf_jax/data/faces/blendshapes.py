@@ -13,10 +13,11 @@ _SINGLE = (
 BLENDSHAPES = tuple(sorted([*_SINGLE, *(name + side for name in _PAIRED for side in ("Left", "Right"))]))
 
 # This maps a blendshape to its usual action unit. The mapping is unofficial, and serves only stage 1's templates.
+# The model's cheekSquint and noseSneer stay at about 0, so action units 6 and 9 are not measured.
 ACTION_UNITS = {
-    "browinnerup": 1, "browouterup": 2, "browdown": 4, "eyewide": 5, "cheeksquint": 6, "eyesquint": 7, "nosesneer": 9,
-    "mouthupperup": 10, "mouthsmile": 12, "mouthdimple": 14, "mouthfrown": 15, "mouthshruglower": 17,
-    "mouthstretch": 20, "mouthpress": 23, "jawopen": 26, "eyeblink": 45,
+    "browinnerup": 1, "browouterup": 2, "browdown": 4, "eyewide": 5, "eyesquint": 7, "mouthupperup": 10,
+    "mouthsmile": 12, "mouthdimple": 14, "mouthfrown": 15, "mouthshruglower": 17, "mouthstretch": 20, "mouthpress": 23,
+    "jawopen": 26, "eyeblink": 45,
 }  # fmt: skip
 
 # These landmarks are the input of the network that scores the blendshapes.

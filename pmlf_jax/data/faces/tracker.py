@@ -1,4 +1,4 @@
-"""Finds the largest face in a video's frames, and follows its 478 landmarks."""
+"""Finds the faces in a video's frames, and follows the 478 landmarks of each."""
 
 import math
 from typing import NamedTuple
@@ -15,8 +15,6 @@ Landmarks = Float[np.ndarray, "478 3"]  # The unit is pixels, y points down, and
 _DETECTOR_SIDE, _CROP_SIDE = 128, 256
 _MARGIN = 1.5
 _EYE_CORNERS = [33, 263]
-_SECONDS_BETWEEN_SEARCHES = 1.0
-_CLEARLY_LARGER = 1.15  # This ratio stops the tracker from alternating between two faces of about the same size.
 _LOWEST_CUTOFF, _CUTOFF_BY_SPEED, _SPEED_CUTOFF = 0.05, 80.0, 1.0
 
 
@@ -71,6 +69,12 @@ class Square(NamedTuple):
         return np.asarray(crop, np.float32) / 255
 
 
+def extent(landmarks: Landmarks) -> tuple[Float[np.ndarray, "2"], float]:
+    """Returns the centre and the longer side of the box around a face's landmarks."""
+    low, high = landmarks[:, :2].min(0), landmarks[:, :2].max(0)
+    return (low + high) / 2, (high - low).max()
+
+
 def detect(bundle: Bundle, image: Image.Image) -> list[Square]:
     """Returns a crop for each face in an image, the largest first.
 
@@ -123,43 +127,57 @@ class _OneEuro:
         return self._smooth
 
 
-class Tracker:
-    """Follows the largest face through one video's frames, which it is given in order.
+class _Followed(NamedTuple):
+    """A face that is being followed: its smoothed landmarks, their filter, and the crop for the next frame."""
 
-    It searches for a face whenever it has lost one, and once a second for a larger one.
+    landmarks: Landmarks
+    smoothing: _OneEuro
+    crop: Square
+
+    def shift_to(self, landmarks: Landmarks | None) -> float:
+        """Returns how many pixels the face has moved, if these are its next landmarks."""
+        return math.inf if landmarks is None else math.dist(extent(landmarks)[0], self.crop.centre)
+
+
+class Tracker:
+    """Follows every face through one video's frames, which it is given in order.
+
+    It searches each frame for new faces, so that a second person is known before the first one can be hidden.
     """
 
     def __init__(self, bundle: Bundle) -> None:
         self._bundle = bundle
-        self._crop: Square | None = None
-        self._filter: _OneEuro | None = None
-        self._searched = 0.0
+        self._faces: list[_Followed] = []
+        self._size = (0, 0)
 
-    def __call__(self, seconds: float, image: Image.Image) -> Landmarks | None:
-        """Returns the smoothed landmarks of the face in the next frame, or None if the frame shows no face."""
-        if self._crop and seconds - self._searched >= _SECONDS_BETWEEN_SEARCHES:
-            self._searched = seconds
-            if self._has_larger_face(self._crop, detect(self._bundle, image)):
-                self._crop = None
-        landmarks = self._landmarks(image, self._crop) if self._crop else None
-        if landmarks is None:
-            self._crop, self._filter, self._searched = None, None, seconds
-            candidates = (self._landmarks(image, face) for face in detect(self._bundle, image))
-            landmarks = next((candidate for candidate in candidates if candidate is not None), None)
-        if landmarks is None:
-            return None
-        low, high = landmarks[:, :2].min(0), landmarks[:, :2].max(0)
-        self._crop = Square.around((low + high) / 2, (high - low).max(), landmarks[_EYE_CORNERS, :2])
-        if self._filter:
-            return self._filter(seconds, landmarks)
-        self._filter = _OneEuro(seconds, landmarks)
-        return landmarks
+    def __call__(self, seconds: float, image: Image.Image) -> list[Landmarks]:
+        """Returns the smoothed landmarks of each face in the next frame."""
+        earlier = self._faces if image.size == self._size else []
+        self._faces, self._size = [], image.size
+        found = [(face, self._landmarks(image, face.crop)) for face in earlier]
+        # The crop of a face that is hidden may slide onto its neighbour, which then stays with the crop that it had.
+        for face, landmarks in sorted(found, key=lambda pair: pair[0].shift_to(pair[1])):
+            self._follow(seconds, landmarks, face.smoothing)
+        for crop in detect(self._bundle, image):
+            if not self._is_followed(crop):
+                self._follow(seconds, self._landmarks(image, crop), None)
+        return [face.landmarks for face in self._faces]
 
-    @staticmethod
-    def _has_larger_face(crop: Square, faces: list[Square]) -> bool:
-        """Returns whether the first of `faces`, the largest, is clearly larger than the face tracked in `crop`."""
-        tracked = next((face for face in faces if crop.holds(face.centre)), crop)
-        return bool(faces) and faces[0].side > _CLEARLY_LARGER * tracked.side
+    def _follow(self, seconds: float, landmarks: Landmarks | None, smoothing: _OneEuro | None) -> None:
+        """Adds the face with these landmarks to the frame's faces, unless there is none or it is among them already."""
+        if landmarks is None:
+            return
+        crop = Square.around(*extent(landmarks), landmarks[_EYE_CORNERS, :2])
+        if self._is_followed(crop):
+            return
+        if smoothing:
+            self._faces.append(_Followed(smoothing(seconds, landmarks), smoothing, crop))
+        else:
+            self._faces.append(_Followed(landmarks, _OneEuro(seconds, landmarks), crop))
+
+    def _is_followed(self, crop: Square) -> bool:
+        """Returns whether a crop surrounds one of the faces that have been found in this frame."""
+        return any(face.crop.holds(crop.centre) or crop.holds(face.crop.centre) for face in self._faces)
 
     def _landmarks(self, image: Image.Image, crop: Square) -> Landmarks | None:
         """Returns the landmarks of the face in a crop, in the frame's pixels, or None if the crop has no face."""

@@ -3,6 +3,7 @@
 import itertools
 import math
 import struct
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -63,17 +64,24 @@ def mfcc(blocks: Iterable[Float[np.ndarray, "_"]]) -> Float[np.ndarray, "frames 
     return np.concatenate([_cepstrum(decibels, floor - np.float32(_RANGE_DB)) for decibels in bands])[:count]
 
 
-def read_opensmile(content: bytes, name: str | Path, encoding: str = "utf-8") -> Frames:
+def _is_heading(cell: str) -> bool:
+    return plain(cell) in _NOT_FEATURES or "mfcc" in cell
+
+
+def read_opensmile(
+    content: bytes, name: str | Path, encoding: str = "utf-8", counts: Counter[str] | None = None
+) -> Frames:
     """Parses the bytes of an openSMILE CSV file into frames.
 
     The features are all columns but the name and the time, in the order of their names. A row without a time is masked.
+    So is a last row that is cut off, for which a warning is added to `counts`.
     """
     frames, _, size, _ = struct.unpack(">iihh", content[:12].ljust(12))
     require(
         12 + frames * size != len(content) or not size,
         f"{name} is in the format HTK. Have openSMILE write a CSV, with -csvoutput or -lldcsvoutput.",
     )
-    table = read_numbers(content, name, encoding, lambda heading: plain(heading) in _NOT_FEATURES or "mfcc" in heading)
+    table = read_numbers(content, name, encoding, _is_heading, Counter() if counts is None else counts)
     if table is None:
         raise InputError(f"{name} is not openSMILE's: it has no column frameTime. Save other features as a .npy array.")
     table = table.rename(columns=plain).dropna(axis=1, how="all")

@@ -3,6 +3,7 @@
 import functools
 import io
 import re
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from psych_core.files.headers import TITLE_ROWS, guess_separator
 from psych_core.files.reading import decode
 
 _NOT_NUMBERS = ["-nan(ind)", "nan(ind)", "-nan", "1.#QNAN", "-1.#IND"]  # C++ on Windows prints NaN in these ways.
+_ROWS_THAT_SHOW_A_FORMAT = 10
 
 
 class Frames(NamedTuple):
@@ -52,6 +54,11 @@ def check_size(name: str | Path, frames: float, features: int = 1) -> None:
     limits.check(str(name), features, limits.FEATURES, "features")
 
 
+def short_name(name: str | Path) -> str:
+    """Returns a file's name with that of its folder, which is how a warning names it."""
+    return "/".join(Path(name).parts[-2:])
+
+
 def read_array(path: Path, features: int | None = None) -> Frames:
     """Reads a `.npy` file of shape (frames, features). A vector counts as one frame.
 
@@ -68,17 +75,18 @@ def read_array(path: Path, features: int | None = None) -> Frames:
 
 
 def read_numbers(
-    content: bytes, name: str | Path, encoding: str, is_heading: Callable[[str], bool]
+    content: bytes, name: str | Path, encoding: str, is_heading: Callable[[str], bool], counts: Counter[str]
 ) -> pd.DataFrame | None:
     """Parses a long CSV file of numbers, and returns a table whose headings are in lower case.
 
-    A column of words becomes NaN, as do the cells that a cut-off row lacks.
+    A column of words becomes NaN, as do the cells of a cut-off row from the cut on.
 
     Args:
         content: The file's bytes.
         name: The file's name, for messages.
         encoding: The file's text encoding.
         is_heading: Tells whether a lower-case cell is a known heading. The header is the first line that has one.
+        counts: A counter to which a warning is added if the last row is cut off.
 
     Returns:
         The table, or None if no line near the top of the file has a known heading.
@@ -98,6 +106,10 @@ def read_numbers(
     body = lines.read().replace(line, "")  # Files that were joined repeat their header.
     if separator != ",":
         body = re.sub(r"(?<=\d),(?=\d)", ".", body)  # Decimal commas become points.
+    if _is_cut_off(body, separator, headings):
+        counts[f"Warning: the last row is cut off, {short_name(name)}"] += 1
+        if not body.endswith("\n"):  # What is left of the last cell may look like a number, but is another one.
+            body = body[: max(body.rfind(separator), body.rfind("\n")) + 1]
     try:
         # One spare column takes a separator at the end of a row.
         options = {"names": range(len(headings) + 1), "na_values": _NOT_NUMBERS, "low_memory": False}
@@ -118,6 +130,24 @@ def read_numbers(
         table[column] = numbers
     table = table.replace([np.inf, -np.inf], np.nan).set_axis(headings, axis=1)
     return table.drop(columns="", errors="ignore")
+
+
+def _is_cut_off(body: str, separator: str, headings: list[str]) -> bool:
+    """Returns whether the last row of a CSV file's body lacks cells, or ends within a number.
+
+    The second shows where the file lacks its final line break, and the number is shorter than the rows above write it.
+    """
+    is_ended = body.endswith("\n")
+    lines = body.rstrip("\n ").rsplit("\n", _ROWS_THAT_SHOW_A_FORMAT + 1)[-_ROWS_THAT_SHOW_A_FORMAT - 1 :]
+    *above, last = (line.rstrip("" if is_ended else f"{separator} ").split(separator) for line in lines)
+    if last == [""]:
+        return False
+    if len(last) < min([sum(map(bool, headings)), *map(len, above[-1:])]):
+        return True
+    if is_ended or len(above) < _ROWS_THAT_SHOW_A_FORMAT:
+        return False
+    lengths_after_the_point = {len(row[-1].partition(".")[2]) for row in above}
+    return len(lengths_after_the_point) == 1 and len(last[-1].partition(".")[2]) < min(lengths_after_the_point)
 
 
 def _split_headings(line: str, separator: str) -> list[list[str]]:

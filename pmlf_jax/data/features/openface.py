@@ -1,7 +1,7 @@
 """Reads OpenFace 2's CSV files (Baltrusaitis et al., 2018), and ours, which have blendshapes for action units."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from pmlf_jax.data.faces.blendshapes import BLENDSHAPES
-from pmlf_jax.data.features.frames import Frames, checked, read_numbers
+from pmlf_jax.data.faces.people import Sighting, one_persons_faces
+from pmlf_jax.data.features.frames import Frames, checked, read_numbers, short_name
 from psych_core.errors import InputError, require
 
 GROUPS = {
@@ -23,6 +24,7 @@ GROUPS = {
 }
 # Times that imply more frames a second than this are not real: OpenFace counts milliseconds if it cannot tell the rate.
 _FASTEST_CAMERA = 500
+_FACE_WIDTH = 150.0  # The width is in millimetres.
 _VERSION_3 = ("action_units", "gaze_yaw", "face_detection")
 _PY_FEAT = r"facescore|facerect\w+|au\d+"
 _HEADING = re.compile("|".join([*GROUPS.values(), *_VERSION_3, _PY_FEAT, "success"]))
@@ -47,7 +49,7 @@ def read_openface(
         min_confidence: The tracking confidence below which a frame counts as failed.
         encoding: The file's text encoding.
     """
-    table = read_numbers(content, name, encoding, lambda heading: bool(_HEADING.fullmatch(heading)))
+    table = read_numbers(content, name, encoding, lambda heading: bool(_HEADING.fullmatch(heading)), counts)
     if table is None:
         raise InputError(f"{name} has none of OpenFace's columns. Save other features as a .npy array.")
     require(not table.columns.isin(_VERSION_3).any(), f"{name} is from OpenFace 3.0; only OpenFace 2's format is read.")
@@ -73,9 +75,13 @@ def read_openface(
     if "face" in table and moment.empty:  # For an image, there is a row for each face, numbered from 0.
         moment = (table.face == 0).cumsum().to_frame("image")
     if not table.filter(["face_id", "face"]).empty and moment.dropna().duplicated().any():
-        nearest_rows = _nearest_faces(table, moment, failed)
-        counts["rows of a second face in the frame dropped"] += len(table) - len(nearest_rows)
-        table, failed = table.loc[nearest_rows], failed[nearest_rows]
+        is_the_persons = _one_persons_rows(table, moment, failed, name)
+        counts[f"Warning: with several faces, {short_name(name)}"] += 1
+        # A frame without the person keeps one row, which is masked.
+        ranked = moment.assign(is_anothers=~is_the_persons).dropna()
+        rows = ranked.sort_values(list(ranked)).drop_duplicates(list(moment)).index
+        counts["rows of a second face in the frame dropped"] += len(table) - len(rows)
+        table, failed = table.loc[rows], (failed | ~is_the_persons)[rows]
     counts["failed face frames masked"] += int(failed.sum())
     values = np.where(failed.to_numpy()[:, None], np.nan, table[names].to_numpy(float))
     seconds = table.timestamp.ffill().fillna(0).to_numpy(float) if "timestamp" in table else None
@@ -116,11 +122,36 @@ def _with_3d_marked(headings: pd.Index) -> list[str]:
     return [f"{heading}_3d" if mark else heading for heading, mark in zip(headings, is_3d & has_z, strict=True)]
 
 
-def _nearest_faces(table: pd.DataFrame, moment: pd.DataFrame, failed: pd.Series) -> pd.Index:
-    """Returns the index of one row for each frame: the face nearest the camera, or else the most confident one.
+def _one_persons_rows(table: pd.DataFrame, moment: pd.DataFrame, failed: pd.Series, name: str | Path) -> pd.Series:
+    """Returns whether each row has the face of the person who is used, in a file with several faces in a frame.
 
-    OpenFace's `face_id` is not used, because it is unstable.
+    OpenFace's `face_id` is not used, because a number that has become free goes to the next face that is found.
     """
-    distance = table.get("pose_tz", -table.get("confidence", 0))
-    ranked = moment.assign(failed=failed, distance=distance)
-    return ranked.sort_values(list(ranked)).drop_duplicates(list(moment)).index
+    places = _places(table, name).assign(is_usable=~failed, frame=moment.groupby(list(moment)).ngroup())
+    places = places[(table.get("success", 1) == 1) & (places["size"] > 0)].dropna()
+    rows_by_frame: dict[int, list[int]] = defaultdict(list)
+    sightings_by_frame: dict[int, list[Sighting]] = defaultdict(list)
+    for row, x, y, size, is_usable, frame in places.sort_values(
+        ["frame", "size"], ascending=[True, False]
+    ).itertuples():
+        rows_by_frame[frame].append(row)
+        sightings_by_frame[frame].append(Sighting(x, y, size, is_usable))
+    faces = one_persons_faces(list(sightings_by_frame.values()))
+    chosen = [rows[face] for rows, face in zip(rows_by_frame.values(), faces, strict=True) if face is not None]
+    return pd.Series(table.index.isin(chosen), table.index)
+
+
+def _places(table: pd.DataFrame, name: str | Path) -> pd.DataFrame:
+    """Returns the place and size in the picture of each row's face, from the head's position or else the landmarks."""
+    if "pose_tz" in table:
+        depth = table.pose_tz.where(table.pose_tz > 0)
+        x, y = table.get("pose_tx", 0) / depth, table.get("pose_ty", 0) / depth
+        return pd.DataFrame({"x": x, "y": y, "size": _FACE_WIDTH / depth})
+    across, down = table.filter(regex=r"^x_\d+$"), table.filter(regex=r"^y_\d+$")
+    require(
+        across.shape[1] > 1 and down.shape[1] > 1,
+        f"{name} has several faces in a frame, and no columns that show whose each is. "
+        "Run OpenFace with -pose or -2Dfp.",
+    )
+    width = across.max(axis=1) - across.min(axis=1)
+    return pd.DataFrame({"x": across.mean(axis=1), "y": down.mean(axis=1), "size": width})
