@@ -1,5 +1,6 @@
 """Gives a video's frames their times, and measures how much of its picture is there and how much is lost."""
 
+import bisect
 import itertools
 import math
 import statistics
@@ -82,9 +83,14 @@ class Timeline:
         return statistics.median([pause for pause in self._pauses() if pause] or [self._step])
 
     def _holes(self, usual: float) -> list[float]:
-        """Returns the length of each stretch between two intact frames that was lost to damage."""
-        pauses = itertools.compress(self._pauses(), self._follows_damage[1:])
-        return [pause - usual for pause in pauses if pause > _LONG_PAUSE * usual]
+        """Returns the length of each long pause between two intact frames that follows damage or has damage in it."""
+        frames_after_damage = {bisect.bisect(self._times, seconds) for seconds in self._damaged_times}
+        holes = []
+        for frame, pause in enumerate(self._pauses(), 1):
+            has_damage = self._follows_damage[frame] or frame in frames_after_damage
+            if has_damage and pause > _LONG_PAUSE * usual:
+                holes.append(pause - usual)
+        return holes
 
     @property
     def _now(self) -> float:
