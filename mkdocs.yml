@@ -42,6 +42,7 @@ nav:
       - departures.md
       - rivals.md
   - For any study:
+      - folders.md
       - study.md
       - privacy.md
       - model-card.md

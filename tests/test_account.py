@@ -66,7 +66,9 @@ def takes(tmp_path_factory):
     folder = tmp_path_factory.mktemp("takes")
     for person in PEOPLE:
         for number, task in enumerate(TASKS):
-            soundfile.write(folder / f"{person}{task}.wav", babble(0.305 + 0.02 * person + 0.2 * number, person), 16_000)
+            soundfile.write(
+                folder / f"{person}{task}.wav", babble(0.305 + 0.02 * person + 0.2 * number, person), 16_000
+            )
     return folder
 
 

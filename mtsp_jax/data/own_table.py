@@ -190,10 +190,13 @@ def _as_lines(cell: str) -> str:
     """
     try:
         turns = json.loads(cell) if cell.startswith(('["', "[{")) else [cell]
-        lines = [
-            turn if isinstance(turn, str) else ": ".join(filter(None, [turn.get("speaker"), turn["text"]]))
-            for turn in turns
-        ]
+        lines = [turn if isinstance(turn, str) else _tagged(turn.get("speaker"), turn["text"]) for turn in turns]
         return "\n".join(lines).encode(errors="ignore").decode()
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         return cell
+
+
+def _tagged(speaker: str | int | None, text: str) -> str:
+    """Returns a turn as a line that starts with its speaker, who may be a number."""
+    name = f"Speaker {speaker}" if isinstance(speaker, int) else speaker
+    return ": ".join([name, text]) if name else text

@@ -112,7 +112,7 @@ class ClipReader:
             frames["face"] = read_face(face, config, counts)
         voice = cells.get("audio", cells.get("video"))
         if isinstance(voice, Path) and not is_sound(voice):
-            frames["audio"] = read_voice_features(voice, config)
+            frames["audio"] = read_voice_features(voice, config, counts)
         elif isinstance(voice, Path) and ("audio" in cells or has_sound_track(voice)) and not lacks_its_index(voice):
             mfccs, survey = read_voice(voice)
             inspections.append((voice, of_sound(survey, VOICE)))

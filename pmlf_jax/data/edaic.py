@@ -90,7 +90,7 @@ def _windows(
         )
     if _AUDIO in contents:
         frames_and_rates["audio"] = (
-            audio.read_opensmile(contents[_AUDIO][1], contents[_AUDIO][0], config.encoding),
+            audio.read_opensmile(contents[_AUDIO][1], contents[_AUDIO][0], config.encoding, counts),
             audio.FRAMES_PER_SECOND,
         )
     frames: dict[int, dict[str, Frames]] = defaultdict(dict)

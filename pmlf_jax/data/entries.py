@@ -110,8 +110,8 @@ def read_voice(path: Path) -> tuple[Frames, SoundSurvey]:
     return checked(Frames(audio.mfcc(sound), audio.NAMES), path), sound.survey
 
 
-def read_voice_features(path: Path, config: ClipDataConfig) -> Frames:
+def read_voice_features(path: Path, config: ClipDataConfig, counts: Counter[str]) -> Frames:
     """Returns the voice features in an openSMILE file or a .npy array."""
     if path.suffix.lower() == ".npy":
         return read_array(path)
-    return audio.read_opensmile(read_bytes(path, limits.RECORDING_BYTES), path, config.encoding)
+    return audio.read_opensmile(read_bytes(path, limits.RECORDING_BYTES), path, config.encoding, counts)

@@ -10,9 +10,9 @@ from PIL import Image
 
 from psych_core.config import limits
 from psych_core.errors import InputError, require
+from psych_core.media.decoding import open_media
 from psych_core.media.display import displayed
 from psych_core.media.playback import Playback, video_tracks
-from psych_core.media.sound import open_media
 
 
 class PictureSurvey(NamedTuple):

@@ -13,9 +13,11 @@ from pmlf_jax.data.faces import bundle, geometry
 from pmlf_jax.data.faces.tracks import FaceTracks
 from pmlf_jax.data.features.descriptions import template
 from pmlf_jax.data.features.frames import Frames
+from pmlf_jax.data.inspections import inspect_face
 from pmlf_jax.data.sources import read_corpus
 from psych_core import InputError
 from psych_core.data import owners
+from psych_core.data.statement import files_table, warnings
 from psych_core.files.outputs import Output
 from psych_core.files.writing import write_csv
 from tests.media import FACE_MODEL, needs_a_face, pictures, tone, write_video
@@ -105,14 +107,13 @@ def seated(*lefts):
 @needs_a_face
 def test_a_hidden_face_is_not_replaced_by_another(tmp_path):
     images = [seated(0)] * 3 + [seated(0, 330)] * 2 + [seated(330)] * 3 + [seated(0, 330)] * 4
-    video, counts = write_video(tmp_path / "two/a.mkv", images), Counter()
+    video = write_video(tmp_path / "two/a.mkv", images)
     (track,) = FaceTracks(FACE_MODEL, 10)([video])
     found = pd.read_csv(track.file)
     assert found.success.tolist() == [1] * 5 + [0] * 3 + [1] * 4
     assert (found.pose_Tx[found.success == 1] < 0).all()
     assert track[1:] == (12, 9, 2, (1.2, 1.2, 1, 0, False, 640, 480, 10))
-    track.count_faults(video, counts)
-    assert counts == {"videos with several faces": 1, "Warning: with several faces, two/a.mkv": 1}
+    assert inspect_face(track).faults == ["shows several faces, of which one is followed"]
 
 
 @needs_a_face
@@ -134,12 +135,12 @@ def test_videos_without_a_face_or_cut_off_are_counted_and_named(tmp_path):
         (tmp_path / name).write_bytes(content[: len(content) // 2])
     (tmp_path / "labels.csv").write_text("id,label\nwhole,a\nempty,a\nearly,b\nindexless,b\n")
     corpus = read_corpus(pmlf_config({"data.path": tmp_path, "face_model": FACE_MODEL}))
-    named = sorted(reason.replace(f"{tmp_path.name}/", "") for reason in corpus.examples.counts if "Warning" in reason)
-    assert named == [
-        f"Warning: {fault}" for fault in ("cut off, early.mkv", "cut off, indexless.mp4", "without a face, empty.mkv")
-    ]
-    assert corpus.usable.tolist() == [True, False, True, False]
-    assert 5 < corpus.recordings.moments["face"].usable[1] < 20
+    files = files_table(corpus.examples.account).query("file != 'labels.csv'").set_index("file")
+    assert files.status.to_dict() == dict.fromkeys(files.index, "left out") | {"whole.mkv": "used"}
+    assert files.remarks.str.contains("cut off").tolist() == [True, False, True, False]
+    assert "Warning: 1 recording which is without a face: empty.mkv" in warnings(corpus.examples.account)
+    assert files.picture_seconds_decoded["early.mkv"] < 2 < files.picture_seconds_declared["early.mkv"]
+    assert corpus.usable.tolist() == [True, False, False, False]
     (tmp_path / "empty.mkv").write_text("not a video")
     with pytest.raises(InputError, match=r"empty\.mkv is not a video"):
         read_corpus(pmlf_config({"data.path": tmp_path, "face_model": FACE_MODEL}))

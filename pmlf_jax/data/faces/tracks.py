@@ -3,7 +3,6 @@
 import json
 import os
 import threading
-from collections import Counter
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -45,19 +44,6 @@ class Track(NamedTuple):
     frames_with_face: int
     most_faces: int
     survey: PictureSurvey
-
-    def count_faults(self, video: Path, counts: Counter[str]) -> None:
-        """Counts a video that is cut off or has no face or several, with a warning that names it on the terminal."""
-        faults = []
-        if self.survey.is_cut_off:
-            faults.append("cut off")
-        elif not self.frames_with_face:
-            faults.append("without a face")
-        if self.most_faces > 1:
-            faults.append("with several faces")
-        for fault in faults:
-            counts[f"videos {fault}"] += 1
-            counts[f"Warning: {fault}, {video.parent.name}/{video.name}"] += 1
 
 
 class FaceTracks:
