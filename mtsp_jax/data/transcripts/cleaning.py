@@ -11,7 +11,7 @@ from psych_core.config import limits
 from psych_core.data.sentences import sentences
 
 _BRACKETED = re.compile(r"</?[^\W\d][^<>]{0,40}>|\[[^\[\]]{0,40}\]")
-_PLACEHOLDER = re.compile(r"\bx{3,}\b|\bscrubbed_entry\b|#\d\d:\d\d:\d\d-\d#", re.IGNORECASE)
+_PLACEHOLDER = re.compile(r"\bx{3,}\b|\bscrubbed_entry\b|[#({<]\d\d?:\d\d:\d\d(?:[-.,]\d{1,3})?[#)}>]", re.IGNORECASE)
 # Brackets that hold only such words, numbers and punctuation are a tag. Any others are a transcriber's note.
 _TAG_WORDS = re.compile(
     r"(?:laugh|sigh|cough|sniff|yawn|breath|inhal|exhal|chuckl|giggl|clear|throat|sneez|paus|nois|sync|synch|overlap"
@@ -42,7 +42,7 @@ def clean(text: str, counts: Counter[str], keep_notes: bool = True) -> str:
     Short answers stay, and so does a filler that is the whole turn: "mm" or 嗯 is then a yes. Words in brackets
     that are no known tag stay too, unless `keep_notes` is off.
     """
-    text, tags = _without_tags(text, keep_notes)
+    text, tags = without_tags(text, keep_notes)
     without_fillers, fillers = _without_fillers(text)
     if _has_words(without_fillers):
         text = without_fillers
@@ -76,7 +76,7 @@ def refine(
     return turns
 
 
-def _without_tags(text: str, keep_notes: bool) -> tuple[str, int]:
+def without_tags(text: str, keep_notes: bool = True) -> tuple[str, int]:
     """Returns the text without non-speech tags and placeholders, and the number that were removed."""
     removed = 0
 

@@ -11,10 +11,13 @@ from mtsp_jax.data import daic, pdch
 from mtsp_jax.data.entries import Entry
 from mtsp_jax.data.transcripts.cleaning import refine
 from mtsp_jax.data.transcripts.lines import read_lines
+from mtsp_jax.data.transcripts.order import in_spoken_order
 from mtsp_jax.data.transcripts.recordings import is_recording, transcripts
-from mtsp_jax.data.transcripts.segments import open_segments, read_segments
+from mtsp_jax.data.transcripts.residue import check_format, check_turns
+from mtsp_jax.data.transcripts.segments import open_segments, read_segments, starts_with_a_header
 from mtsp_jax.data.transcripts.speakers import Speakers
 from mtsp_jax.data.transcripts.subtitles import read_subtitles
+from mtsp_jax.data.transcripts.titles import without_title
 from mtsp_jax.data.transcripts.turns import INTERVIEWER, PARTICIPANT, UNKNOWN, Turn
 from psych_core.config import limits
 from psych_core.data.inspections import Inspection
@@ -24,6 +27,7 @@ from psych_core.files.archives import read_members
 from psych_core.files.cells import plain, unescaped
 from psych_core.files.documents import document_text
 from psych_core.files.reading import decode, read_bytes
+from psych_core.files.tables import Table
 from psych_core.speech.transcriber import Transcriber
 
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".gz", ".tgz")
@@ -67,29 +71,44 @@ class TurnReader:
         """The Whisper transcriber for interviews that are recordings."""
         return Transcriber(self._config.transcriber, self._config.language, "data.transcriber")
 
-    def from_text(self, text: str, speakers: Speakers | None = None) -> list[Turn]:
-        """Returns the cleaned turns of a transcript in plain text or in a subtitle format."""
+    def from_text(self, text: str, speakers: Speakers | None = None, is_file: bool = False) -> list[Turn]:
+        """Returns the cleaned turns of a transcript in plain text or in a subtitle format.
+
+        A file may have a title, or be cut off. Any other text may be free writing, and is checked less strictly.
+        Raises InputError if the layout is not recognised.
+        """
         speakers = speakers or self._speakers((), ())
         limits.check("the transcript", len(text), limits.CHARACTERS, "characters")
-        utterances = read_subtitles(text)
+        check_format(text)
+        utterances = read_subtitles(text, self._counts, is_file)
         if utterances is None:
-            utterances = read_lines(unescaped(text), speakers.role, self._counts)
+            utterances = read_lines(text, speakers.is_known, self._counts)
         pieces = speakers.turns(utterances, inner_tags=True)
+        if is_file:
+            pieces = without_title(pieces, self._counts)
+        check_turns(pieces, speakers, is_free_text=not is_file)
+        if all(piece.start is not None for piece in pieces):
+            pieces = in_spoken_order(pieces, self._counts)
         config = self._config
         return refine(pieces, config.max_turn_characters, self._counts, len(pieces) == 1, config.keep_notes)
 
     def from_table(self, name: str, content: bytes, speakers: Speakers | None = None) -> list[Turn]:
-        """Returns the cleaned turns of a table with a row for each turn, or of a speech recogniser's JSON."""
+        """Returns the cleaned turns of a file with a row for each turn, or of a speech recogniser's JSON."""
+        return self.from_rows(open_segments(content, name, self._config.text_column, self._config.encoding), speakers)
+
+    def from_rows(self, table: Table, speakers: Speakers | None = None) -> list[Turn]:
+        """Returns the cleaned turns of a table whose rows are one interview's. It may have other columns too."""
         config = self._config
-        table = open_segments(content, name, config.text_column, config.encoding)
-        rows = read_segments(table, config.text_column, config.min_confidence, self._counts)
-        utterances = [row._replace(text=" ".join(unescaped(row.text).split())) for row in rows]
         speakers = speakers or self._speakers((), ())
+        rows = read_segments(table, config.text_column, config.min_confidence, speakers, self._counts)
+        utterances = [row._replace(text=" ".join(unescaped(row.text).split())) for row in rows]
         pieces = []
         for piece in speakers.turns(utterances, inner_tags=False):
             if plain(piece.speaker) == "ellie":
                 piece = dataclasses.replace(piece, text=_ELLIE_PROMPT.sub(r"\1", piece.text))
             pieces.append(piece)
+        check_turns(pieces, speakers, is_free_text=False)
+        pieces = in_spoken_order(pieces, self._counts)
         return refine(pieces, config.max_turn_characters, self._counts, keep_notes=config.keep_notes)
 
     def _from_file(self, file: Path, speakers: Speakers) -> list[Turn]:
@@ -107,10 +126,13 @@ class TurnReader:
         else:
             limits.check(str(file), file.stat().st_size / 4, limits.CHARACTERS, "characters")
             text = decode(read_bytes(file), file, self._config.encoding)
+            if starts_with_a_header(text):
+                return self.from_table(str(file), read_bytes(file), speakers)
         with placed(str(file)):
             limits.check("the transcript", len(text), limits.CHARACTERS, "characters")
-            is_pdch = Path(file.name.lower()).match(pdch.CHUNKS)
-            return self.from_text(pdch.without_times(text) if is_pdch else text, speakers)
+            if Path(file.name.lower()).match(pdch.CHUNKS):  # Such a piece may begin in the middle of a turn.
+                return self.from_text(pdch.without_times(text), speakers)
+            return self.from_text(text, speakers, is_file=True)
 
     def _new_speakers(self, interviewers: tuple[str, ...], participants: tuple[str, ...]) -> Speakers:
         """Combines one interview's speaker names with those in the config. The interview's take precedence."""

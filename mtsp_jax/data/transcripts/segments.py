@@ -1,16 +1,19 @@
-"""Transcripts with a row or an object for each turn: tables, and the JSON of Whisper, WhisperX and whisper.cpp."""
+"""Transcripts with a row or an object for each turn: tables, and the JSON of speech recognisers."""
 
 import contextlib
 import math
 import re
 from collections import Counter
-from typing import Any
 
+from mtsp_jax.data.transcripts.columns import speaker_column, spoken_rows, words_column
+from mtsp_jax.data.transcripts.order import with_words_joined
+from mtsp_jax.data.transcripts.recognisers import recognised_table
+from mtsp_jax.data.transcripts.speakers import Speakers
 from mtsp_jax.data.transcripts.turns import Utterance, seconds
 from psych_core.config import limits
-from psych_core.errors import InputError, placed, require
+from psych_core.errors import InputError, placed
 from psych_core.files import tables
-from psych_core.files.cells import number
+from psych_core.files.cells import number, plain
 from psych_core.files.reading import decode, parse_json
 from psych_core.files.tables import Table
 
@@ -18,6 +21,9 @@ TEXT_COLUMNS = ("text", "value", "utterance", "content", "transcript")
 SPEAKER_COLUMNS = ("speaker", "role", "speaker_name", "speaker_label", "speaker_id")
 START_COLUMNS = ("start_time", "start", "begin", "timestamp", "time")
 _END_COLUMNS = ("end_time", "stop_time", "end", "stop")
+# Other programs add a unit, as in ELAN's "Begin Time - ss.msec".
+_OTHER_START = re.compile(r"(?:start|begin|onset)(?:time)?(?:s|secs?|seconds|ms|msec|ssmsec|hhmmssms)?")
+_OTHER_END = re.compile(r"(?:end|stop|offset)(?:time)?(?:s|secs?|seconds|ms|msec|ssmsec|hhmmssms)?")
 _WHISPER_CPP_HEADER = re.compile(rb"(?:\xef\xbb\xbf)?start,end,(?:speaker,)?text\r?\n")
 
 
@@ -29,7 +35,7 @@ def open_segments(
     A speech recogniser's JSON becomes a table with the columns `start`, `end`, `speaker` and `text`.
     """
     if name.lower().endswith(".json") and content.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
-        return tables.from_records(name, _recognised(parse_json(decode(content, name, encoding), name), name))
+        return recognised_table(parse_json(decode(content, name, encoding), name), name)
     if _WHISPER_CPP_HEADER.match(content) and b'\\"' in content:  # whisper.cpp escapes quotes as C does.
         content = re.sub(rb'\\(["\\])', lambda escape: b'""' if escape[1] == b'"' else b"\\", content)
     columns = [*expected, *TEXT_COLUMNS, text_column, *SPEAKER_COLUMNS[:2], "confidence", "start_time", "start", "end"]
@@ -43,28 +49,47 @@ def has_turns(table: Table) -> bool:
     return bool(table.find(*SPEAKER_COLUMNS, "start_time") or is_timed)
 
 
-def read_segments(table: Table, text_column: str, min_confidence: float, counts: Counter[str]) -> list[Utterance]:
-    """Returns an utterance for each row of a table, except for rows whose confidence is below `min_confidence`.
+def starts_with_a_header(text: str) -> bool:
+    """Tells whether a text is a table of turns, because one of its first lines names the words and a speaker or time."""
+    for line in text[:2000].splitlines()[:5]:
+        cells = set(map(plain, re.split(r"[\t,;|]", line)))
+        if cells.intersection(TEXT_COLUMNS) and cells.intersection(map(plain, (*SPEAKER_COLUMNS, *START_COLUMNS))):
+            return not re.search(r"[a-z], [a-z]", line) or len(cells) == len(line.split())
+    return False
 
-    The file's order is kept, because E-DAIC's times are not monotonic.
+
+def read_segments(
+    table: Table, text_column: str, min_confidence: float, speakers: Speakers, counts: Counter[str]
+) -> list[Utterance]:
+    """Returns an utterance for each row of speech in a table, in the table's order.
+
+    Rows whose confidence is below `min_confidence` are left out, and rows of single words are joined.
     """
-    limits.check(table.name, len(table.rows), limits.TURNS, "turns")
-    text = table.column(text_column, *TEXT_COLUMNS)
+    text = words_column(table, text_column, TEXT_COLUMNS, counts)
     limits.check(table.name, sum(len(row[text]) for row in table.rows), limits.CHARACTERS, "characters")
-    speaker, start, end = (table.find(*names) for names in (SPEAKER_COLUMNS, START_COLUMNS, _END_COLUMNS))
-    # Whisper's and whisper.cpp's tables count whole milliseconds.
-    in_milliseconds = start == "start" and table.name.lower().endswith((".csv", ".tsv"))
-    in_milliseconds = in_milliseconds and all(row[start].isdigit() for row in table.rows)
+    speaker = speaker_column(table, text, SPEAKER_COLUMNS, speakers)
+    start = table.find(*START_COLUMNS, *(name for name in table.columns if _OTHER_START.fullmatch(plain(name))))
+    end = table.find(*_END_COLUMNS, *(name for name in table.columns if _OTHER_END.fullmatch(plain(name))))
+    per_second = 1000 if start and _counts_milliseconds(table, start) else 1
     counts.update(table.notes)
     utterances = []
-    for row in table.rows:
+    for row, name in spoken_rows(table, speaker, speakers, counts):
         with placed(row.place):
             if min_confidence and number(row["confidence"], "confidence") < min_confidence:
                 counts["turns under data.min_confidence dropped"] += 1
                 continue
-        times = (_time(row[column], 1000 if in_milliseconds else 1) for column in (start, end))
-        utterances.append(Utterance(row[text], row[speaker], *times))
+        times = _time(row[start], per_second), _time(row[end], per_second)
+        utterances.append(Utterance(row[text], name, *times, row.place))
+    utterances = with_words_joined(utterances, counts)
+    limits.check(table.name, len(utterances), limits.TURNS, "turns")
     return utterances
+
+
+def _counts_milliseconds(table: Table, start: str) -> bool:
+    """Tells whether a column of start times says that it counts milliseconds, or is like Whisper's or ELAN's."""
+    is_usual = start in ("start", "onset") and table.name.lower().endswith((".csv", ".tsv", ".txt"))
+    has_unit = re.search(r"(?<!ss)ms(?:ec)?$", plain(start))
+    return bool(has_unit) or (is_usual and all(row[start].isdigit() for row in table.rows))
 
 
 def _time(cell: str, per_second: int = 1) -> float | None:
@@ -73,23 +98,3 @@ def _time(cell: str, per_second: int = 1) -> float | None:
         value = number(cell, "")
         return None if math.isnan(value) else value / per_second
     return seconds(cell)
-
-
-def _recognised(content: Any, name: str) -> list[dict[str, Any]]:
-    """Returns the segments of a speech recogniser's JSON as records with `start`, `end`, `speaker` and `text`."""
-    segments = next(
-        (content[key] for key in ("segments", "transcription", "utterances", "chunks") if key in content), None
-    )
-    if segments is None and isinstance(content.get("text"), str):
-        segments = [{"text": content["text"]}]
-    require(isinstance(segments, list), f"{name}: expected a list with an object for each row, or Whisper's segments.")
-    records = []
-    for place, segment in enumerate(segments or (), 1):
-        has_text = isinstance(segment, dict) and isinstance(segment.get("text"), str)
-        require(has_text, f"{name}: segment {place} has no text.")
-        start, end = segment.get("start"), segment.get("end")
-        offsets = segment.get("offsets")
-        if isinstance(offsets, dict):
-            start, end = (_time(str(offsets.get(key)), 1000) for key in ("from", "to"))
-        records.append({"start": start, "end": end, "speaker": segment.get("speaker"), "text": segment["text"]})
-    return records

@@ -15,7 +15,9 @@ _LEADING_TAG = re.compile(
     r"|\((?P<numbered>speaker [\d?]{1,3})\)"
     r"|\*{0,2}(?P<name>[^\W\d_][^:：\[\]<>*]{0,59})\*{0,2}[:：](?!//)(?!(?<=\d.)\d\d\b)\*{0,2})\s?"
 )
-_NUMBERED = re.compile(r"(?:speaker|spk|sprecher|说话人|发言人)\d+")
+SPEAKER_CODE = r"(?:(?:speaker|spk|sprecher|说话人|发言人)[ _]?\d+|s\d\d)"
+_NUMBERED = re.compile(SPEAKER_CODE)
+_INTERJECTION = re.compile(r"//(S\d\d): ?([^/]{1,2000})(?://|$)")  # noScribe marks overlapping speech like this.
 NAME_FIELDS = "data.interviewer_names, data.participant_names or data.other_names"
 _PARTICLES = {"van", "von", "der", "den", "de", "del", "da", "di", "la", "le", "bin", "al"}
 
@@ -41,7 +43,7 @@ class Speakers:
         for names, role in ((others, OTHER), (interviewers, INTERVIEWER), (participants, PARTICIPANT)):
             self._roles |= {plain(name): role for name in names if plain(name)}
         listed = sorted([*interviewers, *participants, *others], key=len, reverse=True)
-        known = "|".join(map(re.escape, filter(plain, listed))) or "(?!)"
+        known = "|".join([*map(re.escape, filter(plain, listed)), SPEAKER_CODE])
         # A name inside a sentence, as in "I told my doctor: ...", is not a speaker tag.
         self._inner_tag = re.compile(
             rf"(?:^|(?<=[.!?。！？…\t\"”\])>]))\s?(?:({known})\s?[:：]|[\[【]({known})[\]】]\s?[:：]?)"
@@ -59,6 +61,10 @@ class Speakers:
         spellings = plain(speaker), plain(bare), plain(bare).rstrip("0123456789"), plain(note)
         return next((self._roles[name] for name in spellings if name in self._roles), UNKNOWN)
 
+    def is_known(self, name: str) -> bool:
+        """Tells whether a name is certainly a speaker's, because it has a role or is a code such as `SPEAKER_01`."""
+        return bool(self.role(name) or _NUMBERED.fullmatch(plain(name)))
+
     def turns(self, utterances: Sequence[Utterance], inner_tags: bool) -> list[Turn]:
         """Converts utterances to turns with speakers and roles, and removes the speaker tags from their text.
 
@@ -68,10 +74,11 @@ class Speakers:
         turns, speaker = [], ""
         for utterance in self._with_leading_tags(utterances):
             speaker = " ".join(utterance.speaker.split()) or speaker
-            for text, tag in self._cut_at_tags(utterance.text) if inner_tags else [(utterance.text, "")]:
-                speaker = tag or speaker
+            pieces = self._cut_at_speakers(utterance.text, speaker) if inner_tags else [(utterance.text, speaker)]
+            for text, speaker in pieces:
                 if text.strip() or not inner_tags:
-                    turns.append(Turn(text.strip(), self.role(speaker), speaker, utterance.start, utterance.end))
+                    times = utterance.start, utterance.end
+                    turns.append(Turn(text.strip(), self.role(speaker), speaker, *times, utterance.place))
         return turns
 
     def _with_leading_tags(self, utterances: Sequence[Utterance]) -> Iterator[Utterance]:
@@ -80,7 +87,10 @@ class Speakers:
         A tag names a speaker if the name is known, or if the transcript is a dialogue, in which most tags are known or
         recur. The headings of a summary each occur once, and so are left as they are.
         """
-        tags = [None if utterance.speaker else self._tag(utterance.text) for utterance in utterances]
+        tags = [self._tag(utterance.text) for utterance in utterances]
+        for index, (utterance, tag) in enumerate(zip(utterances, tags, strict=True)):
+            if tag and utterance.speaker:  # Where the speaker is given already, a tag may only repeat it.
+                tags[index] = (tag[0], tag[1], True) if plain(tag[0]) == plain(utterance.speaker) else None
         uses = Counter(plain(tag[0]) for tag in tags if tag)
         sure = {plain(name) for name, _, certain in filter(None, tags) if certain}
         settled = sure | {name for name, count in uses.items() if count > 1}
@@ -105,18 +115,22 @@ class Speakers:
             return None
         name = (match["voice"] or match["bracketed"] or match["numbered"] or match["name"]).strip()
         words = text[match.end() :]
-        if match["voice"] or match["numbered"] or self.role(name) or _NUMBERED.fullmatch(plain(name)):
+        if match["voice"] or match["numbered"] or self.is_known(name):
             return name, words, True
         is_noise = match["bracketed"] and not match["colon"]  # An example is [laughter].
         return (name, words, False) if is_name(name) and not is_noise else None
 
-    def _cut_at_tags(self, text: str) -> Iterator[tuple[str, str]]:
-        """Cuts a text at known speakers' tags, and yields each piece with its speaker. The first has no speaker."""
-        start, speaker = 0, ""
-        for tag in self._inner_tag.finditer(text):
-            yield text[start : tag.start()], speaker
-            start, speaker = tag.end(), tag[tag.lastindex or 0]
-        yield text[start:], speaker
+    def _cut_at_speakers(self, text: str, speaker: str) -> Iterator[tuple[str, str]]:
+        """Cuts a text that `speaker` begins at known speakers' tags, and yields each piece with its speaker."""
+        parts = _INTERJECTION.split(text)
+        for index in range(0, len(parts), 3):
+            if index:
+                yield parts[index - 1], parts[index - 2]
+            start = 0
+            for tag in self._inner_tag.finditer(parts[index]):
+                yield parts[index][start : tag.start()], speaker
+                start, speaker = tag.end(), tag[tag.lastindex or 0]
+            yield parts[index][start:], speaker
 
 
 def of_role(turns: Sequence[Turn], role: str, counts: Counter[str]) -> list[Turn]:

@@ -1,13 +1,16 @@
 """Reads WebVTT, SRT and CHAT transcripts with their established parsers. The format is detected from the content."""
 
 import html
+import itertools
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 
 import pylangacq
 import srt
 import webvtt
 
+from mtsp_jax.data.transcripts.speakers import SPEAKER_CODE
 from mtsp_jax.data.transcripts.turns import INTERVIEWER, PARTICIPANT, Utterance, seconds
 from psych_core.config import limits
 from psych_core.errors import InputError, require
@@ -18,30 +21,61 @@ _CHAT_LINE = re.compile(r"(?m)^\*[\w+-]{1,12}:\t")
 _LONGEST_TIER = 10_000
 _MARKUP = re.compile(r"</?(?:[ibu]|c|font|lang|ruby|rt)(?:[. ][^<>]{0,80})?>|</v>|<\d[\d:.]{4,15}>|\{\\an\d\}")
 _NEW_VOICE = re.compile(r"(?=<v[ .])|\n(?=- |>> |\[?[^\W\d_][^:：\n]{0,40}[:：] ?\D)")
+# The last lines are a cue's number or id, or a part of its times, with nothing after them.
+_BEGUN_CUE = re.compile(r"\n\n(?:[\da-f/-]{1,60}\n?)?(?:\d[\d:.,]{0,15} ?(?:-{1,2}>? ?[\d:.,]{0,15})?)?\Z")
+_SENTENCE_END = re.compile(r"[.?!。？！…][\"'”)\]]?(?:</\w+>)*$")
+# Webex names the speaker in a cue's id, as in `12 "Anna" (3051)`. Others give only a code such as `Speaker 1`.
+_NAME_IN_ID = re.compile(rf"\d+ \"([^\"]{{1,80}})\".*|((?i:{SPEAKER_CODE}))|([^\W\d_][^\d:]{{0,59}}):?")
 _CHAT_ROLES = {"Investigator": INTERVIEWER, "INV": INTERVIEWER, "Subject": PARTICIPANT, "PAR": PARTICIPANT}
 
 
-def read_subtitles(text: str) -> list[Utterance] | None:
-    """Returns the utterances of a WebVTT, SRT or CHAT text, or None if the text is in none of these formats."""
-    text = "\n".join(line.rstrip() for line in text.strip().splitlines())
-    if text[:6].upper() == "WEBVTT":
-        return _from_cues(text, "WebVTT", _webvtt_cues)
-    if _SRT_START.match(text):
-        return _from_cues(text, "SRT", _srt_cues)
-    if text.startswith(("@", "*")) and _CHAT_LINE.search(text):
-        return list(_chat(text))
+def read_subtitles(text: str, counts: Counter[str], is_file: bool) -> list[Utterance] | None:
+    """Returns the utterances of a WebVTT, SRT or CHAT text, or None if the text is in none of these formats.
+
+    Raises InputError if the text is damaged or seems cut off. Only a file shows that by lacking its last line break.
+    """
+    lines = [line.rstrip() for line in text.splitlines()]
+    body = "\n".join(lines).strip()
+    is_webvtt = body[:6].upper() == "WEBVTT"
+    if is_webvtt or _SRT_START.match(body):
+        places = [f"line {number}" for number, line in enumerate(lines, 1) if _CUE_TIMES.match(line)]
+        form = "WebVTT" if is_webvtt else "SRT"
+        lacks_line_break = is_file and not text.endswith(("\n", "\r"))
+        require(
+            not places or not _is_cut_off(body, lacks_line_break),
+            f"line {len(lines)}: the {form} seems cut off in its last cue. If it is whole, end that cue with its words "
+            "and a line break.",
+        )
+        return _from_cues(form, places, _webvtt_cues(body, counts) if is_webvtt else _srt_cues(body), counts)
+    if body.startswith(("@", "*")) and _CHAT_LINE.search(body):
+        is_whole = "@Begin" not in lines or "@End" in lines
+        require(is_whole, f"line {len(lines)}: the CHAT transcript has no line @End, so it seems cut off.")
+        places = [f"line {number}" for number, line in enumerate(lines, 1) if line.startswith("*")]
+        return list(_chat(body, places))
     return None
 
 
-def _from_cues(text: str, form: str, parse: Callable[[str], Iterator[Utterance]]) -> list[Utterance]:
-    """Parses subtitle cues into utterances, one for each voice in a cue. Raises InputError if a cue is damaged.
+def _is_cut_off(text: str, lacks_line_break: bool) -> bool:
+    """Tells whether subtitles stop before a cue's words, or in the middle of words that would end like the others'."""
+    *earlier, last = text.split("\n\n")
+    begun = _BEGUN_CUE.search(text[-130:])
+    if begun and re.search(r"\d", begun[0]) and (lacks_line_break or "-->" not in last):
+        return True
+    cues = [cue for cue in earlier if "-->" in cue]
+    ending_as_sentences = sum(bool(_SENTENCE_END.search(cue[-40:])) for cue in cues)
+    is_usual = len(cues) > 1 and ending_as_sentences >= 0.9 * len(cues)
+    return lacks_line_break and is_usual and "-->" in last and not _SENTENCE_END.search(last[-40:])
 
-    The parsers silently skip a cue that they cannot read, so the cues are also counted independently.
+
+def _from_cues(form: str, places: list[str], parsed: Iterator[Utterance], counts: Counter[str]) -> list[Utterance]:
+    """Turns subtitle cues into utterances, one for each voice in a cue. Raises InputError if a cue is damaged.
+
+    The parsers silently skip a cue that they cannot read, so `places` has the line of each cue that is expected.
     """
-    expected = len(_CUE_TIMES.findall(text))
+    expected = len(places)
     limits.check("the transcript", expected, limits.TURNS, "turns")
     try:
-        cues = list(parse(text))
+        cues = list(parsed)
     except (
         srt.SRTParseError,
         webvtt.errors.MalformedFileError,
@@ -53,21 +87,42 @@ def _from_cues(text: str, form: str, parse: Callable[[str], Iterator[Utterance]]
     whole = len(cues) == expected and not any(_CUE_TIMES.search(cue.text) for cue in cues)
     require(whole, f"the {form} is damaged: not all of its {expected} cues have a start, an end and their words.")
     utterances = []
-    for cue in cues:
+    for cue, place in zip(_without_rolling_lines(cues, counts), places, strict=True):
         for part in _NEW_VOICE.split(_MARKUP.sub("", cue.text)):
             words = " ".join(html.unescape(part).split())
             if words:
-                utterances.append(cue._replace(text=words))
+                utterances.append(cue._replace(text=words, place=place))
     return utterances
 
 
-def _webvtt_cues(text: str) -> Iterator[Utterance]:
+def _without_rolling_lines(cues: list[Utterance], counts: Counter[str]) -> list[Utterance]:
+    """Removes the first line of a cue where it repeats the cue before, if the captions roll upwards as YouTube's do."""
+    lines = [[line.strip() for line in _MARKUP.sub("", cue.text).strip().splitlines()] or [""] for cue in cues]
+    repeats = [False, *(earlier[-1] == later[0] for earlier, later in itertools.pairwise(lines))]
+    rolled = sum(repeat and len(cue) > 1 for repeat, cue in zip(repeats, lines, strict=False))
+    if rolled < max(2, len(cues) / 3):
+        return cues
+    counts["repeated lines of rolling captions dropped"] += sum(repeats)
+    return [cue._replace(text="\n".join(rest[repeat:])) for cue, rest, repeat in zip(cues, lines, repeats, strict=True)]
+
+
+def _webvtt_cues(text: str, counts: Counter[str]) -> Iterator[Utterance]:
     # The parser would drop the words after an empty line, which some programs leave inside a cue.
     blocks = re.split(r"\n{2,}", "WEBVTT" + text[6:])
     is_apart = ["-->" in block or block.startswith(("NOTE", "STYLE", "REGION")) for block in blocks]
     joined = "".join(("\n\n" if apart else "\n") + block for block, apart in zip(blocks, is_apart, strict=True))
-    for caption in webvtt.from_string(joined.lstrip()).captions:
-        yield Utterance(caption.raw_text, "", seconds(caption.start), seconds(caption.end))
+    is_in_a_cue = False
+    for block, apart in zip(blocks[1:], is_apart[1:], strict=True):
+        is_in_a_cue = "-->" in block if apart else is_in_a_cue
+        counts["paragraphs outside any subtitle cue dropped"] += not apart and not is_in_a_cue
+    captions = webvtt.from_string(joined.lstrip()).captions
+    ids = [_NAME_IN_ID.fullmatch(caption.identifier or "") for caption in captions]
+    names = [match[match.lastindex or 0] if match else "" for match in ids]
+    # A true id is unique, so ids that recur are speakers.
+    are_speakers = all(names) and len(set(names)) < len(names)
+    for caption, name in zip(captions, names, strict=True):
+        speaker = name if are_speakers and "<v" not in caption.raw_text else ""
+        yield Utterance(caption.raw_text, speaker, seconds(caption.start), seconds(caption.end))
 
 
 def _srt_cues(text: str) -> Iterator[Utterance]:
@@ -75,7 +130,7 @@ def _srt_cues(text: str) -> Iterator[Utterance]:
         yield Utterance(cue.content, "", cue.start.total_seconds(), cue.end.total_seconds())
 
 
-def _chat(text: str) -> Iterator[Utterance]:
+def _chat(text: str, places: list[str]) -> Iterator[Utterance]:
     """Yields an utterance for each main tier of a CHAT transcript.
 
     Its speaker is the CHAT code followed by the role that the header gives it, as in `PAR (participant)`.
@@ -90,9 +145,12 @@ def _chat(text: str) -> Iterator[Utterance]:
     except ValueError:
         raise InputError("the CHAT transcript is damaged.") from None
     roles = {speaker.code: _CHAT_ROLES.get(speaker.role, speaker.role) for speaker in chat.participants()}
-    for utterance in chat.utterances():
-        code = utterance.participant
-        if code:
-            words = re.sub(r" (?=[,.!?;])", "", " ".join(token.word for token in utterance.tokens or ()))
-            start, end = (mark / 1000 for mark in utterance.time_marks) if utterance.time_marks else (None, None)
-            yield Utterance(words, f"{code} ({roles.get(code) or _CHAT_ROLES.get(code, code)})", start, end)
+    utterances = [utterance for utterance in chat.utterances() if utterance.participant]
+    require(
+        len(utterances) == len(places), f"the CHAT transcript is damaged: not all of its {len(places)} turns are read."
+    )
+    for utterance, place in zip(utterances, places, strict=True):
+        code = utterance.participant or ""
+        words = re.sub(r" (?=[,.!?;])", "", " ".join(token.word for token in utterance.tokens or ()))
+        start, end = (mark / 1000 for mark in utterance.time_marks) if utterance.time_marks else (None, None)
+        yield Utterance(words, f"{code} ({roles.get(code) or _CHAT_ROLES.get(code, code)})", start, end, place)

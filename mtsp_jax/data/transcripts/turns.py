@@ -10,19 +10,24 @@ TIME = r"\d{1,3}:\d\d?(?::\d\d?)?(?:[.,]\d{1,9})?"
 
 
 class Utterance(NamedTuple):
-    """A line, subtitle cue or table row of a transcript, before cleaning. Times are in seconds."""
+    """A line, subtitle cue or table row of a transcript, before cleaning.
+
+    Times are in seconds. `place` is how a message refers to it, such as `line 3`.
+    """
 
     text: str
     speaker: str = ""
     start: float | None = None
     end: float | None = None
+    place: str = ""
 
 
 @dataclass(frozen=True)
 class Turn:
     """A turn of an interview: what was said, and in which role if that is known.
 
-    Models see only the text and the role, so the speaker's name and the times are ignored when turns are compared.
+    Models see only the text and the role, so the speaker's name, the times and the place in the file are ignored when
+    turns are compared.
     """
 
     text: str
@@ -30,6 +35,7 @@ class Turn:
     speaker: str = field(default="", compare=False)
     start: float | None = field(default=None, compare=False)
     end: float | None = field(default=None, compare=False)
+    place: str = field(default="", compare=False, repr=False)
 
 
 def seconds(time: str | None) -> float | None:

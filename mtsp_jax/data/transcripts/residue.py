@@ -1,0 +1,194 @@
+"""Refuses a transcript whose layout was not recognised, by what that layout leaves behind in the turns.
+
+Speech may hold a time or a name anywhere. Only a layout puts them at the start or end of turn after turn.
+"""
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from mtsp_jax.data.transcripts.cleaning import without_tags
+from mtsp_jax.data.transcripts.speakers import NAME_FIELDS, SPEAKER_CODE, Speakers, is_name
+from mtsp_jax.data.transcripts.stamps import PRECISE_TIME
+from mtsp_jax.data.transcripts.turns import Turn
+from psych_core.errors import InputError
+from psych_core.files.cells import plain
+
+_REMEDY = "Save the transcript as WebVTT, as lines like `Name: words`, or as a table with the columns speaker and text."
+_FIRST_LINES = {
+    "JSON": r"(?:\[\s*)?\{\s*[\"'][^\n\"']{1,80}[\"']\s*:|\[\s*[\"'][^\n]{0,2000}?[\"'],\s*[\"'](?=(?s:.*)[\"']\s*\]\s*\Z)",
+    "XML or HTML": r"<(?:\?xml|!DOCTYPE|html|tt |TEI|Trans\b|ANNOTATION_DOCUMENT)",
+    "a Praat TextGrid": r"(?:File type = )?\"ooTextFile",
+    "in the subtitle format SSA": r"\[Script Info\]",
+    "RTF": r"\{\\rtf",
+}
+_DATE = r"\d{1,4}[./-]\d\d?[./-]\d{1,4}"
+_ZOOM_TIME = re.compile(rf"(?m)^(?:{_DATE} )?\d\d:\d\d:\d\d\s")
+# Zoom writes "From Anna to Everyone:" in the user's language, and its later versions indent the message below.
+_ZOOM_SENDER = re.compile(
+    r"[ \t]{0,4}(?:(?:From|Von|De|Da|Van|Från|Od|从|来自)\s[^\n:]{1,150}[:：]|[^\n]{1,150}[:：]\s?\n\t)"
+)
+
+_NOT_AFTER_A_WORD = r"(?<![a-zà-ÿ] )(?<![\d:.])"
+_NO_TIME_OF_DAY = r"(?<!\bat )(?<!\bby )(?<!\bto )(?<!\bum )(?<!til )(?<!ill )(?<!und )(?<!out )(?<!ter )(?<!ore )"
+_LOOSE_TIME = r"(?:\d{1,3}[:：]\d\d|\d\d?\.\d\d\.\d\d|\d+(?:\.\d+)? ?m?s\b|\d+m ?\d+s|\d+ minutes? \d+ seconds?)"
+_MARK = r"(?:\s?[:：|=>\t\u2003]|\s[-–—]\s|[\])】]\s?)"
+_HEAD = re.compile(rf"[^\w\s]{{0,3}}\s?(?P<name>\w[^:：|=>\t\u2003\])】]{{0,39}}?){_MARK}(?!\d\d\b)")
+_FIRST_WORD = re.compile(r"\W{0,3}(\w{1,30})\W?[ ,;]\"?(?=[^\Wa-z])")
+_LAST_WORDS = re.compile(r"(?:[\t\u2003|(\[]|\s[-–—]\s?)(\w[\w .]{0,30})[)\]]?$")
+_NUMBER = re.compile(r"(\d{1,5})(?:\s|$)")
+_REPLIES = {"yes", "no", "yeah", "ok", "okay", "right", "well", "ja", "nein", "是", "对", "嗯", "好", "有", "没有"}
+_LONGEST_EDGE = 80
+_LONGEST_QUESTIONNAIRE = 40
+
+
+class _Sign(NamedTuple):
+    """A trace of a layout. A certain one hardly occurs in speech or in free writing, so two of them are enough."""
+
+    what: str
+    pattern: str
+    is_certain: bool
+
+
+_SIGNS = (
+    _Sign("the dates and senders of a chat log", rf"^\W?{_DATE},?[ T]\d\d?[:.]\d\d[^\n]{{0,60}}?\w[:：]\s", True),
+    _Sign("timestamps", rf"{_NOT_AFTER_A_WORD}{PRECISE_TIME}|\d ?--> ?\d", True),
+    _Sign("speakers' codes", rf"(?i)^\W{{0,3}}{SPEAKER_CODE}(?!\w)(?! (?-i:[a-z]))|\b(?:speaker|spk)_\d+\b", True),
+    _Sign(
+        "the names of tiers",
+        r"^(?:%[a-z]{3,5}:|@(?:Begin|End|UTF8|ID:|Participants:)|\\[a-z]{2,}\s|\w+@\w+[\t:])",
+        True,
+    ),
+    _Sign("the cells of a table", r"(?:^|\t)[\d.,:]+\t[\d.,:]+(?:\t|$)|\d\.\d+[,;| ]\d+\.\d+[,;|]\S", True),
+    _Sign("the ids of subtitle cues", r"^[\da-f]{8}-[\da-f]{4}-[\da-f]{4}-", True),
+    _Sign("the cells of a table", r"\t[^\t]+\t|\|[^|]+\||^\d+[,;]\d+[,;][^\d\s]|\d\.\d+ \d+\.\d+ |\"[,;]\"", False),
+    _Sign("markup", r"^<\w+ [\w:]+=|</\w+>$|^\{[\\\d]|^\"\w+\": |^\w+ = [\"\d]", False),
+    _Sign("dates and times", rf"(?:^\W?|\W ?){_DATE},?[ T]\d\d?:\d\d", False),
+)
+
+
+def check_format(text: str) -> None:
+    """Raises InputError if a text is plainly something other than a transcript in lines, such as JSON or a chat log."""
+    body = text.lstrip()
+    line = text.count("\n", 0, len(text) - len(body)) + 1
+    for form, pattern in _FIRST_LINES.items():
+        if re.match(pattern, body, re.IGNORECASE):
+            remedy = "A speech recogniser's JSON is read from a file that ends in .json." if form == "JSON" else _REMEDY
+            raise InputError(f"line {line}: the text is {form}, and not plain text. {remedy}")
+    senders = [_ZOOM_SENDER.match(body, time.end()) for time in _ZOOM_TIME.finditer(body)]
+    if _ZOOM_TIME.match(body) and senders[0] and 2 * sum(map(bool, senders)) > len(senders):
+        raise InputError(f"line {line}: the text is a meeting's chat log. Give the meeting's transcript or recording.")
+
+
+def check_turns(turns: Sequence[Turn], speakers: Speakers, is_free_text: bool) -> None:
+    """Raises InputError if times, speakers, numbers or markup recur at the edges of turns that are not yet cleaned.
+
+    Args:
+        turns: The turns as they were read, each with its line or row.
+        speakers: The speakers' names that are known.
+        is_free_text: Whether the text may be a person's own writing, as in a table's cell. Lists and diaries have
+            layouts of their own, so only certain signs count there.
+    """
+    # Cleaning removes stamps and tags in square brackets, so only what stands behind them matters.
+    texts = [without_tags(turn.text)[0].strip() for turn in turns]
+    has_speakers = len({turn.speaker for turn in turns if turn.speaker}) > 1
+
+    def refuse_if(rows: Sequence[int], least: float, what: str, remedy: str = _REMEDY) -> None:
+        if len(rows) >= least:
+            place = turns[rows[0]].place
+            raise InputError(f"{place}: the layout is not recognised, since {what} recur in the turns' words. {remedy}")
+
+    few, many = min(max(2, len(turns) / 10), 10), max(3, len(turns) / 3)
+    for sign in _SIGNS:
+        if sign.is_certain or not is_free_text:
+            pattern = re.compile(sign.pattern)
+            # A whole transcript may be on one line, and then the signs recur inside one turn.
+            most = 3 if len(turns) < 3 and sign.is_certain else 1
+            rows = [row for row, text in enumerate(texts) for _ in itertools.islice(pattern.finditer(text), most)]
+            refuse_if(rows, few if sign.is_certain else many, sign.what)
+    refuse_if(_known_names(texts, speakers.role), many if is_free_text else few, "speakers' names")
+    if is_free_text:
+        return
+    # In a dialogue, every answer may be a time of day.
+    refuse_if(_loose_times(texts), max(3, 0.75 * len(turns)) if has_speakers else many, "times")
+    refuse_if(_line_numbers(turns, texts), max(3, len(turns) / 4), "line numbers")
+    if not has_speakers:
+        remedy = f"If they are speakers, name them in {NAME_FIELDS}. {_REMEDY}"
+        refuse_if(_unknown_tags(texts), max(4, len(turns) / 3), "the same few labels", remedy)
+        refuse_if(_names_alone(texts), max(4, len(turns) / 4), "the same few names", remedy)
+
+
+def _known_names(texts: Sequence[str], role: Callable[[str], str]) -> list[int]:
+    """Returns the turns that start or end with a known name, if names of more than one role do.
+
+    "Doctor, I cannot sleep" and "Patient reports poor sleep" do not count.
+    """
+    roles = {}
+    for row, text in enumerate(texts):
+        matches = _HEAD.match(text), _FIRST_WORD.match(text), _LAST_WORDS.search(text[-_LONGEST_EDGE:])
+        names = [match[1] for match in matches if match]
+        if len(text) < _LONGEST_EDGE and text[-1:].isalnum():
+            names.append(text)
+        for name in names:
+            if not name.isdigit() and role(name):
+                roles[row] = role(name)
+    return list(roles) if len(set(roles.values())) > 1 else []
+
+
+def _loose_times(texts: Sequence[str]) -> list[int]:
+    """Returns the turns with something like a time at their start or end, if those times rise."""
+    edges = re.compile(
+        rf"^\W{{0,2}}({_LOOSE_TIME})(?! ?(?i:[ap]\.?m)\b(?![^:]{{1,40}}:\s))"
+        rf"|^[^.?!]{{1,40}}?{_NOT_AFTER_A_WORD}({_LOOSE_TIME})(?: ?[AP]M)?[\])]?:?\s(?![a-z])"
+        rf"|{_NO_TIME_OF_DAY}(?<![\d:.])({_LOOSE_TIME}|{PRECISE_TIME})(?: ?[AP]M)?[\])}}>]?:?$"
+    )
+    times = {}
+    for row, text in enumerate(texts):
+        match = edges.search(text if len(text) < 2 * _LONGEST_EDGE else text[:_LONGEST_EDGE] + text[-_LONGEST_EDGE:])
+        if match:
+            times[row] = tuple(map(int, re.findall(r"\d+", match[match.lastindex or 0])))
+    steps = list(itertools.pairwise(times.values()))
+    rises = sum(earlier <= later for earlier, later in steps) >= 0.9 * len(steps)
+    return list(times) if rises and len(set(times.values())) > 1 else []
+
+
+def _line_numbers(turns: Sequence[Turn], texts: Sequence[str]) -> list[int]:
+    """Returns the turns that are, or start with, a number that counts up through the transcript.
+
+    Numbered answers, ratings and counting aloud do not count.
+    """
+    numbers = {row: match[1] for row, text in enumerate(texts) if (match := _NUMBER.match(text))}
+    steps = list(itertools.pairwise(map(int, numbers.values())))
+    if sum(later == earlier + 1 for earlier, later in steps) < 0.8 * len(steps):
+        return []
+    if len(numbers) > _LONGEST_QUESTIONNAIRE or any(re.match(r"00\d", number) for number in numbers.values()):
+        return list(numbers)
+    # A number on a line of its own has no tag, so it seems to continue the speaker before it.
+    alone = [row for row in numbers if texts[row].isdigit() and row + 1 not in numbers and row + 1 < len(turns)]
+    return [
+        row for row in alone if turns[row + 1].speaker and (row == 0 or turns[row - 1].speaker == turns[row].speaker)
+    ]
+
+
+def _unknown_tags(texts: Sequence[str]) -> list[int]:
+    """Returns the turns that start with one of a few recurring labels, which a dash, a tab or the like sets off."""
+    heads = {row: head["name"] for row, text in enumerate(texts) if (head := _HEAD.match(text))}
+    return _recurring({row: name for row, name in heads.items() if not re.match(r"[(\[][a-z]", texts[row])})
+
+
+def _names_alone(texts: Sequence[str]) -> list[int]:
+    """Returns the turns that are one of a few recurring names, if words follow each of them."""
+    short = {row: text for row, text in enumerate(texts) if len(text) < 40 and not text.endswith(".")}
+    rows = _recurring({row: text for row, text in short.items() if is_name(text) and not text.islower()})
+    are_headings = all(later > row + 1 for row, later in itertools.pairwise([*rows, len(texts)]))
+    return rows if are_headings else []
+
+
+def _recurring(labels: dict[int, str]) -> list[int]:
+    """Returns the turns whose label recurs, if more than one label does and together they make up most labels."""
+    uses = Counter(map(plain, labels.values()))
+    recurring = {label for label, count in uses.items() if count > 1} - _REPLIES
+    rows = [row for row, label in labels.items() if plain(label) in recurring]
+    return rows if len(recurring) > 1 and 2 * len(rows) > len(labels) else []
