@@ -3,8 +3,20 @@
 import csv
 import io
 import json
+from collections import Counter
 
 import docx
+
+from mtsp_jax.config import InterviewDataConfig
+from mtsp_jax.data.entries import Entry
+from mtsp_jax.data.transcripts.reader import TurnReader
+
+
+def read_file(path, **options):
+    """The turns of one file, and what the reader counted."""
+    counts = Counter()
+    turns = TurnReader(InterviewDataConfig(**options), counts)(Entry(None, None, "", (path,)))
+    return turns, +counts
 
 
 def clock(seconds, form="{:02}:{:02}:{:02}"):

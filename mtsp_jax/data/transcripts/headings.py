@@ -62,6 +62,8 @@ def with_headings(lines: Sequence[Utterance], is_known: IsKnown) -> list[Utteran
 
 def _heading(text: str, is_known: IsKnown) -> re.Match[str] | None:
     """Matches a line that has the form of a heading. A sentence with a timestamp after it is none."""
+    if not re.search(r"\d[:.]\d", text):
+        return None
     heading = next(filter(None, (pattern.fullmatch(text) for pattern in _HEADINGS)), None)
     if heading and _SENTENCE_END.search(heading["name"].strip()) and not is_known(heading["name"]):
         return None

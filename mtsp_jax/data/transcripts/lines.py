@@ -5,6 +5,7 @@ from collections import Counter
 
 from mtsp_jax.data.transcripts.headings import IsKnown, with_headings, with_names_alone, with_other_tags
 from mtsp_jax.data.transcripts.stamps import (
+    BARE_STAMP,
     MARKED_STAMP,
     PRECISE_TIME,
     with_leading_stamps,
@@ -21,7 +22,7 @@ _NOT_SPEECH = re.compile(
     re.IGNORECASE,
 )
 _NUMBER = re.compile(r"[\[(]?(\d{1,5})[.:)\]]?(?:\s|$)")
-_STAMP = re.compile(rf"{MARKED_STAMP}|{PRECISE_TIME}")
+_STAMP = re.compile(rf"{MARKED_STAMP}|{PRECISE_TIME}|{BARE_STAMP}\s[^:：]{{1,40}}[:：]\s")
 _TAG = re.compile(r"[^\W\d_][^:：\t]{0,39}(?=[:：\t])")
 
 

@@ -68,7 +68,7 @@ def recognised_table(content: dict[str, Any], name: str) -> Table:
             notes = ["Warning: JSON transcripts whose segments lack some words that the file has elsewhere"]
     require(
         speakers or len(voices) < 2,
-        f"{name}: the JSON lists its speakers apart from the words under {_named(chosen)}. Give each segment a speaker.",
+        f"{name}: the JSON has its speakers apart from the words under {_named(chosen)}. Give each segment a speaker.",
     )
     per_second = (
         1000 if "audio_duration" in content and "audio_url" in content else 1

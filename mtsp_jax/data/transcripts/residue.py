@@ -6,7 +6,7 @@ Speech may hold a time or a name anywhere. Only a layout puts them at the start 
 import itertools
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from mtsp_jax.data.transcripts.cleaning import without_tags
@@ -18,7 +18,8 @@ from psych_core.files.cells import plain
 
 _REMEDY = "Save the transcript as WebVTT, as lines like `Name: words`, or as a table with the columns speaker and text."
 _FIRST_LINES = {
-    "JSON": r"(?:\[\s*)?\{\s*[\"'][^\n\"']{1,80}[\"']\s*:|\[\s*[\"'][^\n]{0,2000}?[\"'],\s*[\"'](?=(?s:.*)[\"']\s*\]\s*\Z)",
+    "JSON": r"(?:\[\s*)?\{\s*[\"'][^\n\"']{1,80}[\"']\s*:"
+    r"|\[\s*[\"'](?=[^\n]{0,2000}?[\"'],\s*[\"'])(?s:.*)[\"']\]\Z",
     "XML or HTML": r"<(?:\?xml|!DOCTYPE|html|tt |TEI|Trans\b|ANNOTATION_DOCUMENT)",
     "a Praat TextGrid": r"(?:File type = )?\"ooTextFile",
     "in the subtitle format SSA": r"\[Script Info\]",
@@ -33,9 +34,13 @@ _ZOOM_SENDER = re.compile(
 
 _NOT_AFTER_A_WORD = r"(?<![a-zà-ÿ] )(?<![\d:.])"
 _NO_TIME_OF_DAY = r"(?<!\bat )(?<!\bby )(?<!\bto )(?<!\bum )(?<!til )(?<!ill )(?<!und )(?<!out )(?<!ter )(?<!ore )"
-_LOOSE_TIME = r"(?:\d{1,3}[:：]\d\d|\d\d?\.\d\d\.\d\d|\d+(?:\.\d+)? ?m?s\b|\d+m ?\d+s|\d+ minutes? \d+ seconds?)"
+_LOOSE_TIME = re.compile(
+    rf"{_NO_TIME_OF_DAY}(?<![\d:.,/-])(?:\d{{1,3}}(?:[:：]\d\d){{1,3}}|\d{{1,5}}(?:\.\d+){{1,2}}(?![\d.])"
+    r"|(?:\d{1,2}m ?|\d{1,2} minutes? )?\d{1,8} ?(?:m?s|secs?|seconds?)\b)"
+)
+_FIELD = re.compile(r"[^\d:：]{1,40}[:：] ?[\d:.]{1,8}")  # A form has such lines, as in "Bedtime: 22:00".
 _MARK = r"(?:\s?[:：|=>\t\u2003]|\s[-–—]\s|[\])】]\s?)"
-_HEAD = re.compile(rf"[^\w\s]{{0,3}}\s?(?P<name>\w[^:：|=>\t\u2003\])】]{{0,39}}?){_MARK}(?!\d\d\b)")
+_HEAD = re.compile(rf"[^\w\s]{{0,3}}\s?(?P<name>\w[^:：|=>\t\u2003\])】]{{0,39}}?){_MARK}(?!(?<=\d:)\d)")
 _FIRST_WORD = re.compile(r"\W{0,3}(\w{1,30})\W?[ ,;]\"?(?=[^\Wa-z])")
 _LAST_WORDS = re.compile(r"(?:[\t\u2003|(\[]|\s[-–—]\s?)(\w[\w .]{0,30})[)\]]?$")
 _NUMBER = re.compile(r"(\d{1,5})(?:\s|$)")
@@ -71,8 +76,8 @@ _SIGNS = (
 
 def check_format(text: str) -> None:
     """Raises InputError if a text is plainly something other than a transcript in lines, such as JSON or a chat log."""
-    body = text.lstrip()
-    line = text.count("\n", 0, len(text) - len(body)) + 1
+    body = text.strip()
+    line = text.count("\n", 0, len(text) - len(text.lstrip())) + 1
     for form, pattern in _FIRST_LINES.items():
         if re.match(pattern, body, re.IGNORECASE):
             remedy = "A speech recogniser's JSON is read from a file that ends in .json." if form == "JSON" else _REMEDY
@@ -93,7 +98,8 @@ def check_turns(turns: Sequence[Turn], speakers: Speakers, is_free_text: bool) -
     """
     # Cleaning removes stamps and tags in square brackets, so only what stands behind them matters.
     texts = [without_tags(turn.text)[0].strip() for turn in turns]
-    has_speakers = len({turn.speaker for turn in turns if turn.speaker}) > 1
+    runs = Counter(speaker for speaker, _ in itertools.groupby(turn.speaker for turn in turns) if speaker)
+    has_speakers = sum(count > 1 or speakers.is_known(speaker) for speaker, count in runs.items()) > 1
 
     def refuse_if(rows: Sequence[int], least: float, what: str, remedy: str = _REMEDY) -> None:
         if len(rows) >= least:
@@ -111,12 +117,15 @@ def check_turns(turns: Sequence[Turn], speakers: Speakers, is_free_text: bool) -
     refuse_if(_known_names(texts, speakers.role), many if is_free_text else few, "speakers' names")
     if is_free_text:
         return
-    # In a dialogue, every answer may be a time of day.
-    refuse_if(_loose_times(texts), max(3, 0.75 * len(turns)) if has_speakers else many, "times")
+    refuse_if([row for row, turn in enumerate(turns) if re.search(rf"{_DATE}|\d:\d\d", turn.speaker)], many, "times")
+    for rows in _rising_times(texts):
+        # In a dialogue, every answer may be a time of day.
+        if not has_speakers or len({turns[row].speaker for row in rows}) > 1:
+            refuse_if(rows, max(4, len(turns) / 4), "times")
     refuse_if(_line_numbers(turns, texts), max(3, len(turns) / 4), "line numbers")
     if not has_speakers:
         remedy = f"If they are speakers, name them in {NAME_FIELDS}. {_REMEDY}"
-        refuse_if(_unknown_tags(texts), max(4, len(turns) / 3), "the same few labels", remedy)
+        refuse_if(_unknown_tags(turns), max(4, len(turns) / 3), "the same few labels", remedy)
         refuse_if(_names_alone(texts), max(4, len(turns) / 4), "the same few names", remedy)
 
 
@@ -137,21 +146,22 @@ def _known_names(texts: Sequence[str], role: Callable[[str], str]) -> list[int]:
     return list(roles) if len(set(roles.values())) > 1 else []
 
 
-def _loose_times(texts: Sequence[str]) -> list[int]:
-    """Returns the turns with something like a time at their start or end, if those times rise."""
-    edges = re.compile(
-        rf"^\W{{0,2}}({_LOOSE_TIME})(?! ?(?i:[ap]\.?m)\b(?![^:]{{1,40}}:\s))"
-        rf"|^[^.?!]{{1,40}}?{_NOT_AFTER_A_WORD}({_LOOSE_TIME})(?: ?[AP]M)?[\])]?:?\s(?![a-z])"
-        rf"|{_NO_TIME_OF_DAY}(?<![\d:.])({_LOOSE_TIME}|{PRECISE_TIME})(?: ?[AP]M)?[\])}}>]?:?$"
-    )
-    times = {}
+def _rising_times(texts: Sequence[str]) -> Iterator[list[int]]:
+    """Yields the turns that have a time in one notation near their start or end, for each notation whose times rise."""
+    notations: dict[str, dict[int, list[int]]] = {}
     for row, text in enumerate(texts):
-        match = edges.search(text if len(text) < 2 * _LONGEST_EDGE else text[:_LONGEST_EDGE] + text[-_LONGEST_EDGE:])
-        if match:
-            times[row] = tuple(map(int, re.findall(r"\d+", match[match.lastindex or 0])))
-    steps = list(itertools.pairwise(times.values()))
-    rises = sum(earlier <= later for earlier, later in steps) >= 0.9 * len(steps)
-    return list(times) if rises and len(set(times.values())) > 1 else []
+        for time in () if _FIELD.fullmatch(text) else _LOOSE_TIME.finditer(text):
+            is_a_diary = time.start() == 0 and re.match(r" ?[ap]\.?m\b(?![^:]{1,40}:\s)", text[time.end() :], re.I)
+            is_in_a_sentence = re.match(r" [a-z]", text[time.end() : time.end() + 2]) and time.start() > 1
+            if (time.start() < 40 or len(text) - time.end() < 6) and not is_a_diary and not is_in_a_sentence:
+                times = notations.setdefault(re.sub(r"\d+", "0", time[0]), {})
+                times.setdefault(row, [int(number) for number in re.findall(r"\d{1,9}", time[0])])
+    for notation, times in notations.items():
+        steps = list(itertools.pairwise(times.values()))
+        counting = sum(later == [*earlier[:-1], earlier[-1] + 1] for earlier, later in steps)
+        are_section_numbers = "." in notation and 3 * counting >= len(steps)
+        if sum(earlier < later for earlier, later in steps) >= 0.7 * len(steps) and not are_section_numbers:
+            yield list(times)
 
 
 def _line_numbers(turns: Sequence[Turn], texts: Sequence[str]) -> list[int]:
@@ -172,10 +182,19 @@ def _line_numbers(turns: Sequence[Turn], texts: Sequence[str]) -> list[int]:
     ]
 
 
-def _unknown_tags(texts: Sequence[str]) -> list[int]:
+def _unknown_tags(turns: Sequence[Turn]) -> list[int]:
     """Returns the turns that start with one of a few recurring labels, which a dash, a tab or the like sets off."""
-    heads = {row: head["name"] for row, text in enumerate(texts) if (head := _HEAD.match(text))}
-    return _recurring({row: name for row, name in heads.items() if not re.match(r"[(\[][a-z]", texts[row])})
+    labels = {}
+    for row, turn in enumerate(turns):
+        head = _HEAD.match(turn.text)
+        if not head:
+            continue
+        name = head["name"]
+        is_noise = head[0][0] in "([<" and len(name) > 1 and (name.islower() or without_tags(f"[{name}]")[1])
+        is_a_double_space = head[0].endswith("\u2003") and (name.islower() or not is_name(name))
+        if not (is_noise or is_a_double_space):
+            labels[row] = name
+    return _recurring(labels)
 
 
 def _names_alone(texts: Sequence[str]) -> list[int]:

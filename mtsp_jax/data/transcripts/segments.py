@@ -50,7 +50,7 @@ def has_turns(table: Table) -> bool:
 
 
 def starts_with_a_header(text: str) -> bool:
-    """Tells whether a text is a table of turns, because one of its first lines names the words and a speaker or time."""
+    """Tells whether a text is a table of turns, because a line at its top names the words and a speaker or time."""
     for line in text[:2000].splitlines()[:5]:
         cells = set(map(plain, re.split(r"[\t,;|]", line)))
         if cells.intersection(TEXT_COLUMNS) and cells.intersection(map(plain, (*SPEAKER_COLUMNS, *START_COLUMNS))):

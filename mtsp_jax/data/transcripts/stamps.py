@@ -1,5 +1,6 @@
 """Finds the timestamps in a transcript's lines: before the words, after a speaker's tag, or at the end of a line."""
 
+import math
 import re
 from collections.abc import Sequence
 
@@ -7,7 +8,7 @@ from mtsp_jax.data.transcripts.turns import TIME, Utterance, seconds
 
 # A time with seconds or decimals is hardly ever a time of day. f4 adds tenths, and video editors add a frame number.
 PRECISE_TIME = r"(?:\d{1,2}:\d\d:\d\d(?:-\d(?![\d:])|[:;]\d\d(?!\d)|[.,]\d{1,9})?|\d{1,3}:\d\d[.,]\d{1,9})"
-_CLOCK = rf"(?:{PRECISE_TIME}|{TIME})"
+_CLOCK = rf"(?:{PRECISE_TIME}(?: [AP]M\b)?|{TIME})"
 _DOTTED = r"\d\d\.\d\d\.\d\d"
 _DECIMAL = r"\d{1,5}\.\d{1,9}"
 _TO = r"\s?(?:-+>?|[–~→])\s?"
@@ -30,6 +31,7 @@ _AFTER_TAG = re.compile(rf"(?P<stamp>{MARKED_STAMP}|{BARE_STAMP}(?=\s|$))\s?(?:[
 # A time without brackets must be set off from the words, since "I wake at 4:30" is speech.
 _TRAILING = re.compile(rf"(?:{MARKED_STAMP}|(?:(?<=[.!?。！？…]\s)|(?<=[\t\u2003])){BARE_STAMP})$")
 _LONGEST_STAMP = 70
+_HALF_A_DAY = 12 * 3600
 
 
 def times_of(stamp: str) -> tuple[float | None, float | None]:
@@ -44,21 +46,43 @@ def with_leading_stamps(lines: Sequence[Utterance]) -> list[Utterance]:
     A time without brackets may be speech, as in "4:30 at the latest". It counts as a timestamp only if many lines start
     with one, or if several lines start with rising times that have seconds.
     """
-    bare = [match["stamp"] for line in lines if (match := _LEADING_BARE.match(line.text))]
-    precise = list(filter(_PRECISE.match, bare))
-    are_stamps = len(bare) >= max(2, len(lines) / 4) and _rise(bare)
-    are_stamps |= len(bare) >= max(3, len(lines) / 2)
+    bare = _bare_stamps(lines)
+    stamps = [match["stamp"] for match in bare.values()]
+    precise = list(filter(_PRECISE.match, stamps))
+    are_stamps = len(stamps) >= max(2, len(lines) / 4) and _rise(stamps)
+    are_stamps |= len(stamps) >= max(3, len(lines) / 2)
     are_precise_stamps = len(precise) > 1 and _rise(precise)
+    marked = [_LEADING.match(line.text) for line in lines]
+    are_spans = sum(map(bool, marked)) >= max(2, len(lines) / 4, len(stamps) / 2)
     stamped = []
-    for line in lines:
-        match = _LEADING.match(line.text)
+    for index, (line, match) in enumerate(zip(lines, marked, strict=True)):
+        if match and not are_spans and _could_be_speech(match):  # An example is "4:30-5:00 is the worst".
+            match = None
         if not match and (are_stamps or (are_precise_stamps and _PRECISE.match(line.text))):
-            match = _LEADING_BARE.match(line.text)
+            match = bare.get(index)
         if match:
             start, end = times_of(match["stamp"])
             line = line._replace(text=line.text[match.end() :], start=start, end=end)
         stamped.append(line)
     return stamped
+
+
+def _bare_stamps(lines: Sequence[Utterance]) -> dict[int, re.Match[str]]:
+    """Matches the times without brackets that start lines, except for those that begin a sentence.
+
+    Such a time is out of order between its neighbours, or comes directly below a line that holds only a time.
+    """
+    matches = {index: match for index, line in enumerate(lines) if (match := _LEADING_BARE.match(line.text))}
+    times = [times_of(match["stamp"])[0] or 0 for match in matches.values()]
+    stamps = {}
+    for position, (index, match) in enumerate(matches.items()):
+        before = times[position - 1] if position else 0
+        after = times[position + 1] if position + 1 < len(times) else math.inf
+        is_out_of_order = before <= after and not before <= times[position] <= after
+        is_below_a_time = index - 1 in matches and matches[index - 1][0] == lines[index - 1].text
+        if not (_could_be_speech(match) and (is_out_of_order or is_below_a_time)):
+            stamps[index] = match
+    return stamps
 
 
 def with_stamps_after_tags(lines: Sequence[Utterance]) -> list[Utterance]:
@@ -103,6 +127,13 @@ def with_trailing_stamps(lines: Sequence[Utterance], least_share: float = 0) -> 
     return stamped
 
 
+def _could_be_speech(leading: re.Match[str]) -> bool:
+    """Tells whether a line's first time has no brackets, ends like a time of day, and comes before untagged words."""
+    stamp, words = leading["stamp"], leading.string[leading.end() :]
+    is_time_of_day = stamp[0].isdigit() and not _PRECISE.match(_VALUE.findall(stamp)[-1])
+    return is_time_of_day and bool(words) and not _TAG.match(words)
+
+
 def _is_certain(stamp: str) -> bool:
     """Tells whether a timestamp cannot be speech, because it is both precise and in brackets."""
     return not stamp[0].isdigit() and bool(_PRECISE.search(stamp))
@@ -124,5 +155,8 @@ def _seconds(value: str) -> float | None:
         return float(value)
     if re.fullmatch(_DOTTED, value):
         return seconds(value.replace(".", ":"))
-    without_frame = re.sub(r"(:\d\d:\d\d)[:;]\d\d$", r"\1", value)
-    return seconds(without_frame.replace("-", "."))
+    clock, _, half = value.partition(" ")
+    time = seconds(re.sub(r"(:\d\d:\d\d)[:;]\d\d$", r"\1", clock).replace("-", "."))
+    if time is None or not half:
+        return time
+    return time % _HALF_A_DAY + _HALF_A_DAY * (half == "PM")

@@ -4,7 +4,7 @@ import html
 import itertools
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import pylangacq
 import srt
@@ -40,9 +40,9 @@ def read_subtitles(text: str, counts: Counter[str], is_file: bool) -> list[Utter
     if is_webvtt or _SRT_START.match(body):
         places = [f"line {number}" for number, line in enumerate(lines, 1) if _CUE_TIMES.match(line)]
         form = "WebVTT" if is_webvtt else "SRT"
-        lacks_line_break = is_file and not text.endswith(("\n", "\r"))
+        line_breaks = len(re.findall(r"\r\n?|\n", text[len(text.rstrip()) :]))
         require(
-            not places or not _is_cut_off(body, lacks_line_break),
+            not places or not _is_cut_off(body, line_breaks if is_file else 2),
             f"line {len(lines)}: the {form} seems cut off in its last cue. If it is whole, end that cue with its words "
             "and a line break.",
         )
@@ -55,16 +55,19 @@ def read_subtitles(text: str, counts: Counter[str], is_file: bool) -> list[Utter
     return None
 
 
-def _is_cut_off(text: str, lacks_line_break: bool) -> bool:
-    """Tells whether subtitles stop before a cue's words, or in the middle of words that would end like the others'."""
+def _is_cut_off(text: str, line_breaks: int) -> bool:
+    """Tells whether subtitles stop before a cue's words, or in the middle of words that would end like the others'.
+
+    `line_breaks` is the number of line breaks that the text had at its end. A cue that is meant to be empty has two.
+    """
     *earlier, last = text.split("\n\n")
     begun = _BEGUN_CUE.search(text[-130:])
-    if begun and re.search(r"\d", begun[0]) and (lacks_line_break or "-->" not in last):
+    if begun and re.search(r"\d", begun[0]) and (line_breaks < 2 or "-->" not in last):
         return True
     cues = [cue for cue in earlier if "-->" in cue]
     ending_as_sentences = sum(bool(_SENTENCE_END.search(cue[-40:])) for cue in cues)
     is_usual = len(cues) > 1 and ending_as_sentences >= 0.9 * len(cues)
-    return lacks_line_break and is_usual and "-->" in last and not _SENTENCE_END.search(last[-40:])
+    return not line_breaks and is_usual and "-->" in last and not _SENTENCE_END.search(last[-40:])
 
 
 def _from_cues(form: str, places: list[str], parsed: Iterator[Utterance], counts: Counter[str]) -> list[Utterance]:

@@ -26,7 +26,6 @@ def without_title(turns: list[Turn], counts: Counter[str]) -> list[Turn]:
     a word such as "transcript".
     """
     runs = Counter(speaker for speaker, _ in itertools.groupby(turn.speaker for turn in turns))
-    is_punctuated = 2 * sum(bool(_SENTENCE_END.search(turn.text)) for turn in turns[-20:]) >= len(turns[-20:])
 
     def is_field(turn: Turn) -> bool:
         return bool(_FIELD.match(turn.text) or (runs[turn.speaker] == 1 and _FIELD.match(f"{turn.speaker}:")))
@@ -36,6 +35,8 @@ def without_title(turns: list[Turn], counts: Counter[str]) -> list[Turn]:
         return bool(is_tagged) or turn.start is not None or turn.end is not None
 
     top = list(itertools.takewhile(lambda turn: not _SENTENCE_END.search(turn.text), turns[: MOST_TITLE_LINES + 1]))
+    below = turns[len(top) :]
+    is_punctuated = 2 * sum(bool(_SENTENCE_END.search(turn.text)) for turn in below) > max(len(below), 1)
     has_fields = any(map(is_field, top))
     length = 0
     for turn in top:
