@@ -162,3 +162,8 @@ def test_subtitles_lose_no_words_silently_and_repeat_none(tmp_path):
     turns, counts = read(tmp_path, "\n".join(["WEBVTT\n", "Words before any cue.\n", *cues]))
     assert [turn.text for turn in turns] == ["one", "two", "three"]
     assert counts["paragraphs outside any subtitle cue dropped"] == 1
+
+
+def test_colour_codes_and_decomposed_accents_do_not_change_subtitles(tmp_path):
+    turns, _ = read(tmp_path, "WEBVTT\n\n00:01.000 --> 00:02.000\n\x1b[32mPatient: In a cafe\u0301.\x1b[0m\n")
+    assert [(turn.role, turn.text) for turn in turns] == [("participant", "In a caf\u00e9.")]

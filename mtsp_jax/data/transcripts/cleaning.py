@@ -3,6 +3,7 @@
 import dataclasses
 import re
 import textwrap
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 
@@ -42,7 +43,7 @@ def clean(text: str, counts: Counter[str], keep_notes: bool = True) -> str:
     Short answers stay, and so does a filler that is the whole turn: "mm" or 嗯 is then a yes. Words in brackets
     that are no known tag stay too, unless `keep_notes` is off.
     """
-    text, tags = without_tags(text, keep_notes)
+    text, tags = without_tags(unicodedata.normalize("NFC", text), keep_notes)
     without_fillers, fillers = _without_fillers(text)
     if _has_words(without_fillers):
         text = without_fillers

@@ -89,14 +89,14 @@ def spoken_rows(table: Table, speaker: str | None, speakers: Speakers, counts: C
     tiers_of: dict[str, dict[str, Row]] = {}
     for row, owner in zip(table.rows, owners, strict=True):
         tiers_of.setdefault(owner, {}).setdefault(row[tier], row)
-    spoken = set()
+    spoken, people = set(), _values(table, speaker)
     for owner, first_rows in tiers_of.items():
         place = next(iter(first_rows.values())).place
         kinds = {name: parts.get(name, parts[""])[1] or plain(name).removeprefix(plain(owner)) for name in first_rows}
         speech = [name for name, kind in kinds.items() if kind in _SPEECH_TIERS or speakers.is_known(name)]
         if len(first_rows) == 1:
             speech = list(first_rows)
-        is_a_person = owner in _values(table, speaker) or speakers.is_known(owner) or len(tiers_of) <= 2
+        is_a_person = owner in people or speakers.is_known(owner) or len(tiers_of) <= 2
         require(
             len(speech) == 1 and is_a_person,
             f"{place}: it is unclear which tiers in the column {tier} are speech. Export only the tiers with the "

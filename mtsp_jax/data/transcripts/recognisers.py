@@ -6,7 +6,7 @@ from collections import Counter
 from typing import Any, NamedTuple
 
 from mtsp_jax.data.transcripts.turns import seconds
-from psych_core.errors import InputError, require
+from psych_core.errors import require
 from psych_core.files import tables
 from psych_core.files.cells import plain
 from psych_core.files.tables import Table
@@ -48,7 +48,7 @@ def recognised_table(content: dict[str, Any], name: str) -> Table:
     copies = {where: _spoken(segments) for where, segments in found.items() if any(part.text for part in segments)}
     readable = [where for where in copies if _is_a_transcript(where, copies[where])]
     require(readable, f"{name}: expected a list with an object for each row, or a speech recogniser's segments.")
-    chosen = max(readable, key=lambda where: _rank(copies[where]))
+    chosen = max(readable, key=lambda where: _rank(where, copies[where]))
     segments = copies[chosen]
     speakers = {segment.speaker for segment in segments} - {""}
     words, notes = _words(segments), []
@@ -83,9 +83,10 @@ def recognised_table(content: dict[str, Any], name: str) -> Table:
 
 
 def _has_speech(segment: dict[str, Any]) -> bool:
-    found: dict[Where, list[_Segment]] = {}
+    """Tells whether a segment has a text, which may be empty, or has words inside it."""
     if any(isinstance(value, str) and plain(key) in _TEXT_KEYS for key, value in segment.items()):
         return True
+    found: dict[Where, list[_Segment]] = {}
     _collect(segment, (), _Segment(), found)
     return any(part.text for parts in found.values() for part in parts)
 
@@ -142,7 +143,7 @@ def _time(value: Any, per_second: int = 1) -> float | None:
     """Returns the seconds in a number, a clock time or a text such as `1.5s`, or else None."""
     if not isinstance(value, str | int | float):
         return None
-    with contextlib.suppress(ValueError, OverflowError, InputError):
+    with contextlib.suppress(ValueError):
         return float(str(value).removesuffix("s").replace(",", ".")) / per_second
     return seconds(str(value))
 
@@ -170,16 +171,18 @@ def _is_a_transcript(where: Where, segments: list[_Segment]) -> bool:
     return is_usual or any(segment.speaker or segment.start is not None for segment in segments)
 
 
-def _rank(segments: list[_Segment]) -> tuple[bool, bool, bool, int]:
-    """Ranks copies of the speech: speakers count most, then times, and then segments come before single words."""
+def _rank(where: Where, segments: list[_Segment]) -> tuple[bool, bool, bool, int]:
+    """Ranks copies of the speech: speakers count most, then times, and segments come before the whole or words."""
     has_speakers = any(segment.speaker for segment in segments)
     has_times = any(segment.start is not None for segment in segments)
-    is_divided = len(segments) > 1
+    is_divided = bool(where) and where[-1] != "transcripts"
     return has_speakers, has_times, is_divided, -len(segments)
 
 
 def _words(segments: list[_Segment]) -> Counter[str]:
-    return Counter(word for segment in segments for word in _WORD.findall(segment.text.casefold()))
+    """Counts a copy's words, without the tags that Deepgram writes into one of its copies."""
+    texts = (re.sub(r"(?:Speaker|Channel) \d+:", "", segment.text).casefold() for segment in segments)
+    return Counter(word for text in texts for word in _WORD.findall(text))
 
 
 def _named(where: Where) -> str:

@@ -114,7 +114,7 @@ def check_turns(turns: Sequence[Turn], speakers: Speakers, is_free_text: bool) -
             most = 3 if len(turns) < 3 and sign.is_certain else 1
             rows = [row for row, text in enumerate(texts) for _ in itertools.islice(pattern.finditer(text), most)]
             refuse_if(rows, few if sign.is_certain else many, sign.what)
-    refuse_if(_known_names(texts, speakers.role), many if is_free_text else few, "speakers' names")
+    refuse_if(_known_names(texts, speakers.role), many if is_free_text else max(3, few), "speakers' names")
     if is_free_text:
         return
     refuse_if([row for row, turn in enumerate(turns) if re.search(rf"{_DATE}|\d:\d\d", turn.speaker)], many, "times")
@@ -152,7 +152,8 @@ def _rising_times(texts: Sequence[str]) -> Iterator[list[int]]:
     for row, text in enumerate(texts):
         for time in () if _FIELD.fullmatch(text) else _LOOSE_TIME.finditer(text):
             is_a_diary = time.start() == 0 and re.match(r" ?[ap]\.?m\b(?![^:]{1,40}:\s)", text[time.end() :], re.I)
-            is_in_a_sentence = re.match(r" [a-z]", text[time.end() : time.end() + 2]) and time.start() > 1
+            is_after_a_word = re.search(r"\b[a-z]+ $", text[max(time.start() - 20, 0) : time.start()])
+            is_in_a_sentence = is_after_a_word and re.match(r" [a-z]", text[time.end() : time.end() + 2])
             if (time.start() < 40 or len(text) - time.end() < 6) and not is_a_diary and not is_in_a_sentence:
                 times = notations.setdefault(re.sub(r"\d+", "0", time[0]), {})
                 times.setdefault(row, [int(number) for number in re.findall(r"\d{1,9}", time[0])])

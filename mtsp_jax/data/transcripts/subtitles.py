@@ -1,6 +1,5 @@
 """Reads WebVTT, SRT and CHAT transcripts with their established parsers. The format is detected from the content."""
 
-import html
 import itertools
 import re
 from collections import Counter
@@ -14,6 +13,7 @@ from mtsp_jax.data.transcripts.speakers import SPEAKER_CODE
 from mtsp_jax.data.transcripts.turns import INTERVIEWER, PARTICIPANT, Utterance, seconds
 from psych_core.config import limits
 from psych_core.errors import InputError, require
+from psych_core.files.cells import unescaped
 
 _CUE_TIMES = re.compile(r"(?m)^ ?\d[\d:.,]{2,15} {0,3}--> {0,3}\d")
 _SRT_START = re.compile(r"\d{1,9}[ \t]*\n ?\d[\d:.,]{2,15} {0,3}-->")
@@ -92,7 +92,7 @@ def _from_cues(form: str, places: list[str], parsed: Iterator[Utterance], counts
     utterances = []
     for cue, place in zip(_without_rolling_lines(cues, counts), places, strict=True):
         for part in _NEW_VOICE.split(_MARKUP.sub("", cue.text)):
-            words = " ".join(html.unescape(part).split())
+            words = " ".join(unescaped(part).split())
             if words:
                 utterances.append(cue._replace(text=words, place=place))
     return utterances
