@@ -1,6 +1,6 @@
 """The tables of PMLF's report."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -8,8 +8,9 @@ from jaxtyping import Float
 
 from pmlf_jax.data.corpus import Facts
 from psych_core.config import SMALLEST_GROUP
+from psych_core.evaluation import disclosure
 from psych_core.evaluation.results import Results, summarised
-from psych_core.evaluation.subgroups import groups_of, shown_groups, subgroup_columns
+from psych_core.evaluation.subgroups import Subgroup, groups_of, shown_groups, subgroup_columns
 from psych_core.report import sections
 from psych_core.report.page import Table
 
@@ -30,11 +31,13 @@ def published() -> Table:
 
 
 def comorbid(results: Results) -> list[Table]:
-    """Returns the table of results among people with several diagnoses, or no table if they are too few."""
+    """Returns the table of results among people with several diagnoses, unless they or the others are few."""
     summaries = {}
     for variant in results.by_variant:
-        several = results.sample(variant).mapped(lambda pooled: pooled.rows(pooled.truth.sum(1) > 1))
-        if len(several.people) >= SMALLEST_GROUP:
+        sample = results.sample(variant)
+        several = sample.mapped(lambda pooled: pooled.rows(pooled.truth.sum(1) > 1))
+        group = Subgroup("diagnoses", "several", pd.Index(sorted(several.ids)))
+        if several.ids and disclosure.showable([group], [pooled.ids for pooled in sample.seeds], sample.person):
             summaries[variant] = summarised(several, results.outcome)
     titles = {"weighted_f1": "weighted F1", "weighted_recall": "weighted recall", "accuracy": "all diagnoses right"}
     caption = "Performance among people with more than one diagnosis."
@@ -67,29 +70,49 @@ def corpus(examples: pd.DataFrame, truth: pd.DataFrame) -> Table:
 
     `examples` and `truth` both have a row for each id.
     """
-    rows = []
-    groups = {name: shown_groups(groups_of(examples[name]), examples.person) for name in subgroup_columns(examples)}
-    for name, has_class in truth.items():
-        members = examples.loc[has_class.index[has_class == 1]]
-        row = {"class": name, "examples": len(members), "people": members.person.nunique()}
-        if members.person.nunique() >= SMALLEST_GROUP:
-            row["median seconds"] = members.length.median()
-            for column, values in groups.items():
-                row |= _shares(column, values, members)
-        rows.append(row)
+    members = {name: examples.loc[has_class.index[has_class == 1]] for name, has_class in truth.items()}
+    rows = {}
+    for name, of_class in members.items():
+        rows[name] = {"class": name, "examples": len(of_class), "people": of_class.person.nunique()}
+        if of_class.person.nunique() >= SMALLEST_GROUP:
+            rows[name]["median seconds"] = of_class.length.median()
+    shown_columns: list[pd.Series] = []
+    for column in subgroup_columns(examples):
+        groups = shown_groups(groups_of(examples[column]), examples.person)
+        if groups.empty:
+            continue
+        parts = pd.Series(pd.factorize(groups)[0], groups.index)
+        shown_classes = _classes_with_shares(members, parts, shown_columns)
+        for name in shown_classes:
+            of_members = groups[members[name].index]
+            rows[name] |= {f"{column}: {group}": f"{(of_members == group).mean():.0%}" for group in sorted(set(groups))}
+        if shown_classes:
+            shown_columns.append(parts)
     caption = (
         "Characteristics of the sample, by class. To protect privacy, a class's percentages for a characteristic are "
-        f"left out if any of them would describe fewer than {SMALLEST_GROUP} people."
+        f"left out if any of them would describe fewer than {SMALLEST_GROUP} people, or would let a reader work out "
+        "such a percentage by subtraction."
     )
-    return Table("table2", caption, pd.DataFrame(rows), "Table 2")
+    return Table("table2", caption, pd.DataFrame(rows.values()), "Table 2")
 
 
-def _shares(column: str, groups: pd.Series, members: pd.DataFrame) -> dict[str, str]:
-    """Returns the percentage of a class's members in each group of a column, or nothing if any group is small.
+def _classes_with_shares(
+    members: Mapping[str, pd.DataFrame], parts: pd.Series, shown_columns: Sequence[pd.Series]
+) -> list[str]:
+    """Returns the classes whose percentages in one column may be shown. `parts` numbers each example's subgroup.
 
-    All of the column's percentages are then left out, because the others would reveal the small one.
+    Other tables give each subgroup's size, so the hidden classes must together have no small subgroup either.
     """
-    of_members = groups.reindex(members.index)
-    if (members.person.groupby(of_members.fillna("")).nunique() < SMALLEST_GROUP).any():
-        return {}
-    return {f"{column}: {group}": f"{(of_members == group).mean():.0%}" for group in sorted(set(groups))}
+
+    def is_revealing(names: Sequence[str]) -> bool:
+        if not names:
+            return False
+        person = pd.concat([members[name].person for name in names])
+        others = [column[person.index].to_numpy() for column in shown_columns]
+        return disclosure.singles_out(parts[person.index].to_numpy(), others, person.to_numpy())
+
+    shown = [name for name in members if len(members[name]) and not is_revealing([name])]
+    shown.sort(key=lambda name: len(members[name]), reverse=True)
+    while shown and is_revealing([name for name in members if name not in shown]):
+        shown.pop()
+    return shown

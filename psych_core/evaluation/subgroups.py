@@ -1,6 +1,7 @@
 """Forms subgroups, and checks how well they and an example's length predict the label by themselves."""
 
 from collections.abc import Collection, Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,14 @@ from psych_core.evaluation.results import Results
 from psych_core.evaluation.scale_outcome import ScaleOutcome
 
 _MOST_GROUPS = 8
+
+
+class Subgroup(NamedTuple):
+    """The examples that have one value in a column, under a label such as "sex: F (12 people)"."""
+
+    column: str
+    label: str
+    ids: pd.Index
 
 
 def groups_of(column: pd.Series) -> pd.Series:
@@ -50,17 +59,17 @@ def subgroup_columns(examples: pd.DataFrame) -> list[str]:
     return [name for name in examples.columns if name not in ("id", "person", "length", VISIT)]
 
 
-def subgroups(examples: pd.DataFrame, ids: Collection[str]) -> dict[str, pd.Index]:
-    """Returns each subgroup's members among `ids`, under a label such as "sex: F (12 people)".
+def subgroups(examples: pd.DataFrame, ids: Collection[str]) -> list[Subgroup]:
+    """Returns the subgroups of the examples `ids`. `examples` is indexed by id.
 
-    `examples` is indexed by id.
+    Each has enough people to be named. `disclosure.py` decides whether its figures may be shown too.
     """
-    ids_by_label, chosen = {}, examples.loc[sorted(ids)]
+    formed, chosen = [], examples.loc[sorted(ids)]
     for column in subgroup_columns(examples):
         groups = shown_groups(groups_of(examples[column])[chosen.index], chosen.person)
         for group, members in sorted(chosen.groupby(groups), key=lambda pair: not pair[0].startswith("up to ")):
-            ids_by_label[f"{column}: {group} ({members.person.nunique()} people)"] = members.index
-    return ids_by_label
+            formed.append(Subgroup(column, f"{column}: {group} ({members.person.nunique()} people)", members.index))
+    return formed
 
 
 def confounds(results: Results, truth: pd.DataFrame, splits: pd.DataFrame) -> Results:

@@ -8,10 +8,9 @@ from psych_core.config import SMALLEST_GROUP
 from psych_core.data.visits import VISIT
 from psych_core.evaluation import change as within_people
 from psych_core.evaluation import class_validity as validity
-from psych_core.evaluation.estimates import Estimate, Pooled
+from psych_core.evaluation.estimates import Pooled
 from psych_core.evaluation.results import Results
-from psych_core.evaluation.subgroups import subgroups
-from psych_core.report import charts, curves
+from psych_core.report import charts, curves, subgroup_tables
 from psych_core.report.findings import Findings, SectionMaker
 from psych_core.report.page import Element, Figure, Section, Table, estimates_table
 
@@ -42,12 +41,7 @@ def screening(results: Results) -> Section:
     sample = results.sample(variant)
     caption = f"Each class against the rest, for {variant}. The AUC compares people of the same fold."
     elements: list[Element] = [estimates_table("screening", caption, "class", validity.screening(sample))]
-    rows: dict[str, dict[str, Estimate]] = {}
-    for label, ids in subgroups(results.examples, sample.ids).items():
-        rows |= {f"{label}, {name}": estimates for name, estimates in validity.screening(sample.among(ids)).items()}
-    if rows:
-        caption = "Each class against the rest, in each subgroup."
-        elements.append(estimates_table("screening_subgroups", caption, "subgroup and class", rows))
+    elements += subgroup_tables.screening_of_classes(results)
     caption = (
         "Calibration of each class's probability. A slope under 1 means overconfidence. The slope is not defined if "
         "the class is separated perfectly. The intercept is estimated with the slope fixed at 1."

@@ -10,9 +10,8 @@ from psych_core.data.visits import VISIT
 from psych_core.evaluation import change as within_people
 from psych_core.evaluation import scale_validity as validity
 from psych_core.evaluation.results import Results
-from psych_core.evaluation.subgroups import subgroups
 from psych_core.evaluation.totals import LEAST_ASSESSED, rounded
-from psych_core.report import charts, curves
+from psych_core.report import charts, curves, subgroup_tables
 from psych_core.report.findings import Findings, SectionMaker
 from psych_core.report.page import Element, Figure, Section, Table, estimates_table, single_estimates_table
 
@@ -77,13 +76,8 @@ def screening(results: Results, scale: Scale) -> Section:
     rows = {name: validity.screening(results.sample(name), scale, cutoff) for name in variants}
     caption = f"Screening for a total of {cutoff:g} or more. The AUC compares people of the same fold."
     elements: list[Element] = [estimates_table("screening", caption, "variant", rows)]
-    sample = results.sample(variant)
-    whole = validity.whole(sample, scale)
-    groups = subgroups(results.examples, whole.ids)
-    if groups:
-        rows = {label: validity.screening(sample.among(ids), scale, cutoff) for label, ids in groups.items()}
-        caption = f"Screening with {variant} in each subgroup."
-        elements.append(estimates_table("screening_subgroups", caption, "subgroup", rows))
+    elements += subgroup_tables.screening_at_cutoff(results, scale, cutoff)
+    whole = validity.whole(results.sample(variant), scale)
     truth, predicted = validity.totals_of(whole.seeds[0])
     if len(truth) >= SMALLEST_GROUP:
         ill = rounded(truth) >= cutoff

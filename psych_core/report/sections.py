@@ -7,13 +7,16 @@ import numpy as np
 import pandas as pd
 
 from psych_core.estimators.sweeps import split_name
+from psych_core.evaluation import disclosure
 from psych_core.evaluation.comparison import on_shared_examples, paired_difference, span
 from psych_core.evaluation.results import Results, summarised
+from psych_core.evaluation.scale_outcome import ScaleOutcome
 from psych_core.evaluation.subgroups import confounds
 from psych_core.evaluation.subgroups import subgroups as subgroups_of
 from psych_core.report import charts
 from psych_core.report.findings import Findings, Summaries
 from psych_core.report.page import Element, Figure, Section, Table
+from psych_core.report.subgroup_tables import WHY_ABSENT
 from psych_core.report.summary import mean_and_sd
 from psych_core.runs.sharing import LOCAL_MODEL, shareable_counts
 from psych_core.runtime.folders import names_a_folder
@@ -119,11 +122,20 @@ def by_subgroup(results: Results, variant: str) -> list[Element]:
     """Returns the table of a variant's main metric in each subgroup, as a list that is empty without subgroups."""
     sample = results.sample(variant)
     groups = subgroups_of(results.examples, sample.ids)
-    summaries = {label: summarised(sample.among(ids), results.outcome) for label, ids in groups.items()}
-    titles = dict([next(iter(results.outcome.headline.items()))])
-    if not summaries:
+    if not groups:
         return []
-    return [Table("subgroups", f"{variant} by subgroup.", metric_table(summaries, titles, "subgroup"))]
+    if isinstance(results.outcome, ScaleOutcome):
+        shown = disclosure.for_total_error(groups, sample)
+    else:
+        shown = disclosure.for_class_average(groups, sample)
+    metric, title = next(iter(results.outcome.headline.items()))
+    if not shown:
+        return [f"The {title} of {variant} by subgroup is not shown. {WHY_ABSENT}"]
+    caption = f"{variant} by subgroup."
+    if len(shown) < len(groups):
+        caption += f" {WHY_ABSENT}"
+    summaries = {group.label: summarised(sample.among(group.ids), results.outcome) for group in shown}
+    return [Table("subgroups", caption, metric_table(summaries, {metric: title}, "subgroup"))]
 
 
 def subgroups_and_confounds(findings: Findings) -> Section:
