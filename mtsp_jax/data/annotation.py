@@ -30,7 +30,7 @@ from psych_core.estimators.scored import as_predictions
 from psych_core.files import tables
 from psych_core.files.cells import id_key
 from psych_core.files.reading import existing
-from psych_core.llm.client import Answers, ask, prompt
+from psych_core.llm.client import Answers, ask, one_answer, prompt
 from psych_core.llm.server import BadReply, Endpoint
 from psych_core.media import sound
 from psych_core.runtime.progress import say
@@ -121,11 +121,17 @@ def _synthetic(corpus: Corpus) -> dict[str, bool]:
 
 
 def _notes(scale: Scale, reply: str) -> str:
-    """Formats a language model's summary as a line for each item. Raises BadReply if an item is missing."""
-    notes = by_item(scale, reply)
-    if not all(isinstance(note, str) and note.strip() for note in notes):
-        raise BadReply("missing an item")
-    return "\n".join(f"{name}: {' '.join(note.split())}" for name, note in zip(scale.names, notes, strict=True))
+    """Formats a language model's summary as a line for each item. Raises BadReply unless it has exactly one."""
+
+    def read(answer: dict[str, Any]) -> str:
+        notes = by_item(scale, answer)
+        if not all(isinstance(note, str) and note.strip() for note in notes):
+            raise BadReply("missing an item")
+        if all(not note.strip(".… ") or (note.startswith("<") and note.endswith(">")) for note in notes):
+            raise BadReply("only a template")
+        return "\n".join(f"{name}: {' '.join(note.split())}" for name, note in zip(scale.names, notes, strict=True))
+
+    return one_answer(reply, read)
 
 
 def transcribe(config: Config, model: str, language: str) -> tuple[pd.DataFrame, Answers]:

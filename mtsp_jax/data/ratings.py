@@ -15,11 +15,12 @@ from mtsp_jax.config import Config
 from mtsp_jax.data.corpus import Citations, Corpus, Ratings
 from mtsp_jax.data.rating_tables import read_ratings
 from mtsp_jax.data.transcripts.turns import Turn
+from mtsp_jax.data.unrated import warn_of_left_out
 from psych_core.data.scales.scale import Item, Scale
 from psych_core.errors import require
 from psych_core.files.cells import plain
 from psych_core.files.reading import existing
-from psych_core.llm.client import Answers, Request, ask, json_object, prompt
+from psych_core.llm.client import Answers, Request, ask, one_answer, prompt
 from psych_core.llm.server import BadReply, Endpoint
 from psych_core.runtime.progress import say
 
@@ -40,6 +41,8 @@ def with_ratings(corpus: Corpus, config: Config) -> Corpus:
     if rater.ratings:
         ratings = read_ratings(existing(rater.ratings, "rater.ratings"), corpus, config)
         require(ratings.has.any(), f"rater.ratings: {rater.ratings} rates enough items for none of the corpus's ids.")
+        unrated_rows = np.flatnonzero(corpus.usable & ~ratings.has).tolist()
+        warn_of_left_out(corpus, dict.fromkeys(unrated_rows, "with too few items in rater.ratings"))
     else:
         require(rater.model, "rater.model: name the model that the endpoint serves.")
         ratings, answers = ask_for_ratings(corpus, rater.server, rater.samples)
@@ -53,7 +56,7 @@ def with_ratings(corpus: Corpus, config: Config) -> Corpus:
 class _Reply(NamedTuple):
     """One parsed reply: each item's score, and the turns that it cites or None if the reply does not say."""
 
-    scores: Float[np.ndarray, "items"]
+    scores: list[float]
     turns: list[list[Any] | None]
 
 
@@ -61,7 +64,7 @@ def ask_for_ratings(corpus: Corpus, endpoint: Endpoint, samples: int = 1) -> tup
     """Asks a language model to rate each usable interview, and returns the ratings and the model's answers.
 
     An interview's scores are the mean of up to `samples` replies. A citation of a turn that the transcript lacks is
-    dropped, and counted in a warning.
+    dropped, and counted in a warning. Another warning tells which kind of interview was left without a rating.
     """
     scale, fill = corpus.scale, prompt(PROMPTS, endpoint, "score")
     window = scale.window or "the time of the interview"
@@ -75,27 +78,30 @@ def ask_for_ratings(corpus: Corpus, endpoint: Endpoint, samples: int = 1) -> tup
 
     rows, numbers = np.flatnonzero(corpus.usable).tolist(), range(1, samples + 1) if samples > 1 else [0]
     requests = {(row, sample): functools.partial(request, row, sample) for row in rows for sample in numbers}
-    answers = ask(endpoint, requests, functools.partial(_parsed, scale), note_owner)
+    answers = ask(endpoint, requests, functools.partial(one_answer, read=functools.partial(_rating, scale)), note_owner)
 
     scores = np.full(corpus.scores.shape, np.nan)
     citations = Citations(
         [np.zeros((len(turns), len(scale.items))) for turns in corpus.turns], np.zeros(scores.shape, bool)
     )
-    invented = 0
+    invented, causes = 0, {}
     for row in rows:
         replies = [answers.values[row, sample] for sample in numbers if (row, sample) in answers.values]
         if replies:
             scores[row] = np.mean([reply.scores for reply in replies], 0)
             citations.did_not_come_up[row] = np.all([[cited == [] for cited in reply.turns] for reply in replies], 0)
             invented += sum(_tally(reply, citations.weights[row]) for reply in replies)
+        else:
+            causes[row] = answers.failures[row, numbers[0]]
+    warn_of_left_out(corpus, causes)
     if invented:
         say(f"Warning: {invented:,} citations name no turn of their transcript, and are dropped.")
     return Ratings(scores, citations, endpoint.model), answers
 
 
-def by_item(scale: Scale, reply: str) -> list[Any]:
+def by_item(scale: Scale, answer: dict[str, Any]) -> list[Any]:
     """Returns each item's value in a reply's JSON object, in the scale's order. Raises BadReply if one is missing."""
-    values = {plain(name): value for name, value in json_object(reply).items()}
+    values = {plain(name): value for name, value in answer.items()}
     if not all(plain(name) in values for name in scale.names):
         raise BadReply("missing an item")
     return [values[plain(name)] for name in scale.names]
@@ -135,19 +141,20 @@ def _schema(scale: Scale) -> dict[str, Any]:
     return closed(dict.fromkeys(scale.names, rating))
 
 
-def _parsed(scale: Scale, reply: str) -> _Reply:
-    """Parses a reply into scores and citations. Raises BadReply if a score is missing, unreadable or out of range.
+def _rating(scale: Scale, answer: dict[str, Any]) -> _Reply:
+    """Reads a JSON object's scores and citations. Raises BadReply if a score is missing, unreadable or out of range.
 
     An item's value may also be a bare number, since a user's prompt may ask for that.
     """
-    ratings = [value if isinstance(value, dict) else {"score": value} for value in by_item(scale, reply)]
+    ratings = [value if isinstance(value, dict) else {"score": value} for value in by_item(scale, answer)]
     try:
         scores = np.array([float(str(rating.get("score"))) for rating in ratings])
     except ValueError:
         raise BadReply("unreadable") from None
     if not ((scores >= scale.low) & (scores <= scale.low + scale.span)).all():
         raise BadReply("out of range")
-    return _Reply(scores, [rating["turns"] if isinstance(rating.get("turns"), list) else None for rating in ratings])
+    turns = [rating["turns"] if isinstance(rating.get("turns"), list) else None for rating in ratings]
+    return _Reply(scores.tolist(), turns)
 
 
 def _tally(reply: _Reply, weights: Float[np.ndarray, "turns items"]) -> int:

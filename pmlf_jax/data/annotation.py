@@ -31,7 +31,7 @@ from psych_core.files.cells import id_key, is_empty, plain
 from psych_core.files.outputs import Output
 from psych_core.files.reading import beside, existing
 from psych_core.files.tables import Table
-from psych_core.llm.client import WRITTEN_BY, Answers, ask, json_object, prompt
+from psych_core.llm.client import WRITTEN_BY, Answers, ask, one_answer, prompt
 from psych_core.llm.server import BadReply, Content, Endpoint
 from psych_core.llm.video import frame_parts
 from psych_core.media.sound import RATE, Sound
@@ -247,12 +247,16 @@ def _parse_description(reply: str) -> str:
 
 
 def _parse_class(classes: Sequence[str], reply: str) -> int:
-    """Returns the position in `classes` of the class that a model's JSON reply names, or raises BadReply."""
-    answer = plain(str(json_object(reply).get("group")).partition(" (")[0])
+    """Returns the position in `classes` of the one class that a model's JSON reply names, or raises BadReply."""
     keys = [plain(name) for name in classes]
-    if answer not in keys:
-        raise BadReply("out of range")
-    return keys.index(answer)
+
+    def read(answer: Mapping[str, object]) -> int:
+        named = plain(str(answer.get("group")).partition(" (")[0])
+        if named not in keys:
+            raise BadReply("out of range")
+        return keys.index(named)
+
+    return one_answer(reply, read)
 
 
 def _with_paths_relative_to(table: Table, folder: Path) -> pd.DataFrame:

@@ -82,7 +82,8 @@ class Checkpoint:
     def params(self) -> dict[str, Any]:
         """Reads the weights, and returns them as the parameter tree of the architecture's Flax module."""
         try:
-            return self.architecture.params(self.shape, hub.read_weights(self._weights))
+            with placed(self._field):
+                return self.architecture.params(self.shape, hub.read_weights(self._weights))
         except KeyError as error:
             raise InputError(f"{self._field}: {self.name} lacks the weight {error.args[0]}.") from None
 
@@ -97,6 +98,7 @@ class Checkpoint:
             if issubclass(architecture.module, SpeechModel) == self._is_speech
         ]
         require(kind in supported, f"{self.name} is a {kind} model. Choose one of the type {', '.join(supported)}.")
+        require(not config.get("quantization_config"), f"{self.name} {hub.QUANTISED}")
         try:
             shape = ARCHITECTURES[kind].shape(config)
         except (KeyError, TypeError):

@@ -11,10 +11,12 @@ import numpy as np
 import safetensors.numpy
 from huggingface_hub.errors import EntryNotFoundError, GatedRepoError, HfHubHTTPError
 
-from psych_core.errors import InputError, import_extra
+from psych_core.errors import InputError, import_extra, require
 from psych_core.runtime.progress import say
 
 WEIGHTS = ("model.safetensors", "pytorch_model.bin")
+QUANTISED = "is quantised, which is not supported. Choose the same model in float32, float16 or bfloat16."
+_FLOATS = ("F64", "F32", "F16", "BF16")  # These are safetensors' names.
 _SMALL_FILES = ["*.json", "*.txt", "*.model", "[0-9]_*/*"]  # The last matches sentence-transformers' modules.
 _INPUT_FILES = ("tokenizer.json", "vocab.txt", "vocab.json", "*.model", "preprocessor_config.json")
 _NO_ANSWER = (OSError, ValueError, EntryNotFoundError, HfHubHTTPError)
@@ -41,15 +43,33 @@ def weight_files(folder: Path) -> list[Path]:
 
 
 def read_weights(files: list[Path]) -> dict[str, np.ndarray]:
-    """Reads every array in safetensors or PyTorch weight files, and returns them by name."""
+    """Reads every array in safetensors or PyTorch weight files, and returns them by name.
+
+    Raises `InputError` if a weight is made of integers or 8-bit floats, which mean nothing without their scales.
+    """
     arrays: dict[str, np.ndarray] = {}
     for file in files:
         if file.suffix == ".safetensors":
+            with safetensors.safe_open(file, "numpy") as stored:
+                names = stored.keys()
+                _require_floats(file, {name: stored.get_slice(name).get_dtype() in _FLOATS for name in names})
             arrays |= safetensors.numpy.load_file(file)
         else:
             tensors = import_extra("torch", "torch").load(file, map_location="cpu", weights_only=True)
+            _require_floats(file, {name: _is_float_tensor(tensor) for name, tensor in tensors.items()})
             arrays |= {name: tensor.float().numpy() for name, tensor in tensors.items()}
     return arrays
+
+
+def _is_float_tensor(tensor: Any) -> bool:
+    """Tells whether an entry of a PyTorch file is a tensor of floats with at least 16 bits."""
+    return hasattr(tensor, "is_floating_point") and tensor.is_floating_point() and tensor.element_size() > 1
+
+
+def _require_floats(file: Path, is_float: dict[str, bool]) -> None:
+    """Raises `InputError` unless all of a file's weights are floats. Other arrays, such as positions, need not be."""
+    weights = [name for name in is_float if name.endswith(("weight", "_packed_params"))]
+    require(all(is_float[name] for name in weights), f"{file} {QUANTISED}")
 
 
 def model_folder(name: str, check: Callable[[Path], object], optional_file: str = "") -> Path:

@@ -1,5 +1,6 @@
 """Wraps a user's scikit-learn estimator as an `Estimator`."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -21,6 +22,9 @@ from psych_core.estimators.tabular import (
     standardised,
     standardiser_of,
 )
+
+# Fitting gives scikit-learn's estimators these types. A `SplineTransformer` holds SciPy's splines, and their `asarray`.
+_TRUSTED_TYPES = re.compile(r"sklearn\..+|numpy\.dtype.*|scipy\.interpolate\..*BSpline|(scipy\..+|numpy)\.asarray")
 
 
 class FromSklearn(OnFeatures):
@@ -103,6 +107,6 @@ class FromSklearn(OnFeatures):
         registered_types = skops.io.get_untrusted_types(data=skops.io.dumps(self._estimator))
         stored_types = skops.io.get_untrusted_types(data=content)
         for name in stored_types:
-            if name not in registered_types and not name.startswith(("sklearn.", "numpy.dtype")):
+            if name not in registered_types and not _TRUSTED_TYPES.fullmatch(name):
                 raise InputError(f"The stored model has the type {name}, which the registered estimator does not.")
         return skops.io.loads(content, trusted=stored_types)

@@ -5,7 +5,7 @@ import json
 import string
 import threading
 from collections import Counter, deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -15,7 +15,8 @@ from etils import epath
 from psych_core.errors import InputError
 from psych_core.files.reading import existing, read_text
 from psych_core.files.writing import write_whole
-from psych_core.llm.server import BadReply, Content, Endpoint, Server
+from psych_core.llm.server import BadReply, Content, Endpoint, RefusedPrompt, Server
+from psych_core.llm.thinking import without_thinking
 from psych_core.runtime.cache import cache_folder, digest
 from psych_core.runtime.progress import bar, say
 
@@ -23,6 +24,7 @@ T = TypeVar("T")
 WRITTEN_BY = "model-written by "  # This precedes the model's name in a table's `source` column.
 _FAILURES_IN_A_ROW = 8  # After this many failures of the same kind, no more requests are sent.
 _SAMPLING_TEMPERATURE = 0.7
+_SEVERAL_ANSWERS = "with several different answers"
 
 
 class Answers(NamedTuple, Generic[T]):
@@ -56,11 +58,63 @@ def prompt(shipped: Path, endpoint: Endpoint, *names: str) -> Callable[..., str]
     return string.Template(read_text(next(path for path in paths if path.is_file()), "utf-8")).safe_substitute
 
 
-def json_object(reply: str) -> dict[str, Any]:
-    """Returns the first JSON object in a reply, even within a code fence or prose. Raises `BadReply` without one."""
+def one_answer(reply: str, read: Callable[[dict[str, Any]], T]) -> T:
+    """Returns the one valid answer among the JSON objects of a reply, which may lie in a code fence or in prose.
+
+    The model's thinking is removed first. An object that is not valid, such as an echoed template, is passed over, and
+    an answer that is repeated counts once.
+
+    Args:
+        reply: What the model wrote.
+        read: Turns an object into an answer that `==` can compare, and raises `BadReply` if the object is not valid.
+
+    Raises:
+        BadReply: If there are several different answers, or none. With none, it gives the longest object's fault.
+    """
+    answers: list[T] = []
+    faults = [(0, "unreadable")]
+    for text in _object_texts(without_thinking(reply)):
+        try:
+            answer = read(_decoded(text))
+        except BadReply as fault:
+            faults.append((len(text), str(fault)))
+            continue
+        if answer not in answers:
+            answers.append(answer)
+    if len(answers) > 1:
+        raise BadReply(_SEVERAL_ANSWERS)
+    if not answers:
+        raise BadReply(max(faults)[1])
+    return answers[0]
+
+
+def _object_texts(reply: str) -> Iterator[str]:
+    """Yields the text of each outermost JSON object in a reply. A broken one is given as far as it can be read."""
+    decoder = json.JSONDecoder(strict=False)
+    start = reply.find("{")
+    while start >= 0:
+        try:
+            end = decoder.raw_decode(reply, start)[1]
+        except json.JSONDecodeError as error:
+            end = max(error.pos, start + 1)
+        except (ValueError, RecursionError):  # A model that loops can write an endless number or endless brackets.
+            end = len(reply)
+        yield reply[start:end]
+        start = reply.find("{", end)
+
+
+def _decoded(text: str) -> dict[str, Any]:
+    """Decodes a JSON object. Raises `BadReply` if it is broken, or gives one key two different values."""
+
+    def unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        first_values = dict(reversed(pairs))
+        if first_values != dict(pairs):
+            raise BadReply(_SEVERAL_ANSWERS)
+        return dict(pairs)
+
     try:
-        return dict(json.JSONDecoder(strict=False).raw_decode(reply, reply.index("{"))[0])
-    except ValueError:
+        return dict(json.loads(text, strict=False, object_pairs_hook=unambiguous))
+    except (ValueError, RecursionError):
         raise BadReply("unreadable") from None
 
 
@@ -103,10 +157,7 @@ def ask(
     """
     server = Server(endpoint)
     address = server.address
-    try:
-        shared_options = {"max_tokens": endpoint.max_tokens, "extra_body": json_object(endpoint.extra_body)}
-    except BadReply:
-        raise InputError("extra_body must be a JSON object.") from None
+    shared_options = {"max_tokens": endpoint.max_tokens, "extra_body": _extra_body(endpoint)}
     latest_failures: deque[str] = deque(maxlen=_FAILURES_IN_A_ROW)  # Holds each failure's kind, or "" for an answer.
     gave_up = threading.Event()
 
@@ -118,7 +169,7 @@ def ask(
         path = epath.Path(cache_folder("answers")) / digest(identity)
         note_owner(name, path.name)
         with contextlib.suppress(OSError, ValueError, BadReply):
-            return parse(json.loads(path.read_bytes()))
+            return parse(_cached_answer(path))
         if gave_up.is_set():
             raise BadReply(f"not sent, after {_FAILURES_IN_A_ROW} in a row had failed alike")
         reply = server.reply(request.content, options)
@@ -132,6 +183,8 @@ def ask(
             value = answer(
                 name, request_or_content if isinstance(request_or_content, Request) else Request(request_or_content)
             )
+        except RefusedPrompt as failure:
+            return failure  # In a corpus that is sorted by severity, a filter refuses many prompts in a row.
         except BadReply as failure:
             latest_failures.append(str(failure))
             if latest_failures.count(str(failure)) == _FAILURES_IN_A_ROW:
@@ -147,3 +200,22 @@ def ask(
     failures = {name: str(value) for name, value in answers.items() if isinstance(value, BadReply)}
     values = {name: value for name, value in answers.items() if not isinstance(value, BadReply)}
     return Answers(values, failures, server.tokens_sent)
+
+
+def _extra_body(endpoint: Endpoint) -> dict[str, Any]:
+    """Returns the entries that the user adds to every request."""
+    try:
+        return _decoded(next(_object_texts(endpoint.extra_body), ""))
+    except BadReply:
+        raise InputError("extra_body must be a JSON object.") from None
+
+
+def _cached_answer(path: epath.Path) -> str:
+    """Returns a cached reply without its thinking, which an earlier release may have stored with it.
+
+    Raises `BadReply` if nothing is left, or if what was stored is Python's print of a list of a message's parts.
+    """
+    answer = without_thinking(json.loads(path.read_bytes()))
+    if not answer or answer.startswith("[{'"):
+        raise BadReply("unreadable")
+    return answer

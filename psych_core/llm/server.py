@@ -2,13 +2,16 @@
 
 import math
 import os
-import re
 import threading
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
 from psych_core.errors import import_extra, require
+from psych_core.llm import refusals
+from psych_core.llm.connection import open_client, why_no_connection
+from psych_core.llm.refusals import CHINESE
+from psych_core.llm.thinking import answer_in, shows_thinking
 
 Content = str | list[dict[str, Any]]
 
@@ -18,13 +21,10 @@ _ROOM_TO_THINK = 16_384  # A reasoning model gets this many more tokens for its 
 _RATE_LIMIT_RETRIES = 20
 _NEVER_CUT = 1000  # Every model's context holds at least this many tokens.
 _PADDING = "\nThis line only checks that the server reads a whole prompt." * 20
-_CHINESE = re.compile(r"[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
-# Some servers refuse these options. Each pattern matches the way that a refusal names the option.
-_REFUSALS = {
-    "max_tokens": r"max_completion_tokens|unsupported.{0,20}max_tokens",
-    "temperature": r"temperature",
-    "response_format": r"response.format|schema",
-}
+_ONE_TOKEN = " the"
+_PROBE_TOKENS = 16  # A request that only tests the size of the context asks for a reply of this many tokens.
+_FILTERED = "blocked by the server's content filter"
+_SMALL_CONTEXT = "whose context is too small (in Ollama: OLLAMA_CONTEXT_LENGTH)"
 
 
 class BadReply(Exception):
@@ -34,16 +34,24 @@ class BadReply(Exception):
     """
 
 
+class RefusedPrompt(BadReply):
+    """Raised when the server refuses one prompt for its words or its length, which says nothing of the next one."""
+
+
+class _RanOut(BadReply):
+    """Raised when the server reports by an error that the model spent all its tokens on reasoning."""
+
+
 @dataclass(frozen=True)
 class Endpoint:
     """The server and model to send prompts to, and how to send them. There is no default server or model.
 
     Attributes:
-        url: The server's base URL, such as `http://HOST:PORT/v1`.
+        url: The server's base URL, such as `http://HOST:PORT/v1`. It may end in a query, as Azure's does.
         model: The name of the model that the server serves.
         key_variable: The name of the environment variable that holds the API key.
         concurrency: How many requests are sent at once.
-        timeout: The seconds to wait for a reply.
+        timeout: The seconds to wait for a reply. If requests turn out to wait for each other, each gets this long.
         retries: How often a request is retried after a time-out, a lost connection, a server error or a rate limit. A
             rate limit that outlasts these gets further retries.
         max_tokens: The most tokens that a reply may have.
@@ -74,63 +82,101 @@ class Server:
         is_url = self.address.scheme in ("http", "https") and self.address.hostname
         require(is_url, "endpoint: give a URL such as http://HOST:PORT/v1.")
         require(endpoint.model, "model: name the model that the endpoint serves.")
-        self._model = endpoint.model
+        self._endpoint = endpoint
         self._key = os.environ.get(endpoint.key_variable)
-        self.client = self._openai.OpenAI(
-            base_url=endpoint.url,
-            api_key=self._key or "none",
-            timeout=endpoint.timeout,
-            max_retries=endpoint.retries,
-            # Neither a redirect nor a proxy may take the data to a host that the user did not name.
-            http_client=self._openai.DefaultHttpxClient(follow_redirects=False, trust_env=False),
-        )
+        self.client = open_client(self._openai, self.address, self._key, endpoint.timeout, endpoint.retries)
         self._refused: set[str] = set()
         self._thinks = False
+        self._queues = False
         self._counting = threading.Lock()
+        self._responses = 0
+        self._most_tokens_read = _NEVER_CUT
         self.tokens_sent = 0
 
     def reply(self, content: Content, options: dict[str, Any]) -> str:
         """Returns the model's reply to a prompt, without its reasoning. Raises `BadReply` if it cannot be used."""
-        thinks = self._thinks
-        response = self._complete(content, options | {"max_tokens": options["max_tokens"] + _ROOM_TO_THINK * thinks})
+        return self._reply(content, options, self._thinks)
+
+    def _reply(self, content: Content, options: dict[str, Any], with_room: bool) -> str:
+        """Asks for a reply, and once more with room to think if the model may have run out of tokens in reasoning."""
+        budget = options["max_tokens"] + _ROOM_TO_THINK * with_room
         try:
-            finish_reason, message = response.choices[0].finish_reason, response.choices[0].message
-            text = re.sub(r"(?s)^.*</think>|<think>.*", "", str(message.content or "")).strip()
+            response = self._complete(content, options | {"max_tokens": budget})
+        except _RanOut:
+            if with_room:
+                raise
+            self._thinks = True
+            return self._reply(content, options, with_room=True)
+        try:
+            finish_reason, text = response.choices[0].finish_reason, answer_in(response.choices[0].message)
+            has_thought = shows_thinking(response)
         except (AttributeError, IndexError, TypeError):
             raise BadReply("unreadable") from None
-        self._check_all_was_read(content, options, _tokens_read(response))
-        if (
-            finish_reason == "length" and not text and not thinks
-        ):  # A reasoning model spent the budget before it answered.
-            self._thinks = True
-            return self.reply(content, options)
-        if finish_reason in ("length", "content_filter") or not text:
-            raise BadReply({"length": "cut off", "content_filter": "blocked"}.get(finish_reason, "empty"))
+        if finish_reason == "content_filter":
+            raise RefusedPrompt("blocked")
+        self._check_all_was_read(content, options, _count(response, "prompt_tokens"))
+        if finish_reason == "length":
+            is_reasoning = has_thought or not text
+            self._thinks |= is_reasoning
+            # Thinking without its opening tag looks like any other text, so only a lowered limit is final.
+            is_final = not is_reasoning and options["max_tokens"] < Endpoint.max_tokens
+            if with_room or is_final:
+                raise BadReply("cut off")
+            return self._reply(content, options, with_room=True)
+        self._thinks |= with_room and has_thought
+        if not text:
+            raise BadReply("all thinking and no answer" if has_thought else "empty")
+        self._check_nothing_was_dropped(response, options)
         return text
 
     def _complete(self, content: Content, options: dict[str, Any]) -> Any:
         """Returns the server's response to a prompt, sending it again without any option that the server refuses."""
         openai = self._openai
+        has_limit = True
         while True:
-            sent = {name: value for name, value in options.items() if name not in self._refused}
-            if "max_tokens" not in sent:
-                sent["max_completion_tokens"] = options["max_tokens"]
+            sent = {name: value for name, value in options.items() if name not in {"max_tokens", *self._refused}}
+            if has_limit:
+                sent["max_completion_tokens" if "max_tokens" in self._refused else "max_tokens"] = options["max_tokens"]
             try:
-                response = self._send(content, sent)
+                response = self._send_in_turn(content, sent)
             except openai.APIStatusError as error:
-                reason = self._reason(error, content)
-                refused = _refused_options(error, reason) & sent.keys()
+                message = refusals.reason(error, _words_of(content), self._key)
+                if refusals.is_too_many_tokens(error, message):
+                    if not has_limit:
+                        raise RefusedPrompt("too long for the server's context (in vLLM: --max-model-len)") from None
+                    has_limit = False  # The reply may then fill what is left of the context, which is less.
+                    continue
+                refused = refusals.refused_options(error, message) & sent.keys()
                 if not refused:
-                    raise BadReply(f"HTTP {error.status_code}: {reason}".removesuffix(": ")) from None
+                    raise _failure(error, message) from None
                 self._refused |= refused
+            except openai.APITimeoutError:
+                raise BadReply("timed out") from None
             except openai.APIConnectionError as error:
-                raise BadReply("timed out" if isinstance(error, openai.APITimeoutError) else "no connection") from None
+                raise BadReply(why_no_connection(error)) from None
             except (openai.OpenAIError, ValueError):
                 raise BadReply("unreadable") from None
             else:
                 with self._counting:
-                    self.tokens_sent += _tokens_read(response)
+                    self._responses += 1
+                    self.tokens_sent += _count(response, "prompt_tokens")
+                    self._most_tokens_read = max(self._most_tokens_read, _count(response, "prompt_tokens"))
                 return response
+
+    def _send_in_turn(self, content: Content, options: dict[str, Any]) -> Any:
+        """Sends one prompt, and waits longer if the server turns out to answer one request at a time, as Ollama does.
+
+        The sign of that is a request that times out while others are answered.
+        """
+        if not self._queues:
+            responses_before = self._responses
+            try:
+                return self._send(content, options)
+            except self._openai.APITimeoutError:
+                if self._responses == responses_before:
+                    raise
+                self._queues = True
+        return self._send(content, options | {"timeout": self._endpoint.timeout * self._endpoint.concurrency})
 
     def _send(self, content: Content, options: dict[str, Any]) -> Any:
         """Sends one prompt, and gives the client more retries if the usual ones end in a rate limit.
@@ -138,7 +184,7 @@ class Server:
         The client has one count of retries for every kind of failure. A high count from the start would also delay the
         report of an exhausted quota or of a server that is down.
         """
-        request = {"model": self._model, "messages": [{"role": "user", "content": content}], **options}
+        request = {"model": self._endpoint.model, "messages": [{"role": "user", "content": content}], **options}
         try:
             return self.client.chat.completions.create(**request)
         except self._openai.RateLimitError as error:
@@ -154,39 +200,54 @@ class Server:
         """
         if not isinstance(content, str) or not tokens_read:
             return
-        fewest_tokens = len(_CHINESE.findall(content)) // 2 + len(_CHINESE.sub("", content).split())
+        fewest_tokens = len(CHINESE.findall(content)) // 2 + len(CHINESE.sub("", content).split())
         is_a_context_size = tokens_read > _NEVER_CUT and abs(tokens_read - 2 ** round(math.log2(tokens_read))) <= 16
-        if is_a_context_size or fewest_tokens > max(tokens_read, _NEVER_CUT):
-            longer = self._complete(content + _PADDING, options | {"max_tokens": 16})
-            if _tokens_read(longer) <= tokens_read + 16:
-                raise BadReply("cut short by the server, whose context is too small (in Ollama: OLLAMA_CONTEXT_LENGTH)")
+        may_be_cut = is_a_context_size or fewest_tokens > max(tokens_read, _NEVER_CUT)
+        if may_be_cut and self._cuts(content + _PADDING, options, tokens_read + 17):
+            raise BadReply(f"cut short by the server, {_SMALL_CONTEXT}")
 
-    def _reason(self, error: Any, content: Content) -> str:
-        """Returns the server's error message, with the API key hidden, and cut off where it quotes the prompt."""
-        body = error.body
-        if isinstance(body, dict):
-            body = body.get("message") or body.get("detail")
-        reason = " ".join(body.split())[:300] if isinstance(body, str) else ""
-        reason = reason.replace(self._key, "***") if self._key else reason
-        prompt = content if isinstance(content, str) else " ".join(part.get("text", "") for part in content)
-        for start in range(len(reason) - 4):
-            piece = reason[start : start + (5 if _CHINESE.match(reason, start) else 20)]
-            if (len(piece) == 20 or _CHINESE.match(piece)) and piece in prompt:
-                return reason[:start] + "…"
-        return reason
+    def _check_nothing_was_dropped(self, response: Any, options: dict[str, Any]) -> None:
+        """Raises `BadReply` if the prompt and the reply together did not fit in the server's context.
+
+        Ollama then drops the start of the prompt while it writes, and reports nothing. Unless the server has already
+        read a prompt of that many tokens, it is sent one, which consists of a single repeated word.
+        """
+        read, written = _count(response, "prompt_tokens"), _count(response, "completion_tokens")
+        if not (read and written) or read + written <= self._most_tokens_read:
+            return
+        if self._cuts(_ONE_TOKEN * (read + written), options, read + written):
+            raise BadReply(f"partly forgotten during the reply by the server, {_SMALL_CONTEXT}")
+
+    def _cuts(self, probe: str, options: dict[str, Any], least_tokens: int) -> bool:
+        """Tells whether the server silently reads less than `least_tokens` of a prompt that has at least so many.
+
+        A server that refuses the prompt, or reports by an error that its reply ran out, has not cut it silently.
+        """
+        try:
+            response = self._complete(probe, options | {"max_tokens": _PROBE_TOKENS})
+        except BadReply as failure:
+            if isinstance(failure, _RanOut | RefusedPrompt) or str(failure).startswith("HTTP 400"):
+                return False
+            raise
+        return _count(response, "prompt_tokens") < least_tokens
 
 
-def _tokens_read(response: Any) -> int:
-    """Returns the number of prompt tokens that the server reports, or 0 if it reports none."""
-    count = getattr(getattr(response, "usage", None), "prompt_tokens", None)
+def _count(response: Any, name: str) -> int:
+    """Returns one of the counts of tokens that the server reports, or 0 if it reports none."""
+    count = getattr(getattr(response, "usage", None), name, None)
     return count if isinstance(count, int) and count > 0 else 0
 
 
-def _refused_options(error: Any, reason: str) -> set[str]:
-    """Returns the names of the request options that an HTTP 400 or 422 error complains about."""
-    if error.status_code not in (400, 422):
-        return set()
-    named = {name for name, pattern in _REFUSALS.items() if re.search(pattern, reason, re.IGNORECASE)}
-    if str(error.code).startswith("unsupported"):
-        named |= {error.param} & _REFUSALS.keys()
-    return named
+def _words_of(content: Content) -> str:
+    """Returns the text of a prompt, without its pictures."""
+    return content if isinstance(content, str) else " ".join(part.get("text", "") for part in content)
+
+
+def _failure(error: Any, message: str) -> BadReply:
+    """Returns the failure that names the cause of an HTTP error."""
+    if refusals.ran_out_of_tokens(error, message):
+        return _RanOut("cut off")
+    if refusals.is_filtered(error, message):
+        topics = " and ".join(refusals.filtered_topics(error))
+        return RefusedPrompt(f"{_FILTERED} for {topics}" if topics else _FILTERED)
+    return BadReply(f"HTTP {error.status_code}: {message}".removesuffix(": "))

@@ -374,6 +374,15 @@ def test_response_counts_people_and_the_items_that_both_visits_have():
 def test_a_class_that_nobody_has_is_not_averaged():
     summary = class_results([0] * 100, [0] * 98 + [1] * 2).summary("m")
     assert summary["macro_f1"]["mean"] == pytest.approx(0.990, abs=5e-4)
+    assert summary["macro_recall"]["mean"] == pytest.approx(0.98)
+
+
+def test_items_left_blank_at_a_later_visit_are_no_recovery():
+    scores = np.full((12, 8), 3.0)
+    scores[1::2, 2:] = np.nan
+    results = scale_results(scores, np.full((12, 8), 3.0), np.arange(12) // 2, [1, 2] * 6)
+    found = shown(scales.change(results, PHQ8).elements, "change").value
+    assert found[["true change", "predicted change", "share that respond"]].tolist() == [0, 0, 0]
 
 
 @given(st.integers(1, 40), st.integers(0, 40))
