@@ -114,6 +114,8 @@ def for_classes(groups: Sequence[Subgroup], sample: Sample) -> tuple[list[Subgro
         is_shown = np.isin(np.arange(len(classes)), commonest_first[:count])
         shown_groups = showable(groups, _class_bases(sample, is_shown), sample.person)
         choices.append((shown_groups, np.array(classes)[is_shown].tolist()))
+        if len(shown_groups) == len(groups):  # Hiding more classes could gain nothing.
+            break
     return max(choices, key=lambda choice: len(choice[0]) * len(choice[1]))
 
 
