@@ -24,7 +24,7 @@ pytestmark = pytest.mark.usefixtures("cheap_reports")
 INCIDENTAL = {
     "lanes": 2, "checkpoint_seconds": 1, "precision": "float32", "data.memory_gb": 0, "data.pretrain_path": ".",
     "rater.key_variable": "KEY", "rater.concurrency": 1, "rater.timeout": 1, "rater.retries": 0, "rater.prompts": ".",
-    "rater.max_tokens": 9, "face_model": "unused.task",
+    "rater.max_tokens": 9, "face_model": "unused.task", "data.layout": "{id}",
     "data.sheet": "unused", "data.person_pattern": "(.+)_v1", "data.item_coding": "scale", "data.total_from": "items",
 }  # fmt: skip
 # Another value for each field that is not a number or a switch. A new field without one fails the test.

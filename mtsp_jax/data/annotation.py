@@ -16,6 +16,7 @@ from mtsp_jax.data.prepared import load_inputs, read_corpus
 from mtsp_jax.data.ratings import PROMPTS, ask_for_ratings, by_item, item_line, turn_line
 from mtsp_jax.data.transcripts.recordings import transcripts
 from mtsp_jax.data.transcripts.turns import Turn
+from mtsp_jax.data.unrated import warn_of_left_out
 from mtsp_jax.report.evidence import evidence_columns
 from psych_core.data import statement
 from psych_core.data.account import Account
@@ -55,6 +56,7 @@ def summarize(config: Config, endpoint: Endpoint) -> tuple[pd.DataFrame, Answers
     answers = ask(
         endpoint, requests, functools.partial(_notes, scale), lambda row, key: corpus.examples.note_owners({row: [key]})
     )
+    warn_of_left_out(corpus, answers.failures)
     texts = [answers.values.get(row) for row in range(len(corpus.turns))]
     table = _as_corpus(corpus, texts, corpus.scores, corpus.totals)
     return table[table.text.notna()], answers
