@@ -124,7 +124,7 @@ def _clips(account: Account, names: list[Name]) -> list[Files]:
     video and a sound file that hold the same sound.
     """
     by_name: dict[str, list[Name]] = defaultdict(list)
-    for name in _without_identical_files(account, names):
+    for name in _without_copies(account, names):
         by_name[name.clip].append(name)
     clips: list[Files] = []
     for alike in by_name.values():
@@ -143,14 +143,22 @@ def _clips(account: Account, names: list[Name]) -> list[Files]:
     return [files for files in clips if files.keys() - {"text"}]
 
 
-def _without_identical_files(account: Account, names: list[Name]) -> list[Name]:
-    """Leaves out a recording that has the very bytes of another of its example, and a name like `p01 (1).wav`."""
-    copies = []
-    for name in (name for name in names if _COPY.search(name.stem)):
-        original = next((other for other in names if other.stem == _COPY.sub("", name.stem)), None)
-        if original and file_digest(original.path) == file_digest(name.path):
-            account.leave_out(name.path, "it is an exact copy of another file", name.id, warns=False)
-            copies.append(name)
+def _without_copies(account: Account, names: list[Name]) -> list[Name]:
+    """Leaves out the copies of a recording, such as `p01 (1).wav` or `p01.mp3` beside `p01.wav`.
+
+    Of files with such names and the same sound, the largest is kept, since it has lost the least.
+    """
+    alike = defaultdict(list)
+    for name in (name for name in names if _column(name) != "text"):
+        alike[_COPY.sub("", name.stem), _column(name)].append(name)
+    copies, same_sound = set(), SameSound()
+    for group in (group for group in alike.values() if len(group) > 1):
+        kept, *others = sorted(group, key=lambda name: (-name.path.stat().st_size, len(name.stem)))
+        for name in others:
+            is_identical = name.path.stat().st_size and file_digest(name.path) == file_digest(kept.path)
+            if is_identical or (name.stem == kept.stem and same_sound.original_of(name.path, [kept.path])):
+                account.leave_out(name.path, "another file holds the same recording", name.id, warns=False)
+                copies.add(name)
     return [name for name in names if name not in copies]
 
 

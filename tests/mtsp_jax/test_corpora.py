@@ -66,7 +66,11 @@ def test_edaic_in_archives_and_folders_with_swapped_rows(tmp_path):
     corpus = read(tmp_path)
     assert texts(corpus) == [["later", "earlier"]] * 2
     np.testing.assert_array_equal(np.c_[corpus.scores[:, 0], corpus.totals], [[1, 8], [np.nan, 16]])
-    assert sorted(corpus.examples.counts.values()) == [1, 1, 2]
+    assert corpus.examples.all_counts == {
+        "rows left out, each because its id has no transcript": 1,
+        "rows whose items contradict their total: items dropped, total kept": 1,
+        "turns without words dropped": 2,
+    }
     assert texts(read(tmp_path, min_confidence=0.9)) == [["later"]] * 2
 
     header = ",".join(
@@ -90,7 +94,7 @@ def test_daic_woz_keeps_the_participant_and_counts_a_cut_archive(tmp_path):
     write(tmp_path / "full_test_split.csv", "Participant_ID,PHQ_Binary,PHQ_Score,Gender\n301,1,12,0\n")
     corpus = read(tmp_path)
     assert (texts(corpus), corpus.totals.tolist()) == ([["people help"]] * 2, [7, 12])
-    assert corpus.examples.counts["interviews in a damaged archive dropped"] == 1
+    assert corpus.examples.all_counts["files left out, each because its archive is damaged"] == 1
     assert texts(read(tmp_path, speakers="interviewer"))[0] == ["how are you"]
 
 
@@ -110,7 +114,7 @@ def test_pdch(tmp_path):
     assert texts(corpus)[0] == ["你好", "睡不着", "还头疼", "再见"]
     assert [(one.id, one.person) for one in corpus.examples.identities] == [("007A", "7"), ("007B", "7")]
     np.testing.assert_array_equal(np.c_[corpus.scores[:, [6, 9]], corpus.totals], [[4, np.nan, 4]] * 2)
-    assert corpus.examples.counts["transcripts without scores dropped"] == 1
+    assert corpus.examples.all_counts["files left out, each because its id has no row of scores"] == 1
 
 
 def test_summaries_in_both_spellings(tmp_path):
