@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable
 
-from psych_core.files.cells import category, is_missing, plain, spelling_key
+from psych_core.files.cells import category, is_missing, plain, spelling_key, unescaped
 
 _BETWEEN_LABELS = re.compile(r"[;；]")
 _MAYBE_BETWEEN_LABELS = re.compile(r"[|+,，、]")
@@ -28,7 +28,7 @@ def classes_by_cell(cells: list[str], codes: Collection[str]) -> dict[str, tuple
     def listed_names(cell: str) -> list[str]:
         if is_blank(cell, codes):
             return []
-        return [name for name in parts(cell, _BETWEEN_LABELS) if name]
+        return [name for name in parts(unescaped(cell), _BETWEEN_LABELS) if name]
 
     listed = {cell: listed_names(cell) for cell in set(cells)}
     standalone_names = {name.casefold() for names in listed.values() for name in names}

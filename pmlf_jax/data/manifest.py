@@ -195,7 +195,7 @@ def columns_read(table: Table, config: ClipDataConfig, scale: Scale | None) -> s
 
 def _pass_over_named_files(row: Row, table: Table, account: Account) -> None:
     """Accounts for the files that a row names in case they are not read, as a description is not for predicting."""
-    for column in ("video", "face", "description"):
+    for column in filter(row.code, ("video", "face", "description")):
         file = Path(table.name).parent / row[column].replace("\\", "/")
         if names_a_file(row[column]) and os.path.isfile(file):
             account.pass_over(file, "its column is not needed for this", warns=False)

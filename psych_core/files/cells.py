@@ -10,6 +10,7 @@ from collections.abc import Collection
 from psych_core.errors import InputError
 
 _EMPTY = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—", ".", "#null!"})
+_SPREADSHEET_ERRORS = frozenset({"#DIV/0!", "#NAME?", "#NUM!", "#REF!", "#VALUE!"})
 _ENTITY = re.compile(r"&(?:[a-zA-Z]{2,8}|#\d{1,6}|#x[0-9a-fA-F]{1,5});")
 _BREAK = re.compile(r"<br ?/?>|</(?:p|div|li)>|_x000[AD]_", re.IGNORECASE)
 _STYLED = re.compile(r"<(?:p|div|span)(?: [^<>]{0,400})?>|</?(?:span|b|i|u|em|strong)>", re.IGNORECASE)
@@ -37,11 +38,15 @@ def is_code(cell: str, codes: Collection[str]) -> bool:
 
 
 def is_missing(cell: str, codes: Collection[str]) -> bool:
-    """Tells whether a cell is empty or holds one of the user's codes for "not assessed".
+    """Tells whether a cell is empty, or holds a spreadsheet's error or one of the user's codes for "not assessed".
 
     Codes from 0 to 98 do not count, since such a number could be a real age, sex or class.
     """
-    return is_empty(cell) or (is_code(cell, codes) and not re.fullmatch(r"[0-8]?\d|9[0-8]", id_key(cell)))
+    return (
+        is_empty(cell)
+        or cell in _SPREADSHEET_ERRORS
+        or (is_code(cell, codes) and not re.fullmatch(r"[0-8]?\d|9[0-8]", id_key(cell)))
+    )
 
 
 def unescaped(text: str) -> str:
@@ -65,6 +70,7 @@ def spelling_key(name: str) -> str:
     return name.casefold().rstrip(".。")
 
 
+@functools.lru_cache(maxsize=4096)  # An id is looked up again for each of its files and rows.
 def id_key(name: str) -> str:
     """Returns a key for comparing ids that ignores case and leading zeros, which spreadsheets drop: `007A` is `7a`."""
     return re.sub(r"^0+(?=\d)", "", unicodedata.normalize("NFKC", identifier(name)).casefold())

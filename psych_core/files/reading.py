@@ -47,10 +47,12 @@ def beside(table: Path, cell: str, column: str) -> Path:
     Windows separators are understood.
     """
     path = table.parent / cell.replace("\\", "/")
-    # A Mac may store an accented letter as two characters, where a table has one. Both look the same.
-    for spelling in (path, *(table.parent / unicodedata.normalize(form, cell.replace("\\", "/")) for form in _FORMS)):
-        if os.path.isfile(spelling):  # Unlike `Path.is_file`, this accepts a name of any length.
-            return spelling
+    if os.path.isfile(path):  # Unlike `Path.is_file`, this accepts a name of any length.
+        return path
+    for form in _FORMS:  # A Mac may store an accented letter as two characters, where a table has one.
+        respelled = table.parent / unicodedata.normalize(form, cell.replace("\\", "/"))
+        if os.path.isfile(respelled):
+            return respelled
     require(names_a_file(cell), f"column {column} does not hold a file's name.")
     raise InputError(f"{path} does not exist.")
 

@@ -114,7 +114,7 @@ def test_pdch(tmp_path):
     assert texts(corpus)[0] == ["你好", "睡不着", "还头疼", "再见"]
     assert [(one.id, one.person) for one in corpus.examples.identities] == [("007A", "7"), ("007B", "7")]
     np.testing.assert_array_equal(np.c_[corpus.scores[:, [6, 9]], corpus.totals], [[4, np.nan, 4]] * 2)
-    assert corpus.examples.all_counts["files left out, each because its id has no row of scores"] == 1
+    assert corpus.examples.all_counts["files left out, each because its id has no row of scores"] == 2
 
 
 def test_summaries_in_both_spellings(tmp_path):

@@ -157,3 +157,9 @@ def test_preparing_transcribes_the_clips_without_words(voices, tmp_path, monkeyp
     config = pmlf_config({"data.path": tmp_path / "m.csv"})
     assert read_corpus(config).words == ["", "Given."]
     assert read_corpus(config.replace({"data.transcriber": "openai/whisper-tiny"})).words == ["8000 samples.", "Given."]
+
+
+def test_a_spreadsheets_error_is_no_class_and_markup_makes_no_new_one(voices):
+    labels = ["MD", "<b>MD</b>&nbsp;", "MD\0", "#REF!", "HC"]
+    table = pd.DataFrame({"id": range(5), "label": labels, "audio": voices / "p0.wav"})
+    assert read_corpus(pmlf_config(), table).examples.strata == ["MD", "MD", "MD", "", "HC"]
