@@ -22,7 +22,7 @@ from psych_core.data.scales.scale import TOTAL, Scale
 from psych_core.data.scales.score_columns import ScoreColumns
 from psych_core.errors import Problems, counted, require
 from psych_core.files.cells import id_key, is_missing, plain
-from psych_core.files.reading import beside, names_a_file, read_bytes
+from psych_core.files.reading import beside, is_a_path, names_a_file, read_bytes
 from psych_core.files.tables import FRAME, Row, Table
 from psych_core.media import sound
 
@@ -71,8 +71,9 @@ def read_own_table(
         if not (text or file):
             table, in_folder = _with_files_beside(table, config, account)
     identity_of = IdentityColumns(table, config, *OTHER_ID_NAMES)
-    account.notes += identity_of.notes
     speakers = [_speaker_column(table, config, role, labels) for role in ("interviewer", "participant")]
+    # A column of speakers' names, such as SPEAKER_01, repeats without being one of people.
+    account.notes += [note for note in identity_of.notes if not note.startswith(f"Warning: {speakers[1]} repeats")]
     scores_of = ScoreColumns(table, scale, config, WITHOUT_LABELS) if labels else None
     account.notes += scores_of.notes if scores_of else []
     account.notes += [f"speakers' names: {', '.join(filter(None, speakers))}"] if any(speakers) else []
@@ -143,7 +144,7 @@ def _with_files_beside(
 
 def _named_files(table: Table, words: str, name: str, column: str | None) -> tuple[Path, ...]:
     """Returns the files that a row names in its cell for the text or in that for the file, unless it has words."""
-    if _is_a_file(words):
+    if _is_a_file(words) or is_a_path(words, Path(table.name)):
         words, name = "", words
     return _files_in(name, Path(table.name), column or "") if name and not words else ()
 

@@ -93,7 +93,7 @@ def _score_columns(table: Table, config: InterviewDataConfig, scale: Scale) -> l
 def _id_of(row: Row, columns: Sequence[str]) -> str:
     """Returns the id of a row's interview, which joins the cells that tell the interviews apart."""
     for column in columns:
-        require(row[column], f"{row.place}: column {column} is empty. Fill it in on every row.")
+        require(row[column], f"{row.place}: column {column} is empty, as merged cells are. Fill it in on every row.")
     return "_".join(identifier(row.code(column)) for column in columns)
 
 

@@ -263,7 +263,7 @@ def _with_paths_relative_to(table: Table, folder: Path) -> pd.DataFrame:
     """Returns a copy of a manifest for saving in `folder`, with its paths rewritten to start from there."""
 
     def moved(name: str, cell: str) -> str:
-        is_text_file = name in ("text", "description") and cell.lower().endswith((".txt", ".docx", ".npy"))
+        is_text_file = name in ("text", "description") and cell.lower().endswith((".txt", ".lab", ".docx", ".npy"))
         if is_text_file or (name in ("face", "audio", "video") and not is_empty(cell)):
             return os.path.relpath(Path(table.name).parent.resolve() / cell.replace("\\", "/"), folder)
         return cell

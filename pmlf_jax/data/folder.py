@@ -52,7 +52,7 @@ def manifest_of_folder(account: Account, labels: Table | None, config: ClipDataC
     )
     for file in account.open_files():
         if file.suffix.lower() not in _COLUMN_OF:
-            account.leave_out(file, "files of its kind are read only from a manifest")
+            account.leave_out(file, "only recordings and .txt files are read without a manifest")
     for key, row in rows.items() if labels else ():
         if key in clips_by_id:
             account.use(row.place, "labels", row[column])

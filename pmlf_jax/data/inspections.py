@@ -24,6 +24,8 @@ def inspect_face(track: Track) -> Inspection:
     }
     if survey.is_cut_off:
         return Inspection(FACE, figures, [IS_CUT_OFF], is_cut_off=True)
+    if not survey.tracks:
+        return Inspection(FACE, {"picture_tracks": 0}, [], "it has no picture")
     if not track.frames_with_face:
         return Inspection(FACE, figures, ["is without a face"], "it is without a face")
     faults = {

@@ -24,11 +24,11 @@ from psych_core.data.scales.score_columns import ScoreColumns
 from psych_core.data.visits import VISIT
 from psych_core.errors import Problems, require
 from psych_core.files.cells import category, id_key, is_missing, plain, spelling_key
-from psych_core.files.reading import beside, names_a_file
+from psych_core.files.reading import beside, is_a_path, names_a_file
 from psych_core.files.tables import FRAME, Row, Table, read_table
 from psych_core.media import sound
 
-_TEXT_FILES = (".txt", ".docx", ".npy")
+_TEXT_FILES = (".txt", ".lab", ".docx", ".npy")
 _OTHER_FILES = (".doc", ".pdf", ".rtf", ".odt", ".vtt", ".srt", ".cha", ".json", ".csv", ".tsv", ".wav", ".mp3", ".mp4")
 
 
@@ -236,6 +236,6 @@ def _cell(cell: str, column: str, manifest: Path, config: ClipDataConfig) -> str
         return "" if is_missing(cell, config.unassessed) else beside(manifest, cell, column)
     if cell.lower().endswith(_TEXT_FILES if column == "text" else _TEXT_FILES[:-1]):
         return beside(manifest, cell, column)
-    is_other_file = names_a_file(cell) and cell.lower().endswith(_OTHER_FILES)
+    is_other_file = (names_a_file(cell) and cell.lower().endswith(_OTHER_FILES)) or is_a_path(cell, manifest)
     require(not is_other_file, f"column {column} names a {Path(cell).suffix} file. Give the words, a .txt or a .docx.")
     return "" if is_blank(cell, config.unassessed) else cell

@@ -41,6 +41,14 @@ def names_a_file(cell: str) -> bool:
     return len(cell) < 1000 and len(name.split()) <= 8 and "\n" not in cell and bool(_ENDING.search(name[-7:]))
 
 
+def is_a_path(cell: str, table: Path) -> bool:
+    """Tells whether a cell is a file's name and so no words: it has a folder and no spaces, or that file exists."""
+    if not names_a_file(cell):
+        return False
+    has_folder = re.fullmatch(r"[^\s/\\]*(?:[/\\][^\s/\\]+)+", cell) and "://" not in cell
+    return bool(has_folder) or os.path.isfile(table.parent / cell.replace("\\", "/"))
+
+
 def beside(table: Path, cell: str, column: str) -> Path:
     """Returns the file that a table's cell names, relative to the table's folder. Raises InputError if it is missing.
 

@@ -1,6 +1,7 @@
 """Decodes one sound track as a player does: it skips damaged packets, and follows a change of rate or channels."""
 
 import contextlib
+import re
 import struct
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,6 +20,8 @@ _BLOCK = 2**17
 _WITHOUT_DURATION = ("aac", "ac3", "eac3", "amr", "amrnb", "amrwb", "loas")
 _UNKNOWN_SIZE = 0x7FFF0000  # A program that streams a WAV file writes 0 as its size, or at least this.
 _LONGEST_OGG_PAGE = 65_307
+_CHUNK_NAME = re.compile(rb"[A-Za-z0-9_ ]{4}")
+_MOST_UNEXPLAINED = 0.01  # A WAV file may have this share of stray bytes after its sound.
 _MOST_LOST = 0.1  # A recording that lacks more than this share of its sound counts as cut off.
 
 
@@ -35,7 +38,9 @@ def open_media(path: Path, kind: str) -> Iterator[Any]:
         ):
             yield container
     except (av.FFmpegError, OSError):
-        raise InputError(f"{path} is not a {kind}, or is damaged.") from None
+        raise InputError(
+            f"{path} is not a {kind}, or is damaged. If it is a later piece of a recording, join it to the first."
+        ) from None
 
 
 def sound_tracks(container: Any) -> list[Any]:
@@ -124,21 +129,33 @@ def _declared_seconds(path: Path, container: Any) -> float:
         return 0.0
     if name != "wav":
         return seconds
-    # FFmpeg shortens a WAV file's length to the bytes that are there, so the size in its header is compared here.
-    with path.open("rb") as file:
-        mark, stated = struct.unpack("<4sI", file.read(8))
-        file.seek(stated + 8)
-        beyond = file.read(3)
-    size = path.stat().st_size - 8
-    if mark != b"RIFF" or not 0 < stated < _UNKNOWN_SIZE:
+    # FFmpeg shortens a WAV file's length to the bytes that are there, and ignores bytes that its header does not cover.
+    stated, present, unexplained = _wav_bytes(path)
+    if not 0 < stated < _UNKNOWN_SIZE:
         return seconds
-    holds_more = size > stated + max(_MOST_LOST * stated, 16_384) and beyond not in (b"ID3", b"id3", b"TAG")
     require(
-        not holds_more or seconds * (container.streams.audio[0].bit_rate or 0) / 8 > 0.9 * size,
+        unexplained <= max(_MOST_UNEXPLAINED * stated, 4096),
         f"{path} holds more sound than its header declares, as after a crash or when files are joined. Repair it with "
         "ffmpeg -ignore_length 1 -i OLD.wav NEW.wav.",
     )
-    return seconds * max(stated / size, 1)
+    return seconds * stated / max(present, 1)
+
+
+def _wav_bytes(path: Path) -> tuple[int, int, int]:
+    """Counts the bytes of sound that a WAV file declares, those of them that are there, and the bytes in no chunk."""
+    size, position, stated, present = path.stat().st_size, 12, 0, 0
+    with path.open("rb") as file:
+        while position + 8 <= size:
+            file.seek(position)
+            name, length = struct.unpack("<4sI", file.read(8))
+            if name == b"data" and not stated:
+                stated, present = length, min(length, size - position - 8)
+            elif name[:3] in (b"ID3", b"TAG"):  # Some programs append a title and a picture.
+                return stated, present, 0
+            elif name in (b"RIFF", b"data") or not _CHUNK_NAME.fullmatch(name) or position + 8 + length > size:
+                break
+            position += 8 + length + length % 2
+    return stated, present, max(size - position, 0)
 
 
 def _ends_within_a_page(path: Path) -> bool:

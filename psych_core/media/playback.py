@@ -76,7 +76,7 @@ class Playback:
         self._container = container
         self._stream = stream = tracks[0]
         self.tracks = len(tracks)
-        stream.thread_type = "SLICE"
+        stream.codec_context.thread_count = 1  # With threads for slices, H.264 does not mark its damaged frames.
         self._start = (container.start_time or 0) / av.time_base
         rate = stream.guessed_rate or _USUAL_RATE
         step = 1 / float(rate if rate <= _FASTEST_RATE else _USUAL_RATE)

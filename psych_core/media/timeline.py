@@ -26,6 +26,7 @@ class Timeline:
         self._step = step
         self._longest_pause = longest_pause
         self._next = 0.0
+        self._has_timestamps = False
         self._times: list[float] = []
         self._follows_damage: list[bool] = []
         self._damaged_at = -math.inf
@@ -34,6 +35,9 @@ class Timeline:
     def add_frame(self, timestamp: float | None) -> float:
         """Notes the next intact frame, and returns its time in seconds from the start of the file."""
         seconds = self._seconds(timestamp)
+        if timestamp is not None and self._times and not self._has_timestamps:
+            seconds = max(seconds, self._next)  # Frames from before the file's start have no timestamps.
+        self._has_timestamps |= timestamp is not None
         if timestamp is not None and seconds == self._next:
             self._offset = seconds - timestamp
         seconds = max(seconds, self._now)

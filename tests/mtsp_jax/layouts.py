@@ -15,7 +15,7 @@ from mtsp_jax.data.transcripts.reader import TurnReader
 def read_file(path, **options):
     """The turns of one file, and what the reader counted."""
     counts = Counter()
-    turns = TurnReader(InterviewDataConfig(**options), counts)(Entry(None, None, "", (path,)))
+    turns = TurnReader(InterviewDataConfig(**options), counts)(Entry(None, None, "", (path,)), {})
     return turns, +counts
 
 

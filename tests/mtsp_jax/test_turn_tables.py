@@ -6,9 +6,10 @@ import pytest
 from mtsp_jax.config import InterviewDataConfig
 from mtsp_jax.data.prepared import load_corpus, load_inputs
 from mtsp_jax.data.rating_tables import read_ratings
+from pmlf_jax.data.sources import read_corpus as read_clips
 from psych_core import InputError
 from psych_core.data.statement import warnings
-from tests.support import PHQ8, mtsp_config
+from tests.support import PHQ8, mtsp_config, pmlf_config
 
 TOTALS = {"ann": 3, "bo": 12, "cy": 20}
 
@@ -138,3 +139,23 @@ def test_texts_that_all_end_at_a_databases_limit_get_a_warning(tmp_path):
     texts = [(f"{word} " * 200)[:254] + "." for word in ("sad", "tired")]
     pd.DataFrame({"text": texts, "total": 1}).to_csv(tmp_path / "t.csv", index=False)
     assert "exactly 255 characters" in warnings(read(tmp_path / "t.csv").examples.account)[0]
+
+
+def test_words_without_a_speaker_are_never_given_to_somebody_in_silence(tmp_path):
+    said = [("Doctor", "How long?"), (None, "For weeks."), ("Patient", "Since May.")]
+    rows = pd.DataFrame(said, columns=["speaker", "text"])
+    rows.to_csv(tmp_path / "a.csv")
+    (tmp_path / "a.json").write_text(f'{{"segments": {rows.to_json(orient="records")}}}')
+    for name, role in (("a.csv", "interviewer"), ("a.json", "other")):
+        corpus = load_inputs(tmp_path / name, InterviewDataConfig(), PHQ8)
+        assert (corpus.turns[0][1].role, len(warnings(corpus.examples.account))) == (role, 1)
+
+
+def test_a_path_in_a_cell_is_never_taken_for_words(tmp_path):
+    (tmp_path / "p1.trs").write_text("Words.")
+    for cell in ("p1.trs", "MD/p1.trs"):
+        pd.DataFrame({"id": ["p1"], "text": cell, "total": 1, "label": "MD"}).to_csv(tmp_path / "t.csv")
+        with pytest.raises(InputError, match=r"p1\.trs"):
+            read(tmp_path / "t.csv")
+        with pytest.raises(InputError, match=r"names a \.trs file"):
+            read_clips(pmlf_config({"data.path": tmp_path / "t.csv"}))

@@ -101,3 +101,13 @@ def test_another_codec_is_the_same_sound_and_another_take_is_not(tmp_path):
     copy = write_sound(tmp_path / "b.m4a", [0.5 * babble(2)])
     assert SameSound().original_of(copy, [tmp_path / "other.wav", tmp_path / "a.wav"]) == tmp_path / "a.wav"
     assert SameSound().original_of(copy, [tmp_path / "other.wav"]) is None
+
+
+def test_a_wavs_other_chunks_are_no_sound_and_a_data_chunk_that_understates_its_length_is_refused(tmp_path):
+    soundfile.write(tmp_path / "a.wav", tone(300, 2), 16_000)
+    content = (tmp_path / "a.wav").read_bytes()
+    (tmp_path / "a.wav").write_bytes(content + b"LIST" + (9000).to_bytes(4, "little") + bytes(9000))
+    assert read(tmp_path / "a.wav")[1][:2] == pytest.approx((2, 2))
+    (tmp_path / "a.wav").write_bytes(content[:40] + (40_000).to_bytes(4, "little") + content[44:])
+    with pytest.raises(InputError, match="more sound than its header declares"):
+        read(tmp_path / "a.wav")

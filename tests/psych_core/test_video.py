@@ -259,3 +259,22 @@ def test_portrait_video_is_turned_upright(tmp_path):
     shown = np.array(Image.open(io.BytesIO(base64.b64decode(part["image_url"]["url"].partition(",")[2]))))
     assert shown.shape == (64, 32, 3)
     assert shown[:14].min() > 200 > 50 > shown[18:].max()
+
+
+def test_frames_that_the_decoder_only_patches_up_count_as_damaged(tmp_path):
+    options = {"x264-params": "keyint=10:bframes=0:slices=2:scenecut=0"}
+    sources = [write(tmp_path / f"{w}.mp4", numbered(30, w, 64), "libx264", options=options) for w in (96, 48)]
+    with av.open(sources[0]) as large, av.open(sources[1]) as small, av.open(tmp_path / "a.mp4", "w") as mixed:
+        stream = mixed.add_stream_from_template(large.streams.video[0])
+        for number, (packet, other) in enumerate(zip(large.demux(), small.demux(), strict=True)):
+            packet = other if 10 <= number < 20 else packet
+            if packet.size:
+                packet.stream = stream
+                mixed.mux(packet)
+    _, pictures, survey = played(tmp_path / "a.mp4")
+    assert (numbers(pictures), survey.is_cut_off) == ([*range(10), *range(20, 30)], True)
+
+
+def test_frames_from_before_the_files_start_are_kept(tmp_path):
+    path = write(tmp_path / "a.mkv", numbered(20), ticks=range(-4, 16), muxer={"avoid_negative_ts": "disabled"})
+    assert numbers(played(path)[1]) == list(range(20))

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from typing import Any, NamedTuple
 
-from mtsp_jax.data.transcripts.turns import seconds
+from mtsp_jax.data.transcripts.turns import NO_SPEAKER, seconds
 from psych_core.errors import require
 from psych_core.files import tables
 from psych_core.files.cells import plain
@@ -70,13 +70,16 @@ def recognised_table(content: dict[str, Any], name: str) -> Table:
         speakers or len(voices) < 2,
         f"{name}: the JSON has its speakers apart from the words under {_named(chosen)}. Give each segment a speaker.",
     )
-    per_second = (
-        1000 if "audio_duration" in content and "audio_url" in content else 1
-    )  # AssemblyAI counts milliseconds.
+    # AssemblyAI counts milliseconds.
+    per_second = 1000 if "audio_duration" in content and "audio_url" in content else 1
     records = []
     for segment in segments:
         start, end = (None if time is None else time / per_second for time in (segment.start, segment.end))
-        records.append({"start": start, "end": end, "speaker": segment.speaker, "text": segment.text})
+        speaker = segment.speaker
+        if speakers and not speaker:
+            speaker = NO_SPEAKER
+            notes.append("Warning: segments that the recogniser gave to no speaker, and that so have neither role")
+        records.append({"start": start, "end": end, "speaker": speaker, "text": segment.text})
     table = tables.from_records(name, records)
     table.notes.extend(notes)
     return table

@@ -80,6 +80,9 @@ def read_segments(
                 continue
         times = _time(row[start], per_second), _time(row[end], per_second)
         utterances.append(Utterance(row[text], name, *times, row.place))
+    without_speaker = sum(bool(utterance.text) and not utterance.speaker for utterance in utterances)
+    if without_speaker < sum(bool(utterance.text) for utterance in utterances):
+        counts["Warning: rows without a speaker, taken for the speaker's of the row before"] += without_speaker
     utterances = with_words_joined(utterances, counts)
     limits.check(table.name, len(utterances), limits.TURNS, "turns")
     return utterances

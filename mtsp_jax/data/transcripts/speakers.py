@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from mtsp_jax.data.transcripts.turns import INTERVIEWER, OTHER, PARTICIPANT, UNKNOWN, Turn, Utterance
+from mtsp_jax.data.transcripts.turns import INTERVIEWER, NO_SPEAKER, OTHER, PARTICIPANT, UNKNOWN, Turn, Utterance
 from psych_core.errors import InputError
 from psych_core.files.cells import plain
 
@@ -39,7 +39,7 @@ class Speakers:
     """Recognises the speaker tags in a transcript, and gives each speaker a role from lists of names."""
 
     def __init__(self, interviewers: Sequence[str], participants: Sequence[str], others: Sequence[str] = ()) -> None:
-        self._roles: dict[str, str] = {}
+        self._roles = {NO_SPEAKER: OTHER}
         for names, role in ((others, OTHER), (interviewers, INTERVIEWER), (participants, PARTICIPANT)):
             self._roles |= {plain(name): role for name in names if plain(name)}
         listed = sorted([*interviewers, *participants, *others], key=len, reverse=True)

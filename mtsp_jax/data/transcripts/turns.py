@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 INTERVIEWER, PARTICIPANT, OTHER, UNKNOWN = "interviewer", "participant", "other", ""
+NO_SPEAKER = "unattributed"  # This names the speaker of words that a speech recogniser could give to nobody.
 
 TIME = r"\d{1,3}:\d\d?(?::\d\d?)?(?:[.,]\d{1,9})?"
 

@@ -1,5 +1,6 @@
 """Writes each video's facial features to a CSV file in the cache, with a row for each sampled frame."""
 
+import contextlib
 import json
 import os
 import threading
@@ -19,7 +20,7 @@ from pmlf_jax.data.faces.people import Sighting, one_persons_faces
 from pmlf_jax.data.faces.tracker import Landmarks, Tracker, extent
 from psych_core.errors import InputError
 from psych_core.files.writing import write_json
-from psych_core.media.video import PictureSurvey, SampledVideo
+from psych_core.media.video import PictureSurvey, SampledVideo, playing
 from psych_core.runtime.cache import cache_entry, digest, file_digest
 from psych_core.runtime.progress import bar
 
@@ -71,14 +72,15 @@ class FaceTracks:
         """Tracks the videos, which are keyed by their CSV files, in threads, and returns the errors by file."""
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         workers = min(cores, len(videos))
-        Bundle(self._model)  # Loading the model first keeps its errors from being blamed on each video.
+        if any(map(_may_have_a_picture, videos.values())):
+            Bundle(self._model)  # Loading the model first keeps its errors from being blamed on each video.
         errors = {}
 
         def extract(file: Path) -> None:
-            if not hasattr(self._local, "bundle"):
+            if not hasattr(self._local, "bundle") and _may_have_a_picture(videos[file]):
                 self._local.bundle = Bundle(self._model, cores // workers)
             try:
-                self._extract(videos[file], file, self._local.bundle)
+                self._extract(videos[file], file, getattr(self._local, "bundle", None))
             except InputError as error:
                 errors[file] = error
 
@@ -86,7 +88,7 @@ class FaceTracks:
             list(bar("Faces", "video", pool.map(extract, videos), total=len(videos)))
         return errors
 
-    def _extract(self, video: Path, file: Path, bundle: Bundle) -> None:
+    def _extract(self, video: Path, file: Path, bundle: Bundle | None) -> None:
         """Writes one video's CSV file, and beside it a JSON file with its checksum and the rest of its `Track`."""
         frames, partial = SampledVideo(video, self._rate), file.with_suffix(f".{threading.get_native_id()}.partial")
         try:
@@ -96,6 +98,13 @@ class FaceTracks:
         finally:
             partial.unlink(missing_ok=True)
         write_json(epath.Path(file.with_suffix(".json")), [file_digest(file), *tallies, list(frames.survey)])
+
+
+def _may_have_a_picture(video: Path) -> bool:
+    """Tells whether a file needs the face model. A browser saves sound alone as WebM, which needs none."""
+    with contextlib.suppress(InputError), playing(video) as playback:
+        return playback is not None
+    return False
 
 
 def _cached(file: Path) -> Track | None:
@@ -108,14 +117,15 @@ def _cached(file: Path) -> Track | None:
         return None
 
 
-def _write_rows(frames: SampledVideo, bundle: Bundle, rows: TextIO) -> tuple[int, int, int]:
+def _write_rows(frames: SampledVideo, bundle: Bundle | None, rows: TextIO) -> tuple[int, int, int]:
     """Writes a CSV row of one person's facial features for each frame. As in OpenFace, a frame without them has zeros.
 
     Returns the number of frames, the number of those with the person's face, and the most faces in one frame.
     """
-    tracker = Tracker(bundle)
+    tracker = Tracker(bundle) if bundle else None
     times, sightings, features = [], [], []
     for seconds, image in frames:
+        assert bundle and tracker  # Only a file without a picture comes without them.
         faces = tracker(seconds, image)
         times.append(seconds)
         sightings.append([_sighting(landmarks, image.size) for landmarks in faces])
