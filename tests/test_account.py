@@ -255,3 +255,14 @@ def test_turns_csv_shows_every_turn_and_keeps_text_from_being_a_formula(tmp_path
         [1, "interviewer", False, "How long?"],
         [1, "participant", True, "'=1 weeks"],
     ]
+
+
+@pytest.mark.parametrize("copy", ["read/read", "read - Copy", "backup/read"])
+def test_a_copied_folder_is_no_further_task(takes, tmp_path, copy):
+    for person in PEOPLE:
+        for folder in ("read", copy)[: 1 + (person < 4)]:
+            put(tmp_path, f"{folder}/p{person}.wav", (takes / f"{person}{TASKS[0]}.wav").read_bytes())
+    labels = pd.DataFrame({"id": [f"p{n}" for n in PEOPLE], "label": [CLASSES[n % 2] for n in PEOPLE]})
+    labels.to_csv(tmp_path / "labels.csv", index=False)
+    corpus = read_clips(pmlf_config({"data.path": tmp_path}))
+    assert (len(corpus.tasks), len(corpus.turns_table())) == (1, len(PEOPLE))

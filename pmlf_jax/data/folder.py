@@ -144,22 +144,33 @@ def _clips(account: Account, names: list[Name]) -> list[Files]:
 
 
 def _without_copies(account: Account, names: list[Name]) -> list[Name]:
-    """Leaves out the copies of a recording, such as `p01 (1).wav` or `p01.mp3` beside `p01.wav`.
+    """Leaves out the copies of a recording, such as `p01 (1).wav`, `p01.mp3` or `backup/p01.wav` beside `p01.wav`.
 
-    Of files with such names and the same sound, the largest is kept, since it has lost the least.
+    Of files with such names and the same sound, the largest is kept, since it has lost the least. Identical files
+    with unrelated names may be meant as two clips, so they are kept with a warning.
     """
-    alike = defaultdict(list)
-    for name in (name for name in names if _column(name) != "text"):
-        alike[_COPY.sub("", name.stem), _column(name)].append(name)
-    copies, same_sound = set(), SameSound()
-    for group in (group for group in alike.values() if len(group) > 1):
-        kept, *others = sorted(group, key=lambda name: (-name.path.stat().st_size, len(name.stem)))
-        for name in others:
-            is_identical = name.path.stat().st_size and file_digest(name.path) == file_digest(kept.path)
-            if is_identical or (name.stem == kept.stem and same_sound.original_of(name.path, [kept.path])):
-                account.leave_out(name.path, "another file holds the same recording", name.id, warns=False)
-                copies.add(name)
-    return [name for name in names if name not in copies]
+    recordings = [name for name in names if _column(name) != "text"]
+    if len(recordings) < 2:
+        return names
+    sizes = {name: name.path.stat().st_size for name in recordings}
+    kept: list[Name] = []
+    same_sound = SameSound()
+    for name in sorted(recordings, key=lambda name: (-sizes[name], len(name.path.parts), len(name.stem))):
+        of_its_size = (other for other in kept if sizes[other] == sizes[name] > 0)
+        twins = [other for other in of_its_size if file_digest(other.path) == file_digest(name.path)]
+        formats = [other.path for other in kept if (other.stem, _column(other)) == (name.stem, _column(name))]
+        if any(_unmarked(twin) <= _unmarked(name) for twin in twins) or same_sound.original_of(name.path, formats):
+            account.leave_out(name.path, "another file holds the same recording", name.id, warns=False)
+            continue
+        if twins:
+            account.counts["Warning: clips that are identical to another clip of their example"] += 1
+        kept.append(name)
+    return [name for name in names if name in kept or _column(name) == "text"]
+
+
+def _unmarked(name: Name) -> set[str]:
+    """Returns a file's folders and name, without its ending and the marks that a copy gets."""
+    return {_COPY.sub("", part) for part in name.stem.split("/")}
 
 
 def _join_same_sound(clips: list[Files]) -> None:

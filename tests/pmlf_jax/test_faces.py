@@ -50,6 +50,9 @@ def test_templates_come_from_blendshapes():
     values = np.c_[np.linspace(0.9, 0.3, 6), np.linspace(0.7, 0.3, 6), np.full(6, 0.1), np.zeros(6), np.ones(6)]
     names = "mouthsmileleft", "mouthsmileright", "browdownleft", "jawopen", "pose_rx"
     assert template(Frames(values, names)) == "The face shows a strong smile and a slight frown. The smile fades."
+    units = ("au01_r", "au12_r")
+    assert template(Frames(np.array([[0.0, 4.0]] * 2), units)) == "The face shows a strong smile."
+    assert template(Frames(np.zeros((2, 2)), units)) == "The face shows no expression."
 
 
 def test_templates_name_no_action_that_the_face_model_does_not_measure():

@@ -117,7 +117,7 @@ def test_openface_defects():
     assert +counts == {
         "rows of a second face in the frame dropped": 1,
         "failed face frames masked": 4,
-        "Warning: with several faces, face.csv": 1,
+        "Warning: with several faces, of which one is followed, face.csv": 1,
         "Warning: the last row is cut off, face.csv": 1,
     }
     np.testing.assert_array_equal(openface.at_rate(frames, 10).values[:, 0], [3, np.nan, np.nan])
@@ -137,7 +137,7 @@ def test_openface_with_two_people_gives_one_of_them_throughout(columns):
     frames = read_face("\n".join(rows) + "\n", counts)
     np.testing.assert_array_equal(frames.values[:, 0], [1] * 5 + [np.nan] * 3 + [1] * 12)
     assert counts["rows of a second face in the frame dropped"] == 18
-    assert counts["Warning: with several faces, face.csv"] == 1
+    assert counts["Warning: with several faces, of which one is followed, face.csv"] == 1
 
 
 @pytest.mark.parametrize(

@@ -32,12 +32,13 @@ def template(face: Frames) -> str:
     names = [_ACTIONS.get(unit, f"action unit {unit}") for unit in units]
     values = np.stack(list(units.values()), 1)
     mean = values.mean(0)
-    strongest = [f"{'strong' if mean[k] >= _STRONG else 'slight'} {names[k]}" for k in sorted(np.argsort(-mean)[:2])]
+    shown = [k for k in sorted(np.argsort(-mean)[:2]) if mean[k] > 0]
+    strongest = [f"a {'strong' if mean[k] >= _STRONG else 'slight'} {names[k]}" for k in shown]
     change = values[len(values) // 2 :].mean(0) - values[: max(len(values) // 2, 1)].mean(0)
     most_changed = np.abs(change).argmax()
     direction = "grows" if change[most_changed] > 0 else "fades"
     trend = f"The {names[most_changed]} {direction}." if abs(change[most_changed]) >= _TREND else ""
-    return f"The face shows a {' and a '.join(strongest)}. {trend}".strip()
+    return f"The face shows {' and '.join(strongest) or 'no expression'}. {trend}".strip()
 
 
 def _intensities(face: Frames) -> dict[int, Float[np.ndarray, "frames"]]:

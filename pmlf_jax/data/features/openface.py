@@ -76,7 +76,7 @@ def read_openface(
         moment = (table.face == 0).cumsum().to_frame("image")
     if not table.filter(["face_id", "face"]).empty and moment.dropna().duplicated().any():
         is_the_persons = _one_persons_rows(table, moment, failed, name)
-        counts[f"Warning: with several faces, {short_name(name)}"] += 1
+        counts[f"Warning: with several faces, of which one is followed, {short_name(name)}"] += 1
         # A frame without the person keeps one row, which is masked.
         ranked = moment.assign(is_anothers=~is_the_persons).dropna()
         rows = ranked.sort_values(list(ranked)).drop_duplicates(list(moment)).index
