@@ -43,6 +43,7 @@ nav:
       - rivals.md
   - For any study:
       - folders.md
+      - checks.md
       - study.md
       - privacy.md
       - model-card.md

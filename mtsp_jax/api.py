@@ -1,6 +1,6 @@
 """Connects MTSP to the shared commands, such as train and predict, and defines the functions that it exports."""
 
-from mtsp_jax import serving
+from mtsp_jax import serving, validity
 from mtsp_jax.config import Config
 from mtsp_jax.data.corpus import Facts
 from mtsp_jax.data.prepared import read_corpus
@@ -29,6 +29,8 @@ METHOD = MethodSpec(
     notes_on_rows=serving.notes_on_rows,
     can_apply=serving.can_apply,
     evidence=serving.evidence,
+    views=validity.views,
+    words_by_speaker=validity.words_by_speaker,
 )
 _API = Api(METHOD)
 prepare, train, load = _API.prepare, _API.train, _API.load

@@ -25,6 +25,7 @@ METHOD = MethodSpec(
     note=serving.note,
     why_not_scored=serving.why_not_scored,
     evidence=serving.evidence,
+    views=serving.views,
 )
 _API = Api(METHOD)
 prepare, train, load = _API.prepare, _API.train, _API.load

@@ -6,6 +6,7 @@ from typing import Annotated, NamedTuple
 from pmlf_jax.data.features.openface import GROUPS
 from psych_core.config import (
     DataConfig,
+    DecisionConfig,
     EncoderConfig,
     ExperimentConfig,
     SpeechConfig,
@@ -36,7 +37,7 @@ FOR_FEW_PEOPLE = {
     "model.dropout": 0.3,
     "train.weight_decay": 1.0,
 }
-_MFCCS = SpeechConfig()
+_MFCCS, _DECISION = SpeechConfig(), DecisionConfig()
 _STAGE_1 = TrainConfig(80, 32, learning_rate=1e-3, final_rate_fraction=1.0, weight_decay=0.01, patience=0)
 _STAGE_2 = TrainConfig(80, 12, learning_rate=1e-3, final_rate_fraction=1.0, weight_decay=0.01, patience=20)
 
@@ -185,6 +186,7 @@ class Config(ExperimentConfig):
         loss: The settings of the contrastive loss (Eq. 1), and the weights of the loss terms.
         train: The training settings of stage 2, which learns the labels from all modalities.
         pretrain: The training settings of stage 1, which aligns face clips with their descriptions.
+        decision: How probabilities become a predicted class.
 
     Example:
         >>> from pmlf_jax import Config
@@ -202,6 +204,7 @@ class Config(ExperimentConfig):
     loss: LossConfig = LossConfig()
     train: TrainConfig = _STAGE_2
     pretrain: TrainConfig = _STAGE_1
+    decision: DecisionConfig = _DECISION
 
     def __post_init__(self) -> None:
         super().__post_init__()

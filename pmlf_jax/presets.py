@@ -16,8 +16,8 @@ SMALL_CORPUS = FOR_FEW_PEOPLE | {
     "train.epochs": 40,
     "train.patience": 15,
 }
-# The ablations study the network, so none of them has the linear model.
-_ALONE = {"model.linear_blend": False, "model.linear_path": False}
+# The ablations study the network, so none of them has the linear model. As in the paper, the most probable class wins.
+_ALONE = {"model.linear_blend": False, "model.linear_path": False, "decision.rule": "most_probable"}
 _PAPERS_ENCODERS = {
     "encoder.name": BERT_CHINESE,
     "encoder.pooling": "cls",

@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
+from pmlf_jax.config import Config
 from pmlf_jax.data.corpus import Corpus, Facts
 from pmlf_jax.data.inputs import as_in_training
 from pmlf_jax.data.sources import load_corpus
@@ -18,6 +20,7 @@ from psych_core.data.splits import run_name
 from psych_core.errors import require
 from psych_core.estimators.sweeps import split_name
 from psych_core.evaluation.class_outcome import ClassOutcome
+from psych_core.evaluation.novelty import View
 from psych_core.evaluation.outcome import Outcome
 from psych_core.evaluation.scale_outcome import ScaleOutcome
 from psych_core.runtime.progress import say
@@ -78,6 +81,18 @@ def why_not_scored(study: Study, variant: str, corpus: Corpus) -> np.ndarray:
             present_names = "+".join(sorted(present)) or "none of them"
             reasons[row] = f"The model was trained for {trained_names}, and the input has {present_names}."
     return reasons
+
+
+def views(corpus: Corpus, config: Config, encoders: Sequence[Any]) -> dict[str, View]:
+    """Returns each example's clips in each modality, as the words' mean embedding or the features' mean and SD."""
+    recordings, by_name = corpus.features(config), {}
+    for modality, moments in recordings.moments.items():
+        is_text = modality == "text"
+        vectors = moments.mean if is_text else np.hstack([moments.mean, moments.deviation])
+        clips = pd.Series(np.flatnonzero(moments.usable)).groupby(recordings.example[moments.usable > 0]).agg(list)
+        pieces = [vectors[clips.get(example, [])] for example in range(recordings.examples)]
+        by_name[{"text": "words", "audio": "voice"}.get(modality, modality)] = View(pieces, is_text)
+    return by_name
 
 
 def evidence(study: Study, variant: str, corpus: Corpus, effects: Float[np.ndarray, "examples hidden"]) -> Evidence:

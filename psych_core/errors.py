@@ -26,6 +26,10 @@ class CutOff(InputError):
     """Only a part of a file can be read. A part must not stand for the whole, so its example is left out."""
 
 
+class Empty(InputError):
+    """An example holds nothing to read. That is a mistake in a corpus, and as new input it gets no score."""
+
+
 class NoLabels(InputError):
     """A corpus has nothing to train on."""
 

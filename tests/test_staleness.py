@@ -26,6 +26,7 @@ INCIDENTAL = {
     "rater.key_variable": "KEY", "rater.concurrency": 1, "rater.timeout": 1, "rater.retries": 0, "rater.prompts": ".",
     "rater.max_tokens": 9, "face_model": "unused.task", "data.layout": "{id}",
     "data.sheet": "unused", "data.person_pattern": "(.+)_v1", "data.item_coding": "scale", "data.total_from": "items",
+    "score_unlike_inputs": True,
 }  # fmt: skip
 # Another value for each field that is not a number or a switch. A new field without one fails the test.
 OTHER = {
@@ -45,7 +46,8 @@ OTHER = {
     "speech.name": "openai/whisper-tiny", "model.select_by": "log_loss",
     "speech.layers": "1", "tune": "train.epochs=1,2", "data.visit_column": "code",
     "model.description_encoder": "other", "data.keep_split": "always", "uncertainty.unit": "examples",
-    "primary": "first",
+    "primary": "first", "data.covariate_columns": "code", "data.site_column": "place", "hold_out": "sites",
+    "decision.rule": "most_probable",
     "rater.model": "other", "rater.extra_body": '{"seed": 1}', "data.item_columns": ",".join(reversed(PHQ8.names)),
 }  # fmt: skip
 
@@ -71,6 +73,7 @@ class WithEncoder:
 
 def mtsp_study(folder):
     table = interviews(20)[["id", "split", "sex", *PHQ8.names]].assign(sex="f", code=range(20), file="0.csv", words="")
+    table["place"] = table.code % 2
     table["points"] = table[PHQ8.names].sum(axis=1)
     for row in table.index:
         said = ["How are you, my friend?", *["Tired, so tired. I miss the café."] * (1 + row % 3)]
@@ -88,7 +91,7 @@ def mtsp_study(folder):
 
 def pmlf_study(folder):
     table = pd.read_csv(path := manifest(folder, 10))
-    table.assign(code=table.id.str[1:], words=table.text.str[:6]).to_csv(path, index=False)
+    table.assign(code=table.id.str[1:], words=table.text.str[:6], place=table.index // 10).to_csv(path, index=False)
     edits = {"manifest.csv": ("Answer a", "Answer d"), "3_watch.csv": ("\n1.", "\n2.")}
     return pmlf_config({"data.path": path}), NearestFace, edits
 
@@ -119,8 +122,12 @@ def test_each_field_and_each_input_changed_in_turn(package, study, tmp_path, mon
             continue
         if package is pmlf_jax and field == "scale":  # Its manifest has no scores.
             continue
-        changed = config.replace({field: another(field, value)})
-        with pytest.raises(InputError, match=rf"another experiment: {field} was|too few people"):
+        needed = {"hold_out": {"data.site_column": "place"}, "decision.sensitivity": {"decision.rule": "sensitivity"}}
+        changed = config.replace({field: another(field, value), **needed.get(field, {})})
+        with pytest.raises(
+            InputError,
+            match=rf"another experiment: {field} was|{'|'.join(needed.get(field, ['^$']))} was|too few people",
+        ):
             package.train(changed, workdir)
         if field.startswith("data."):
             with monkeypatch.context() as patch:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -164,6 +165,20 @@ class Corpus(Scored):
                 is_given = (turn.speaker, turn.role) in speakers_given
                 rows.append((name, number, turn.speaker, turn.role, turn.start, turn.end, is_given, turn.text))
         return pd.DataFrame(rows, columns=["id", "turn", "speaker", "role", "start", "end", "used", "text"])
+
+    def structure(self) -> pd.DataFrame:
+        """Returns each interview's number of turns, in all and by role, and its duration if the turns have times."""
+        rows = []
+        for turns in self.turns:
+            times = [time for turn in turns for time in (turn.start, turn.end) if time is not None]
+            seconds = {"seconds": max(times) - min(times)} if times else {}
+            rows.append({"turns": len(turns), **Counter(f"turns of {turn.role}" for turn in turns), **seconds})
+        table = pd.DataFrame(rows)
+        return np.log1p(table.fillna(dict.fromkeys(table.filter(like="turns"), 0)))
+
+    def recording_means(self) -> pd.DataFrame:
+        """Returns a table without columns, since the models are given only words."""
+        return pd.DataFrame()
 
     def facts(self) -> Facts:
         """Returns the facts about this corpus that a run folder stores for predicting and reporting."""

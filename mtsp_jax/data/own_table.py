@@ -15,7 +15,7 @@ from mtsp_jax.data.transcripts.recordings import is_recording
 from mtsp_jax.data.transcripts.segments import open_segments
 from psych_core.data import redcap
 from psych_core.data.account import Account
-from psych_core.data.examples import OWN_TABLE, IdentityColumns
+from psych_core.data.examples import OWN_TABLE, SITE, IdentityColumns
 from psych_core.data.folders.names import Known, cells_from_names
 from psych_core.data.scales.labels import Scores
 from psych_core.data.scales.scale import TOTAL, Scale
@@ -87,7 +87,7 @@ def read_own_table(
     if is_redcap:
         of_the_visit = [*(scores_of.columns if scores_of else ()), *filter(None, [config.visit_column, *speakers])]
         of_the_visit = [name for name in of_the_visit if not plain(name).startswith(("redcap", "eventname", "repeat"))]
-        of_the_person = [*config.subgroup_columns, "split"]
+        of_the_person = [*config.subgroup_columns, *config.covariate_columns, config.site_column, SITE, "split"]
         completed = redcap.completed(table, lambda row: cell(row, text) or cell(row, file), of_the_visit, of_the_person)
 
     entries, problems = [], Problems()
@@ -100,7 +100,7 @@ def read_own_table(
                 in_folder[key].files if key in in_folder else _named_files(table, words, cell(row, file), file or text)
             )
             rows = (turns or {}).get(key)
-            if not (words or files or rows):
+            if not (words or files or rows) and (labels or is_redcap or not (text or file)):
                 require(is_redcap or not (text or file), "the transcript is empty.")
                 is_data = not is_redcap or not math.isnan(scores.total)
                 reason = NO_TRANSCRIPT if not is_redcap else "it has no transcript"

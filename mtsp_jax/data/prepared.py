@@ -28,7 +28,7 @@ from psych_core.data.owners import text_key
 from psych_core.data.prepared import CorpusBuilder, Log, Record, cache_key, note_recordings, open_prepared, origin_of
 from psych_core.data.scales.scale import Scale, load_scale
 from psych_core.data.statement import warning_before_a_refusal
-from psych_core.errors import CutOff, Problems, require
+from psych_core.errors import CutOff, Empty, Problems, require
 from psych_core.files.archives import DamagedArchive
 from psych_core.files.cells import plain
 from psych_core.files.reading import existing
@@ -105,7 +105,7 @@ def load_inputs(
         note_recordings(origin, ((entry.identity, filter(is_recording, entry.files)) for entry in index.entries))
         log = Log()
         with log.entered_in(account, index.files):
-            turns = {entry.identity.id: turns for entry, turns in _read_turns(index, config, log)}
+            turns = {entry.identity.id: turns for entry, turns in _read_turns(index, config, log, is_new=True)}
         corpus = _corpus(index, scale, turns, account, config, Fingerprint(), origin)
         for identity, usable in zip(corpus.examples.identities, corpus.usable, strict=True):
             require(
@@ -159,10 +159,13 @@ def _check(index: Index, name: str) -> None:
     problems.check()
 
 
-def _read_turns(index: Index, config: InterviewDataConfig, log: Log) -> Iterator[tuple[Entry, list[Turn]]]:
+def _read_turns(
+    index: Index, config: InterviewDataConfig, log: Log, is_new: bool = False
+) -> Iterator[tuple[Entry, list[Turn]]]:
     """Yields each interview with its turns, and at the end raises InputError for all that could not be read.
 
-    An interview whose recording is cut off has no turns, and one in a damaged DAIC-WOZ archive is not yielded.
+    An interview whose recording is cut off has no turns, and one in a damaged DAIC-WOZ archive is not yielded. An
+    empty transcript is a mistake, unless the interview `is_new` input for a model.
     """
     reader, problems = TurnReader(config, log.counts), Problems()
     numbers = {file: number for number, file in enumerate(index.files)}
@@ -173,6 +176,11 @@ def _read_turns(index: Index, config: InterviewDataConfig, log: Log) -> Iterator
                 yield entry, reader(entry, inspections)
             except CutOff:
                 log.dropped[entry.identity.id] = CUT_OFF
+                yield entry, []
+            except Empty:
+                if not is_new:
+                    raise
+                log.dropped[entry.identity.id] = "its transcript is empty"
                 yield entry, []
             except DamagedArchive:
                 if index.source != WOZ:  # Only DAIC-WOZ is published with a truncated archive.

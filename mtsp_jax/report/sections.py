@@ -12,7 +12,7 @@ from mtsp_jax.report.calibration import calibration
 from psych_core.estimators.fitted import as_record
 from psych_core.estimators.scored import learned_items
 from psych_core.estimators.sweeps import split_name
-from psych_core.report import charts, curves, methods, scale_tables, scales, sections
+from psych_core.report import charts, confounds, curves, methods, scale_tables, scales, sections, tripod
 from psych_core.report.findings import Findings, SectionMaker
 from psych_core.report.page import Element, Figure, Section
 
@@ -105,7 +105,12 @@ def _corpus(findings: Findings) -> Section:
     folder, scale = findings.folder, findings.scale
     table = scale_tables.corpus(folder.examples, folder.truth, scale, ("interviews", "turns"), "Table 4")
     return Section(
-        "Sample characteristics", [table, *figures.equal_totals(folder.truth, findings.results.examples.person, scale)]
+        "Sample characteristics",
+        [
+            confounds.characteristics(findings),
+            table,
+            *figures.equal_totals(folder.truth, findings.results.examples.person, scale),
+        ],
     )
 
 
@@ -113,6 +118,7 @@ SECTIONS: tuple[SectionMaker, ...] = (
     functools.partial(sections.result, in_paper="Table 2"),
     sections.comparisons,
     sections.differences,
+    confounds.shortcuts,
     functools.partial(sections.sweep, in_paper="Table 5"),
     methods.tuning,
     _published,
@@ -121,9 +127,10 @@ SECTIONS: tuple[SectionMaker, ...] = (
     *scales.VALIDITY_SECTIONS,
     _items,
     _calibration,
-    sections.subgroups_and_confounds,
+    sections.subgroups,
     _inside,
     _corpus,
     methods.methods,
+    tripod.checklist,
     sections.provenance,
 )

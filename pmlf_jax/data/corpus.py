@@ -207,6 +207,25 @@ class Corpus:
             table[f"{name}_frames"], table[f"{name}_frames_used"] = moments.length, moments.usable
         return table.assign(text=self.words, description=self.descriptions)
 
+    def structure(self) -> pd.DataFrame:
+        """Returns each example's duration, its number of clips of each task and modality, and which of those it has."""
+        recordings, counts = self.recordings, {}
+        for modality, has in self._clips_with().items():
+            for number, task in enumerate(self.tasks):
+                owners = recordings.example[has & (recordings.task == number) & (recordings.example >= 0)]
+                counts[f"{modality} in {task}"] = np.bincount(owners, minlength=recordings.examples)
+        table = pd.DataFrame(counts)
+        return np.log1p(table.assign(seconds=self.examples.lengths)).join((table > 0).add_prefix("has "))
+
+    def recording_means(self) -> pd.DataFrame:
+        """Returns the mean and SD of each face and voice feature, averaged over each example's clips."""
+        tables = [pd.DataFrame(index=range(self.recordings.examples))]
+        for moments in (moments for name, moments in self.recordings.moments.items() if name != "text"):
+            clips = (moments.usable > 0) & (self.recordings.example >= 0)
+            by_clip = pd.DataFrame(np.hstack([moments.mean, moments.deviation])[clips])
+            tables.append(by_clip.groupby(self.recordings.example[clips]).mean())
+        return pd.concat(tables, axis=1, ignore_index=True)
+
     def facts(self) -> Facts:
         """Returns what a run folder must record of this corpus for predicting and reporting."""
         return Facts(
@@ -269,10 +288,14 @@ class Corpus:
 
     def modality_sets(self) -> list[str]:
         """Returns the modalities that each example has, as a name such as `face+audio`."""
-        clips_with = {name: moments.usable > 0 for name, moments in self.recordings.moments.items()}
-        clips_with.setdefault("text", np.array([bool(words) for words in self.words]))
+        clips_with = self._clips_with()
         has = {name: self._examples_with(clips_with[name]) for name in MODALITIES if name in clips_with}
         return ["+".join(name for name in has if has[name][row]) for row in range(self.recordings.examples)]
+
+    def _clips_with(self) -> dict[str, Bool[np.ndarray, "clips"]]:
+        """Returns a mask of the clips that have each modality."""
+        with_frames = {name: moments.usable > 0 for name, moments in self.recordings.moments.items()}
+        return {"text": np.array([bool(words) for words in self.words])} | with_frames
 
     def _examples_with(self, clips: Bool[np.ndarray, "clips"]) -> Bool[np.ndarray, "examples"]:
         """Returns a mask of the examples that have any of the marked clips."""

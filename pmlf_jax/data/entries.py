@@ -75,6 +75,7 @@ class Index:
         problems: Errors in the list, which are reported together with those in the recordings.
         scores: Each example's scores, if a scale is predicted. The examples then have no classes.
         prepare: Does the work that is shared by all sources, before any of them is read.
+        may_be_empty: Whether an example with nothing usable is no mistake, as in new input for a model.
     """
 
     source: str
@@ -84,6 +85,7 @@ class Index:
     problems: list[str] = field(default_factory=list)
     scores: list[Scores] = field(default_factory=list)
     prepare: Callable[[], None] = lambda: None
+    may_be_empty: bool = False
 
 
 def face_from_csv(content: bytes, name: str | Path, config: ClipDataConfig, counts: Counter[str]) -> Frames:

@@ -29,6 +29,8 @@ def as_in_training(corpus: Corpus, facts: Facts, labelled: bool = False) -> Corp
     """
     name, recordings = corpus.name, corpus.recordings
     task_numbers = {plain(task): place for place, task in enumerate(facts.tasks)}
+    if not corpus.modalities:  # Nothing could be read, so the corpus's task is only a placeholder.
+        corpus = dataclasses.replace(corpus, tasks=facts.tasks[:1])
     for task in corpus.tasks:
         require(
             plain(task) in task_numbers, f"{name}: the model knows no task {task}. It knows {', '.join(facts.tasks)}."

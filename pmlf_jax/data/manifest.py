@@ -170,7 +170,9 @@ def read_manifest(
         account.notes.append(
             "Warning: beside a column audio, the column video is not read. To use its faces, name it face"
         )
-    index = Index(MANIFEST, identities, labels, sources, problems.messages, prepare=reader.prepare)
+    index = Index(
+        MANIFEST, identities, labels, sources, problems.messages, prepare=reader.prepare, may_be_empty=not training
+    )
     if scale and scores_of:
         index.scores.extend(scores.get(example, Scores.unknown(scale)) for example in range(len(identities)))
         account.notes.extend(scores_of.notes)

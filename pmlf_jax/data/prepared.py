@@ -15,6 +15,7 @@ from pmlf_jax.config import ClipDataConfig
 from pmlf_jax.data.entries import Clip, Index, is_sound
 from pmlf_jax.data.features.descriptions import names_a_diagnosis, template
 from pmlf_jax.data.paradigm import MODALITIES
+from pmlf_jax.data.tasks import ONLY_TASK
 from psych_core.config import limits
 from psych_core.data.account import Account
 from psych_core.data.examples import check_identities
@@ -122,12 +123,14 @@ def _records(index: Index, problems: Problems, log: Log, file_numbers: dict[Path
     may_be_empty = {source.example for source in index.sources if source.may_be_empty and clip_counts.total()}
     for example, identity in enumerate(index.identities if not problems.messages else []):
         with problems.at(identity.place):
-            is_acceptable = clip_counts[example] or example in may_be_empty
+            is_acceptable = clip_counts[example] or example in may_be_empty or index.may_be_empty
             require(is_acceptable, f"the id {identity.id[:40]} has no usable face, audio or text in any row.")
             if not clip_counts[example]:
-                log.dropped.setdefault(identity.id, "its example has nothing usable")
+                log.dropped.setdefault(identity.id, "its example has no face, sound or words")
     log.counts["examples left out"] = len(log.dropped)
     problems.check()
+    if not clip_counts.total():  # A dataset cannot be empty, and a clip without content is never used.
+        yield _record(0, Clip(ONLY_TASK, {}), log.counts) | {"source": -1}
 
 
 def _usable(clip: Clip, place: str, forms: dict[str, Forms]) -> Clip | None:

@@ -152,7 +152,7 @@ def _prepared(index: Index, config: ClipDataConfig, corpus_name: str, account: A
         tasks=tasks,
         face_names=tuple(filter(None, max(clips.face_names).split(","))),
         voice_names=tuple(filter(None, max(clips.voice_names).split(","))),
-        sounds=[index.sources[source].sound for source in clips.source],
+        sounds=[index.sources[source].sound if source >= 0 else None for source in clips.source],
         recordings=recordings,
         owner=owner,
         words=clips.words.tolist(),

@@ -79,7 +79,8 @@ class Linear:
         targets = targets_of(corpus, self._config)
         for run in bar(runs[0].variant, "fold", runs, delay=2):
             fit = statistics.fit(corpus, run.fold, everything[None], everything, balanced)
-            yield run, Fitted(StoredLinear(fit.model, widths), targets.values(fit.held_out[:, 0]))
+            held_out, left_out = targets.values(fit.held_out[:, 0]), targets.values(fit.train)
+            yield run, Fitted(StoredLinear(fit.model, widths), held_out, left_out=left_out)
 
     def predict(self, fitted: Fitted, corpus: Corpus, rows: Rows) -> Predictions:
         """Returns the predictions of one run's linear model for some rows of a corpus."""

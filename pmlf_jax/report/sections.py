@@ -11,7 +11,7 @@ from pmlf_jax.report import figures, tables
 from psych_core.estimators.fitted import Fitted, as_record
 from psych_core.estimators.sweeps import split_name
 from psych_core.evaluation.class_metrics import SEVEN
-from psych_core.report import classes, methods, sections
+from psych_core.report import classes, confounds, methods, sections, tripod
 from psych_core.report.findings import Findings, SectionMaker, Summaries
 from psych_core.report.page import Element, Section, Table
 
@@ -118,13 +118,17 @@ def _inside(findings: Findings) -> Section:
 
 def _corpus(findings: Findings) -> Section:
     """Returns the section that describes the sample by class."""
-    return Section("Sample characteristics", [tables.corpus(findings.results.examples, findings.folder.truth)])
+    return Section(
+        "Sample characteristics",
+        [confounds.characteristics(findings), tables.corpus(findings.results.examples, findings.folder.truth)],
+    )
 
 
 SECTIONS: tuple[SectionMaker, ...] = (
     _result,
     sections.comparisons,
     sections.differences,
+    confounds.shortcuts,
     _classes,
     *classes.VALIDITY_SECTIONS,
     _ablations,
@@ -133,9 +137,10 @@ SECTIONS: tuple[SectionMaker, ...] = (
     _published,
     classes.uncertainty,
     _missing,
-    sections.subgroups_and_confounds,
+    sections.subgroups,
     _inside,
     _corpus,
     methods.methods,
+    tripod.checklist,
     sections.provenance,
 )

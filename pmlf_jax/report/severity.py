@@ -1,6 +1,6 @@
 """The sections of PMLF's report when a rating scale's scores are predicted. `SECTIONS` lists them in order."""
 
-from psych_core.report import curves, methods, scale_tables, scales, sections
+from psych_core.report import confounds, curves, methods, scale_tables, scales, sections, tripod
 from psych_core.report.findings import Findings, SectionMaker
 from psych_core.report.page import Section
 
@@ -33,22 +33,24 @@ def _corpus(findings: Findings) -> Section:
     """Returns the section that describes the sample and its scores."""
     folder = findings.folder
     table = scale_tables.corpus(folder.examples, folder.truth, findings.scale, ("examples", "seconds"))
-    return Section("Sample characteristics", [table])
+    return Section("Sample characteristics", [confounds.characteristics(findings), table])
 
 
 SECTIONS: tuple[SectionMaker, ...] = (
     sections.result,
     sections.comparisons,
     sections.differences,
+    confounds.shortcuts,
     sections.sweep,
     methods.tuning,
     scales.uncertainty,
     _totals,
     *scales.VALIDITY_SECTIONS,
     _items,
-    sections.subgroups_and_confounds,
+    sections.subgroups,
     _inside,
     _corpus,
     methods.methods,
+    tripod.checklist,
     sections.provenance,
 )

@@ -48,7 +48,7 @@ def missing(results: Results, facts: Facts, views_by_run: Sequence[Float[np.ndar
     """Returns the table of the described variant's results when each modality or task is withheld.
 
     `views_by_run` has each run's predictions with nothing, each modality and each task withheld, and each of these is
-    scored as if it were a variant. The thresholds remain those chosen on the complete dev examples.
+    scored as if it were a variant. The thresholds remain those chosen with nothing withheld.
     """
     variant = results.described
     names = ["nothing", *facts.modalities, *(f"task {task}" for task in facts.tasks)]
@@ -59,7 +59,8 @@ def missing(results: Results, facts: Facts, views_by_run: Sequence[Float[np.ndar
             for view, name in enumerate(names):
                 view_rows = rows._replace(prediction=split_views[:, view]) if split == results.split else rows
                 tables.append(view_rows.long().assign(variant=name, seed=seed, fold=fold, split=split))
-    view_results = Results(pd.concat(tables), results.examples.reset_index(), results.outcome)
+    thresholds = {run: values for name in names for run, values in results.thresholds_as(variant, name).items()}
+    view_results = Results(pd.concat(tables), results.examples.reset_index(), results.outcome, thresholds=thresholds)
     summaries = {name: view_results.summary(name, results.split) for name in names}
     caption = f"Performance of {variant} when one modality or task is withheld at prediction, without retraining."
     return Table("missing", caption, sections.metric_table(summaries, results.outcome.headline, "absent"))

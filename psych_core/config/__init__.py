@@ -84,6 +84,9 @@ class DataConfig:
             `published` keeps a published corpus's, and `always` keeps any.
         hide_names: Whether rare words that look like names are hidden from the text encoder.
         layout: A pattern for the files of a folder, such as `{label}/{id}_{task}.wav`. By default it is worked out.
+        covariate_columns: The columns that may confound the label. By default they are the subgroup columns.
+        site_column: The column that says where each example was recorded. `auto` takes a column such as `site`, and
+            numbers its values.
     """
 
     path: Annotated[str, DESIGN | INCIDENTAL] = ""
@@ -110,6 +113,8 @@ class DataConfig:
     keep_split: Annotated[str, DESIGN] = "by_person"
     hide_names: Annotated[bool, CORPUS] = True
     layout: Annotated[str, DESIGN | INCIDENTAL | NEW_INPUT | ONE_INPUT | PRIVATE] = ""
+    covariate_columns: Annotated[tuple[str, ...], DESIGN | PRIVATE] = ()
+    site_column: Annotated[str, DESIGN | NEW_LABELS | PRIVATE] = AUTO
 
     def __post_init__(self) -> None:
         require_choice("data.item_coding", self.item_coding, ("auto", "scale", "from_one"))
@@ -226,6 +231,28 @@ class UncertaintyConfig:
 
 
 @dataclass(frozen=True)
+class DecisionConfig:
+    """How probabilities become a predicted class.
+
+    Attributes:
+        rule: `macro_f1` chooses thresholds for that metric, `most_probable` has none, and `sensitivity` chooses them
+            so that a share of each diagnosis is found.
+        sensitivity: That share, such as 0.9.
+    """
+
+    rule: Annotated[str, DESIGN] = "macro_f1"
+    sensitivity: Annotated[float, DESIGN] = 0.0
+
+    def __post_init__(self) -> None:
+        require_choice("decision.rule", self.rule, ("macro_f1", "most_probable", "sensitivity"))
+        require_fraction("decision.", self, "sensitivity")
+        require(
+            (self.rule == "sensitivity") == (self.sensitivity > 0),
+            "Set decision.rule=sensitivity and decision.sensitivity, such as 0.9, together.",
+        )
+
+
+@dataclass(frozen=True)
 class ExperimentConfig:
     """The top level of a config, which each method extends.
 
@@ -238,6 +265,7 @@ class ExperimentConfig:
         variants: The variants to train. A run is one variant with one seed on one fold.
         seeds: The random seeds.
         folds: The number of cross-validation folds. 0 means a single split, and -1 lets the corpus decide.
+        hold_out: `people`, or `sites` for a fold for each site.
         sweep: Fields with several values each, whose results are compared.
         tune: A grid of settings that each fold chooses from.
         final: Whether one more model is trained on everybody.
@@ -245,6 +273,8 @@ class ExperimentConfig:
         precision: `float32` or `bfloat16`. `auto` is float32 on a CPU and bfloat16 on an accelerator.
         lanes: How many runs train at once. 0 means one on a CPU, and elsewhere as many as memory holds.
         checkpoint_seconds: The least time between checkpoints, which are taken between epochs.
+        score_unlike_inputs: Whether an input in another language, or nothing like the training data, gets a score
+            with a warning. By default it gets none.
     """
 
     method: Annotated[str, DESIGN] = ""
@@ -262,12 +292,15 @@ class ExperimentConfig:
     precision: Annotated[str, EXECUTION | INCIDENTAL | NEW_INPUT] = "auto"
     lanes: Annotated[int, EXECUTION | INCIDENTAL] = 0
     checkpoint_seconds: Annotated[float, EXECUTION | INCIDENTAL] = 60.0
+    hold_out: Annotated[str, DESIGN] = "people"
+    score_unlike_inputs: Annotated[bool, EXECUTION | INCIDENTAL | NEW_INPUT | ONE_INPUT] = False
 
     def __post_init__(self) -> None:
         self.train.check("train.")
         require_choice("method", self.method, (type(self).method,))
         require_choice("precision", self.precision, ("auto", "float32", "bfloat16"))
         require_at_least(0, "", self, "lanes", "checkpoint_seconds")
+        require_choice("hold_out", self.hold_out, ("people", "sites"))
         require_choice("primary", self.primary, ("best", "first"))
         require(self.folds >= CHOOSE_FOLDS and self.folds != 1, f"folds is {self.folds}; it must be -1, 0, 2 or more.")
         require(all(0 <= seed < 2**32 for seed in self.seeds), "seeds must lie between 0 and 2**32 - 1.")
@@ -285,6 +318,13 @@ class ExperimentConfig:
     def replace(self, changes: Mapping[str, Any]) -> Self:
         """Returns a copy with some fields changed. They are given by dotted name, as in `{"train.epochs": 10}`."""
         return updated(self, nested(changes))
+
+    @property
+    def design(self) -> str:
+        """Returns in words how the models are tested, once the number of folds is settled."""
+        if self.hold_out == "sites":
+            return f"cross-validation that held out each of {self.folds} sites in turn"
+        return f"{self.folds}-fold cross-validation by person" if self.folds else "one split"
 
     def essentials(self) -> dict[str, Any]:
         """Returns the values of the fields that decide an experiment's result, by dotted name.
@@ -310,6 +350,7 @@ class ExperimentConfig:
         """
         defaults = dotted(type(self)())
         no_people = {"data.subgroup_columns": (), "data.person_column": "", "data.visit_column": ""}
+        no_people |= {"data.covariate_columns": (), "data.site_column": ""}
         return self.replace(no_people | {name: defaults[name] for name in fields_with(ONE_INPUT, self)})
 
     def to_config_dict(self) -> ConfigDict:

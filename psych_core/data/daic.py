@@ -100,7 +100,11 @@ def read_participants(folder: Path, config: DataConfig, account: Account) -> lis
                 person = people.setdefault(key, Participant(key, row.place))
                 if not person.split:
                     person.split = split_of_file[1] if split_of_file else split_name(row["split"])
-                subgroups = {name: subgroup_value(row[name]) for name in config.subgroup_columns if row[name]}
+                subgroups = {
+                    name: subgroup_value(row[name])
+                    for name in (*config.subgroup_columns, *config.covariate_columns)
+                    if row[name]
+                }
                 person.subgroups = subgroups | person.subgroups
                 _add_scores(person, row, total_column, item_columns, account.counts)
                 account.use(row.place, "labels", key)

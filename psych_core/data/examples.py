@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from psych_core.config import EACH_ID_A_PERSON, DataConfig
+from psych_core.config import AUTO, EACH_ID_A_PERSON, DataConfig
 from psych_core.data import owners, statement
 from psych_core.data.account import Account
 from psych_core.data.person_ids import files_of_one_person, person_in, refuse_visits_in_ids
@@ -19,6 +19,8 @@ from psych_core.runtime.cache import Fingerprint
 
 DEMO = "synthetic demo"
 OWN_TABLE, MANIFEST = "own table", "manifest"  # These two sources are not published corpora.
+SITE = "site"  # This column of `examples.csv` says where each example was recorded.
+_SITE_NAMES = ("site", "site_id", "study_site", "centre", "center", "hospital", "clinic", "redcap_data_access_group")
 _PERSON_KEYS = {
     *(who + ending for who in ("subject", "subj", "patient", "participant", "respondent", "client", "person")
       for ending in ("", "id", "no", "nr", "number", "code")),
@@ -82,6 +84,14 @@ class IdentityColumns:
             look_up = table.find if name in defaults.subgroup_columns else table.column
             if look_up(name):
                 self._subgroups.append(name)
+        self._subgroups += [
+            name for name in config.covariate_columns if table.column(name) and name not in self._subgroups
+        ]
+        self._site = table.find(*_SITE_NAMES) if config.site_column == AUTO else column(config.site_column, "")
+        sites = sorted({subgroup_value(row[self._site], self._codes) for row in table.rows} - {""})
+        # A run folder gets the cells of a column only if the user has named it.
+        is_named = config.site_column != AUTO or plain(self._site or "") in map(plain, self._subgroups)
+        self._sites = {site: site if is_named else f"no. {number}" for number, site in enumerate(sites, 1)}
         unused_columns = [name for name in table.columns if name not in (self.id, self.person)]
         like_people = [name for name in unused_columns if plain(name) in _PERSON_KEYS]
         if not self.person and config.person_column:
@@ -101,12 +111,17 @@ class IdentityColumns:
             person = "one for each id"
         else:
             person = "found in the id by data.person_pattern"
-        self.notes.insert(0, f"id: {self.id or 'the row number'}; person: {person}")
+        described = "".join(
+            f"; {title}: {names}"
+            for title, names in (("covariates", ", ".join(self._subgroups)), ("site", self._site))
+            if names
+        )
+        self.notes.insert(0, f"id: {self.id or 'the row number'}; person: {person}{described}")
 
     @property
     def columns(self) -> list[str]:
         """Returns the names of the columns that identities are read from."""
-        return [name for name in (self.id, self.person, self._split, self._visit, *self._subgroups) if name]
+        return [name for name in (self.id, self.person, self._split, self._visit, self._site, *self._subgroups) if name]
 
     def __call__(self, row: Row, number: int) -> Identity:
         """Returns a row's identity. `number` serves as the id if the table has no id column."""
@@ -116,6 +131,8 @@ class IdentityColumns:
         if not person:
             person = person_in(name, self._pattern) if self._pattern else name
         subgroups = {column: subgroup_value(row[column], self._codes) for column in self._subgroups}
+        if self._site:
+            subgroups[SITE] = self._sites.get(subgroup_value(row[self._site], self._codes), "")
         if self._visit:
             subgroups[VISIT] = "" if is_missing(row[self._visit], self._codes) else row.code(self._visit)
         split = "" if is_missing(row[self._split], self._codes) else split_name(row[self._split])
@@ -276,9 +293,11 @@ class Examples:
             owners.record(self.origin, ((identity.id, identity.person, keys) for identity, keys in examples))
 
     def for_splitting(self) -> pd.DataFrame:
-        """Returns the table that `make_folds` takes: each example's person, split, stratum and `labelled` flag."""
+        """Returns the table for `make_folds`: each example's person, split, stratum, site and `labelled` flag."""
         splits = [identity.split for identity in self.identities]
-        return pd.DataFrame({"person": self.people, "split": splits, "labelled": self.labelled, "stratum": self.strata})
+        sites = [identity.subgroups.get(SITE, "") for identity in self.identities]
+        columns = {"person": self.people, "split": splits, "labelled": self.labelled, "stratum": self.strata}
+        return pd.DataFrame(columns | {SITE: sites})
 
     def table(self) -> pd.DataFrame:
         """Returns the run folder's `examples.csv`: each example's id, person, length, subgroups and visit order."""

@@ -1,7 +1,8 @@
 """Says what was found in a recording, as figures for `files.csv` and as faults to warn of."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from psych_core.media.quality import PAUSE_BANDS
 from psych_core.media.sound import SoundSurvey
 
 CUT_OFF = "a recording of its example is cut off or badly damaged"
@@ -20,7 +21,7 @@ class Inspection(NamedTuple):
     """
 
     use: str
-    figures: dict[str, float]
+    figures: dict[str, Any]
     faults: list[str]
     why_unused: str = ""
     is_cut_off: bool = False
@@ -36,6 +37,13 @@ def of_sound(survey: SoundSurvey, use: str) -> Inspection:
         "channels": survey.channels,
         "channels_used": 0 if survey.is_silent else survey.channels_used,
         "damaged_sound_packets": survey.damaged_packets,
+        "sample_rate": survey.rate,
+        "codec": survey.codec,
+        **{name: value for name, value in survey.quality._asdict().items() if name != "pause_db"},
+        **{
+            f"pause_db_from_{hertz}_hz": level
+            for hertz, level in zip(PAUSE_BANDS, survey.quality.pause_db, strict=True)
+        },
     }
     if survey.is_cut_off:
         return Inspection(use, figures, [IS_CUT_OFF], is_cut_off=True)

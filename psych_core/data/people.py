@@ -10,8 +10,8 @@ import scipy.sparse
 from jaxtyping import Bool
 
 from psych_core.config import CHOOSE_FOLDS, SMALLEST_GROUP, ExperimentConfig
-from psych_core.data.examples import DEMO, MANIFEST, OWN_TABLE, Examples
-from psych_core.errors import require
+from psych_core.data.examples import DEMO, MANIFEST, OWN_TABLE, SITE, Examples
+from psych_core.errors import listed, require
 
 BRIEF_CHARACTERS = 200  # Two people may say the same by chance if it is shorter than this.
 _DEFAULT_FOLDS = 5
@@ -67,6 +67,8 @@ def settled_folds(examples: Examples, config: ExperimentConfig) -> int:
     Raises:
         InputError: If the corpus's own split would be used, and has a person on two sides.
     """
+    if config.hold_out == "sites":
+        return _number_of_sites(examples)
     if config.folds > 0:
         return config.folds
     table = examples.for_splitting()
@@ -92,3 +94,19 @@ def settled_folds(examples: Examples, config: ExperimentConfig) -> int:
     folds = min(_DEFAULT_FOLDS, len(people) - 1, max(Counter(people.stratum).values(), default=0))
     is_large = len(people) >= _PEOPLE_FOR_ONE_SPLIT and not (table.split != "").any()
     return 0 if is_large else max(folds, 2)
+
+
+def _number_of_sites(examples: Examples) -> int:
+    """Counts the sites that have labels. Raises InputError unless each can be held out in turn."""
+    table = examples.for_splitting().assign(id=examples.ids).query("labelled")
+    sites = table[SITE].nunique()
+    require(sites > 1, "hold_out=sites needs a column with at least two sites. Name it in data.site_column.")
+    require(all(table[SITE]), f"hold_out=sites: {listed(table.id[table[SITE] == ''])} have no site.")
+    at_several = table.id[table.groupby("person")[SITE].transform("nunique") > 1]
+    require(at_several.empty, f"hold_out=sites: {listed(at_several)} are of people who were seen at several sites.")
+    for stratum, of_stratum in table[~table.stratum.str.contains("+", regex=False)].groupby("stratum"):
+        require(
+            of_stratum[SITE].nunique() > 1,
+            f"hold_out=sites: the class {stratum} occurs at only one site, so it cannot be told from that site.",
+        )
+    return int(sites)

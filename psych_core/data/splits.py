@@ -123,8 +123,12 @@ def _strata(examples: pd.DataFrame) -> pd.Series:
 def _with_test_rows(examples: pd.DataFrame, people: pd.Series, config: ExperimentConfig, seed: int) -> list[pd.Series]:
     """Sets the test rows aside, and returns for each fold a series with the name of each row's split.
 
-    They come from stratified cross-validation by person, from the corpus's own split, or else from one random draw.
+    They are a site, or come from stratified cross-validation by person, from the corpus's own split, or else from one
+    random draw.
     """
+    if config.hold_out == "sites":
+        sites = sorted(set(examples.site[examples.labelled]))
+        return [((examples.site == site) & examples.labelled).map({True: "test", False: "train"}) for site in sites]
     if config.folds:
         require(people.value_counts().max() >= config.folds, f"No class has as many as {config.folds} people.")
         splitter = StratifiedKFold(config.folds, shuffle=True, random_state=seed)

@@ -19,6 +19,7 @@ _OF_MULTILINGUAL_MINILM = (
 )
 
 
+@functools.lru_cache(maxsize=4096)  # Choosing the encoder and checking the corpus ask about the same texts.
 def language_of(text: str) -> str:
     """Returns a text's language as a code such as `en`, or an empty string if the text is too short to be sure."""
     chances = Counter[str]()

@@ -28,6 +28,8 @@ class Fitted:
             meaning.
         labelled: Which of a scale's items the training rows had. The experiment fills this in, and gives no score for
             the other items.
+        left_out: The class probabilities of the rows `run.fold.train`, each from a fit without its person. If a model
+            can give them, its decision thresholds are chosen on these people as well as on the dev people.
 
     Example:
         >>> import numpy
@@ -43,6 +45,7 @@ class Fitted:
     best_epoch: int = 0
     total_only: bool = False
     labelled: Any = None
+    left_out: Float[np.ndarray, "train outputs"] | None = None
 
     @property
     def failed(self) -> bool:

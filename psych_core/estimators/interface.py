@@ -37,6 +37,12 @@ class Corpus(Protocol):
     def turns_table(self) -> pd.DataFrame:
         """Returns `turns.csv`, which shows the turns or the clips as they were read."""
 
+    def structure(self) -> pd.DataFrame:
+        """Returns what the blind baseline `structure` sees of each example: how much it has of what, and how long."""
+
+    def recording_means(self) -> pd.DataFrame:
+        """Returns the mean and SD of each example's face and voice features, with NaN for what it lacks."""
+
     def facts(self) -> Any:
         """Returns a dataclass of what predicting and reporting need to know about the corpus, without its text."""
 

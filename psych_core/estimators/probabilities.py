@@ -36,14 +36,23 @@ def best_thresholds(dev: Predictions | None) -> Float[np.ndarray, "#classes"]:
     return candidates[f1.argmax(0)]
 
 
+def is_single_label(predicted: Float[np.ndarray, "rows classes"]) -> bool:
+    """Tells whether each row's probabilities add up to 1, as those of a model that gives one class do."""
+    sums = predicted.sum(1)
+    return np.allclose(sums[np.isfinite(sums)], 1, atol=1e-4)
+
+
 def decide(
     predicted: Float[np.ndarray, "rows classes"], thresholds: np.ndarray | float | None = None
 ) -> Bool[np.ndarray, "rows classes"]:
     """Marks each row's predicted classes.
 
-    Without `thresholds`, that is the most probable class. With them, it is every class that reaches its threshold, or
-    the most probable class if none does.
+    Without `thresholds`, that is the most probable class. If the probabilities add up to 1, it is the class whose
+    probability is the highest multiple of its threshold. Otherwise it is every class that reaches its threshold, or the
+    most probable class if none does.
     """
+    if isinstance(thresholds, np.ndarray) and is_single_label(predicted):
+        return decide(predicted / np.maximum(thresholds, 1e-12)[None])
     likeliest = np.arange(predicted.shape[1]) == predicted.argmax(1)[:, None]
     reached = likeliest if thresholds is None else predicted >= thresholds
     return np.where(reached.any(1, keepdims=True), reached, likeliest)

@@ -10,25 +10,16 @@ from jaxtyping import Float
 PENALTIES = np.logspace(-3, 3, 19)  # Each is multiplied by the sum of the features' variances.
 
 
-class KernelRidge:
-    """Ridge regression with an intercept. One eigendecomposition of the kernel matrix serves every penalty."""
+class Spectrum:
+    """The eigenvalues and eigenvectors of the rows' centred inner products, which serve every penalty of a ridge."""
 
-    def __init__(self, kernel: Float[np.ndarray, "rows rows"], people: np.ndarray) -> None:
-        """Centres and decomposes `kernel`, the rows' inner products. `people` gives each row's person."""
-        self._row_means = kernel.mean(0)
-        centred = kernel - self._row_means - self._row_means[:, None] + kernel.mean()
-        values, self._vectors = np.linalg.eigh(centred)
-        self._values = values.clip(0)
-        self._unit = max(self._values.mean(), 1e-12)
+    def __init__(
+        self, values: Float[np.ndarray, "rank"], vectors: Float[np.ndarray, "rows rank"], people: np.ndarray
+    ) -> None:
+        self._values, self._vectors = values.clip(0), vectors
+        self._unit = max(self._values.sum() / len(people), 1e-12)
         groups = pd.Series(np.arange(len(people))).groupby(people).agg(list)
         self._groups = [np.array(same_size.tolist()) for _, same_size in groups.groupby(groups.map(len))]
-
-    def fit(self, targets: Float[np.ndarray, "rows targets"], penalty: float) -> tuple[np.ndarray, np.ndarray]:
-        """Returns the dual weights and the intercept. A prediction is `kernel_row @ weights + intercept`."""
-        projected = self._vectors.T @ (targets - targets.mean(0))
-        weights = self._vectors @ (projected / (self._values + penalty * self._unit)[:, None])
-        weights -= weights.mean(0)
-        return weights, targets.mean(0) - self._row_means @ weights
 
     def left_out(self, targets: Float[np.ndarray, "rows targets"], penalty: float) -> Float[np.ndarray, "rows targets"]:
         """Returns each row's leave-one-person-out prediction, in closed form and so without refitting."""
@@ -39,6 +30,38 @@ class KernelRidge:
             leverage = (self._vectors[rows] * shrinkage) @ self._vectors[rows].swapaxes(1, 2) + 1 / count
             residuals[rows] = np.linalg.solve(np.eye(rows.shape[1]) * (1 + 1e-9) - leverage, residuals[rows])
         return targets - residuals
+
+
+class FeatureRidge(Spectrum):
+    """Ridge regression with an intercept, on fewer features than rows. Its memory grows only with the rows."""
+
+    def __init__(self, features: Float[np.ndarray, "rows features"], people: np.ndarray) -> None:
+        self._means = features.mean(0)
+        vectors, self._singular, self._directions = np.linalg.svd(features - self._means[None], full_matrices=False)
+        super().__init__(self._singular**2, vectors, people)
+
+    def fit(self, targets: Float[np.ndarray, "rows targets"], penalty: float) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the weights and the intercept. A prediction is `features @ weights + intercept`."""
+        projected = self._vectors.T @ (targets - targets.mean(0))
+        weights = self._directions.T @ (projected * (self._singular / (self._values + penalty * self._unit))[:, None])
+        return weights, targets.mean(0) - self._means @ weights
+
+
+class KernelRidge(Spectrum):
+    """Ridge regression with an intercept, from the rows' inner products."""
+
+    def __init__(self, kernel: Float[np.ndarray, "rows rows"], people: np.ndarray) -> None:
+        """Centres and decomposes `kernel`, the rows' inner products. `people` gives each row's person."""
+        self._row_means = kernel.mean(0)
+        centred = kernel - self._row_means - self._row_means[:, None] + kernel.mean()
+        super().__init__(*np.linalg.eigh(centred), people)
+
+    def fit(self, targets: Float[np.ndarray, "rows targets"], penalty: float) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the dual weights and the intercept. A prediction is `kernel_row @ weights + intercept`."""
+        projected = self._vectors.T @ (targets - targets.mean(0))
+        weights = self._vectors @ (projected / (self._values + penalty * self._unit)[:, None])
+        weights -= weights.mean(0)
+        return weights, targets.mean(0) - self._row_means @ weights
 
 
 class Ridge(NamedTuple):
@@ -63,8 +86,11 @@ def ridge_by_person(
         people: Each row's person.
         units: The factor that converts each target to its own units, in which the errors are measured.
     """
-    kernel = features @ features.T
-    ridge = KernelRidge((kernel.toarray() if scipy.sparse.issparse(kernel) else kernel).astype(float), people)
+    ridge: FeatureRidge | KernelRidge
+    if features.shape[1] < features.shape[0]:
+        ridge = FeatureRidge(_dense(features), people)
+    else:
+        ridge = KernelRidge(_dense(features @ features.T), people)
 
     def error(penalty: float) -> float:
         residuals = (ridge.left_out(targets, penalty) - targets) * units
@@ -72,4 +98,9 @@ def ridge_by_person(
 
     penalty = min(PENALTIES, key=error)
     weights, intercept = ridge.fit(targets, penalty)
-    return Ridge(features.T @ weights, intercept, ridge.left_out(targets, penalty))
+    weights = features.T @ weights if isinstance(ridge, KernelRidge) else weights
+    return Ridge(weights, intercept, ridge.left_out(targets, penalty))
+
+
+def _dense(matrix: Any) -> np.ndarray:
+    return np.asarray(matrix.toarray() if scipy.sparse.issparse(matrix) else matrix, float)

@@ -8,10 +8,9 @@ import pandas as pd
 import scipy.optimize
 import scipy.special
 from jaxtyping import Bool
-from sklearn.linear_model import LogisticRegression
 
 from psych_core.estimators.predictions import Predictions, ratio
-from psych_core.estimators.probabilities import best_thresholds, decide, log_loss, probabilities
+from psych_core.estimators.probabilities import best_thresholds, decide, is_single_label, log_loss, probabilities
 from psych_core.evaluation import class_metrics
 from psych_core.evaluation.class_sets import class_sets, least_probabilities
 from psych_core.evaluation.conformal import Conformal
@@ -57,10 +56,10 @@ class ClassOutcome:
         self.headline = {name: class_metrics.SEVEN[name] for name in shown}
 
     def decisions(self, predictions: Predictions, dev: Predictions | None) -> np.ndarray:
-        """Returns each row's classes: those above their thresholds, or else the most probable one."""
+        """Returns each row's classes: by the fixed thresholds, or else as a model without any gives them."""
         if self._fixed_thresholds:
             return decide(predictions.prediction, np.array(self._fixed_thresholds))
-        if not self._comorbid or _is_single_label(predictions):
+        if not self._comorbid or is_single_label(predictions.prediction):
             return decide(predictions.prediction)
         return decide(predictions.prediction, best_thresholds(dev))
 
@@ -81,7 +80,7 @@ class ClassOutcome:
 
     def thresholds(self, dev: Iterable[Predictions]) -> list[float]:
         """Returns each class's best threshold, averaged over the runs, or an empty list for a single-label model."""
-        by_run = [best_thresholds(run) for run in dev if self._multi_label and not _is_single_label(run)]
+        by_run = [best_thresholds(run) for run in dev if self._multi_label and not is_single_label(run.prediction)]
         return list(np.mean(by_run, 0).tolist()) if by_run else []
 
     def columns(self, by_model: ByModel, rule: PredictionRule) -> pd.DataFrame:
@@ -140,25 +139,6 @@ class ClassOutcome:
 
         return {"a shift": fitted(with_slope=False), "a shift and a slope": fitted(with_slope=True)}
 
-    def from_confounds(self, features: np.ndarray, truth: np.ndarray, held_out: np.ndarray) -> np.ndarray:
-        """Fits a logistic regression to the confounds, and returns class probabilities for the `held_out` features.
-
-        The classes are balanced, since a model that always answers the largest one would hide a confound.
-        """
-        rows, classes = np.nonzero(truth == 1)
-        predicted = np.zeros((len(held_out), truth.shape[1]))
-        if len(set(classes)) == 1:
-            predicted[:, classes[0]] = 1
-            return predicted
-        model = LogisticRegression(class_weight="balanced", max_iter=1000).fit(features[rows], classes)
-        predicted[:, model.classes_] = model.predict_proba(held_out)
-        return predicted
-
     def _named(self, chosen: Bool[np.ndarray, "rows classes"]) -> list[str]:
         """Returns the names of each row's chosen classes, joined by semicolons."""
         return [";".join(np.array(self._classes)[row]) for row in chosen]
-
-
-def _is_single_label(predictions: Predictions) -> bool:
-    """Tells whether each row's probabilities sum to 1, as those of a model that gives one class do."""
-    return np.allclose(predictions.prediction.sum(1), 1, atol=1e-4)

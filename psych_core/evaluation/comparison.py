@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from psych_core.evaluation.bootstrap import CROSS_VALIDATED_DIFFERENCE_VARIANCE, percentile_interval
-from psych_core.evaluation.estimates import Estimate, Sample, only
+from psych_core.evaluation.bootstrap import CROSS_VALIDATED_DIFFERENCE_VARIANCE, mean_where_defined, percentile_interval
+from psych_core.evaluation.estimates import Estimate, Sample, Statistic, only
 from psych_core.evaluation.results import CHOSEN, Results
 
 _FEW_PEOPLE = 30
@@ -48,20 +48,23 @@ def paired_difference(results: Results, first: str, second: str) -> Difference:
     outcome, people = results.outcome, len(samples[0].people)
     metric = next(iter(outcome.headline))
     statistic = only(outcome.metrics, metric)
+    if metric not in outcome.means_of_shares:
+        return bootstrap_difference(*samples, statistic, metric)
     first_estimate, second_estimate = (
         sample.estimates(statistic, outcome.means_of_shares)[metric] for sample in samples
     )
-    resampled = [sample.resampled(statistic)[metric] for sample in samples]
-    value = first_estimate.value - second_estimate.value
-    if metric in outcome.means_of_shares:
-        low, high = _difference_of_shares(
-            first_estimate, second_estimate, pd.Series(resampled[0]), pd.Series(resampled[1])
-        )
-    else:
-        low, high = percentile_interval(resampled[0] - resampled[1], people)
-        if any(sample.is_cross_validated for sample in samples):
-            widening = CROSS_VALIDATED_DIFFERENCE_VARIANCE**0.5
-            low, high = (value + widening * (end - value) for end in (low, high))
+    first_resampled, second_resampled = (pd.Series(sample.resampled(statistic)[metric]) for sample in samples)
+    low, high = _difference_of_shares(first_estimate, second_estimate, first_resampled, second_resampled)
+    return Difference(people, first_estimate.value - second_estimate.value, low, high)
+
+
+def bootstrap_difference(first: Sample, second: Sample, statistic: Statistic, name: str) -> Difference:
+    """Returns one of a statistic's values in the first sample minus that in the second, which has the same people."""
+    value = float(np.subtract(*(mean_where_defined(sample.by_seed(statistic)[name]) for sample in (first, second))))
+    people = len(first.people)
+    low, high = percentile_interval(first.resampled(statistic)[name] - second.resampled(statistic)[name], people)
+    if first.is_cross_validated or second.is_cross_validated:
+        low, high = (value + CROSS_VALIDATED_DIFFERENCE_VARIANCE**0.5 * (end - value) for end in (low, high))
     return Difference(people, value, low, high)
 
 

@@ -10,11 +10,14 @@ import pandas as pd
 from psych_core.data.scales.scale import TOTAL
 from psych_core.errors import placed, require
 from psych_core.estimators.predictions import COLUMNS
+from psych_core.estimators.thresholds import THRESHOLDS, by_run
+from psych_core.evaluation.blind import BLIND
 from psych_core.evaluation.results import Results
 from psych_core.evaluation.scale_outcome import ScaleOutcome
 from psych_core.files.cells import id_key, identifier, number, plain, split_name
 from psych_core.files.reading import existing, read_bytes
 from psych_core.files.tables import parse_table
+from psych_core.files.writing import read_csv
 
 _MOST_ROWS = 5_000_000
 _SAME_SCORE = 1e-3
@@ -48,7 +51,14 @@ def compare(ours: Results, table: pd.DataFrame, source: str | Path, name: str) -
         for (seed, fold), splits in ours.runs_of(variant).items()
         for split, predictions in splits.items()
     ]
-    results = Results(pd.concat([*rows, foreign.rows]), ours.examples.reset_index(), ours.outcome)
+    thresholds = {run: values for variant in variants for run, values in ours.thresholds_as(variant, variant).items()}
+    stored = Path(source).expanduser() / THRESHOLDS
+    if stored.is_file():
+        table = read_csv(read_bytes(stored), {"seed": int, "fold": int, "threshold": float})
+        thresholds |= {f"{name}: {run}": values for run, values in by_run(table).items()}
+    results = Results(
+        pd.concat([*rows, foreign.rows]), ours.examples.reset_index(), ours.outcome, thresholds=thresholds
+    )
     theirs = [variant for variant in foreign.rows.variant.unique() if results.ids(variant, ours.split)]
     pairs = [pair for pair in itertools.product(variants, theirs) if total or results.comparable(*pair)]
     require(pairs, f"compare: {source} has other classes than this run.")
@@ -89,6 +99,7 @@ def read_foreign(source: str | Path, name: str, ours: pd.DataFrame, split: str, 
     is_run_folder = path.is_dir()
     path = existing(path / "predictions.csv", "compare") if path.is_dir() else path
     theirs = _read_rows(path, split, total)
+    theirs = theirs[~theirs.variant.isin(BLIND)] if (path.parent / "checks.json").exists() else theirs
     ids = {id_key(value): value for value in ours["id"].unique()}
     targets = {plain(value): value for value in ours["target"].unique()}
     unknown = sorted({target for target in theirs.target.unique() if plain(target) not in targets})

@@ -30,7 +30,7 @@ class PredictionRule:
         level: The coverage of its intervals or class sets; 0 if it has none.
         margins: For each target, the interval's half width, or the probability at which a class enters a set.
         margins_by_run: Each model's own margins, if the models vote on class sets.
-        thresholds: For a multi-label model, the probability at which each diagnosis is predicted.
+        thresholds: The threshold of each class, as `estimators/thresholds.py` describes them.
     """
 
     runs: dict[str, dict[str, str]]
@@ -69,7 +69,7 @@ class Outcome(Protocol):
         """Returns `PredictionRule.margins`, averaged over sets of predictions whose labels the models never saw."""
 
     def thresholds(self, dev: Iterable[Predictions]) -> list[float]:
-        """Returns `PredictionRule.thresholds`, from each run's dev predictions."""
+        """Returns `PredictionRule.thresholds` from each run's dev predictions, for a folder that stores none."""
 
     def columns(self, by_model: ByModel, rule: PredictionRule) -> pd.DataFrame:
         """Returns the columns that `predict` writes after the id."""
@@ -82,6 +82,3 @@ class Outcome(Protocol):
 
     def recalibrated(self, known: Predictions, others: Predictions) -> dict[str, Any]:
         """Fits simple recalibrations to `known`, and returns the predictions of `others` under each, by its name."""
-
-    def from_confounds(self, features: np.ndarray, truth: np.ndarray, held_out: np.ndarray) -> np.ndarray:
-        """Fits the linear model of the confound check, and returns its predictions for the `held_out` features."""

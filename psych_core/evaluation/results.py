@@ -1,7 +1,7 @@
 """Groups `predictions.csv` by variant and run, computes its metrics, and chooses the variant to report."""
 
 import functools
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,7 +29,7 @@ class Results:
         baselines: The names of the variants that the models have to beat.
         failed: The names of the runs that failed. A seed with such a run has no figure.
         primary: Which model the report describes: the `best` on the development examples, or the `first`.
-        outcomes: Outcomes for the variants that have thresholds of their own.
+        thresholds: The decision thresholds of each run that has any, by the run's name.
     """
 
     def __init__(
@@ -40,13 +40,13 @@ class Results:
         baselines: Collection[str] = (),
         failed: Collection[str] = (),
         primary: str = "best",
-        outcomes: Mapping[str, Outcome] | None = None,
+        thresholds: Mapping[str, Sequence[float]] | None = None,
     ) -> None:
         self.outcome = outcome
         self.examples = examples.set_index("id")
         self._baselines = baselines
         self._primary = primary
-        self._outcomes = outcomes or {}
+        self._thresholds = thresholds or {}
         self._seeds = table.seed.unique().tolist()
         self.by_variant: dict[str, Runs] = {}
         for (variant, seed, fold, split), rows in table.groupby(list(COLUMNS[:4]), sort=False):
@@ -100,7 +100,9 @@ class Results:
         losses: dict[tuple[int, int], dict[str, float]] = {}
         for variant in self.candidates:
             for run, dev in self.runs(variant, "dev"):
-                losses.setdefault(run, {})[variant] = np.nan_to_num(loss(self.outcome, dev), nan=np.inf)
+                losses.setdefault(run, {})[variant] = np.nan_to_num(
+                    loss(self._outcome_of(variant, run), dev), nan=np.inf
+                )
         return {run: min(by_variant, key=by_variant.__getitem__) for run, by_variant in losses.items()}
 
     def best_baseline(self, variant: str) -> str:
@@ -139,11 +141,10 @@ class Results:
 
     def sample(self, variant: str, split: str = "") -> Sample:
         """Returns a variant's labelled predictions for a split, by default the reported one."""
-        outcome = self._outcomes.get(variant, self.outcome)
         runs = self.runs_of(variant)
         by_seed: dict[int, list[Pooled]] = {}
         for (seed, fold), predictions in self.runs(variant, split or self.split):
-            decision = outcome.decisions(predictions, runs[seed, fold].get("dev"))
+            decision = self._outcome_of(variant, (seed, fold)).decisions(predictions, runs[seed, fold].get("dev"))
             by_seed.setdefault(seed, []).append(Pooled.of(predictions, decision, fold))
         return Sample([Pooled.joined(folds) for folds in by_seed.values()], self.examples.person)
 
@@ -166,6 +167,19 @@ class Results:
             variant: {split: self.summary(variant, split) for split in ("dev", "test") if self.ids(variant, split)}
             for variant in self.by_variant
         }
+
+    def thresholds_as(self, variant: str, name: str) -> dict[str, Sequence[float]]:
+        """Returns the thresholds of a variant's runs, for other results in which the variant has that `name`."""
+        return {run_name(name, *run): self._thresholds_of(variant, run) for run in self.runs_of(variant)}
+
+    def _thresholds_of(self, variant: str, run: tuple[int, int]) -> Sequence[float]:
+        is_a_choice = variant == CHOSEN and variant not in self.by_variant
+        return self._thresholds.get(run_name(self.choices[run] if is_a_choice else variant, *run), ())
+
+    def _outcome_of(self, variant: str, run: tuple[int, int]) -> Outcome:
+        """Returns the outcome that makes its decisions at one run's thresholds."""
+        thresholds = self._thresholds_of(variant, run)
+        return self.outcome.with_thresholds(thresholds) if thresholds else self.outcome
 
     def _best(self, variants: list[str], split: str) -> str:
         """Returns the variant with the best main metric on a split. The first wins a tie."""

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.linear_model import LinearRegression
 
 from psych_core.data.scales.scale import TOTAL, Scale
 from psych_core.estimators.predictions import Predictions, ratio
@@ -106,7 +106,3 @@ class ScaleOutcome:
                 line = LinearRegression().fit(predicted[is_known, None], truth[is_known])
                 refitted[:, target] = line.intercept_ + line.coef_[0] * others.prediction[:, target]
         return {"a shift": shifted, "a shift and a slope": refitted}
-
-    def from_confounds(self, features: np.ndarray, truth: np.ndarray, held_out: np.ndarray) -> np.ndarray:
-        """Fits a ridge regression from the confounds to the total, and returns its predictions for `held_out`."""
-        return Ridge().fit(features, truth).predict(held_out).reshape(-1, 1)

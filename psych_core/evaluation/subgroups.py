@@ -1,17 +1,13 @@
-"""Forms subgroups, and checks how well they and an example's length predict the label by themselves."""
+"""Forms subgroups from the columns of `examples.csv`."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from psych_core.config import SMALLEST_GROUP
-from psych_core.data.scales.scale import TOTAL
 from psych_core.data.visits import VISIT
-from psych_core.estimators.predictions import Predictions
-from psych_core.evaluation.results import Results
-from psych_core.evaluation.scale_outcome import ScaleOutcome
 
 _MOST_GROUPS = 8
 
@@ -70,35 +66,3 @@ def subgroups(examples: pd.DataFrame, ids: Collection[str]) -> list[Subgroup]:
         for group, members in sorted(chosen.groupby(groups), key=lambda pair: not pair[0].startswith("up to ")):
             formed.append(Subgroup(column, f"{column}: {group} ({members.person.nunique()} people)", members.index))
     return formed
-
-
-def confounds(results: Results, truth: pd.DataFrame, splits: pd.DataFrame) -> Results:
-    """Returns the results of predicting the total or the class from the subgroup columns and the length alone."""
-    if isinstance(results.outcome, ScaleOutcome):
-        truth = truth[[TOTAL]]
-    else:
-        truth = truth[list(results.targets(results.reported))]
-        truth = truth[truth.sum(axis=1) > 0]  # An arm of a sweep may have only some of the classes.
-    rows = pd.concat(_confound_predictions(results, truth, splits))
-    return Results(rows, results.examples.reset_index(), results.outcome)
-
-
-def _confound_predictions(results: Results, truth: pd.DataFrame, splits: pd.DataFrame) -> Iterator[pd.DataFrame]:
-    """Yields tables of predictions made from each subgroup column, from the length, and from all of them together.
-
-    `truth` has a row for each id. Each fold's model is fitted on that fold's training rows.
-    """
-    examples, length = results.examples, np.log1p(results.examples.length)
-    features = {name: pd.get_dummies(groups_of(examples[name]), dtype=float) for name in subgroup_columns(examples)}
-    features["length"] = ((length - length.mean()) / (length.std() or 1)).to_frame()
-    if len(features) > 1:
-        features["all of these"] = pd.concat(features.values(), axis=1)
-    for (seed, fold), rows in splits[splits.id.isin(truth.index)].groupby(["seed", "fold"]):
-        train, held_out = (rows.id[rows.split == split].to_numpy() for split in ("train", results.split))
-        if not len(held_out):
-            continue
-        for name, table in features.items():
-            train_features, held_out_features = table.loc[train].to_numpy(), table.loc[held_out].to_numpy()
-            predicted = results.outcome.from_confounds(train_features, truth.loc[train].to_numpy(), held_out_features)
-            predictions = Predictions(held_out, tuple(truth.columns), truth.loc[held_out].to_numpy(), predicted)
-            yield predictions.long().assign(variant=name, seed=seed, fold=fold, split=results.split)

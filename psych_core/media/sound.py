@@ -12,6 +12,7 @@ from jaxtyping import Float
 from psych_core.config import limits
 from psych_core.errors import require
 from psych_core.media.decoding import DecodedTrack, open_media, sound_tracks
+from psych_core.media.quality import Quality, QualityMeter
 
 RATE = 16_000
 SILENCE = 1e-4  # A recording whose loudest sample is this quiet holds nothing but a muted microphone's noise.
@@ -39,6 +40,9 @@ class SoundSurvey(NamedTuple):
         damaged_packets: The number of packets that were replaced by silence.
         is_cut_off: Whether the file ends early, or has lost more than a tenth of its sound.
         is_silent: Whether nothing can be heard.
+        rate: The sampling rate at which the sound is stored.
+        codec: The name of its codec.
+        quality: How good the sound is.
     """
 
     declared_seconds: float = 0.0
@@ -50,6 +54,9 @@ class SoundSurvey(NamedTuple):
     damaged_packets: int = 0
     is_cut_off: bool = False
     is_silent: bool = False
+    rate: int = 0
+    codec: str = ""
+    quality: Quality = Quality()
 
 
 class Sound:
@@ -67,7 +74,7 @@ class Sound:
         self.survey = SoundSurvey()
 
     def __iter__(self) -> Iterator[Float[np.ndarray, "_"]]:
-        path, sample_count, peak = self._path, 0, 0.0
+        path, sample_count, peak, meter = self._path, 0, 0.0, QualityMeter()
         with open_media(path, "sound file") as container:
             require(container.streams.audio, f"{path} has no sound track.")
             limits.check(str(path), (container.duration or 0) / av.time_base, _LONGEST_SECONDS, "seconds")
@@ -81,8 +88,10 @@ class Sound:
                 block = resampler.resample_chunk(mono)
                 sample_count, peak = sample_count + len(block), max(peak, float(np.abs(mono).max(initial=0)))
                 limits.check(str(path), sample_count / RATE, _LONGEST_SECONDS, "seconds")
+                meter.add_original(mono)
+                meter.add(block)
                 yield block
-            tracks = len(container.streams.audio)
+            tracks, stored_rate, codec = len(container.streams.audio), stream.rate, stream.codec_context.name
         require(decoded.decoded_seconds or decoded.is_cut_off, f"{path} holds no sound.")
         self.survey = SoundSurvey(
             declared_seconds=decoded.declared_seconds,
@@ -94,6 +103,9 @@ class Sound:
             damaged_packets=decoded.damaged_packets,
             is_cut_off=decoded.is_cut_off,
             is_silent=peak <= SILENCE,
+            rate=stored_rate,
+            codec=codec,
+            quality=meter.result(),
         )
         yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
 

@@ -7,9 +7,11 @@ from typing import Any
 from psych_core.data.scales.scale import Scale
 from psych_core.data.splits import run_name
 from psych_core.estimators.fitted import Fitted
+from psych_core.evaluation.checks import Check
 from psych_core.evaluation.conformal import Conformal
 from psych_core.evaluation.foreign import Comparison
 from psych_core.evaluation.results import Results
+from psych_core.evaluation.shortcuts import Shortcuts
 from psych_core.report.page import Section
 from psych_core.runs.folder import RunFolder
 
@@ -27,6 +29,8 @@ class Findings:
         remarks: The result in words.
         facts: What was recorded of the corpus that the described variant was trained on.
         comparisons: Other models' predictions, paired with this run's.
+        checks: The entries of `checks.json`.
+        compared: The model beside the blind baselines, unless every run failed.
     """
 
     folder: RunFolder
@@ -35,6 +39,14 @@ class Findings:
     remarks: Sequence[str]
     facts: Any
     comparisons: Sequence[Comparison] = ()
+    checks: Sequence[Check] = ()
+    compared: Shortcuts | None = None
+
+    @property
+    def shortcuts(self) -> Shortcuts:
+        """The model beside the blind baselines. Only the sections of a report with a trained model may use this."""
+        assert self.compared
+        return self.compared
 
     @property
     def scale(self) -> Scale:

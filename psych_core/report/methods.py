@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import pandas as pd
 
@@ -10,6 +11,7 @@ from psych_core.config import EACH_ID_A_PERSON, ExperimentConfig
 from psych_core.data.person_ids import visits_pattern
 from psych_core.estimators.sweeps import grid
 from psych_core.evaluation.bootstrap import CROSS_VALIDATED_DIFFERENCE_VARIANCE, CROSS_VALIDATED_VARIANCE
+from psych_core.evaluation.checks import WARNING, Check
 from psych_core.evaluation.outcome import Outcome
 from psych_core.evaluation.results import CHOSEN, Results
 from psych_core.report.findings import Findings
@@ -67,16 +69,15 @@ def methods(findings: Findings) -> Section:
     used = folder.manifest["analysed"] or len(labelled.intersection(folder.splits.id))
     flow = left_out(folder.manifest["counts"], len(folder.examples), len(labelled), used)
     results = findings.results
-    return Section("Methods", [paragraph(folder, results, results.described, results.outcome), flow])
+    return Section("Methods", [paragraph(folder, results, results.described, results.outcome, findings.checks), flow])
 
 
-def paragraph(folder: RunFolder, results: Results, variant: str, outcome: Outcome) -> str:
+def paragraph(folder: RunFolder, results: Results, variant: str, outcome: Outcome, checks: Sequence[Check]) -> str:
     """Returns a paragraph that describes the study's methods. Every number in it comes from the run folder."""
     config, manifest = folder.config, folder.manifest
     examples, title = folder.examples, next(iter(results.outcome.headline.values()))
     first_fold = folder.splits[(folder.splits.seed == config.seeds[0]) & (folder.splits.fold == 0)]
     sizes = ", ".join(f"{count:,} {split}" for split, count in Counter(first_fold.split).items())
-    design = f"{config.folds}-fold cross-validation by person" if config.folds else "one split"
     person = examples.set_index("id").person[first_fold.id].to_numpy()
     shared = (first_fold.groupby(person).split.nunique() > 1).sum()
     encoders = encoder_names(manifest)
@@ -90,7 +91,7 @@ def paragraph(folder: RunFolder, results: Results, variant: str, outcome: Outcom
         f"The corpus ({manifest['source']}) had {len(examples):,} examples of {examples.person.nunique():,} people.",
         *(f"For change over time, {note}." for note in manifest["visits"]),
         f"The pretrained encoders ({', '.join(encoders)}) were frozen." if encoders else "",
-        f"We used {design}, with {len(config.seeds)} seed(s); the first fold had {sizes} examples.",
+        f"We used {config.design}, with {len(config.seeds)} seed(s); the first fold had {sizes} examples.",
         _doubt_about_people(examples, config),
         f"{shared:,} people had examples in more than one of those parts." if shared else "",
         f"Within each fold, the best of {tuned} was chosen on the development examples." if config.tune else "",
@@ -102,8 +103,19 @@ def paragraph(folder: RunFolder, results: Results, variant: str, outcome: Outcom
         INTERVALS,
         f"Conformal prediction aimed at {config.uncertainty.level:.0%} coverage." if config.uncertainty.level else "",
         "A final model was then fitted in the same way on all labelled people." if config.final else "",
+        decision_rule(config) if not folder.scale else "",
+        *(check.message for check in checks if check.status == WARNING),
     ]
     return " ".join(filter(None, sentences))
+
+
+def decision_rule(config: Any) -> str:
+    """Returns a sentence on how probabilities became a predicted class."""
+    rule = config.decision
+    if rule.rule == "most_probable":
+        return "The predicted class was the most probable one."
+    aim = "macro-F1" if rule.rule == "macro_f1" else f"a sensitivity of {rule.sensitivity:.0%} for each diagnosis"
+    return f"Decision thresholds were chosen for {aim}, on each fold's training and development examples."
 
 
 def _doubt_about_people(examples: pd.DataFrame, config: ExperimentConfig) -> str:

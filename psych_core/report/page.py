@@ -65,6 +65,23 @@ class Section:
     elements: Sequence[Element] = field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class Opening:
+    """The first screen of a report.
+
+    Attributes:
+        verdict: One sentence on whether the result can be believed.
+        has_doubt: Whether that sentence is one of doubt.
+        answers: A few sentences for each of some questions.
+        checks: Each check's title, status and message.
+    """
+
+    verdict: str
+    has_doubt: bool
+    answers: Mapping[str, str]
+    checks: Sequence[tuple[str, str, str]]
+
+
 def estimates_table(name: str, caption: str, label: str, rows: Mapping[str, Mapping[str, Any]]) -> Table:
     """Returns a table of estimates with a row for each key of `rows`. The keys fill a first column called `label`."""
     frame = pd.DataFrame([{label: row, **values} for row, values in rows.items()], dtype=object)
@@ -90,11 +107,16 @@ def render(template: str, **values: Any) -> str:
 
 
 def report_files(
-    title: str, synthetic: bool, sections: Sequence[Section], redacted: Callable[[str], str] = lambda text: text
+    title: str,
+    synthetic: bool,
+    sections: Sequence[Section],
+    redacted: Callable[[str], str] = lambda text: text,
+    opening: Opening | None = None,
 ) -> dict[str, bytes]:
     """Returns the content of `report.html` and of the files in `tables/` and `figures/`, by path.
 
-    All of their text goes through `redacted`. If the data is `synthetic`, every caption says so.
+    All of their text goes through `redacted`. If the data is `synthetic`, every caption says so. With an `opening`,
+    the sections are folded away beneath it.
     """
     files: dict[str, bytes] = {}
     numbers = Counter[type]()
@@ -113,7 +135,9 @@ def report_files(
                 content = _figure(element, synthetic, files, redacted)
             elements.append(content | {"caption": f"{type(element).__name__} {numbers[type(element)]}. {caption}"})
         shown.append({"title": section.title, "elements": elements})
-    files["report.html"] = render("report.html", title=title, synthetic=synthetic, sections=shown).encode()
+    files["report.html"] = render(
+        "report.html", title=title, synthetic=synthetic, sections=shown, opening=opening
+    ).encode()
     return files
 
 

@@ -11,7 +11,6 @@ from psych_core.evaluation import disclosure
 from psych_core.evaluation.comparison import on_shared_examples, paired_difference, span
 from psych_core.evaluation.results import Results, summarised
 from psych_core.evaluation.scale_outcome import ScaleOutcome
-from psych_core.evaluation.subgroups import confounds
 from psych_core.evaluation.subgroups import subgroups as subgroups_of
 from psych_core.report import charts
 from psych_core.report.findings import Findings, Summaries
@@ -138,23 +137,9 @@ def by_subgroup(results: Results, variant: str) -> list[Element]:
     return [Table("subgroups", caption, metric_table(summaries, {metric: title}, "subgroup"))]
 
 
-def subgroups_and_confounds(findings: Findings) -> Section:
-    """Returns the section with each subgroup's result, and how well subgroups and length alone predict the label."""
-    results = findings.results
-    variant = results.reported
-    titles = dict([next(iter(results.outcome.headline.items()))])
-    elements = by_subgroup(results, variant)
-    from_confounds = confounds(results, findings.folder.truth, findings.folder.splits)
-    confound_summaries = {name: from_confounds.summary(name, results.split) for name in from_confounds.by_variant}
-    model_summaries = findings.summaries()
-    constant = next(name for name in results.baselines if results.comparable(name, variant))
-    caption = (
-        "Confound check: a linear model that sees only these columns, on the same splits. The nearer it comes to "
-        f"{variant}, the more of that result may be due to who was recorded."
-    )
-    compared = {name: model_summaries[name] for name in (constant, variant)}
-    table = metric_table(confound_summaries | compared, titles, "predicted from")
-    return Section("Subgroups and confounds", [*elements, Table("confounds", caption, table)])
+def subgroups(findings: Findings) -> Section:
+    """Returns the section with each subgroup's result."""
+    return Section("Subgroups", by_subgroup(findings.results, findings.results.reported))
 
 
 def learning_curves(histories: Sequence[Sequence[dict[str, Any]]], caption: str, dev_label: str) -> Figure:

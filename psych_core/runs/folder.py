@@ -17,6 +17,7 @@ from psych_core.data.scales.scale import Scale
 from psych_core.errors import InputError, require
 from psych_core.estimators.fitted import Fitted
 from psych_core.estimators.store import ModelStore
+from psych_core.estimators.thresholds import THRESHOLDS, by_run
 from psych_core.files.writing import absolute, read_csv
 from psych_core.runs import checksums
 from psych_core.runs.manifest import read_json, read_manifest, with_nan
@@ -25,7 +26,7 @@ from psych_core.runs.old_formats import models as old_models
 from psych_core.runs.old_formats import tables as old_tables
 
 CONTENTS = "contents.csv"  # This table has a hash of each example's content.
-_NUMBERS = {"seed": int, "fold": int, "truth": float, "prediction": float, "length": float}
+_NUMBERS = {"seed": int, "fold": int, "truth": float, "prediction": float, "length": float, "threshold": float}
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,8 +67,25 @@ class RunFolder:
 
     @functools.cached_property
     def predictions(self) -> pd.DataFrame:
-        """The table `predictions.csv`."""
-        return old_tables.upgraded_predictions(self.manifest, self.table("predictions.csv"), self.labelled_items)
+        """The table `predictions.csv`, without the rows of the blind baselines."""
+        table = self._all_predictions
+        table = table[~table.variant.isin(self.manifest["blind"])].reset_index(drop=True)
+        return old_tables.upgraded_predictions(self.manifest, table, self.labelled_items)
+
+    @functools.cached_property
+    def blind_predictions(self) -> pd.DataFrame:
+        """The rows of the blind baselines in `predictions.csv`."""
+        return self._all_predictions[self._all_predictions.variant.isin(self.manifest["blind"])]
+
+    @functools.cached_property
+    def thresholds(self) -> dict[str, list[float]]:
+        """Each run's decision thresholds, by its name. A scale has none, and neither has a folder of old."""
+        is_stored = THRESHOLDS in checksums.recorded(self.path) or (self.path / THRESHOLDS).exists()
+        return by_run(self.table(THRESHOLDS)) if is_stored else {}
+
+    @functools.cached_property
+    def _all_predictions(self) -> pd.DataFrame:
+        return self.table("predictions.csv")
 
     @functools.cached_property
     def splits(self) -> pd.DataFrame:

@@ -12,6 +12,7 @@ import pandas as pd
 from etils import epath
 
 from psych_core.data import statement
+from psych_core.data.splits import run_name
 from psych_core.errors import require
 from psych_core.estimators.interface import Corpus
 from psych_core.estimators.predictions import COLUMNS
@@ -28,7 +29,7 @@ from psych_core.report.page import report_files
 from psych_core.report.summary import Summary
 from psych_core.runs.sharing import Redactor
 from psych_core.runtime.progress import say
-from psych_core.study import serving
+from psych_core.study import screening, serving
 from psych_core.study.contents import joining_copies, was_trained_on
 from psych_core.study.method import NewInput, Source
 from psych_core.study.study import Study
@@ -44,7 +45,7 @@ class Evaluation:
     """What `Experiment.evaluate` found.
 
     Attributes:
-        predictions: A table with the columns of a run folder's `predictions.csv`.
+        predictions: A table with the columns of a run folder's `predictions.csv`, and `warning`.
         metrics: The figures by variant, split and metric, as an experiment has them. The only split is `test`.
         path: The folder that the report went to, or None if nothing was written.
     """
@@ -76,17 +77,21 @@ def evaluate(
     config = serving.config_for_input(study, variant, overrides, labelled=True)
     corpus = study.method.read_new(study, NewInput(source, variant, config, labelled=True))
     statement.show(corpus.examples.account)
-    is_scored, left_out = _scored_rows(study, variant, corpus, other_people)
+    screened = screening.screen(study, variant, config, corpus)
+    is_scored, left_out = _scored_rows(study, variant, corpus, screened, other_people)
 
     variants = [name for name in study.with_baselines(variant) if study.method.can_apply(name, corpus)]
     rules = {name: serving.prediction_rule(study, name) for name in variants}
-    predicted = {name: serving.predicted(study, name, rules[name], config, corpus) for name in variants}
+    predicted = {name: serving.predicted(study, name, rules[name], config, corpus, is_scored) for name in variants}
     tables = [mean.rows(is_scored).long().assign(variant=name) for name, (mean, _) in predicted.items()]
     predictions = pd.concat(tables, ignore_index=True).assign(seed=0, fold=0, split="test")[list(COLUMNS)]
-    outcomes = {name: study.outcome(variant).with_thresholds(rules[name].thresholds) for name in variants}
+    warnings = pd.Series(screened.column, corpus.examples.ids)
+    predictions["warning"] = warnings[predictions.id].to_numpy()
+    thresholds = {run_name(name, 0, 0): rules[name].thresholds for name in variants}
+    outcome = study.outcome(variant).with_thresholds(rules[variant].thresholds)
     baselines = [split_name(name)[0] for name in variants[1:]]
     examples = joining_copies(corpus).table()
-    results = Results(predictions, examples[is_scored], outcomes[variant], baselines, outcomes=outcomes)
+    results = Results(predictions, examples[is_scored], outcome, baselines, thresholds=thresholds)
 
     metrics, synthetic = results.metrics(), study.folder.manifest["synthetic"]
     remarks = [*left_out, *([headline(results)] if baselines else []), *filter(None, [rules[variant].note])]
@@ -102,7 +107,7 @@ def evaluate(
     files = {
         "evaluation.json": as_json(version | {"variant": variant, "warnings": left_out}),
         "predictions.csv": as_csv(predictions),
-        "examples.csv": as_csv(examples),
+        "examples.csv": as_csv(examples.assign(warning=screened.column)),
         "metrics.json": as_json(version | figures),
     }
     destination.write_folder(files | report)
@@ -117,11 +122,13 @@ def _open_output(output: str | Path, source: Source) -> Output:
     return Output(output, "evaluate", [] if isinstance(source, pd.DataFrame) else [source])
 
 
-def _scored_rows(study: Study, variant: str, corpus: Corpus, other_people: bool) -> tuple[np.ndarray, list[str]]:
-    """Marks the examples that the figures come from, and says in sentences which labelled ones are left out."""
+def _scored_rows(
+    study: Study, variant: str, corpus: Corpus, screened: screening.Screening, other_people: bool
+) -> tuple[np.ndarray, list[str]]:
+    """Marks the examples that the figures come from, and says in sentences which are left out or unusual."""
     is_labelled = corpus.usable & np.array(corpus.examples.labelled)
     require(is_labelled.any(), "input: no example has a label that the model knows.")
-    reasons = serving.why_not_scored(study, variant, corpus)
+    reasons = screened.reasons.copy()
     reasons[was_trained_on(study, variant, corpus, other_people)] = _TRAINED_ON
     is_scored = is_labelled & (reasons == "")
     left_out = [
@@ -129,6 +136,8 @@ def _scored_rows(study: Study, variant: str, corpus: Corpus, other_people: bool)
         for reason, count in Counter(reasons[is_labelled & ~is_scored]).items()
     ]
     require(is_scored.any(), f"input: nothing is left to evaluate. {' '.join(left_out)}")
+    for warning, count in Counter(filter(None, screened.warnings[is_scored])).items():
+        left_out.append(f"{count:,} of the {is_scored.sum():,} examples that are scored have a warning. {warning}")
     for sentence in left_out:
         say(sentence)
     return is_scored, left_out

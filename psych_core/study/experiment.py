@@ -47,6 +47,11 @@ class Experiment:
         return dict(self.study.figures["variants"])
 
     @property
+    def checks(self) -> list[dict[str, str]]:
+        """The entries of `checks.json`, each with a `name`, a `status` and a `message`."""
+        return [check._asdict() for check in self.study.stored_checks]
+
+    @property
     def predictions(self) -> pd.DataFrame:
         """The held-out predictions, with a row for each variant, run, example and target. An export has none."""
         return self.study.folder.predictions
@@ -107,8 +112,8 @@ class Experiment:
             overrides: Config fields by dotted name, for input that is laid out in another way than the training corpus.
 
         Returns:
-            A row for each example, with its `id`, a column for each item or class, and then `total` or `label`. A row
-            that the model cannot be applied to has no prediction, and a `note` that says why.
+            A row for each example, with its `id`, a column for each item or class, and then `total` or `label`. The
+            column `warning` is empty for an ordinary input. If an input gets no prediction, it says why.
 
         Raises:
             InputError: If the input cannot be read, or the variant cannot give the evidence that was asked for.

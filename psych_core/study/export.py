@@ -3,6 +3,7 @@
 import dataclasses
 import tempfile
 from pathlib import Path
+from typing import Any
 
 from etils import epath
 
@@ -22,11 +23,11 @@ from psych_core.runs import checksums
 from psych_core.runs.manifest import EXPORT_VERSION
 from psych_core.runs.sharing import Redactor, shareable_config, without_paths
 from psych_core.runtime.progress import say
-from psych_core.study import serving
+from psych_core.study import screening, serving
 from psych_core.study.contents import corpus_hash
 from psych_core.study.study import Study
 
-_KEPT_IN_MANIFEST = ("method", "synthetic", "source", "versions", "precision", "languages", "layouts")
+_KEPT_IN_MANIFEST = ("method", "synthetic", "source", "versions", "precision", "languages", "layouts", "usual_quality")
 
 
 def export(study: Study, output: str | Path, variant: str | None) -> epath.Path:
@@ -105,17 +106,27 @@ def _write(study: Study, variant: str, path: epath.Path) -> None:
         "facts": {"": dataclasses.asdict(study.facts_of(variant))},
         "served": served,
         "profile": serving.training_profile(study, variant),
+        "checks": [check._asdict() for check in study.stored_checks],
+        "familiar": _familiar(folder.manifest["familiar"], variant),
     }
     if folder.contents is not None:
         manifest["corpus_hash"] = corpus_hash(folder.contents.hash)
     outcome = study.outcome(variant)
-    paragraph = methods.paragraph(folder, study.results, variant, outcome).replace(variant, name)
-    card = model_card(manifest, config, metrics, outcome, Redactor(folder.config)(paragraph))
+    paragraph = methods.paragraph(folder, study.results, variant, outcome, ()).replace(variant, name)
+    card = model_card(
+        manifest, config, metrics, outcome, Redactor(folder.config)(paragraph), screening.cautions(study, variant)
+    )
     write_json(path / "config.json", dataclasses.asdict(config))
     write_json(path / "metrics.json", {"format_version": FORMAT_VERSION, "variants": metrics})
     write_whole(path / "model-card.md", card.encode())
     checksums.record(path, ["metrics.json"])
     write_json(path / "manifest.json", manifest)
+
+
+def _familiar(stored: dict[str, Any], variant: str) -> dict[str, Any]:
+    """Returns the summaries of one variant's training data, under the name that it has in an export."""
+    summaries = stored["summaries"].get(stored["of_variant"].get(variant), {})
+    return {"summaries": {"exported": summaries}, "of_variant": {split_name(variant)[0]: "exported"}}
 
 
 def _copy_models(study: Study, variant: str, store: ModelStore) -> PredictionRule:

@@ -17,6 +17,7 @@ from psych_core.estimators.predictions import Predictions
 from psych_core.estimators.registry import Registry
 from psych_core.estimators.store import ModelStore
 from psych_core.estimators.sweeps import grid
+from psych_core.estimators.thresholds import choose_thresholds
 from psych_core.evaluation.outcome import Outcome
 from psych_core.evaluation.results import loss
 from psych_core.runtime.progress import say
@@ -31,7 +32,10 @@ class Job(NamedTuple):
 
 
 class Fitter:
-    """Fits the jobs of an experiment with that `config` into a store. `tuned` gathers each run's chosen setting."""
+    """Fits the jobs of an experiment with that `config` into a store.
+
+    `tuned` gathers each run's chosen setting, and `thresholds` its decision thresholds, by the run's name.
+    """
 
     def __init__(self, registry: Registry, config: Any, store: ModelStore, outcome: Outcome) -> None:
         self._registry = registry
@@ -39,6 +43,7 @@ class Fitter:
         self._store = store
         self._outcome = outcome
         self.tuned: dict[str, dict[str, str]] = {}
+        self.thresholds: dict[str, list[float]] = {}
 
     def __call__(self, jobs: Iterable[Job]) -> Iterator[tuple[Run, Predictions | None]]:
         """Fits the jobs, and yields each run with its predictions for the held-out rows, or with None if it failed.
@@ -48,7 +53,10 @@ class Fitter:
         for job in self._joined(itertools.chain.from_iterable(map(self._tune, jobs))):
             estimator = self._estimator(job)
             for run, fitted in self._store.fitted(job.runs, functools.partial(self._fit, estimator, job.corpus)):
-                yield run, None if fitted.failed else _held_out(estimator, job.corpus, run, fitted)
+                held_out = None if fitted.failed else _held_out(estimator, job.corpus, run, fitted)
+                if held_out:
+                    self.thresholds[run.name] = _thresholds(job, run, fitted, held_out)
+                yield run, held_out
 
     def _estimator(self, job: Job) -> Estimator:
         return self._registry.estimator(job.runs[0].variant, job.config)
@@ -106,7 +114,10 @@ class Fitter:
         """Fits the trials of one setting, and yields their loss on the dev rows in place of their models."""
         estimator = self._estimator(job)
         for run, fitted in self._fit(estimator, job.corpus, runs):
-            value = np.inf if fitted.failed else loss(self._outcome, _held_out(estimator, job.corpus, run, fitted))
+            value = np.inf
+            if not fitted.failed:
+                dev = _held_out(estimator, job.corpus, run, fitted)
+                value = loss(self._outcome.with_thresholds(_thresholds(job, run, fitted, dev)), dev)
             yield run, Fitted({"loss": np.float64(value)})
 
 
@@ -124,6 +135,21 @@ def _trial(run: Run, number: int) -> Run:
 
 def _trial_name(number: int) -> str:
     return f"[trial {number + 1}]"
+
+
+def _thresholds(job: Job, run: Run, fitted: Fitted, held_out: Predictions) -> list[float]:
+    """Returns a run's decision thresholds, which no test label affects. A scale has none."""
+    corpus, fold = job.corpus, run.fold
+    if corpus.labelled(fold.train):
+        return []
+    known, rows = held_out.rows(np.arange(len(fold.dev))), fold.dev
+    if fitted.left_out is not None:
+        known = Predictions.joined([corpus.predictions(fitted, fold.train, fitted.left_out), known])
+        rows = fold.train_and_dev
+    no_values = np.zeros((len(fold.train_and_dev), len(known.targets)))
+    counts = corpus.predictions(fitted, fold.train_and_dev, no_values).truth.sum(0)
+    people = len(set(corpus.examples.people[rows]))
+    return list(choose_thresholds(known, counts / counts.sum(), people, job.config.decision).round(6).tolist())
 
 
 def _with_labelled(corpus: Corpus, run: Run, fitted: Fitted) -> Fitted:

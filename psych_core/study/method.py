@@ -13,6 +13,7 @@ from etils import epath
 from psych_core.config import ExperimentConfig
 from psych_core.estimators.registry import Registry
 from psych_core.estimators.tabular import Tabular
+from psych_core.evaluation.novelty import View
 from psych_core.evaluation.outcome import Outcome
 from psych_core.report.findings import SectionMaker
 from psych_core.runs.folder import RunFolder
@@ -64,6 +65,8 @@ class MethodSpec:
         why_not_scored: Says for each new example why the variant cannot be applied to it, which is usually nothing.
         notes_on_rows: Says for each new example what a reader of its prediction has to know, which is usually nothing.
         can_apply: Tells whether a corpus has all that a baseline needs.
+        views: Gives a corpus's content as some encoders represent it, to tell how far an input lies from it.
+        words_by_speaker: Gives the features of the blind baselines that read one speaker's words, by their names.
         evidence: Turns the result of an estimator's `explain` into what `predict` adds.
     """
 
@@ -78,6 +81,8 @@ class MethodSpec:
     note: Callable[["Study", str], str]
     why_not_scored: Callable[["Study", str, Any], np.ndarray]
     evidence: Callable[["Study", str, Any, Any], Evidence]
+    views: Callable[[Any, Any, Sequence[Any]], dict[str, View]]
+    words_by_speaker: Callable[[Any], dict[str, Any]] = lambda corpus: {}
     complete: Callable[[Any, Any], Any] = lambda corpus, config: corpus
     notes_on_rows: Callable[["Study", str, Any], np.ndarray] = lambda study, variant, corpus: np.array([""], object)
     can_apply: Callable[[str, Any], bool] = lambda baseline, corpus: True

@@ -19,6 +19,7 @@ from psych_core.evaluation.conformal import Conformal
 from psych_core.runs.identity import RunIdentity
 from psych_core.runtime.cache import Fingerprint
 from psych_core.runtime.progress import say
+from psych_core.study import contents_checks
 from psych_core.study.contents import joining_copies
 from psych_core.study.fitting import Job, settings_for
 
@@ -27,7 +28,7 @@ def with_people_settled(corpus: Any, config: Any) -> tuple[Any, Any]:
     """Returns the corpus with its copies joined and the config with its folds, or refuses what cannot be split."""
     if config.data.join_copies:
         corpus = dataclasses.replace(corpus, examples=joining_copies(corpus))
-    corpus.check(max(config.folds, 0))
+    corpus.check(max(config.folds, 0) or config.hold_out == "sites")
     return corpus, config.replace({"folds": settled_folds(corpus.examples, config)})
 
 
@@ -110,10 +111,9 @@ class Plan:
 
     def summary(self) -> str:
         """Returns what was read, how it will be tested, and the account of its files and rows."""
-        folds = self.config.folds
-        design = f"{folds}-fold cross-validation by person" if folds else "one split"
+        design, quality = self.config.design, contents_checks.quality_summary(self.corpus)
         return "\n  ".join(
-            [self.corpus.summary(), f"testing: {design}", *statement.summary(self.corpus.examples.account)]
+            [self.corpus.summary(), *quality, f"testing: {design}", *statement.summary(self.corpus.examples.account)]
         )
 
     def _revisions(self) -> dict[str, str]:

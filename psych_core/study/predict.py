@@ -18,7 +18,7 @@ from psych_core.files.writing import absolute
 from psych_core.runs.folder import RunFolder
 from psych_core.runtime.cache import keeping_nothing
 from psych_core.runtime.progress import say
-from psych_core.study import serving
+from psych_core.study import screening, serving
 from psych_core.study.method import Evidence, NewInput, Source
 from psych_core.study.study import Study
 
@@ -39,8 +39,10 @@ def predict(
     corpus = study.method.read_new(study, NewInput(source, variant, config, labelled=False))
     statement.show(corpus.examples.account)
     rule = serving.prediction_rule(study, variant)
-    table, reasons = _predictions(study, variant, rule, config, corpus)
-    if evidence:
+    screened = screening.screen(study, variant, config, corpus)
+    reasons = screened.reasons
+    table = _predictions(study, variant, rule, config, corpus, screened)
+    if evidence and corpus.usable.any():
         explained = _evidence(study, variant, rule, config, corpus)
         columns = explained.columns
         for name, column in columns.items():
@@ -48,7 +50,12 @@ def predict(
         if page_output:
             require(explained.page, "page: only a model of transcripts has a page of evidence.")
             page_output.write(explained.page(table).encode() if explained.page else b"")
-    notes = np.where(reasons == "", study.method.notes_on_rows(study, variant, corpus), reasons)
+    table["warning"] = screened.column
+    cautions = screening.cautions(study, variant)
+    for caution in cautions:
+        say(caution)
+    on_rows = [" ".join(filter(None, [note, *cautions])) for note in study.method.notes_on_rows(study, variant, corpus)]
+    notes = np.where(reasons == "", np.array(on_rows, object), reasons)
     if notes.any():
         table["note"] = notes
     if study.folder.manifest["synthetic"]:
@@ -59,20 +66,21 @@ def predict(
 
 
 def _predictions(
-    study: Study, variant: str, rule: PredictionRule, config: Any, corpus: Corpus
-) -> tuple[pd.DataFrame, np.ndarray]:
-    """Returns `id` with the outcome's columns, and why each row that has no prediction has none."""
+    study: Study, variant: str, rule: PredictionRule, config: Any, corpus: Corpus, screened: screening.Screening
+) -> pd.DataFrame:
+    """Returns `id` with the outcome's columns, which are empty for an example that gets no score."""
     models = "its final model" if config.final else f"{len(rule.runs)} model(s)"
     sentence = f"Predicting with the variant {variant}, from {models}."
     described = serving.chosen_variant(study, None)
     say(sentence if variant == described else f"{sentence} The report describes {described}.")
-    _, by_model = serving.predicted(study, variant, rule, config, corpus)
-    reasons = serving.why_not_scored(study, variant, corpus)
-    by_model[:, reasons != ""] = np.nan
+    reasons = screened.reasons
+    _, by_model = serving.predicted(study, variant, rule, config, corpus, reasons == "")
+    for warning, count in Counter(filter(None, screened.warnings[reasons == ""])).items():
+        say(f"Warning for {count:,} of {len(reasons):,} examples: {warning}")
     for reason, count in Counter(reasons[reasons != ""]).items():
         say(f"No prediction for {count:,} of {len(reasons):,} examples. {reason}")
     columns = study.outcome(variant).columns(by_model, rule)
-    return pd.concat([pd.DataFrame({"id": corpus.examples.ids}), columns], axis=1), reasons
+    return pd.concat([pd.DataFrame({"id": corpus.examples.ids}), columns], axis=1)
 
 
 def _evidence(study: Study, variant: str, rule: PredictionRule, config: Any, corpus: Corpus) -> Evidence:

@@ -8,10 +8,12 @@ from etils import epath
 
 from psych_core.errors import require
 from psych_core.evaluation import foreign
+from psych_core.evaluation.checks import WARNING
 from psych_core.evaluation.comparison import headline
 from psych_core.files.writing import as_json, write_whole
 from psych_core.report import charts
 from psych_core.report.findings import Findings
+from psych_core.report.opening import opening
 from psych_core.report.page import report_files
 from psych_core.report.sections import difference_table
 from psych_core.report.summary import Summary
@@ -24,7 +26,7 @@ _REPORT_FILES = r"(tables|figures)/\w+\.\w+"
 
 
 def write_report(study: Study, compare: Sequence[str | Path] = ()) -> epath.Path:
-    """Writes `report.html` with its tables and figures, and `metrics.json`, and returns the report's path."""
+    """Writes `report.html` with its tables and figures, `metrics.json` and `checks.json`. Returns its path."""
     folder, results = study.folder, study.results
     makers = study.method.sections(folder)
     findings = Findings(
@@ -34,11 +36,20 @@ def write_report(study: Study, compare: Sequence[str | Path] = ()) -> epath.Path
         remarks=remarks(study),
         facts=study.facts_of(results.described if results.models else ""),
         comparisons=[_compared(study, source, f"other {number}") for number, source in enumerate(compare, 1)],
+        checks=study.checks,
+        compared=study.shortcuts if results.models else None,
     )
     title = f"{folder.config.method.upper()} on {folder.manifest['source']}"
     with charts.style():
         sections = [make(findings) for make in (makers if results.models else makers[:1])]
-        files = report_files(title, folder.manifest["synthetic"], sections, Redactor(folder.config))
+        files = report_files(
+            title,
+            folder.manifest["synthetic"],
+            sections,
+            Redactor(folder.config),
+            opening(findings) if results.models else None,
+        )
+    files["checks.json"] = as_json([check._asdict() for check in study.checks])
     files["metrics.json"] = as_json(study.figures)
     for name, content in files.items():
         write_whole(folder.path / name, content)
@@ -56,6 +67,9 @@ def summary_of(study: Study) -> Summary:
     headings = {"dev": "Results on the dev split. Choose a setting by these."} if config.sweep else {}
     headings[study.split] = f"Results on the {study.split} split: mean ± SD over {len(config.seeds)} seed(s){folds}."
     sentences = [] if folder.is_export else remarks(study)
+    sentences += [
+        f"Warning ({check.name}): {check.message}" for check in study.stored_checks if check.status == WARNING
+    ]
     return Summary(study.reported_metrics, study.outcome().headline, headings, sentences, folder.manifest["synthetic"])
 
 

@@ -7,18 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from psych_core.config import EACH_ID_A_PERSON, EncoderConfig, SpeechConfig
+from psych_core.config import AUTO, EACH_ID_A_PERSON, EncoderConfig, SpeechConfig
 from psych_core.config.roles import NEW_INPUT, NEW_LABELS, fields_with
 from psych_core.data.splits import FINAL, run_name
 from psych_core.encoders.checkpoint import Checkpoint
-from psych_core.encoders.languages import ONE_LANGUAGE, language_of
 from psych_core.errors import InputError, require, require_choice
 from psych_core.estimators.interface import Corpus, Estimator, Explainer, UsesEncoders
 from psych_core.estimators.predictions import Predictions
 from psych_core.evaluation.conformal import Conformal
 from psych_core.evaluation.outcome import ByModel, PredictionRule, averaged
 from psych_core.evaluation.transfer import profile
-from psych_core.files.cells import id_key
 from psych_core.runs.folder import RunFolder
 from psych_core.runs.sharing import LOCAL_MODEL
 from psych_core.study.study import Study
@@ -62,6 +60,7 @@ def config_for_input(study: Study, variant: str, overrides: Mapping[str, Any] | 
                 "data.person_pattern": pattern,
                 "data.subgroup_columns": data.subgroup_columns,
                 "data.visit_column": data.visit_column,
+                "data.site_column": AUTO,
             }
         )
     return config.replace(overrides or {})
@@ -83,12 +82,16 @@ def prediction_rule(study: Study, variant: str) -> PredictionRule:
         conformal = dataclasses.replace(conformal, level=conformal.level or FINAL_LEVEL)
         seeds = results.sample(variant).seeds
         held_out = [Predictions(pooled.ids, pooled.targets, pooled.truth, pooled.prediction) for pooled in seeds]
+    if folder.thresholds:
+        thresholds = np.mean([folder.thresholds[name] for name in names], 0).tolist()
+    else:
+        thresholds = outcome.thresholds(predictions for _, predictions in results.runs(variant, "dev"))
     return PredictionRule(
         runs={name: folder.manifest["tuned"].get(name, {}) for name in names},
         level=conformal.level,
         margins=outcome.margins(held_out, conformal) if conformal.level else [],
         margins_by_run=[outcome.margins([predictions], conformal) for predictions in held_out] if votes else [],
-        thresholds=outcome.thresholds(predictions for _, predictions in results.runs(variant, "dev")),
+        thresholds=thresholds,
         note=study.method.note(study, variant),
     )
 
@@ -103,34 +106,25 @@ def estimators_by_setting(
     for chosen, names in sorted(by_setting.items(), key=lambda pair: -len(pair[1])):
         estimator = study.estimator_of(variant, config.replace(dict(chosen)))
         if isinstance(estimator, UsesEncoders):
-            _check_encoders(study.folder, estimator.encoders(corpus))
+            check_encoders(study.folder, estimator.encoders(corpus))
         yield estimator, names
 
 
 def predicted(
-    study: Study, variant: str, rule: PredictionRule, config: Any, corpus: Corpus
+    study: Study, variant: str, rule: PredictionRule, config: Any, corpus: Corpus, can_be_scored: np.ndarray
 ) -> tuple[Predictions, ByModel]:
-    """Returns the mean of a variant's models' predictions for every example, and each model's own."""
-    rows = np.arange(len(corpus.examples.ids))
+    """Returns the mean of a variant's models' predictions, and each model's own. Unmarked examples get NaN."""
+    rows = np.flatnonzero(can_be_scored)
     by_name: dict[str, Predictions] = {}
-    for estimator, names in estimators_by_setting(study, variant, rule, config, corpus):
+    for estimator, names in estimators_by_setting(study, variant, rule, config, corpus) if len(rows) else ():
         by_name |= {name: estimator.predict(study.folder.model(name), corpus, rows) for name in names}
-    by_model = np.array([by_name[name].prediction for name in rule.runs], float)
-    return next(iter(by_name.values()))._replace(prediction=averaged(by_model)), by_model
-
-
-def why_not_scored(study: Study, variant: str, corpus: Corpus) -> np.ndarray:
-    """Returns, for each example, why the model cannot be applied to it. An empty reason means that it can."""
-    reasons = study.method.why_not_scored(study, variant, corpus)
-    language = ONE_LANGUAGE.get(study.config_of(variant).encoder.model)
-    if language and study.folder.manifest["languages"] == [language]:
-        for row, spoken in enumerate(map(language_of, corpus.words_by_example())):
-            if spoken not in ("", language):
-                reasons[row] = f"The words are in the language {spoken}, and the model knows only {language}."
-    for row, name in enumerate(corpus.examples.ids):
-        if id_key(name) in corpus.examples.account.dropped:
-            reasons[row] = f"It is left out, because {corpus.examples.account.dropped[id_key(name)]}."
-    return reasons
+    truth = corpus.truth()
+    targets = next(iter(by_name.values())).targets if by_name else truth.targets
+    by_model = np.full((len(rule.runs), len(truth.ids), len(targets)), np.nan)
+    true_values = np.full(by_model.shape[1:], np.nan)
+    for number, name in enumerate(rule.runs if by_name else ()):
+        by_model[number, rows], true_values[rows] = by_name[name].prediction, by_name[name].truth
+    return Predictions(truth.ids, targets, true_values, averaged(by_model)), by_model
 
 
 def training_examples(study: Study, variant: str) -> pd.DataFrame:
@@ -152,7 +146,7 @@ def training_profile(study: Study, variant: str) -> dict[str, Any]:
     return profile(examples, folder.truth.loc[examples.id], folder.scale)
 
 
-def _check_encoders(folder: RunFolder, encoders: Sequence[EncoderConfig | SpeechConfig]) -> None:
+def check_encoders(folder: RunFolder, encoders: Sequence[EncoderConfig | SpeechConfig]) -> None:
     """Raises `InputError` unless the encoders' files are those that the folder's models were trained with."""
     for encoder in encoders:
         require(

@@ -1,14 +1,20 @@
 """A run folder together with its method, and what follows from the two: variants, arms, results and figures."""
 
+import contextlib
 import functools
+import json
 from dataclasses import dataclass
 from typing import Any
 
 from psych_core.errors import require
 from psych_core.estimators.interface import Estimator
 from psych_core.estimators.sweeps import Arm, arms, split_name
+from psych_core.evaluation.blind import covariates_of
+from psych_core.evaluation.checks import Check, all_checks
 from psych_core.evaluation.outcome import Outcome
 from psych_core.evaluation.results import CHOSEN, STATISTICS_VERSION, Results
+from psych_core.evaluation.shortcuts import Shortcuts
+from psych_core.runs import checksums
 from psych_core.runs.folder import RunFolder
 from psych_core.runs.old_formats import defaults as old_defaults
 from psych_core.runs.old_formats import tables as old_tables
@@ -27,14 +33,45 @@ class Study:
         """The predictions that the figures come from, which leave out a seed with a failed run."""
         folder = self.folder
         failed, baselines = folder.manifest["failed"], self.method.registry.baselines
-        return Results(folder.predictions, folder.examples, self.outcome(), baselines, failed, folder.config.primary)
+        return Results(
+            folder.predictions,
+            folder.examples,
+            self.outcome(),
+            baselines,
+            failed,
+            folder.config.primary,
+            folder.thresholds,
+        )
 
     @functools.cached_property
     def trained(self) -> Results:
         """The predictions of every run that has a model."""
         if not self.folder.manifest["failed"]:
             return self.results
-        return Results(self.folder.predictions, self.folder.examples, self.outcome(), self.method.registry.baselines)
+        folder, baselines = self.folder, self.method.registry.baselines
+        return Results(folder.predictions, folder.examples, self.outcome(), baselines, thresholds=folder.thresholds)
+
+    @functools.cached_property
+    def shortcuts(self) -> Shortcuts:
+        """The reported model beside the blind baselines. Only a folder with a trained model has them."""
+        folder = self.folder
+        covariates = covariates_of(folder.examples, folder.config.data)
+        return Shortcuts(self.results, folder.blind_predictions, covariates, folder.truth, folder.splits)
+
+    @functools.cached_property
+    def checks(self) -> list[Check]:
+        """The entries of `checks.json`, which say whether the result can be believed."""
+        stored = {entry["name"]: Check(**entry) for entry in self.folder.manifest["checks"]}
+        if self.folder.is_export or not self.results.models:
+            return list(stored.values())
+        return all_checks(self.shortcuts, stored)
+
+    @property
+    def stored_checks(self) -> list[Check]:
+        """The checks as `checks.json` has them, or as they are worked out now if the folder lacks that file."""
+        with contextlib.suppress(OSError, TypeError, ValueError):
+            return [Check(**entry) for entry in json.loads(checksums.read_whole(self.folder.path, "checks.json"))]
+        return self.checks
 
     @property
     def variants(self) -> list[str]:

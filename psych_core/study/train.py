@@ -15,6 +15,7 @@ from psych_core.data.splits import FINAL, SPLITS, Fold, Run, run_name
 from psych_core.data.statement import files_table
 from psych_core.errors import InputError, require
 from psych_core.estimators.predictions import COLUMNS, Predictions
+from psych_core.estimators.thresholds import THRESHOLDS
 from psych_core.evaluation.results import STATISTICS_VERSION
 from psych_core.files.outputs import Output
 from psych_core.files.writing import absolute, as_csv, make_private, write_csv, write_json
@@ -26,6 +27,7 @@ from psych_core.runs.old_formats import tables as old_tables
 from psych_core.runtime import hosts
 from psych_core.runtime.devices import profiled
 from psych_core.runtime.progress import say
+from psych_core.study import contents_checks, validity
 from psych_core.study.fitting import Fitter
 from psych_core.study.method import MethodSpec
 from psych_core.study.plan import Plan
@@ -108,12 +110,13 @@ def _run(method: MethodSpec, plan: Plan, path: epath.Path | None, profile: bool)
         hosts.wait_for_all()
         started = Study(method, method.open_folder(path))
         fitter = Fitter(method.registry, plan.config, started.folder.store, started.outcome())
+        training_data = validity.TrainingData(method)
         with profiled(path / "profile") if profile else contextlib.nullcontext():
-            fitted = sorted(fitter(plan.jobs()), key=lambda pair: plan.place_of(pair[0]))
+            fitted = sorted(fitter(training_data.noting(plan.jobs())), key=lambda pair: plan.place_of(pair[0]))
         if hosts.is_writer():
             if profile:
                 make_private(path / "profile")
-            _write_outputs(started, plan, fitted, fitter.tuned)
+            _write_outputs(started, plan, fitted, fitter, training_data)
         hosts.wait_for_all()
     return Study(method, method.open_folder(path))
 
@@ -133,11 +136,19 @@ def _is_finished(study: Study, plan: Plan) -> bool:
     return True
 
 
-def _write_outputs(started: Study, plan: Plan, fitted: FittedRuns, tuned: dict[str, Any]) -> None:
+def _write_outputs(
+    started: Study, plan: Plan, fitted: FittedRuns, fitter: Fitter, training_data: validity.TrainingData
+) -> None:
     """Writes a run folder's tables, metrics and report, once all of its models are fitted."""
     corpus, method, path = plan.corpus, started.method, started.folder.path
     notes = corpus.examples.account.notes
+    tables, tuned = _corpus_tables(plan), fitter.tuned
+    blind_rows, not_run = validity.blind_baselines(method, plan, tables["splits.csv"])
     learned = {
+        "blind": list(blind_rows.variant.unique()),
+        "checks": [check._asdict() for check in (*not_run, *validity.checks_of_content(plan))],
+        "familiar": {"summaries": training_data.summaries, "of_variant": training_data.of_variant},
+        "usual_quality": contents_checks.usual_quality(corpus),
         "failed": [run.name for run, predictions in fitted if predictions is None],
         "tuned": {run.name: tuned[run.name] for run, _ in fitted if run.name in tuned},
         "visits": [note.removeprefix("visits: ") for note in notes if note.startswith("visits: ")],
@@ -145,8 +156,10 @@ def _write_outputs(started: Study, plan: Plan, fitted: FittedRuns, tuned: dict[s
     }
     write_json(path / "manifest.json", started.folder.manifest | learned)
     rows = [_rows(run, predictions) for run, predictions in fitted if predictions and run.fold.index != FINAL]
-    tables = _corpus_tables(plan) | {
-        "predictions.csv": pd.concat(rows, ignore_index=True),
+    if not started.folder.scale:
+        tables[THRESHOLDS] = _thresholds(fitted, fitter.thresholds)
+    tables |= {
+        "predictions.csv": pd.concat([*rows, blind_rows], ignore_index=True),
         CONTENTS: pd.DataFrame({"id": corpus.examples.ids, "hash": corpus.content_hashes()}),
     }
     for name, table in tables.items():
@@ -175,6 +188,17 @@ def _rows(run: Run, predictions: Predictions) -> pd.DataFrame:
         variant=run.variant + run.arm, seed=fold.seed, fold=fold.index, split=np.repeat(SPLITS[1:], sizes)
     )
     return table[list(COLUMNS)]
+
+
+def _thresholds(fitted: FittedRuns, by_run: dict[str, list[float]]) -> pd.DataFrame:
+    """Returns the table `thresholds.csv`, in which the fold of a final model is -1."""
+    rows = []
+    for run, predictions in fitted:
+        place = run.variant + run.arm, run.fold.seed, -1 if run.fold.index == FINAL else run.fold.index
+        rows += (
+            [(*place, *pair) for pair in zip(predictions.targets, by_run[run.name], strict=True)] if predictions else []
+        )
+    return pd.DataFrame(rows, columns=["variant", "seed", "fold", "target", "threshold"])
 
 
 def _splits(folds: Sequence[Fold], ids: np.ndarray) -> pd.DataFrame:

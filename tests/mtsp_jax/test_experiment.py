@@ -36,7 +36,8 @@ def experiment(config, tmp_path_factory):
 def test_the_run_folder_keeps_the_contract(experiment):
     rows = pd.read_csv(experiment.path / "predictions.csv")
     assert list(rows) == ["variant", "seed", "fold", "split", "id", "target", "truth", "prediction"]
-    assert list(rows.variant.unique()) == ["full", "total", "evidence", "mean", "median", "tfidf"]
+    blind = ["covariates", "structure", "interviewer", "participant_words"]
+    assert list(rows.variant.unique()) == ["full", "total", "evidence", "mean", "median", "tfidf", *blind]
     assert list(experiment.examples) == ["id", "person", "length", "sex"]
     assert len(experiment.splits) == 40
     totals = rows.query("variant == 'full' and split == 'test' and target == 'total'")

@@ -21,7 +21,7 @@ from mtsp_jax.data.transcripts.titles import without_title
 from mtsp_jax.data.transcripts.turns import INTERVIEWER, PARTICIPANT, UNKNOWN, Turn
 from psych_core.config import limits
 from psych_core.data.inspections import Inspection
-from psych_core.errors import placed, require
+from psych_core.errors import Empty, placed, require
 from psych_core.files import tables
 from psych_core.files.archives import read_members
 from psych_core.files.cells import plain, unescaped
@@ -62,7 +62,8 @@ class TurnReader:
         else:
             for file in entry.files:
                 turns += self._from_file(file, speakers)
-        require(turns, "the transcript is empty.")
+        if not turns:
+            raise Empty("the transcript is empty.")
         limits.check("the transcript", len(turns), limits.TURNS, "turns")
         return _with_the_other_role(turns, entry)
 

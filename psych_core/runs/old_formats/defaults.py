@@ -25,6 +25,8 @@ _BEFORE_THE_FIELD = {
     "rater.least_rated": 1.0,
     "uncertainty.unit": "examples",
     "primary": "first",
+    "data.site_column": "",
+    "decision.rule": "most_probable",
 }
 # The values that PMLF's shipped configs set in releases with `model.linear_path`. In releases without that field, the
 # small configs used `model.linear_blend`.

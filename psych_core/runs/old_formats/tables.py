@@ -21,12 +21,16 @@ from psych_core.runtime.cache import Fingerprint, digest, file_digest
 
 _LARGE_FILE = 64 * 2**20
 _ADDED_TO_THE_MANIFEST = {
-    "layouts": [],
     "tuned": {},
     "visits": [],
     "languages": [],
     "ids_are_rows": False,
     "analysed": None,
+    "layouts": [],
+    "blind": [],
+    "checks": [],
+    "familiar": {"summaries": {}, "of_variant": {}},
+    "usual_quality": {"flaws": {}, "bandwidth_hz": 0},
 }
 
 
