@@ -43,6 +43,8 @@ nav:
       - rivals.md
   - For any study:
       - folders.md
+      - stacked.md
+      - measures.md
       - checks.md
       - study.md
       - privacy.md

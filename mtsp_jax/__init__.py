@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 from mtsp_jax.config import Config
 
 if TYPE_CHECKING:
-    from mtsp_jax.api import from_flax, from_sklearn, load, prepare, train
+    from mtsp_jax.api import from_flax, from_sklearn, load, measure, prepare, train
     from mtsp_jax.estimators.registry import ESTIMATORS
     from psych_core.study.experiment import Experiment
 
-__all__ = ["ESTIMATORS", "Config", "Experiment", "from_flax", "from_sklearn", "load", "prepare", "train"]
+__all__ = ["ESTIMATORS", "Config", "Experiment", "from_flax", "from_sklearn", "load", "measure", "prepare", "train"]
 
 
 def __getattr__(name: str) -> Any:

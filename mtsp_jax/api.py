@@ -3,7 +3,8 @@
 from mtsp_jax import serving, validity
 from mtsp_jax.config import Config
 from mtsp_jax.data.corpus import Facts
-from mtsp_jax.data.prepared import read_corpus
+from mtsp_jax.data.measures import measures_of
+from mtsp_jax.data.prepared import read_corpus, with_or_without_labels
 from mtsp_jax.estimators.registry import ESTIMATORS, REGISTRY
 from mtsp_jax.estimators.tabular import MeanEmbeddings
 from mtsp_jax.report.sections import SECTIONS
@@ -12,13 +13,15 @@ from psych_core.study.api import Api
 from psych_core.study.experiment import Experiment
 from psych_core.study.method import MethodSpec
 
-__all__ = ["ESTIMATORS", "Experiment", "from_flax", "from_sklearn", "load", "prepare", "train"]
+__all__ = ["ESTIMATORS", "Experiment", "from_flax", "from_sklearn", "load", "measure", "prepare", "train"]
 
 METHOD = MethodSpec(
     config_type=Config,
     facts_type=Facts,
     registry=REGISTRY,
     read=read_corpus,
+    read_unlabelled=with_or_without_labels,
+    measures=measures_of,
     complete=serving.with_any_ratings,
     read_new=serving.read_new,
     tabular=MeanEmbeddings,
@@ -33,5 +36,5 @@ METHOD = MethodSpec(
     words_by_speaker=validity.words_by_speaker,
 )
 _API = Api(METHOD)
-prepare, train, load = _API.prepare, _API.train, _API.load
+prepare, measure, train, load = _API.prepare, _API.measure, _API.train, _API.load
 from_sklearn, from_flax = _API.from_sklearn, _API.from_flax

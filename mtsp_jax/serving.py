@@ -14,6 +14,7 @@ from mtsp_jax.data.ratings import with_ratings
 from mtsp_jax.estimators.rater import ReadsRatings
 from mtsp_jax.estimators.registry import REGISTRY
 from mtsp_jax.report.evidence import evidence_columns, evidence_page
+from psych_core.config import STACKED
 from psych_core.data.splits import make_folds
 from psych_core.errors import require
 from psych_core.estimators.sweeps import split_name
@@ -54,7 +55,8 @@ def read_new(study: Study, new: NewInput) -> Corpus:
     else:
         corpus = load_corpus(dataclasses.replace(data, path=str(existing(os.fspath(source), "input"))), facts.scale)
     corpus = corpus.with_name_mask(facts.name_mask)
-    if _reads_ratings(new.variant) or (new.labelled and config.rater.has_source):
+    may_use_ratings = new.labelled or (facts.ratings and split_name(new.variant)[0] == STACKED)
+    if _reads_ratings(new.variant) or (may_use_ratings and config.rater.has_source):
         corpus = _with_ratings_as_in_training(study, new, corpus)
     say(corpus.summary())
     return corpus

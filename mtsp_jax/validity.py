@@ -6,9 +6,9 @@ from typing import Any
 from mtsp_jax.config import Config
 from mtsp_jax.data.corpus import Corpus
 from mtsp_jax.data.transcripts.turns import INTERVIEWER, PARTICIPANT
-from mtsp_jax.estimators.terms import TermCounts, idf_of, tfidf
 from psych_core.config import SMALLEST_GROUP, EncoderConfig
 from psych_core.encoders.text import TextEncoder
+from psych_core.estimators.terms import TermCounts, idf_of, tfidf
 from psych_core.evaluation import blind
 from psych_core.evaluation.novelty import View
 

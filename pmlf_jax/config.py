@@ -75,6 +75,7 @@ class ClipDataConfig(DataConfig):
         window_seconds: The length of the clips that MMH's and E-DAIC's recordings are cut into.
         memory_gb: The size above which a corpus is streamed from disk. -1 means a quarter of a device's memory.
         pretrain_path: The folder that the paths in MMH's stage 1 lists start from. By default it is searched for.
+        feature_columns: The columns of the user's table that are features, by name or by a pattern such as `mfcc*`.
     """
 
     dev_fraction: Annotated[float, DESIGN] = 0.2
@@ -87,6 +88,7 @@ class ClipDataConfig(DataConfig):
     window_seconds: Annotated[float, CORPUS | READING] = 24.0
     memory_gb: Annotated[float, EXECUTION | INCIDENTAL] = -1.0
     pretrain_path: Annotated[str, CORPUS | READING | INCIDENTAL | PRIVATE] = ""
+    feature_columns: Annotated[tuple[str, ...], DESIGN] = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -18,6 +18,7 @@ from pmlf_jax.report.sections import linear_note
 from psych_core.data.folders.names import Known
 from psych_core.data.splits import run_name
 from psych_core.errors import require
+from psych_core.estimators.stacked import Stacked
 from psych_core.estimators.sweeps import split_name
 from psych_core.evaluation.class_outcome import ClassOutcome
 from psych_core.evaluation.novelty import View
@@ -45,7 +46,9 @@ def read_new(study: Study, new: NewInput) -> Corpus:
     path_or_table = source if isinstance(source, pd.DataFrame) else os.fspath(source)
     face_model = config.face_model if "face" in facts.modalities else None
     known = Known(classes=facts.classes, tasks=facts.tasks, layouts=study.folder.manifest["layouts"])
-    corpus = load_corpus(path_or_table, config.data, face_model, known, new.labelled, facts.scale)
+    corpus = load_corpus(
+        path_or_table, config.data, face_model, known, new.labelled, facts.scale, facts.feature_names or ()
+    )
     corpus = as_in_training(corpus, facts, new.labelled)
     say(corpus.summary() if new.labelled else corpus.examples.summary("example", "seconds recorded"))
     return corpus
@@ -74,6 +77,8 @@ def why_not_scored(study: Study, variant: str, corpus: Corpus) -> np.ndarray:
         dict.fromkeys("+".join(sorted(trained_set)) for trained_set in trained_sets if trained_set)
     )
     reasons = np.full(len(corpus.examples.ids), "", object)
+    if isinstance(study.estimator_of(variant), Stacked) or not facts.modalities:
+        return reasons  # It weighs whichever sources there are, and `screening` judges whether those suffice.
     for row, names in enumerate(corpus.modality_sets()):
         present = used_modalities & set(names.split("+"))
         is_subset = trained_with_gaps and any(present < trained_set for trained_set in trained_sets)
@@ -85,7 +90,11 @@ def why_not_scored(study: Study, variant: str, corpus: Corpus) -> np.ndarray:
 
 def views(corpus: Corpus, config: Config, encoders: Sequence[Any]) -> dict[str, View]:
     """Returns each example's clips in each modality, as the words' mean embedding or the features' mean and SD."""
-    recordings, by_name = corpus.features(config), {}
+    by_name = {}
+    if corpus.table.shape[1]:
+        by_name["features"] = View(list(corpus.table.to_numpy()[:, None]), is_text=False)
+    # Without the speech encoder among them, the variant never sees its frames.
+    recordings = corpus.features(config if config.speech in encoders else config.replace({"speech.name": ""}))
     for modality, moments in recordings.moments.items():
         is_text = modality == "text"
         vectors = moments.mean if is_text else np.hstack([moments.mean, moments.deviation])

@@ -17,7 +17,7 @@ LAYERS = (
     {"files", "media", "nn"},
     {"data"},
     {"encoders", "llm"},
-    {"training", "speech"},
+    {"training", "speech", "measures"},
     {"estimators"},
     {"evaluation"},
     {"runs"},

@@ -47,7 +47,7 @@ OTHER = {
     "speech.layers": "1", "tune": "train.epochs=1,2", "data.visit_column": "code",
     "model.description_encoder": "other", "data.keep_split": "always", "uncertainty.unit": "examples",
     "primary": "first", "data.covariate_columns": "code", "data.site_column": "place", "hold_out": "sites",
-    "decision.rule": "most_probable",
+    "decision.rule": "most_probable", "data.feature_columns": "code",
     "rater.model": "other", "rater.extra_body": '{"seed": 1}', "data.item_columns": ",".join(reversed(PHQ8.names)),
 }  # fmt: skip
 

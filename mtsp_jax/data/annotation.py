@@ -1,6 +1,5 @@
 """MTSP's language-model stages: item-wise summaries (Appendix G), and ratings that need no labels."""
 
-import contextlib
 import functools
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,7 +11,7 @@ import pandas as pd
 from mtsp_jax.config import Config
 from mtsp_jax.data.corpus import Corpus
 from mtsp_jax.data.loose_files import interviews_in_folder, note_use
-from mtsp_jax.data.prepared import load_inputs, read_corpus
+from mtsp_jax.data.prepared import read_corpus, with_or_without_labels
 from mtsp_jax.data.ratings import PROMPTS, ask_for_ratings, by_item, item_line, turn_line
 from mtsp_jax.data.transcripts.recordings import transcripts
 from mtsp_jax.data.transcripts.turns import Turn
@@ -25,10 +24,9 @@ from psych_core.data.folders.names import Known
 from psych_core.data.inspections import Inspection
 from psych_core.data.owners import origin_of
 from psych_core.data.prepared import note_recordings
-from psych_core.data.scales.scale import TOTAL, Scale, load_scale
-from psych_core.errors import NoLabels, require
+from psych_core.data.scales.scale import TOTAL, Scale
+from psych_core.errors import require
 from psych_core.estimators.scored import as_predictions
-from psych_core.files import tables
 from psych_core.files.cells import id_key
 from psych_core.files.reading import existing
 from psych_core.llm.client import Answers, ask, one_answer, prompt
@@ -69,7 +67,7 @@ def score(config: Config, endpoint: Endpoint, wide: bool = False) -> tuple[pd.Da
     row for each interview instead. That row holds the transcript, so that the table is itself a corpus, and the turns
     that each rating cites.
     """
-    corpus = _with_or_without_labels(config)
+    corpus = with_or_without_labels(config)
     say(corpus.summary())
     statement.show(corpus.examples.account)
     ratings, answers = ask_for_ratings(corpus, endpoint, config.rater.samples)
@@ -84,16 +82,6 @@ def score(config: Config, endpoint: Endpoint, wide: bool = False) -> tuple[pd.Da
         ids[rows], corpus.scores[rows], corpus.totals[rows], ratings.scores[rows], corpus.scale
     )
     return predictions.long().assign(variant="zero_shot", **_synthetic(corpus)), answers
-
-
-def _with_or_without_labels(config: Config) -> Corpus:
-    """Reads the config's corpus, or reads it as unlabelled interviews if it has no labels or is one transcript."""
-    path = Path(config.data.path)
-    is_one_transcript = path.is_file() and path.suffix.lower() not in tables.SUFFIXES
-    if not is_one_transcript:
-        with contextlib.suppress(NoLabels):
-            return read_corpus(config)
-    return load_inputs(path, config.data, load_scale(config.scale, config.data.encoding))
 
 
 def _as_corpus(corpus: Corpus, texts: Sequence[str | None], scores: np.ndarray, totals: np.ndarray) -> pd.DataFrame:

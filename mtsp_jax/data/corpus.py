@@ -5,6 +5,7 @@ import functools
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -108,6 +109,7 @@ class Corpus(Scored):
     ratings: Ratings | None = None
     name_mask: NameMask | None = None
     turns_of_all_speakers: Sequence[Sequence[Turn]] = ()
+    sounds: Sequence[tuple[Path, ...]] = ()  # Each interview has the recordings that it was transcribed from.
 
     @property
     def usable(self) -> Bool[np.ndarray, "interviews"]:

@@ -1,5 +1,6 @@
 """PDCH (Cao et al., 2025): Chinese psychiatric consultations with HAMD-17 scores."""
 
+import dataclasses
 import math
 import re
 from collections.abc import Collection
@@ -7,6 +8,7 @@ from pathlib import Path
 
 from mtsp_jax.config import InterviewDataConfig
 from mtsp_jax.data.entries import NO_TRANSCRIPT, Entry, Index
+from mtsp_jax.data.transcripts.turns import Turn
 from psych_core.data.account import Account
 from psych_core.data.examples import Identity
 from psych_core.data.scales.labels import Scores
@@ -22,12 +24,29 @@ LABELS = "hamd_annotation*.*"
 CHUNKS = "*_correction_timestamp_emotion.txt"
 # The words after a time span are labels of emotion, not speech.
 _TIME_AND_EMOTION = re.compile(r"[,，]?(?<!\d)\d+[:：]\d\d\s*-\s*\d+[:：]\d\d.*")
+_SPAN = re.compile(r"\s*(\d+)[:：](\d\d)\s*-\s*(\d+)[:：](\d\d)")
 _GENITAL_SYMPTOMS = 14  # On this item a score of 3, as well as 9, means "not assessed".
 
 
 def without_times(chunk: str) -> str:
     """Removes the time spans, and the emotion labels after them, from a piece of a PDCH transcript."""
     return _TIME_AND_EMOTION.sub("", chunk)
+
+
+def with_times(turns: list[Turn], chunk: str, offset: float) -> list[Turn]:
+    """Gives each turn of a piece the time span that stands on a line above it, counted from `offset`."""
+    spans: dict[str, tuple[float | None, float | None]] = {}
+    span: tuple[float | None, float | None] = None, None
+    for number, line in enumerate(chunk.splitlines(), 1):
+        if times := _SPAN.match(line):
+            start_minute, start_second, end_minute, end_second = map(int, times.groups())
+            span = offset + 60 * start_minute + start_second, offset + 60 * end_minute + end_second
+        spans[f"line {number}"] = span
+    times_of_turns = (spans.get(turn.place, (None, None)) for turn in turns)
+    return [
+        dataclasses.replace(turn, start=start, end=end)
+        for turn, (start, end) in zip(turns, times_of_turns, strict=True)
+    ]
 
 
 def chunk_files(folder: Path) -> dict[str, tuple[Path, ...]]:

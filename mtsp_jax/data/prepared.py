@@ -1,6 +1,8 @@
 """Reads a corpus's transcripts, which are prepared once as a TFDS dataset."""
 
+import contextlib
 import functools
+import itertools
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -28,7 +30,8 @@ from psych_core.data.owners import text_key
 from psych_core.data.prepared import CorpusBuilder, Log, Record, cache_key, note_recordings, open_prepared, origin_of
 from psych_core.data.scales.scale import Scale, load_scale
 from psych_core.data.statement import warning_before_a_refusal
-from psych_core.errors import CutOff, Empty, Problems, require
+from psych_core.errors import CutOff, Empty, NoLabels, Problems, require
+from psych_core.files import tables
 from psych_core.files.archives import DamagedArchive
 from psych_core.files.cells import plain
 from psych_core.files.reading import existing
@@ -49,6 +52,7 @@ class Interviews(CorpusBuilder):
         "roles": tfds.features.Text(),
         "speakers": tfds.features.Text(),
         "times": tfds.features.Tensor(shape=(None,), dtype=np.float64, encoding=tfds.features.Encoding.BYTES),
+        "fillers": tfds.features.Tensor(shape=(None,), dtype=np.int32, encoding=tfds.features.Encoding.BYTES),
         "scores": tfds.features.Tensor(shape=(None,), dtype=np.float32, encoding=tfds.features.Encoding.BYTES),
         "total": np.float32,
     }
@@ -57,6 +61,16 @@ class Interviews(CorpusBuilder):
 def read_corpus(config: Config, frame: pd.DataFrame | None = None) -> Corpus:
     """Reads the labelled corpus that a config names, or the one in `frame` if that is given."""
     return load_corpus(config.data, load_scale(config.scale, config.data.encoding), frame)
+
+
+def with_or_without_labels(config: Config) -> Corpus:
+    """Reads the config's corpus, or reads it as unlabelled interviews if it has no labels or is one transcript."""
+    path = Path(config.data.path)
+    is_one_transcript = path.is_file() and path.suffix.lower() not in tables.SUFFIXES
+    if not is_one_transcript:
+        with contextlib.suppress(NoLabels):
+            return read_corpus(config)
+    return load_inputs(path, config.data, load_scale(config.scale, config.data.encoding))
 
 
 def load_corpus(config: InterviewDataConfig, scale: Scale, frame: pd.DataFrame | None = None) -> Corpus:
@@ -139,6 +153,7 @@ def _records(index: Index, config: InterviewDataConfig, log: Log) -> Iterator[Re
             "roles": "\n".join(turn.role for turn in turns),
             "speakers": "\n".join(turn.speaker for turn in turns),
             "times": np.array([(turn.start, turn.end) for turn in turns], float).ravel(),
+            "fillers": np.array([turn.fillers for turn in turns], np.int32),
             "scores": np.array(entry.scores.items, np.float32),
             "total": entry.scores.total,
         }
@@ -148,7 +163,9 @@ def _turns_of(record: Record) -> list[Turn]:
     """Rebuilds an interview's turns from its TFDS record."""
     texts, roles, speakers = (record[name].decode().split("\n") for name in ("turns", "roles", "speakers"))
     times = [None if math.isnan(time) else time for time in record["times"].tolist()]
-    return list(map(Turn, texts, roles, speakers, times[::2], times[1::2]))
+    return list(
+        map(Turn, texts, roles, speakers, times[::2], times[1::2], itertools.repeat(""), record["fillers"].tolist())
+    )
 
 
 def _check(index: Index, name: str) -> None:
@@ -231,4 +248,7 @@ def _corpus(
     )
     examples.note_owners({row: [text_key(turn.text) for turn in interview] for row, interview in enumerate(all_turns)})
     scores = np.array([entry.scores.items for entry in entries])
-    return Corpus(examples, scale, selected_turns, scores, totals, speakers, turns_of_all_speakers=all_turns)
+    sounds = [tuple(filter(is_recording, entry.files)) for entry in entries]
+    return Corpus(
+        examples, scale, selected_turns, scores, totals, speakers, turns_of_all_speakers=all_turns, sounds=sounds
+    )

@@ -12,9 +12,9 @@ from jaxtyping import Float
 from sklearn.preprocessing import normalize
 
 from mtsp_jax.config import EvidenceConfig
-from mtsp_jax.estimators.terms import TermCounts, Vocabulary, idf_of, term_frequency, tfidf
 from psych_core.data.splits import Rows
 from psych_core.estimators.ridge import KernelRidge
+from psych_core.estimators.terms import TermCounts, Vocabulary, idf_of, term_frequency, tfidf
 from psych_core.nn.packing import unroll
 
 _BUCKETS = 2**16  # A model without a vocabulary hashes its terms into this many buckets.
@@ -52,7 +52,13 @@ class _Lexicon(NamedTuple):
 
 
 class AttentionRidge:
-    """Fits and applies ridge regressions on one corpus, in which each item attends to the turns like its query."""
+    """Fits and applies ridge regressions on one corpus, in which each item attends to the turns like its query.
+
+    Attributes:
+        terms: The terms of the corpus's distinct texts.
+        has_text: How often each interview has each of those texts.
+        mean_vectors: The mean of each interview's embeddings.
+    """
 
     def __init__(
         self,
@@ -90,9 +96,9 @@ class AttentionRidge:
             )
         self._window = normalize(window, "l1")
         every_turn = sparse.csr_matrix((np.ones(len(turn)), (self._owner, self._text)), (len(turns), len(vectors)))
-        self._has_text = every_turn
-        self._mean_vectors = normalize(every_turn, "l1") @ vectors
-        self._terms = TermCounts(texts)
+        self.has_text = every_turn
+        self.mean_vectors = normalize(every_turn, "l1") @ vectors
+        self.terms = TermCounts(texts)
 
     def fit(
         self, rows: Rows, targets: Float[np.ndarray, "rows items"], people: np.ndarray, span: Float[np.ndarray, "items"]
@@ -101,11 +107,11 @@ class AttentionRidge:
 
         Those predictions also choose the penalty, which all items share.
         """
-        seen = {"turn": np.unique(self._has_text[rows].indices), "interview": rows}
+        seen = {"turn": np.unique(self.has_text[rows].indices), "interview": rows}
         vocabulary = None
         if self._config.term_people:
-            by_interview = self._has_text[rows] @ self._terms.counts
-            vocabulary = self._terms.vocabulary(by_interview, people, self._config.term_people)
+            by_interview = self.has_text[rows] @ self.terms.counts
+            vocabulary = self.terms.vocabulary(by_interview, people, self._config.term_people)
         counts = self._counts(vocabulary)
         lexicon = _Lexicon(counts, {level: idf_of(counts[level][members]) for level, members in seen.items()})
         shared = {name: x[rows] for name, x in self._interview_features(lexicon).items()}
@@ -207,8 +213,8 @@ class AttentionRidge:
 
     def _counts(self, vocabulary: Vocabulary | None) -> dict[str, sparse.csr_matrix]:
         """Returns the term counts of each distinct turn and of each interview."""
-        by_turn = self._terms.in_buckets(_BUCKETS) if vocabulary is None else self._terms.of_vocabulary(vocabulary)
-        return {"turn": by_turn, "interview": self._has_text @ by_turn}
+        by_turn = self.terms.in_buckets(_BUCKETS) if vocabulary is None else self.terms.of_vocabulary(vocabulary)
+        return {"turn": by_turn, "interview": self.has_text @ by_turn}
 
     def _lexicon(self, model: RidgeModel) -> _Lexicon:
         return _Lexicon(self._counts(model.vocabulary), model.idf)
@@ -224,7 +230,7 @@ class AttentionRidge:
         """Returns the enabled features of each whole interview: its mean embedding and its TF-IDF vector."""
         if not self._config.whole_interview:
             return {}
-        features = {"interview_vectors": self._mean_vectors}
+        features = {"interview_vectors": self.mean_vectors}
         if self._config.lexical:
             features["interview_terms"] = lexicon.features("interview")
         return features

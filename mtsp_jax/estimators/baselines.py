@@ -14,7 +14,6 @@ from jaxtyping import Float, Int
 
 from mtsp_jax.config import Config
 from mtsp_jax.data.corpus import Corpus
-from mtsp_jax.estimators.terms import TermCounts, Vocabulary, idf_of, tfidf
 from psych_core.config import SMALLEST_GROUP
 from psych_core.data.scales.labels import filled_fractions
 from psych_core.data.splits import Rows, Run
@@ -22,6 +21,7 @@ from psych_core.estimators.fitted import Fitted, as_record
 from psych_core.estimators.predictions import Predictions
 from psych_core.estimators.ridge import ridge_by_person
 from psych_core.estimators.store import ModelStore
+from psych_core.estimators.terms import TermCounts, Vocabulary, idf_of, tfidf
 
 # A model without a vocabulary hashes its terms into buckets. A term or bucket counts only if enough interviews have it.
 _BUCKETS, _FEWEST_INTERVIEWS = 2**18, 2

@@ -18,7 +18,6 @@ from mtsp_jax.estimators.objective import PER_RUN_FIELDS, Objective, Switches, V
 from mtsp_jax.model.evidence import Correction, rescaled
 from mtsp_jax.model.graph import task_edges
 from mtsp_jax.model.network import PackedTurns, Scored
-from mtsp_jax.model.ordinal import OrdinalSteps, steps_of, towards_medians
 from psych_core.config import SMALLEST_GROUP, EncoderConfig, TrainConfig
 from psych_core.data.scales.labels import as_labels, filled_fractions
 from psych_core.data.scales.scale import Scale
@@ -26,6 +25,7 @@ from psych_core.data.splits import Rows, Run
 from psych_core.encoders.text import TextEncoder
 from psych_core.estimators.fitted import Fitted, as_record
 from psych_core.estimators.networks import fit_networks
+from psych_core.estimators.ordinal import OrdinalSteps, steps_of, towards_medians
 from psych_core.estimators.predictions import Predictions, ratio
 from psych_core.estimators.scored import learned_items
 from psych_core.estimators.store import ModelStore
@@ -116,17 +116,25 @@ class Evidence:
         return [self._config.evidence_encoder]
 
     def embed(self, corpus: Corpus) -> "EvidenceNetwork":
-        """Embeds a corpus's turns and the scale's items, and returns the network that is built on them.
-
-        An item's query is the mean embedding of its descriptions.
-        """
-        encoder = TextEncoder(self._config.evidence_encoder, self._config.precision)
-        data = corpus.embedded(encoder)
-        descriptions = [item.description or (item.name,) for item in corpus.scale.items]
-        vectors = normalize(encoder([text for texts in descriptions for text in texts]))
-        by_item = np.split(vectors, np.cumsum([len(texts) for texts in descriptions])[:-1])
-        queries = normalize([item_vectors.mean(0) for item_vectors in by_item]).astype(np.float32)
+        """Embeds a corpus's turns and the scale's items, and returns the network that is built on them."""
+        data, queries = _embedded(corpus, self._config)
         return EvidenceNetwork(data, corpus.texts, queries, corpus.examples.people, corpus.scale, self._config)
+
+
+def attention_ridge(corpus: Corpus, config: Config) -> AttentionRidge:
+    """Returns the ridge regression of this variant for a corpus, without the network."""
+    data, queries = _embedded(corpus, config)
+    return AttentionRidge(normalize(data.vectors), corpus.texts, data.turns, queries, config.evidence)
+
+
+def _embedded(corpus: Corpus, config: Config) -> tuple[Embedded, Float[np.ndarray, "items features"]]:
+    """Embeds a corpus's turns, and each item's query, which is the mean embedding of its descriptions."""
+    encoder = TextEncoder(config.evidence_encoder, config.precision)
+    data = corpus.embedded(encoder)
+    descriptions = [item.description or (item.name,) for item in corpus.scale.items]
+    vectors = normalize(encoder([text for texts in descriptions for text in texts]))
+    by_item = np.split(vectors, np.cumsum([len(texts) for texts in descriptions])[:-1])
+    return data, normalize([item_vectors.mean(0) for item_vectors in by_item]).astype(np.float32)
 
 
 class EvidenceNetwork:

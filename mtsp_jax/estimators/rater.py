@@ -12,7 +12,7 @@ from mtsp_jax.data.corpus import Citations, Corpus, Ratings
 from mtsp_jax.estimators.attention_ridge import RidgeModel
 from mtsp_jax.estimators.calibration import Calibration, Sample, calibrate, error_by_people
 from mtsp_jax.estimators.diagnostics import Diagnostics
-from mtsp_jax.estimators.evidence import Evidence
+from mtsp_jax.estimators.evidence import Evidence, attention_ridge
 from psych_core.config import EncoderConfig
 from psych_core.data.scales.labels import filled_fractions
 from psych_core.data.splits import Rows, Run
@@ -92,7 +92,7 @@ class Rater(ZeroShot):
         super().__init__(config)
         self._evidence = Evidence(config)
         self.knows_rare_terms = config.rater.blend and self._evidence.knows_rare_terms
-        self._ridge = functools.lru_cache(maxsize=1)(lambda corpus: self._evidence.embed(corpus).ridge)
+        self._ridge = functools.lru_cache(maxsize=1)(lambda corpus: attention_ridge(corpus, config))
 
     def fit(self, corpus: Corpus, runs: Sequence[Run], store: ModelStore) -> Iterator[tuple[Run, Fitted]]:
         """Yields each run with its calibration. The score of a dev row is made with that row's person left out."""

@@ -12,7 +12,7 @@ from mtsp_jax.report.calibration import calibration
 from psych_core.estimators.fitted import as_record
 from psych_core.estimators.scored import learned_items
 from psych_core.estimators.sweeps import split_name
-from psych_core.report import charts, confounds, curves, methods, scale_tables, scales, sections, tripod
+from psych_core.report import charts, confounds, curves, measures, methods, scale_tables, scales, sections, tripod
 from psych_core.report.findings import Findings, SectionMaker
 from psych_core.report.page import Element, Figure, Section
 
@@ -75,9 +75,9 @@ def _calibration(findings: Findings) -> Section:
 
 
 def _inside(findings: Findings) -> Section:
-    """Builds the section with the described variant's learning curves and the diagnostics of its first run."""
+    """Builds the section with a network's learning curves and the diagnostics of its first run."""
     results, scale = findings.results, findings.scale
-    variant = results.described
+    variant = findings.network
     run, splits = next(iter(results.by_variant[variant].items()))
     fitted = findings.model(variant, run)
     diagnostics, learned = as_record(Diagnostics, fitted.diagnostics), learned_items(fitted)
@@ -119,6 +119,8 @@ SECTIONS: tuple[SectionMaker, ...] = (
     sections.comparisons,
     sections.differences,
     confounds.shortcuts,
+    measures.measures,
+    measures.sources,
     functools.partial(sections.sweep, in_paper="Table 5"),
     methods.tuning,
     _published,

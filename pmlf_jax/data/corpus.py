@@ -22,7 +22,6 @@ from psych_core.data.scales.labels import Labelled
 from psych_core.data.scales.scale import Scale, scale_from_json
 from psych_core.data.sentences import sentences
 from psych_core.data.splits import Rows
-from psych_core.encoders.featurizer import Featurizer
 from psych_core.encoders.names import NameMask
 from psych_core.encoders.speech import SpeechEncoder
 from psych_core.encoders.text import TextEncoder
@@ -33,6 +32,7 @@ from psych_core.files.cells import plain
 from psych_core.runtime.cache import digest
 
 _FEWEST_PEOPLE = 3  # A class needs one person each for training, dev and test.
+_FEWEST_TO_IDENTIFY = 10  # Two people do not share this many different values by chance.
 _STAGE_1 = {
     "given": "Stage 1 aligns faces with the corpus's descriptions.",
     "templates": "Stage 1 aligns faces with templates from their movements, since the corpus has no descriptions.",
@@ -57,6 +57,7 @@ class Facts:
         scale: The rating scale, if its scores are predicted in place of classes.
         modality_sets: The sets of modalities that the training examples had, such as `face+audio`.
         name_mask: What hides names from the text encoder, if anything does.
+        feature_names: The columns of the user's table that are features.
     """
 
     classes: tuple[str, ...]
@@ -71,6 +72,7 @@ class Facts:
     scale: Scale | None = None
     modality_sets: tuple[str, ...] | None = None
     name_mask: NameMask | None = None
+    feature_names: tuple[str, ...] | None = None
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "Facts":
@@ -103,6 +105,8 @@ class Corpus:
         multi_label: Whether each class gets a separate probability.
         whole: The corpus before the config's `classes` were chosen from it.
         name_mask: What hides names from the text encoder, if anything does.
+        table: Each example's features from the columns `data.feature_columns`, with NaN for an empty cell.
+        trained_modalities: For a trained model's input, the modalities that the model knows.
     """
 
     name: str
@@ -121,6 +125,8 @@ class Corpus:
     multi_label: bool = False
     whole: "Corpus | None" = None
     name_mask: NameMask | None = None
+    table: pd.DataFrame = field(default_factory=pd.DataFrame)
+    trained_modalities: tuple[str, ...] = ()
     _embedded: dict[Any, Recordings] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -130,10 +136,20 @@ class Corpus:
         return tuple(name for name in MODALITIES if name in present)
 
     @property
+    def is_a_table(self) -> bool:
+        """Whether the corpus has no clips, and only a table of features."""
+        return not len(self.owner)
+
+    @property
     def usable(self) -> Bool[np.ndarray, "examples"]:
-        """A mask of the examples that have a clip, and either one of the chosen classes or no label at all."""
-        has_clip = np.isin(np.arange(len(self.labels)), self.owner)
-        return np.asarray(has_clip & (self.labels.any(1) | ~(self.whole or self).labels.any(1)))
+        """A mask of the examples that have content, and either one of the chosen classes or no label at all.
+
+        The content is a clip or, in a corpus without any, a feature in the table.
+        """
+        has_content = np.isin(np.arange(len(self.labels)), self.owner)
+        if self.is_a_table:
+            has_content = self.table.notna().any(axis=1).to_numpy()
+        return np.asarray(has_content & (self.labels.any(1) | ~(self.whole or self).labels.any(1)))
 
     def of_classes(self, names: Sequence[str], multi_label: bool) -> "Corpus":
         """Returns the corpus with only the named classes, or with all of them if none is named.
@@ -167,7 +183,7 @@ class Corpus:
             if config.speech in encoders:
                 recordings = self._with_speech(recordings, config)
             if config.encoder in encoders:
-                recordings = self._with_words(recordings, TextEncoder(config.encoder, config.precision))
+                recordings = recordings.with_modality("text", self.sentence_vectors(config).__getitem__)
             self._embedded[key] = recordings
         return self._embedded[key].shuffled() if config.model.shuffle_frames else self._embedded[key]
 
@@ -190,10 +206,11 @@ class Corpus:
     def summary(self) -> str:
         """Returns a few lines for the user on the examples, classes, clips and tasks that were read."""
         sizes = Counter(filter(None, self.examples.strata))
+        clips = f"{len(self.owner):,} clips with {', '.join(self.modalities)}; tasks: {', '.join(self.tasks)}"
         lines = [
             self.examples.summary("example", "seconds recorded"),
             *(["classes: " + ", ".join(f"{count} {name}" for name, count in sizes.most_common())] if sizes else []),
-            f"{len(self.owner):,} clips with {', '.join(self.modalities)}; tasks: {', '.join(self.tasks)}",
+            *([] if self.is_a_table else [clips]),
             *([_STAGE_1[self.description_kind]] if self.description_kind else []),
         ]
         return "\n  ".join(lines)
@@ -218,8 +235,8 @@ class Corpus:
         return np.log1p(table.assign(seconds=self.examples.lengths)).join((table > 0).add_prefix("has "))
 
     def recording_means(self) -> pd.DataFrame:
-        """Returns the mean and SD of each face and voice feature, averaged over each example's clips."""
-        tables = [pd.DataFrame(index=range(self.recordings.examples))]
+        """Returns the mean and SD of each face and voice feature, averaged over clips, and the table's features."""
+        tables = [self.table.reindex(range(self.recordings.examples))]
         for moments in (moments for name, moments in self.recordings.moments.items() if name != "text"):
             clips = (moments.usable > 0) & (self.recordings.example >= 0)
             by_clip = pd.DataFrame(np.hstack([moments.mean, moments.deviation])[clips])
@@ -240,6 +257,7 @@ class Corpus:
             voice_names=self.voice_names,
             modality_sets=self._trained_modality_sets(),
             name_mask=self.name_mask,
+            feature_names=tuple(self.table),
         )
 
     def truth(self) -> Predictions:
@@ -260,6 +278,8 @@ class Corpus:
             ]
             if example >= 0:
                 by_example[example].append(digest(means or self.words[clip]))
+        for example, values in enumerate(self.table.to_numpy().tolist() if self.is_a_table else ()):
+            by_example[example].append(digest(values))
         return [digest(sorted(clips))[:16] for clips in by_example]
 
     def words_by_example(self) -> list[str]:
@@ -280,7 +300,9 @@ class Corpus:
         return dataclasses.replace(self, name_mask=mask)
 
     def is_brief(self) -> Bool[np.ndarray, "examples"]:
-        """Marks the examples that have no recording, and only a sentence or two."""
+        """Marks the examples that have no recording, and only a sentence or two, or only a few features."""
+        if self.is_a_table:
+            return (self.table.nunique(axis=1) < _FEWEST_TO_IDENTIFY).to_numpy()
         has_frames = np.zeros(self.recordings.examples, bool)
         for moments in self.recordings.moments.values():
             has_frames |= self._examples_with(moments.usable > 0)
@@ -295,7 +317,7 @@ class Corpus:
     def _clips_with(self) -> dict[str, Bool[np.ndarray, "clips"]]:
         """Returns a mask of the clips that have each modality."""
         with_frames = {name: moments.usable > 0 for name, moments in self.recordings.moments.items()}
-        return {"text": np.array([bool(words) for words in self.words])} | with_frames
+        return {"text": np.array([bool(words) for words in self.words], bool)} | with_frames
 
     def _examples_with(self, clips: Bool[np.ndarray, "clips"]) -> Bool[np.ndarray, "examples"]:
         """Returns a mask of the examples that have any of the marked clips."""
@@ -318,17 +340,16 @@ class Corpus:
         """Pairs a model's class probabilities for some examples with those examples' ids and true classes."""
         return Predictions(np.array(self.examples.ids)[rows], self.classes, _truth(self.labels[rows]), values)
 
-    def _with_words(self, recordings: Recordings, featurizer: Featurizer) -> Recordings:
-        """Returns the recordings with a text modality that has one embedding for each sentence of a clip."""
+    def sentence_vectors(self, config: Config) -> list[Float[np.ndarray, "_ features"]]:
+        """Returns the embeddings of each clip's sentences."""
         by_clip = [list(map(self.name_mask or str, sentences(words))) for words in self.words]
         keys: dict[int, list[str]] = defaultdict(list)
         for example, clip in zip(self.owner.tolist(), by_clip, strict=True):
             keys[example] += map(text_key, clip)
         self.examples.note_owners({example: keys[example] for example in keys if example >= 0})
         rows, texts = pd.factorize(np.array([sentence for clip in by_clip for sentence in clip], object))
-        vectors = featurizer(texts.tolist())
-        rows_of_clip = np.split(rows, np.cumsum([len(clip) for clip in by_clip])[:-1])
-        return recordings.with_modality("text", lambda clip: vectors[rows_of_clip[clip]])
+        vectors = TextEncoder(config.encoder, config.precision)(texts.tolist())
+        return np.split(vectors[rows], np.cumsum([len(clip) for clip in by_clip])[:-1])
 
     def _with_speech(self, recordings: Recordings, config: Config) -> Recordings:
         """Returns the recordings with the speech encoder's frames in place of the MFCCs."""

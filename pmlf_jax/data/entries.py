@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import pandas as pd
+
 from pmlf_jax.config import ClipDataConfig
 from pmlf_jax.data.features import audio, openface
 from pmlf_jax.data.features.frames import Frames, checked, read_array
@@ -76,6 +78,7 @@ class Index:
         scores: Each example's scores, if a scale is predicted. The examples then have no classes.
         prepare: Does the work that is shared by all sources, before any of them is read.
         may_be_empty: Whether an example with nothing usable is no mistake, as in new input for a model.
+        table: Each example's features from the columns of a wide table.
     """
 
     source: str
@@ -86,6 +89,7 @@ class Index:
     scores: list[Scores] = field(default_factory=list)
     prepare: Callable[[], None] = lambda: None
     may_be_empty: bool = False
+    table: pd.DataFrame = field(default_factory=pd.DataFrame)
 
 
 def face_from_csv(content: bytes, name: str | Path, config: ClipDataConfig, counts: Counter[str]) -> Frames:

@@ -94,7 +94,7 @@ def _rows_by_id(labels: Table, column: str) -> dict[str, Row]:
 def _guessed(account: Account, known: Known, names: list[Name]) -> list[Name]:
     """Gives ids to the files of a folder without a table. For training, each path has to name its class."""
     names = with_own_ids(names, known, account.root.resolve().name)
-    if known.tasks:
+    if known.tasks or not known.classes:
         return names
     for name in names:
         if "label" not in name.fields:

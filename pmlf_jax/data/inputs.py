@@ -47,13 +47,13 @@ def as_in_training(corpus: Corpus, facts: Facts, labelled: bool = False) -> Corp
             raise InputError(f"{name}: {modality} has other columns than in training: {kinds}.")
 
     moments = {modality: stats for modality, stats in recordings.moments.items() if modality in facts.modalities}
-    has_content = np.array([bool(text) for text in words])
+    has_content = np.array([bool(text) for text in words], bool)
     for stats in moments.values():
         has_content |= stats.usable > 0
     owner = np.where(has_content, corpus.owner, -1)
     for example, identity in enumerate(corpus.examples.identities):
         require(
-            labelled or example in owner or id_key(identity.id) in corpus.examples.account.dropped,
+            labelled or example in owner or corpus.is_a_table or id_key(identity.id) in corpus.examples.account.dropped,
             f"{identity.place}: the id {identity.id[:40]} has no {' or '.join(facts.modalities)}.",
         )
     task_of_clip = np.array([task_numbers[plain(task)] for task in corpus.tasks])[recordings.task]
@@ -73,6 +73,7 @@ def as_in_training(corpus: Corpus, facts: Facts, labelled: bool = False) -> Corp
         description_kind="",
         multi_label=facts.multi_label,
         name_mask=facts.name_mask,
+        trained_modalities=facts.modalities,
     )
 
 

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from pmlf_jax.config import ClipDataConfig
 from pmlf_jax.data import folder
 from pmlf_jax.data.clip_reader import Cells, ClipReader, sound_of, video_of
 from pmlf_jax.data.entries import Index, Source
+from pmlf_jax.data.feature_table import feature_names, read_features
 from pmlf_jax.data.label_cells import classes_by_cell, commonest_spellings, is_blank
 from pmlf_jax.data.paradigm import MODALITIES
 from pmlf_jax.data.tasks import ONLY_TASK, refuse_labels_as_tasks
@@ -32,10 +34,11 @@ _TEXT_FILES = (".txt", ".lab", ".docx", ".npy")
 _OTHER_FILES = (".doc", ".pdf", ".rtf", ".odt", ".vtt", ".srt", ".cha", ".json", ".csv", ".tsv", ".wav", ".mp3", ".mp4")
 
 
-def open_manifest(path: Path, config: ClipDataConfig, account: Account, known: Known) -> Table:
+def open_manifest(path: Path, config: ClipDataConfig, account: Account, known: Known, labelled: bool = True) -> Table:
     """Returns the table of clips for a manifest file, a folder of recordings or one recording.
 
-    A folder needs a table of labels, unless its paths give the classes or it is input for a trained model.
+    A folder needs a table of labels, unless its paths give the classes, it is input for a trained model, or it need
+    not be `labelled`.
     """
     file: Path | None = path
     if path.is_dir():
@@ -44,7 +47,7 @@ def open_manifest(path: Path, config: ClipDataConfig, account: Account, known: K
         expected = [config.id_column, "label", "total", "task", "clip", "video", *MODALITIES]
         return with_clips(read_table(file, expected, config.encoding, config.sheet), config, account, known)
     require(
-        known.tasks or (path.is_dir() and (known.classes or config.layout)),
+        known.tasks or not labelled or (path.is_dir() and (known.classes or config.layout)),
         f"{path} is neither MMH nor E-DAIC, and has no table of labels. Add labels.csv, or name a manifest. If its "
         "folders are the classes, pass --config.data.layout='{label}/{id}', or name them as in --config.classes=MD,HC.",
     )
@@ -58,12 +61,22 @@ def with_clips(table: Table, config: ClipDataConfig, account: Account, known: Kn
     if table.find("face", "audio", "video") or _text_column(table, config):
         account.add_table(table, "manifest")
         return table
+    if config.feature_columns and not _has_recordings_beside(table, config):
+        account.add_table(table, "features")
+        return table
     require(table.name != FRAME, f"{FRAME}: no column named face, audio, video or text.")
     account.add_table(table, "labels")
     account.add_folder()
     in_table = classes_by_cell([row["label"] for row in table.rows], config.unassessed).values()
     classes = sorted({*known.classes, *(name for names in in_table for name in names)})
     return folder.manifest_of_folder(account, table, config, known._replace(classes=classes))
+
+
+def _has_recordings_beside(table: Table, config: ClipDataConfig) -> bool:
+    """Tells whether a table is the `labels` of a folder that holds recordings."""
+    path = Path(table.name)
+    is_of_a_folder = table.name != FRAME and (config.layout or path.stem.casefold() == "labels")
+    return bool(is_of_a_folder and Account(path.parent).open_files(sound.SUFFIXES))
 
 
 def uses_video(table: Table) -> bool:
@@ -99,6 +112,7 @@ def read_manifest(
     face_model: str | None = "",
     training: bool = True,
     scale: Scale | None = None,
+    features: Sequence[str] | None = None,
 ) -> Index:
     """Returns the index of the corpus that a manifest lists. Errors in its rows are collected in the index.
 
@@ -110,11 +124,13 @@ def read_manifest(
             videos.
         training: Whether labels, splits and descriptions are read.
         scale: The rating scale whose scores are the labels, in place of classes.
+        features: The columns that a trained model takes as features. By default, `data.feature_columns` chooses them.
     """
     identity_of = IdentityColumns(table, config)
     account.notes += identity_of.notes
     is_from_folder = folder.FROM_FOLDER in table.notes
-    table.column(config.id_column)  # This raises InputError if the column is missing.
+    if not config.feature_columns:
+        table.column(config.id_column)  # This raises InputError if the column is missing.
     label = table.column("label") if training and not scale else None
     scores_of = ScoreColumns(table, scale, config) if training and scale else None
     scores: dict[int, Scores] = {}
@@ -125,14 +141,16 @@ def read_manifest(
     identities: list[Identity] = []
     labels: list[tuple[str, ...]] = []
     clips: dict[tuple[int, str, int, str], tuple[str, str, Cells]] = {}
-    problems = Problems()
+    problems, example_of_row = Problems(), []
+    is_a_table = not (table.find("face", "audio", "video") or _text_column(table, config))
     for place, row in enumerate(table.rows):
         with problems.at(row.place):
             identity = identity_of(
-                row if training else dataclasses.replace(row, cells=row.cells | {"split": ""}), place
+                row if training else dataclasses.replace(row, cells=row.cells | {"split": ""}), place + 1
             )
             row_classes = classes_in[row[label]]
             example = example_numbers.setdefault(id_key(identity.id), len(example_numbers))
+            example_of_row.append(example)
             if example == len(identities):
                 identities.append(identity)
                 labels.append(row_classes)
@@ -151,6 +169,9 @@ def read_manifest(
                 )
                 require(is_same, f"the id {identity.id[:40]} has other scores in an earlier row.")
 
+            if is_a_table:
+                account.use(row.place, "features", identity.id)
+                continue
             require(row["task"] or not any(task_names), "task is empty, while other rows have one.")
             task = task_names[spelling_key(category(row["task"]))] or ONLY_TASK
             clip = id_key(row["clip"]) or f"row {place}"
@@ -173,6 +194,11 @@ def read_manifest(
     index = Index(
         MANIFEST, identities, labels, sources, problems.messages, prepare=reader.prepare, may_be_empty=not training
     )
+    if features is None and config.feature_columns:
+        of_labels = scores_of.columns if scores_of else ["label"]
+        features = feature_names(table, config, identity_of.columns, of_labels, account.notes)
+    if features and not problems.messages and (is_a_table or any(map(table.find, features))):
+        index = dataclasses.replace(index, table=read_features(table, features, example_of_row, config))
     if scale and scores_of:
         index.scores.extend(scores.get(example, Scores.unknown(scale)) for example in range(len(identities)))
         account.notes.extend(scores_of.notes)

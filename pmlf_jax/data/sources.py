@@ -1,6 +1,8 @@
 """Chooses the reader from what a path holds, and opens the prepared corpus."""
 
+import itertools
 import sys
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -16,18 +18,20 @@ from pmlf_jax.data.paradigm import MMH_CLASSES, MMH_TASKS, MODALITIES, in_order
 from pmlf_jax.data.prepared import frames_of, open_clips
 from pmlf_jax.data.recordings import Moments, Recordings
 from pmlf_jax.data.scored import ScoredCorpus
+from pmlf_jax.data.tasks import ONLY_TASK
 from psych_core.data import daic
 from psych_core.data.account import Account
-from psych_core.data.examples import MANIFEST, Examples
+from psych_core.data.examples import MANIFEST, Examples, check_identities
 from psych_core.data.folders.names import Known
 from psych_core.data.owners import text_key
 from psych_core.data.prepared import origin_of
 from psych_core.data.scales.scale import Scale, load_scale
 from psych_core.data.sentences import sentences
 from psych_core.data.statement import warning_before_a_refusal
-from psych_core.errors import require
+from psych_core.errors import Problems, require
 from psych_core.files.reading import existing
 from psych_core.files.tables import FRAME, from_frame
+from psych_core.runtime.cache import Fingerprint, digest
 
 _NOTHING_KNOWN = Known()
 
@@ -40,6 +44,12 @@ def read_corpus(config: Config, frame: pd.DataFrame | None = None) -> Corpus:
     return corpus if scale else corpus.of_classes(config.classes, config.model.multi_label)
 
 
+def read_unlabelled(config: Config) -> Corpus:
+    """Reads the corpus that a config names without its labels, which it need not have."""
+    known = Known(classes=config.classes)
+    return load_corpus(config.data.path, config.data, config.face_model, known, labelled=False)
+
+
 def load_corpus(
     source: str | pd.DataFrame,
     config: ClipDataConfig,
@@ -47,6 +57,7 @@ def load_corpus(
     known: Known = _NOTHING_KNOWN,
     labelled: bool = True,
     scale: Scale | None = None,
+    features: Sequence[str] | None = None,
 ) -> Corpus:
     """Reads a corpus with the reader that suits it: MMH, E-DAIC, a manifest, a folder of recordings or the demo.
 
@@ -59,6 +70,7 @@ def load_corpus(
             that model's tasks and layouts.
         labelled: Whether a manifest's labels, splits and descriptions are read.
         scale: The rating scale whose scores are the labels, in place of classes.
+        features: The columns that a trained model takes as features. By default, `data.feature_columns` chooses them.
     """
     is_demo = isinstance(source, str) and not source and not known.tasks
     path = (
@@ -75,11 +87,17 @@ def load_corpus(
             index = edaic.read_edaic(path, config, account, scale)
         else:
             if path:
-                table = open_manifest(path, config, account, known)
+                table = open_manifest(path, config, account, known, labelled)
             else:
                 table = with_clips(from_frame(source), config, account, known)
-            index = read_manifest(table, config, account, face_model, labelled, scale)
-        corpus = _prepared(index, config, source if isinstance(source, str) else FRAME, account)
+            index = read_manifest(table, config, account, face_model, labelled, scale, features)
+        require(
+            index.source == MANIFEST or not config.feature_columns or known.tasks,
+            f"data.feature_columns: the {index.source} has no table of features. Name yours in data.path.",
+        )
+        name = source if isinstance(source, str) else FRAME
+        is_a_table = config.feature_columns and not index.sources
+        corpus = _of_a_table(index, name, account) if is_a_table else _prepared(index, config, name, account)
     if not is_demo:
         _close(account, index, corpus)
     return ScoredCorpus.of(corpus, scale, index.scores) if scale else corpus
@@ -97,6 +115,9 @@ def _prepared(index: Index, config: ClipDataConfig, corpus_name: str, account: A
     """Builds the `Corpus` of an index, caching its clips if need be and reading them once for their statistics."""
     require(index.identities or index.problems, f"The {index.source} has no rows.")
     fingerprint, source = open_clips(index, config, corpus_name, account)
+    origin = origin_of(corpus_name, fingerprint)
+    if index.table.size:
+        fingerprint = Fingerprint(digest([fingerprint.content, _table_hash(index)]))
     moments: dict[str, Moments] = {}
     rows = []
     for clip, record in enumerate(source):
@@ -121,9 +142,7 @@ def _prepared(index: Index, config: ClipDataConfig, corpus_name: str, account: A
         moments={name: moments[name] for name in MODALITIES if name in moments},
         read=lambda clip: frames_of(source[clip]),
     )
-    classes = in_order((name for names in index.labels for name in names), [*MMH_CLASSES, *edaic.CLASSES])
-    labels = np.array([[name in names for name in classes] for names in index.labels], bool)
-    strata = ["+".join(names) for names in index.labels]
+    classes, labels, strata = _labels(index)
     examples = Examples(
         source=index.source,
         fingerprint=fingerprint,
@@ -132,7 +151,7 @@ def _prepared(index: Index, config: ClipDataConfig, corpus_name: str, account: A
         labelled=(labels.any(1) & np.isin(np.arange(len(labels)), owner)).tolist(),
         strata=strata,
         account=account,
-        origin=origin_of(corpus_name, fingerprint),
+        origin=origin,
     )
     keys: dict[int, list[str]] = {row: [] for row in range(len(index.identities))}
     for example, words, description in zip(owner.tolist(), clips.words, clips.description, strict=True):
@@ -158,7 +177,42 @@ def _prepared(index: Index, config: ClipDataConfig, corpus_name: str, account: A
         words=clips.words.tolist(),
         descriptions=(clips.description if kind == "given" else clips.template).tolist(),
         description_kind=kind,
+        table=index.table,
     )
+
+
+def _of_a_table(index: Index, corpus_name: str, account: Account) -> Corpus:
+    """Builds the `Corpus` of a table of features, which has no clips and needs no cache."""
+    require(index.identities or index.problems, f"{corpus_name} has no rows.")
+    problems = Problems()
+    problems.messages += index.problems
+    check_identities(index.identities, problems)
+    problems.check()
+    is_empty = index.table.isna().all(axis=1).to_numpy()
+    empty = itertools.compress(index.identities, is_empty)
+    account.leave_out_examples({identity.id: "its example has no feature" for identity in empty})
+    classes, labels, strata = _labels(index)
+    content = index.identities, index.labels, index.scores, _table_hash(index)
+    lengths, labelled = [0.0] * len(labels), (labels.any(1) & ~is_empty).tolist()
+    examples = Examples(
+        index.source, Fingerprint(digest(content)), index.identities, lengths, labelled, strata, account
+    )
+    no_clips = np.zeros(0, int)
+    recordings = Recordings(len(labels), 1, no_clips, no_clips, {}, lambda clip: {})
+    return Corpus(
+        corpus_name, examples, classes, labels, (ONLY_TASK,), (), recordings, no_clips, [], [], "", table=index.table
+    )
+
+
+def _labels(index: Index) -> tuple[tuple[str, ...], np.ndarray, list[str]]:
+    """Returns the classes, which of them each example has, and each example's stratum."""
+    classes = in_order((name for names in index.labels for name in names), [*MMH_CLASSES, *edaic.CLASSES])
+    labels = np.array([[name in names for name in classes] for names in index.labels], bool)
+    return classes, labels, ["+".join(names) for names in index.labels]
+
+
+def _table_hash(index: Index) -> str:
+    return digest([list(index.table), index.table.to_numpy().tolist()])
 
 
 def _seconds(recordings: Recordings, config: ClipDataConfig) -> list[float]:

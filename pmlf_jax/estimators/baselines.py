@@ -13,9 +13,8 @@ from jaxtyping import Float, Int
 
 from pmlf_jax.config import Config
 from pmlf_jax.data.corpus import Corpus
-from pmlf_jax.data.inputs import with_widths
 from pmlf_jax.data.recordings import Recordings
-from pmlf_jax.estimators.clip_statistics import ClipStatistics
+from pmlf_jax.estimators.clip_statistics import ClipStatistics, statistics_as_trained, widths_of
 from pmlf_jax.estimators.logistic import LinearModel
 from pmlf_jax.estimators.targets import targets_of
 from psych_core.config import EncoderConfig, SpeechConfig
@@ -72,8 +71,8 @@ class Linear:
     def fit(self, corpus: Corpus, runs: Sequence[Run], store: ModelStore) -> Iterator[tuple[Run, Fitted]]:
         """Chooses the penalty and fits the model for each run's fold, weighting the classes if the network does."""
         recordings = self.embed(corpus)
-        statistics = ClipStatistics(recordings)
-        widths = {name: np.array(width) for name, width in recordings.widths.items()}
+        statistics = ClipStatistics(recordings, corpus.table)
+        widths = {name: np.array(width) for name, width in widths_of(recordings, corpus).items()}
         everything = np.ones((len(widths), recordings.tasks), bool)
         balanced = self._config.loss.class_weights
         targets = targets_of(corpus, self._config)
@@ -100,4 +99,4 @@ class Linear:
 
     def _new_statistics(self, corpus: Corpus, widths: tuple[tuple[str, int], ...]) -> ClipStatistics:
         """Computes a corpus's clip statistics, with the modalities and widths that a stored model expects."""
-        return ClipStatistics(with_widths(self.embed(corpus), dict(widths), corpus.name))
+        return statistics_as_trained(self.embed(corpus), corpus, dict(widths))

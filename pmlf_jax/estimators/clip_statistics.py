@@ -3,16 +3,21 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from jaxtyping import Bool, Float
 
 from pmlf_jax.data.corpus import Corpus
+from pmlf_jax.data.inputs import with_widths
 from pmlf_jax.data.recordings import Recordings
 from pmlf_jax.data.scored import ScoredCorpus
 from pmlf_jax.estimators.logistic import LinearModel, Problem, candidate_weights, scaling_of
 from pmlf_jax.estimators.targets import LOGITS_PER_RANGE
 from psych_core.data.scales.labels import filled_fractions
 from psych_core.data.splits import Fold, Rows
+from psych_core.errors import require
 from psych_core.estimators.ridge import ridge_by_person
+
+_TABLE = "table"
 
 Views = Bool[np.ndarray, "views modalities tasks"]
 
@@ -35,10 +40,11 @@ class ClipStatistics:
     """A table of summary features with one row for each example, and the linear models that are fitted to it.
 
     For each modality and task, the table has each feature's mean and SD within a clip, averaged over the example's
-    clips. They are NaN where the example has no usable clip.
+    clips. They are NaN where the example has no usable clip. The user's own `table` of features counts as one more
+    modality, in the first task.
     """
 
-    def __init__(self, recordings: Recordings) -> None:
+    def __init__(self, recordings: Recordings, table: pd.DataFrame | None = None) -> None:
         columns, modalities, tasks = [], [], []
         for modality, moments in enumerate(recordings.moments.values()):
             for task in range(recordings.tasks):
@@ -49,6 +55,10 @@ class ClipStatistics:
                 columns.append(total / np.where(count, count, np.nan)[:, None])
                 modalities += [modality] * total.shape[1]
                 tasks += [task] * total.shape[1]
+        if table is not None and table.shape[1]:
+            columns.append(table.to_numpy())
+            modalities += [len(recordings.moments)] * table.shape[1]
+            tasks += [0] * table.shape[1]
         self.features = np.hstack(columns)
         self._modality = np.array(modalities)
         self._task = np.array(tasks)
@@ -102,3 +112,15 @@ class ClipStatistics:
         centred = np.nan_to_num(self.features[rows] - model.mean)
         by_view = [centred @ (model.kernel * view[self._modality, self._task, None]) for view in views]
         return np.stack(by_view, 1) + model.bias
+
+
+def widths_of(recordings: Recordings, corpus: Corpus) -> dict[str, int]:
+    """Returns the number of features of each modality, and of the user's table if there is one."""
+    return recordings.widths | ({_TABLE: corpus.table.shape[1]} if corpus.table.shape[1] else {})
+
+
+def statistics_as_trained(recordings: Recordings, corpus: Corpus, widths: dict[str, int]) -> ClipStatistics:
+    """Returns a corpus's statistics with the columns that a stored model expects, given by `widths_of` in training."""
+    has_table = _TABLE in widths
+    require(corpus.table.shape[1] or not has_table, f"{corpus.name} lacks the model's columns of features.")
+    return ClipStatistics(with_widths(recordings, widths, corpus.name), corpus.table if has_table else None)

@@ -5,9 +5,8 @@ from typing import Any
 
 from pmlf_jax.config import Config
 from pmlf_jax.data.corpus import Corpus
-from pmlf_jax.data.inputs import with_widths
 from pmlf_jax.data.scored import ScoredCorpus
-from pmlf_jax.estimators.clip_statistics import ClipStatistics
+from pmlf_jax.estimators.clip_statistics import statistics_as_trained, widths_of
 from psych_core.config import EncoderConfig, SpeechConfig
 from psych_core.data.scales.labels import filled_fractions
 from psych_core.data.splits import Rows
@@ -27,9 +26,8 @@ class StatisticsTable:
         expects.
         """
         recordings = corpus.features(self._config)
-        if widths:
-            recordings = with_widths(recordings, dict(widths), corpus.name)
-        return ClipStatistics(recordings).features, recordings.widths
+        expected = dict(widths or widths_of(recordings, corpus))
+        return statistics_as_trained(recordings, corpus, expected).features, expected
 
     def kind(self, corpus: Corpus) -> str:
         """Returns the kind of the corpus's targets: scores, one class for each example, or several."""

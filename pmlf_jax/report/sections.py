@@ -11,7 +11,7 @@ from pmlf_jax.report import figures, tables
 from psych_core.estimators.fitted import Fitted, as_record
 from psych_core.estimators.sweeps import split_name
 from psych_core.evaluation.class_metrics import SEVEN
-from psych_core.report import classes, confounds, methods, sections, tripod
+from psych_core.report import classes, confounds, measures, methods, sections, tripod
 from psych_core.report.findings import Findings, SectionMaker, Summaries
 from psych_core.report.page import Element, Section, Table
 
@@ -87,18 +87,18 @@ def _published(findings: Findings) -> Section:
 
 
 def _missing(findings: Findings) -> Section:
-    """Shows how the result falls without each modality and task, if the described variant recorded that."""
+    """Shows how the result falls without each modality and task, if a network recorded that."""
     results = findings.results
-    diagnostics = (as_record(Diagnostics, fitted.diagnostics) for fitted in findings.models(results.described))
+    diagnostics = (as_record(Diagnostics, fitted.diagnostics) for fitted in findings.models(findings.network))
     views = [of_run.views for of_run in diagnostics if of_run.views is not None]
-    elements = [tables.missing(results, findings.facts, views)] if views else []
+    elements = [tables.missing(results, findings.network, findings.facts, views)] if views else []
     return Section("Performance with a missing modality or task", elements)
 
 
 def _inside(findings: Findings) -> Section:
-    """Shows the learning curves of the described variant, and its first run's features."""
+    """Shows the learning curves of a network, and its first run's features."""
     results = findings.results
-    variant = results.described
+    variant = findings.network
     run, splits = next(iter(results.by_variant[variant].items()))
     elements: list[Element] = []
     if findings.model(variant, run).history:
@@ -129,6 +129,8 @@ SECTIONS: tuple[SectionMaker, ...] = (
     sections.comparisons,
     sections.differences,
     confounds.shortcuts,
+    measures.measures,
+    measures.sources,
     _classes,
     *classes.VALIDITY_SECTIONS,
     _ablations,

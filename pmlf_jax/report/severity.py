@@ -1,6 +1,6 @@
 """The sections of PMLF's report when a rating scale's scores are predicted. `SECTIONS` lists them in order."""
 
-from psych_core.report import confounds, curves, methods, scale_tables, scales, sections, tripod
+from psych_core.report import confounds, curves, measures, methods, scale_tables, scales, sections, tripod
 from psych_core.report.findings import Findings, SectionMaker
 from psych_core.report.page import Section
 
@@ -20,8 +20,8 @@ def _items(findings: Findings) -> Section:
 
 
 def _inside(findings: Findings) -> Section:
-    """Returns the section with the described variant's learning curves, which is empty if it has none."""
-    variant = findings.results.described
+    """Returns the section with a network's learning curves, which is empty if it has none."""
+    variant = findings.network
     histories = [fitted.history for fitted in findings.models(variant) if fitted.history]
     if not histories:
         return Section("Training")
@@ -41,6 +41,8 @@ SECTIONS: tuple[SectionMaker, ...] = (
     sections.comparisons,
     sections.differences,
     confounds.shortcuts,
+    measures.measures,
+    measures.sources,
     sections.sweep,
     methods.tuning,
     scales.uncertainty,

@@ -44,13 +44,14 @@ def comorbid(results: Results) -> list[Table]:
     return [Table("comorbid", caption, sections.metric_table(summaries, titles))] if summaries else []
 
 
-def missing(results: Results, facts: Facts, views_by_run: Sequence[Float[np.ndarray, "_ views classes"]]) -> Table:
-    """Returns the table of the described variant's results when each modality or task is withheld.
+def missing(
+    results: Results, variant: str, facts: Facts, views_by_run: Sequence[Float[np.ndarray, "_ views classes"]]
+) -> Table:
+    """Returns the table of a variant's results when each modality or task is withheld.
 
     `views_by_run` has each run's predictions with nothing, each modality and each task withheld, and each of these is
     scored as if it were a variant. The thresholds remain those chosen with nothing withheld.
     """
-    variant = results.described
     names = ["nothing", *facts.modalities, *(f"task {task}" for task in facts.tasks)]
     tables = []
     for ((seed, fold), splits), views in zip(results.by_variant[variant].items(), views_by_run, strict=True):

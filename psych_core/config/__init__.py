@@ -33,6 +33,8 @@ XLM_ROBERTA = "FacebookAI/xlm-roberta-base"
 AUTO = "auto"
 CHOOSE_FOLDS = -1  # As `folds`, this lets the corpus's size and its own split decide.
 EACH_ID_A_PERSON = "(.*)"
+STACKED = "stacked"
+WITH_STACKED = ("full", STACKED)  # The configs for a user's own data train these variants.
 FIRST_SHEET = "(first)"
 SMALLEST_GROUP = 5  # A report or an export tells nothing about fewer people than this.
 # Runs that train together in one cohort may differ in these fields of `TrainConfig`.
@@ -269,7 +271,8 @@ class ExperimentConfig:
         sweep: Fields with several values each, whose results are compared.
         tune: A grid of settings that each fold chooses from.
         final: Whether one more model is trained on everybody.
-        primary: The variant that the report describes and `predict` uses: the `best` on the dev rows, or the `first`.
+        primary: The variant that the report describes and `predict` uses: the `first`, or the `best` on the dev rows.
+            The best is `stacked`, if that is trained, unless another beats it beyond noise.
         precision: `float32` or `bfloat16`. `auto` is float32 on a CPU and bfloat16 on an accelerator.
         lanes: How many runs train at once. 0 means one on a CPU, and elsewhere as many as memory holds.
         checkpoint_seconds: The least time between checkpoints, which are taken between epochs.

@@ -9,7 +9,7 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from psych_core.config import ExperimentConfig
+from psych_core.config import WITH_STACKED, ExperimentConfig
 from psych_core.errors import InputError, require, require_choice
 
 Preset = Mapping[str, Any] | Callable[[Any], Mapping[str, Any]]
@@ -69,6 +69,11 @@ def _stored_config(path: Path) -> ConfigDict:
         return ConfigDict(dict(json.loads(path.read_bytes())))
     except (TypeError, ValueError):
         raise InputError(f"config: {path} is not the config.json of a run folder.") from None
+
+
+def own_variants(presets: str) -> tuple[str, ...]:
+    """Returns the variants of a config for a user's own data. A preset is a paper's, and so has no `stacked`."""
+    return WITH_STACKED[:1] if presets else WITH_STACKED
 
 
 def with_presets(config: ExperimentConfig, names: str, presets: Mapping[str, Preset]) -> ConfigDict:

@@ -317,9 +317,10 @@ class Examples:
         """
         table, lengths = self.for_splitting(), self.table().length
         people = table.person.nunique()
+        spread = f"{length_unit}: median {lengths.median():,.0f}, from {lengths.min():,.0f} to {lengths.max():,.0f}"
         lines = [
             f"Read {counted(len(table), unit)} of {people:,} {'person' if people == 1 else 'people'} ({self.source}).",
-            f"{length_unit}: median {lengths.median():,.0f}, from {lengths.min():,.0f} to {lengths.max():,.0f}",
+            *([spread] if lengths.any() else []),
             *dict.fromkeys(self.account.notes),
             *(f"{reason}: {count:,}" for reason, count in sorted((self.account.counts + self.counts).items())),
         ]

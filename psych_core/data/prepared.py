@@ -22,7 +22,7 @@ from psych_core.files.tables import FRAME
 from psych_core.runtime.cache import Fingerprint, cache_folder, digest, entry_to_write, file_digest, is_keeping_nothing
 from psych_core.runtime.progress import say
 
-FORMAT_VERSION = 7
+FORMAT_VERSION = 8
 Record = dict[str, Any]
 
 tfds.disable_progress_bar()

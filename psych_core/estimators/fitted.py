@@ -30,6 +30,7 @@ class Fitted:
             the other items.
         left_out: The class probabilities of the rows `run.fold.train`, each from a fit without its person. If a model
             can give them, its decision thresholds are chosen on these people as well as on the dev people.
+        by_source: For a model that combines sources, each source's own predictions for the rows `run.fold.held_out`.
 
     Example:
         >>> import numpy
@@ -46,6 +47,7 @@ class Fitted:
     total_only: bool = False
     labelled: Any = None
     left_out: Float[np.ndarray, "train outputs"] | None = None
+    by_source: dict[str, Float[np.ndarray, "rows targets"]] | None = None
 
     @property
     def failed(self) -> bool:

@@ -6,8 +6,11 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 from jaxtyping import Float
+from sklearn.utils.extmath import randomized_svd
 
 PENALTIES = np.logspace(-3, 3, 19)  # Each is multiplied by the sum of the features' variances.
+MOST_EXACT_ROWS = 3_000  # The inner products of more rows than this are never formed.
+_DIRECTIONS = 800
 
 
 class Spectrum:
@@ -78,7 +81,8 @@ def ridge_by_person(
     """Fits a ridge regression, choosing the penalty by leave-one-person-out cross-validation.
 
     The penalty minimises the squared error of the targets plus that of their sum. Items are noisier than their total,
-    so alone they would choose a penalty that flattens the total.
+    so alone they would choose a penalty that flattens the total. With very many rows and features, it is fitted to the
+    features' main directions, so that its memory grows only with the rows.
 
     Args:
         features: A dense or sparse matrix with a row for each example.
@@ -86,6 +90,10 @@ def ridge_by_person(
         people: Each row's person.
         units: The factor that converts each target to its own units, in which the errors are measured.
     """
+    if min(features.shape) > MOST_EXACT_ROWS:
+        *_, directions = randomized_svd(features.astype(np.float32), _DIRECTIONS, n_iter=2, random_state=0)
+        reduced = ridge_by_person(features @ directions.T, targets, people, units)
+        return reduced._replace(weights=directions.T @ reduced.weights.astype(np.float32))
     ridge: FeatureRidge | KernelRidge
     if features.shape[1] < features.shape[0]:
         ridge = FeatureRidge(_dense(features), people)

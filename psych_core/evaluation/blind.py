@@ -8,13 +8,13 @@ import pandas as pd
 import scipy.optimize
 import scipy.sparse
 import scipy.special
-from jaxtyping import Float
 
 from psych_core.config import DataConfig
 from psych_core.data.examples import SITE
 from psych_core.data.scales.scale import TOTAL
 from psych_core.estimators.predictions import COLUMNS, Predictions
 from psych_core.estimators.ridge import ridge_by_person
+from psych_core.estimators.stacking import ClassLink
 
 COVARIATES, STRUCTURE, CHANNEL, INTERVIEWER = "covariates", "structure", "channel", "interviewer"
 PARTICIPANT = "participant_words"  # This is the model of `interviewer` on the other speaker's turns, for comparison.
@@ -85,24 +85,10 @@ def blind_predictions(
             ridge = ridge_by_person(known_x, labels, people[known.id].to_numpy(), np.ones(labels.shape[1]))
             values = np.vstack([ridge.left_out[is_dev], test_x @ ridge.weights + ridge.intercept[None]])
             if list(targets) != [TOTAL]:
-                values = _as_probabilities(values, ridge.left_out, labels)
+                shares = labels.mean(0)[None]
+                values = ClassLink.of(ridge.left_out - shares, labels)(values - shares)
             truth = targets.loc[held_out.id].to_numpy(float)
             table = Predictions(held_out.id.to_numpy(), tuple(targets), truth, values).long()
             split = np.repeat(held_out.split.to_numpy(), labels.shape[1])
             tables.append(table.assign(variant=name, seed=seed, fold=fold, split=split)[list(COLUMNS)])
     return pd.concat(tables, ignore_index=True)
-
-
-def _as_probabilities(
-    scores: Float[np.ndarray, "rows classes"], left_out: Float[np.ndarray, "known classes"], labels: np.ndarray
-) -> Float[np.ndarray, "rows classes"]:
-    """Turns a ridge regression's scores into class probabilities, at the scale that fits its left-out scores best."""
-    shares = (labels.sum(0) + 0.5) / (labels.sum() + 0.5 * labels.shape[1])
-
-    def log_probabilities(values: np.ndarray, scale: float) -> np.ndarray:
-        return scipy.special.log_softmax(np.log(shares)[None] + scale * (values - shares[None]), axis=1)
-
-    best = scipy.optimize.minimize_scalar(
-        lambda scale: -(labels * log_probabilities(left_out, scale)).sum(), bounds=(0.5, 10)
-    )
-    return np.exp(log_probabilities(scores, best.x))

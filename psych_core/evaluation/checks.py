@@ -52,21 +52,19 @@ def _of_shortcut(shortcuts: Shortcuts, name: str) -> Check:
         )
         names = [shortcuts.columns[label] for label in columns]
         seen = " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
-    article = "an" if higher else "a"
-    figures = (
-        f"Knowing only {seen} gives {article} {shortcuts.title} of {standing.estimate.value:.2f}, against the model's "
-        f"{shortcuts.model.value:.2f} and {standings[CONSTANT].estimate.value:.2f} for guessing"
-    )
-    if name == blind.INTERVIEWER and blind.PARTICIPANT in standings:
-        figures += f" (the participant's words alone give {standings[blind.PARTICIPANT].estimate.value:.2f})"
     if math.isnan(standing.estimate.value):
         return Check(name, NOT_RUN, "No fold has test examples of two classes, so no AUC can be worked out.")
+    figure = f"Knowing only {seen} gives {'an AUC' if higher else 'a mean error'} of {standing.estimate.value:.2f}"
+    if name == blind.INTERVIEWER and blind.PARTICIPANT in standings:
+        figure += f" (the participant's words give {standings[blind.PARTICIPANT].estimate.value:.2f})"
+    model, guessing = f"{shortcuts.model.value:.2f}", f"guessing ({standings[CONSTANT].estimate.value:.2f})"
     if standing.is_nearly_perfect:
-        return Check(
-            name, WARNING, f"{figures}, which is so nearly perfect that the result may owe nothing to the illness."
-        )
+        doubt = f"which is so nearly perfect that the model's {model} may owe nothing to the illness"
+        return Check(name, WARNING, f"{figure}, {doubt}.")
     if standing.over_constant.verdict(higher) != "better":
-        return Check(name, PASSED, f"{figures}, and is not shown to be better than guessing.")
+        return Check(name, PASSED, f"{figure}, which is not shown to beat {guessing}. The model has {model}.")
     if standing.of_model.verdict(higher) == "better":
-        return Check(name, PASSED, f"{figures}, and the model does better than it beyond noise.")
-    return Check(name, WARNING, f"{figures}, so the model is not shown to add to this.")
+        return Check(name, PASSED, f"{figure}, and the model's {model} is better than that beyond chance.")
+    return Check(
+        name, WARNING, f"{figure}, which beats {guessing}, and the model's {model} is not shown to add to that."
+    )

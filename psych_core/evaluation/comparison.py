@@ -1,30 +1,15 @@
 """Paired differences between variants, and the headline that states the main one in words."""
 
-from typing import NamedTuple
-
 import numpy as np
 import pandas as pd
 
-from psych_core.evaluation.bootstrap import CROSS_VALIDATED_DIFFERENCE_VARIANCE, mean_where_defined, percentile_interval
-from psych_core.evaluation.estimates import Estimate, Sample, Statistic, only
+from psych_core.config import STACKED
+from psych_core.estimators.sweeps import split_name
+from psych_core.evaluation.differences import Difference, bootstrap_difference
+from psych_core.evaluation.estimates import Estimate, Sample, only
 from psych_core.evaluation.results import CHOSEN, Results
 
 _FEW_PEOPLE = 30
-
-
-class Difference(NamedTuple):
-    """The first variant's metric minus the second's, with its 95% interval, over the people that both predict."""
-
-    people: int
-    value: float
-    low: float
-    high: float
-
-    def verdict(self, higher_is_better: bool) -> str:
-        """Returns whether the first variant is "better", "worse" or "within noise", judging by the interval."""
-        if not (self.low > 0 or self.high < 0):
-            return "within noise"
-        return "better" if (self.low > 0) == higher_is_better else "worse"
 
 
 def on_shared_examples(results: Results, first: str, second: str) -> tuple[Sample, Sample]:
@@ -56,16 +41,6 @@ def paired_difference(results: Results, first: str, second: str) -> Difference:
     first_resampled, second_resampled = (pd.Series(sample.resampled(statistic)[metric]) for sample in samples)
     low, high = _difference_of_shares(first_estimate, second_estimate, first_resampled, second_resampled)
     return Difference(people, first_estimate.value - second_estimate.value, low, high)
-
-
-def bootstrap_difference(first: Sample, second: Sample, statistic: Statistic, name: str) -> Difference:
-    """Returns one of a statistic's values in the first sample minus that in the second, which has the same people."""
-    value = float(np.subtract(*(mean_where_defined(sample.by_seed(statistic)[name]) for sample in (first, second))))
-    people = len(first.people)
-    low, high = percentile_interval(first.resampled(statistic)[name] - second.resampled(statistic)[name], people)
-    if first.is_cross_validated or second.is_cross_validated:
-        low, high = (value + CROSS_VALIDATED_DIFFERENCE_VARIANCE**0.5 * (end - value) for end in (low, high))
-    return Difference(people, value, low, high)
 
 
 def _difference_of_shares(
@@ -101,9 +76,12 @@ def headline(results: Results) -> str:
     sentences = []
     if len(results.candidates) > 1:
         which = "variants" if results.candidates == results.models else "variants with its classes"
-        sentences.append(
-            f"Of the {len(results.candidates)} {which}, {results.described} did best on the development examples."
-        )
+        names = [split_name(name)[0] for name in results.candidates]
+        if split_name(results.described)[0] == STACKED:
+            why = "is used, since no other did better beyond noise"
+        else:
+            why = f"is used, since it beat {STACKED} beyond noise" if STACKED in names else "did best"
+        sentences.append(f"Of the {len(names)} {which}, {results.described} {why} on the development examples.")
     if variant == CHOSEN:
         sentences.append(
             "Those examples are the test examples of other folds, so its own test result is optimistic. Its expected "

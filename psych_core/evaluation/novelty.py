@@ -8,6 +8,7 @@ import pandas as pd
 from jaxtyping import Float
 
 from psych_core.config import SMALLEST_GROUP
+from psych_core.evaluation.bootstrap import mean_where_defined
 
 _FOLDS, _SNIPPETS_OF_AN_EXAMPLE = 5, 8
 _SNIPPET = 4  # An input is refused only if it lies further out than even so few of a training person's turns or clips.
@@ -23,7 +24,8 @@ class View(NamedTuple):
     """One kind of content in a corpus.
 
     Attributes:
-        pieces: For each example, a vector for each of its turns or clips. An example may have none.
+        pieces: For each example, a vector for each of its turns or clips. An example may have none, and a feature
+            that is no embedding may be NaN.
         is_text: Whether the vectors are embeddings of text, whose directions are compared. Any others are compared
             feature by feature, in standard deviations.
     """
@@ -49,7 +51,7 @@ class Familiar(NamedTuple):
 
     def judge(self, pieces: Pieces) -> tuple[bool, bool]:
         """Tells whether an input is unusual, and whether it is nothing like the training data."""
-        if not len(pieces) or pieces.shape[1] != len(self.centre):
+        if not np.isfinite(pieces).any() or pieces.shape[1] != len(self.centre):
             return False, False
         mean = _prepared(pieces, not self.spread).mean(0, keepdims=True)
         distance = _distances(mean, np.array(self.centre), np.array(self.spread))[0]
@@ -62,7 +64,7 @@ def familiar(view: View, rows: Sequence[int], people: np.ndarray) -> Familiar | 
     The limits come from each example's distance to the centre of other people. A short input lies further out than a
     long one, so the limit for a refusal also allows for short stretches of the examples.
     """
-    rows = [row for row in rows if len(view.pieces[row])]
+    rows = [row for row in rows if np.isfinite(view.pieces[row]).any()]
     person = pd.factorize(people[rows])[0]
     if len(set(person)) < 2 * SMALLEST_GROUP:
         return None
@@ -92,9 +94,9 @@ def _prepared(pieces: Pieces, is_text: bool) -> Pieces:
 
 def _summary(moments: Float[np.ndarray, "examples 2 features"], is_text: bool) -> tuple[np.ndarray, np.ndarray]:
     """Returns the centre and the spread, from each example's mean and mean square."""
-    centre, square = moments.mean(0)
+    centre, square = np.nan_to_num(mean_where_defined(moments))
     spread = np.sqrt(np.maximum(square - centre**2, 0))
-    return centre, np.zeros(0) if is_text else np.maximum(spread, 1e-3 * spread.mean() + 1e-9)
+    return centre, np.zeros(0) if is_text else np.maximum(spread, 1e-3 * np.median(spread) + 1e-9)
 
 
 def _snippets(pieces: Pieces) -> Float[np.ndarray, "snippets features"]:
@@ -108,7 +110,7 @@ def _snippets(pieces: Pieces) -> Float[np.ndarray, "snippets features"]:
 def _distances(vectors: Float[np.ndarray, "rows features"], centre: np.ndarray, spread: np.ndarray) -> np.ndarray:
     """Returns one minus the cosine to the centre or, given a spread, the mean distance in standard deviations."""
     if len(spread):
-        return np.minimum(np.abs(vectors - centre[None]) / spread[None], _LARGEST_Z).mean(1)
+        return mean_where_defined(np.minimum(np.abs(vectors - centre[None]) / spread[None], _LARGEST_Z).T)
     return 1 - vectors @ centre / np.maximum(np.linalg.norm(vectors, axis=1) * np.linalg.norm(centre), 1e-12)
 
 

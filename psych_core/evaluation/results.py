@@ -7,14 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from psych_core.config import STACKED
 from psych_core.data.splits import run_name
 from psych_core.estimators.predictions import COLUMNS, Predictions
 from psych_core.estimators.sweeps import split_name
-from psych_core.evaluation.estimates import Pooled, Sample, values_of
+from psych_core.evaluation.bootstrap import mean_where_defined
+from psych_core.evaluation.differences import bootstrap_difference
+from psych_core.evaluation.estimates import Pooled, Sample, only, values_of
 from psych_core.evaluation.outcome import Outcome
 
 STATISTICS_VERSION = 2  # Raise it when a figure's definition changes, so that stored ones are computed again.
-CHOSEN = "the choice in each fold"  # This name stands for whichever variant did best on each fold's dev rows.
+CHOSEN = "the choice in each fold"  # This name stands for whichever variant is chosen on each fold's dev rows.
 
 Runs = dict[tuple[int, int], dict[str, Predictions]]  # By seed and fold, and then by split.
 
@@ -80,7 +83,7 @@ class Results:
     @functools.cached_property
     def described(self) -> str:
         """The model that the report describes, and that `predict`, `evaluate` and `export` use."""
-        return self._best(self.candidates, "dev")
+        return self._chosen({name: self.sample(name, "dev") for name in self.candidates})
 
     @functools.cached_property
     def reported(self) -> str:
@@ -96,14 +99,13 @@ class Results:
 
     @functools.cached_property
     def choices(self) -> dict[tuple[int, int], str]:
-        """For each seed and fold, the candidate that did best on its development examples. The first wins a tie."""
-        losses: dict[tuple[int, int], dict[str, float]] = {}
+        """For each seed and fold, the candidate that is chosen on its development examples."""
+        samples: dict[tuple[int, int], dict[str, Sample]] = {}
         for variant in self.candidates:
             for run, dev in self.runs(variant, "dev"):
-                losses.setdefault(run, {})[variant] = np.nan_to_num(
-                    loss(self._outcome_of(variant, run), dev), nan=np.inf
-                )
-        return {run: min(by_variant, key=by_variant.__getitem__) for run, by_variant in losses.items()}
+                pooled = Pooled.of(dev, self._outcome_of(variant, run).decisions(dev, dev))
+                samples.setdefault(run, {})[variant] = Sample([pooled], self.examples.person)
+        return {run: self._chosen(by_variant) for run, by_variant in samples.items()}
 
     def best_baseline(self, variant: str) -> str:
         """Returns the baseline that does best on the reported split, preferring those of the variant's sweep arm."""
@@ -180,6 +182,29 @@ class Results:
         """Returns the outcome that makes its decisions at one run's thresholds."""
         thresholds = self._thresholds_of(variant, run)
         return self.outcome.with_thresholds(thresholds) if thresholds else self.outcome
+
+    def _chosen(self, samples: Mapping[str, Sample]) -> str:
+        """Returns the variant that does best on its sample, or the first of several that tie.
+
+        `stacked` gives way only to a variant that is better beyond noise.
+        """
+        if len(samples) == 1:
+            return next(iter(samples))
+        metric, sign = next(iter(self.outcome.headline)), -1 if self.outcome.higher_is_better else 1
+        statistic = only(self.outcome.metrics, metric)
+        losses = {
+            name: sign * mean_where_defined(sample.by_seed(statistic)[metric]) for name, sample in samples.items()
+        }
+        ranked = sorted(samples, key=lambda name: np.nan_to_num(losses[name], nan=np.inf))
+        default = next((name for name in ranked if split_name(name)[0] == STACKED), ranked[0])
+        for rival in ranked[: ranked.index(default)]:
+            shared = samples[rival].ids & samples[default].ids
+            difference = bootstrap_difference(
+                samples[rival].among(shared), samples[default].among(shared), statistic, metric
+            )
+            if difference.verdict(self.outcome.higher_is_better) == "better":
+                return rival
+        return default
 
     def _best(self, variants: list[str], split: str) -> str:
         """Returns the variant with the best main metric on a split. The first wins a tie."""

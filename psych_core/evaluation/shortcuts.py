@@ -13,7 +13,7 @@ from psych_core.data.scales.scale import TOTAL
 from psych_core.estimators.predictions import Predictions, ratio
 from psych_core.evaluation import blind, statistics
 from psych_core.evaluation.bootstrap import mean_where_defined
-from psych_core.evaluation.comparison import Difference, bootstrap_difference
+from psych_core.evaluation.differences import Difference, bootstrap_difference
 from psych_core.evaluation.estimates import Estimate, Pooled, Resampled, Sample, Weights
 from psych_core.evaluation.results import Results
 from psych_core.evaluation.scale_outcome import ScaleOutcome
@@ -86,7 +86,7 @@ class Shortcuts:
     @functools.cached_property
     def model(self) -> Estimate:
         """The reported model's figure."""
-        return self._model.estimates(self._statistic)[self.title]
+        return self._model.estimates(rank_or_error)[self.title]
 
     @functools.cached_property
     def model_over_constant(self) -> Difference:
@@ -113,7 +113,7 @@ class Shortcuts:
                 tables.append(together.long().assign(variant=TOGETHER, seed=run[0], fold=run[1], split=split))
         together_results = Results(pd.concat(tables), self.results.examples.reset_index(), self.results.outcome)
         sample = together_results.sample(TOGETHER, split)
-        return sample.estimates(self._statistic)[self.title], self._difference(sample, self._sample(blind.COVARIATES))
+        return sample.estimates(rank_or_error)[self.title], self._difference(sample, self._sample(blind.COVARIATES))
 
     @functools.cached_property
     def _model(self) -> Sample:
@@ -130,7 +130,7 @@ class Shortcuts:
         )
 
     def _standing(self, sample: Sample) -> Standing:
-        estimate, constant = sample.estimates(self._statistic)[self.title], self._sample(CONSTANT)
+        estimate, constant = sample.estimates(rank_or_error)[self.title], self._sample(CONSTANT)
         over_constant = self._difference(sample, constant)
         if self.higher_is_better:
             is_nearly_perfect = any(
@@ -145,13 +145,15 @@ class Shortcuts:
 
     def _difference(self, first: Sample, second: Sample) -> Difference:
         shared = first.ids & second.ids
-        return bootstrap_difference(first.among(shared), second.among(shared), self._statistic, self.title)
+        return bootstrap_difference(first.among(shared), second.among(shared), rank_or_error, self.title)
 
-    def _statistic(self, pooled: Pooled, weights: Weights) -> dict[str, Resampled]:
-        if self.higher_is_better:
-            return {self.title: mean_where_defined(np.array(list(_aucs(pooled, weights).values())))}
-        error = np.abs(pooled.prediction[:, -1] - pooled.truth[:, -1])
-        return {self.title: ratio(weights @ np.nan_to_num(error), weights @ np.isfinite(error))}
+
+def rank_or_error(pooled: Pooled, weights: Weights) -> dict[str, Resampled]:
+    """Returns a figure that needs no thresholds: a scale's total MAE, or the classes' mean AUC."""
+    if pooled.targets[-1] != TOTAL:
+        return {"AUC": mean_where_defined(np.array(list(_aucs(pooled, weights).values())))}
+    error = np.abs(pooled.prediction[:, -1] - pooled.truth[:, -1])
+    return {"total MAE": ratio(weights @ np.nan_to_num(error), weights @ np.isfinite(error))}
 
 
 def _aucs(pooled: Pooled, weights: Weights) -> dict[str, Resampled]:

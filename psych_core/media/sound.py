@@ -84,7 +84,7 @@ class Sound:
             channels, rate = stream.channels, stream.rate if container.format.name in _RESAMPLED_BY_SOX else RATE
             decoded, resampler = DecodedTrack(path, container, stream, rate), soxr.ResampleStream(rate, RATE, 1)
             for samples in decoded:
-                mono = samples.mean(0) if channel is None else samples[min(channel, len(samples) - 1)]
+                mono = _mono(samples, channel)
                 block = resampler.resample_chunk(mono)
                 sample_count, peak = sample_count + len(block), max(peak, float(np.abs(mono).max(initial=0)))
                 limits.check(str(path), sample_count / RATE, _LONGEST_SECONDS, "seconds")
@@ -108,6 +108,14 @@ class Sound:
             quality=meter.result(),
         )
         yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
+
+    def as_stored(self) -> Iterator[tuple[int, Float[np.ndarray, "_"]]]:
+        """Yields the recording's own sampling rate with each block of mono samples at that rate."""
+        with open_media(self._path, "sound file") as container:
+            stream, channel = self._chosen(sound_tracks(container))
+            rate = stream.rate
+            for samples in DecodedTrack(self._path, container, stream, rate):
+                yield rate, _mono(samples, channel)
 
     def whole(self) -> Float[np.ndarray, "samples"]:
         """Returns all the samples at once."""
@@ -136,6 +144,10 @@ def channel_counts(path: Path) -> list[int]:
     """Returns the number of channels in each of a recording's sound tracks."""
     with open_media(path, "recording") as container:
         return [stream.channels for stream in sound_tracks(container)]
+
+
+def _mono(samples: Float[np.ndarray, "channels samples"], channel: int | None) -> Float[np.ndarray, "samples"]:
+    return np.asarray(samples.mean(0) if channel is None else samples[min(channel, len(samples) - 1)])
 
 
 def _levels(path: Path, track: int) -> tuple[float, Float[np.ndarray, "channels channels"]]:

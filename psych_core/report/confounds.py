@@ -4,7 +4,8 @@ import pandas as pd
 
 from psych_core.config import SMALLEST_GROUP
 from psych_core.evaluation import blind, matching
-from psych_core.evaluation.comparison import Difference, span
+from psych_core.evaluation.comparison import span
+from psych_core.evaluation.differences import Difference
 from psych_core.evaluation.estimates import only
 from psych_core.evaluation.shortcuts import CONSTANT, TOGETHER, Shortcuts
 from psych_core.evaluation.subgroups import groups_of, shown_groups

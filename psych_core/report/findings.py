@@ -1,14 +1,21 @@
 """`Findings`, the input from which every section of a report is built."""
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import pandas as pd
+
+from psych_core.config import STACKED
 from psych_core.data.scales.scale import Scale
 from psych_core.data.splits import run_name
 from psych_core.estimators.fitted import Fitted
+from psych_core.estimators.sweeps import split_name
+from psych_core.evaluation.blind import targets_of
 from psych_core.evaluation.checks import Check
 from psych_core.evaluation.conformal import Conformal
+from psych_core.evaluation.effects import effects
 from psych_core.evaluation.foreign import Comparison
 from psych_core.evaluation.results import Results
 from psych_core.evaluation.shortcuts import Shortcuts
@@ -47,6 +54,21 @@ class Findings:
         """The model beside the blind baselines. Only the sections of a report with a trained model may use this."""
         assert self.compared
         return self.compared
+
+    @functools.cached_property
+    def effects(self) -> pd.DataFrame:
+        """How each named measure differs between the groups or goes with the total. It has no rows without measures."""
+        folder, results = self.folder, self.results
+        labels = targets_of(folder.truth[list(results.targets(results.reported))])
+        return effects(
+            folder.measures.reindex(labels.index), labels, self.shortcuts.covariates, results.examples.person
+        )
+
+    @property
+    def network(self) -> str:
+        """The variant whose training the report shows: the described one, unless that is `stacked` beside another."""
+        names = (self.results.described, *self.results.models)
+        return next((name for name in names if split_name(name)[0] not in (STACKED, "measures")), names[0])
 
     @property
     def scale(self) -> Scale:

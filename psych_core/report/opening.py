@@ -1,6 +1,7 @@
 """The report's first screen, which says in a clinician's words what was found and whether it can be believed."""
 
 import numpy as np
+import pandas as pd
 
 from psych_core.config import SMALLEST_GROUP
 from psych_core.errors import counted
@@ -8,11 +9,12 @@ from psych_core.evaluation import class_validity
 from psych_core.evaluation.checks import OF_SHORTCUTS, WARNING
 from psych_core.evaluation.comparison import paired_difference
 from psych_core.evaluation.shortcuts import CONSTANT
+from psych_core.report import measures
 from psych_core.report.findings import Findings
 from psych_core.report.page import Opening
 
 _CHECK_TITLES = {
-    "covariates": "Age, sex or site",
+    "covariates": "Who they are",
     "structure": "Amount of data",
     "channel": "Recording set-up",
     "interviewer": "The interviewer",
@@ -39,6 +41,8 @@ def opening(findings: Findings) -> Opening:
         "How well the model did": _how_well(findings),
         "Against a simple model": _against_simple(findings),
     }
+    if len(findings.effects):
+        answers["What differs"] = measures.in_words(findings)
     checks = [(_CHECK_TITLES[check.name], check.status, check.message) for check in findings.checks]
     return Opening(*_verdict(findings), answers, checks)
 
@@ -59,7 +63,7 @@ def _verdict(findings: Findings) -> tuple[str, bool]:
         return "The model is not shown to be better than guessing, so do not rely on its predictions.", True
     if warnings:
         return f"The model is better than guessing, but mind the warning on {' and '.join(warnings)} below.", True
-    return "The model is better than guessing, and none of the checks that could run explains that away.", False
+    return "The model is better than guessing, and no check found a shortcut behind that.", False
 
 
 def _who(findings: Findings) -> str:
@@ -77,10 +81,11 @@ def _who(findings: Findings) -> str:
             else ""
         )
     else:
-        counts = (
-            (name, sample.person[truth.index[truth[name] == 1]].nunique()) for name in results.targets(results.reported)
-        )
-        labels = f"By class: {', '.join(f'{count:,} {name}' for name, count in counts)}."
+        counts = truth[list(results.targets(results.reported))].sum().astype(int)
+        labels = f"Examples by class: {', '.join(f'{count:,} {name}' for name, count in counts.items())}."
+    ages = findings.shortcuts.covariates.get("age", pd.Series()).reindex(truth.index).dropna()
+    if ages.dtype.kind == "f" and sample.person[ages.index].nunique() >= SMALLEST_GROUP:
+        labels += f" The mean age was {ages.mean():.0f} (SD {ages.std():.0f})."
     everybody = folder.examples.person.nunique()
     among = f" The whole corpus has {everybody:,}." if everybody > people else ""
     if results.split == "dev":
@@ -112,7 +117,8 @@ def _how_well(findings: Findings) -> str:
     ]
     recognised = f" It recognised {', '.join(found)}." if len(found) <= _MOST_CLASSES_NAMED else ""
     return (
-        f"Its AUC was {shortcuts.model}, where guessing gives 0.50 and a perfect test 1.{recognised} Its macro-F1 was "
+        f"Its AUC was {shortcuts.model}, where guessing gives 0.50 and a perfect test 1.{recognised} Its macro-F1, "
+        "which balances missed cases and false alarms from 0 to 1, was "
         f"{with_interval('macro_f1', '.2f')}."
     )
 
@@ -123,7 +129,7 @@ def _against_simple(findings: Findings) -> str:
     baseline = results.best_baseline(results.reported)
     verdict = paired_difference(results, results.reported, baseline).verdict(results.outcome.higher_is_better)
     words = {"better": "did better than", "worse": "did worse than", "within noise": "is not shown to differ from"}
-    title = next(iter(results.outcome.headline.values()))
+    title = "mean error" if findings.folder.scale else "macro-F1"
     model, simple = results.main_metric(results.reported), results.main_metric(baseline)
     described = _SIMPLE_MODELS.get(baseline.partition("[")[0], baseline)
     figures = f"{title} {model:.2f} against {simple:.2f}"

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from etils import epath
 
@@ -25,6 +26,7 @@ from psych_core.runs.old_formats import defaults as old_defaults
 from psych_core.runs.old_formats import models as old_models
 from psych_core.runs.old_formats import tables as old_tables
 
+MEASURES = "measures.csv"
 CONTENTS = "contents.csv"  # This table has a hash of each example's content.
 _NUMBERS = {"seed": int, "fold": int, "truth": float, "prediction": float, "length": float, "threshold": float}
 
@@ -82,6 +84,13 @@ class RunFolder:
         """Each run's decision thresholds, by its name. A scale has none, and neither has a folder of old."""
         is_stored = THRESHOLDS in checksums.recorded(self.path) or (self.path / THRESHOLDS).exists()
         return by_run(self.table(THRESHOLDS)) if is_stored else {}
+
+    @functools.cached_property
+    def measures(self) -> pd.DataFrame:
+        """Each example's named measures, by id. It has no columns unless a variant was trained on them."""
+        if MEASURES not in checksums.recorded(self.path):
+            return pd.DataFrame()
+        return self.table(MEASURES).set_index("id").replace("", np.nan).astype(float)
 
     @functools.cached_property
     def _all_predictions(self) -> pd.DataFrame:

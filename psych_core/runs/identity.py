@@ -31,7 +31,7 @@ from psych_core.runtime.folders import is_local
 
 _NAMES_IN_A_RUN = (
     *("config.json", "manifest.json", "checksums.json", "contents.csv", "checks.json", "thresholds.csv", *OUTPUTS),
-    *("models", "checkpoints", "tensorboard", "profile", "tables", "figures"),
+    *("measures.csv", "models", "checkpoints", "tensorboard", "profile", "tables", "figures"),
 )
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "jraph", "orbax-checkpoint", "transformers", "numpy", "scikit-learn")
 

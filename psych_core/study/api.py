@@ -15,6 +15,7 @@ from psych_core.estimators.interface import Estimator
 from psych_core.files.tables import FRAME
 from psych_core.study import train as training
 from psych_core.study.experiment import Experiment
+from psych_core.study.measure import measure
 from psych_core.study.method import MethodSpec
 from psych_core.study.study import Study
 
@@ -50,6 +51,28 @@ class Api:
             'Read 40 interviews of 40 people (synthetic demo).'
         """
         return training.prepare(self._method, self._method.config_type.of(config), embed, output)
+
+    def measure(self, config: AnyConfig, output: str | Path | None = None) -> pd.DataFrame:
+        """Takes named clinical measures, such as pitch, pauses and response time. It needs no labels.
+
+        Args:
+            config: Names the corpus, and says how it is read.
+            output: A CSV file for the table. Its data dictionary is written beside it, as `NAME_dictionary.csv`.
+
+        Returns:
+            A row for each example, with its `id` and its measures. What cannot be measured is NaN.
+
+        Raises:
+            InputError: If the corpus cannot be read.
+
+        Example:
+            >>> import mtsp_jax, psych_core
+            >>> config = psych_core.load_config("configs/phq8.py")
+            >>> config.data.demo_size = 40
+            >>> mtsp_jax.measure(config)[["id", "talk_share"]].shape
+            (40, 2)
+        """
+        return measure(self._method, self._method.config_type.of(config), output)
 
     def train(
         self,

@@ -57,6 +57,8 @@ class MethodSpec:
         registry: Its estimators.
         read: Reads the corpus that a config names, or that a DataFrame holds.
         complete: Adds to a corpus what may have to be asked of a server, such as ratings.
+        read_unlabelled: Reads the corpus that a config names, which need not have labels.
+        measures: Takes the named measures of each example of a corpus, under a config.
         read_new: Reads new people as the training corpus was read.
         tabular: Lays a corpus out as a table, for a user's own model.
         outcome: Says what is predicted, from the facts of one arm of a sweep and those of all the arms.
@@ -74,6 +76,8 @@ class MethodSpec:
     facts_type: type
     registry: Registry
     read: Callable[[Any, pd.DataFrame | None], Any]
+    read_unlabelled: Callable[[Any], Any]
+    measures: Callable[[Any, Any], pd.DataFrame]
     read_new: Callable[["Study", NewInput], Any]
     tabular: Callable[[Any], Tabular]
     outcome: Callable[[Any, Sequence[Any]], Outcome]

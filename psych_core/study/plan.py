@@ -32,7 +32,7 @@ def with_people_settled(corpus: Any, config: Any) -> tuple[Any, Any]:
     return corpus, config.replace({"folds": settled_folds(corpus.examples, config)})
 
 
-def _with_encoder_settled(corpus: Corpus, config: Any) -> tuple[Any, list[str]]:
+def with_encoder_settled(corpus: Corpus, config: Any) -> tuple[Any, list[str]]:
     """Returns the config with an encoder for the corpus's languages, unless the user named one, and those languages."""
     preferred = config.encoder.model
     languages = languages_of(corpus.texts_to_embed(config))
@@ -44,6 +44,14 @@ def _with_encoder_settled(corpus: Corpus, config: Any) -> tuple[Any, list[str]]:
     if fitting != preferred and preferred in ONE_LANGUAGE:
         say(f"Warning: the encoder {preferred} was not made for {' and '.join(languages)}. {fitting} was.")
     return config, languages
+
+
+def with_names_hidden(corpus: Corpus, config: Any, languages: list[str]) -> Corpus:
+    """Returns the corpus with rare words that look like names hidden from the text encoder."""
+    words = corpus.words_by_example()
+    if not (config.data.hide_names and any(words)):
+        return corpus
+    return corpus.with_name_mask(NameMask.of(words, corpus.examples.people.tolist(), languages))
 
 
 class Plan:
@@ -66,10 +74,10 @@ class Plan:
         with statement.warning_before_a_refusal(corpus.examples.account):
             self.corpus, config = with_people_settled(corpus, config)
             self.folds = make_folds(self.corpus.examples.for_splitting(), config)
-        config, self.languages = _with_encoder_settled(corpus, config)
+        config, self.languages = with_encoder_settled(corpus, config)
         self.config = config
         self._arms = arms(config)
-        self.corpus = self._with_names_hidden(self.corpus, self._arms[0].config)
+        self.corpus = with_names_hidden(self.corpus, self._arms[0].config, self.languages)
         Conformal.of(config.uncertainty, self.corpus.examples.table()).check(self.folds)
         self._final = [final_fold(self.corpus.examples.for_splitting(), config)] if config.final else []
 
@@ -96,13 +104,6 @@ class Plan:
     def identity(self) -> RunIdentity:
         """Returns all that decides the experiment's result."""
         return RunIdentity(self.config, self._fingerprints, self._facts, self._revisions())
-
-    def _with_names_hidden(self, corpus: Corpus, config: Any) -> Corpus:
-        """Returns the corpus with rare words that look like names hidden from the text encoder."""
-        words = corpus.words_by_example()
-        if not (config.data.hide_names and any(words)):
-            return corpus
-        return corpus.with_name_mask(NameMask.of(words, corpus.examples.people.tolist(), self.languages))
 
     def jobs(self) -> Iterator[Job]:
         """Yields the runs to fit, arm by arm."""
@@ -138,7 +139,7 @@ class Plan:
             require(same_examples, f"sweep: {arm.suffix} changes which examples are read.")
             if corpus is not self.corpus:
                 corpus = dataclasses.replace(corpus, examples=with_people(corpus.examples, self.corpus.examples.people))
-                corpus = self._with_names_hidden(corpus, arm.config)
+                corpus = with_names_hidden(corpus, arm.config, self.languages)
             corpus.check(arm.config.folds)
             suffixes = dict.fromkeys(self._registry.variants(arm.config, corpus), arm.suffix)
             for variant in list(suffixes):

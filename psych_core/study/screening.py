@@ -9,6 +9,7 @@ from psych_core.data import traits
 from psych_core.data.scales.scale import Scale
 from psych_core.encoders.languages import language_of
 from psych_core.estimators.interface import Corpus, UsesEncoders
+from psych_core.estimators.stacked import Stacked
 from psych_core.estimators.sweeps import split_name
 from psych_core.evaluation.novelty import Familiar
 from psych_core.files.cells import id_key
@@ -16,6 +17,7 @@ from psych_core.study import serving
 from psych_core.study.study import Study
 
 _RARE_IN_TRAINING = 0.1  # A flaw that more of the training examples had is nothing new to the model.
+_LEAST_KEPT, _NEARLY_ALL = 0.25, 0.95  # These are shares of what all sources together gain over guessing.
 _NARROW = 0.6
 _SUICIDE = re.compile(r"suicid|self.?harm|better off dead|自杀|自殺", re.IGNORECASE)
 RISK = "A low score on {} does not rule out a risk of suicide. Assess that risk yourself."
@@ -58,6 +60,14 @@ def screen(study: Study, variant: str, config: Any, corpus: Corpus) -> Screening
             cause = examples.account.dropped[id_key(name)].replace("its example", "the input")
             reasons[row] = f"There is nothing to judge, because {cause}."
 
+    estimator = study.estimator_of(variant, config)
+    if isinstance(estimator, Stacked) and (reasons == "").any():
+        serving.check_encoders(study.folder, estimator.encoders(corpus))
+        models = map(study.folder.model, serving.prediction_rule(study, variant).runs)
+        kept = np.mean([estimator.kept_shares(fitted, corpus) for fitted in models], 0)
+        reasons[(kept < _LEAST_KEPT) & (reasons == "")] = "The input lacks the sources that the model relies on."
+        for row in np.flatnonzero(kept < _NEARLY_ALL).tolist():
+            unusual[row].append("The input lacks a source that the model uses, so expect a larger error.")
     if (reasons == "").any():
         for view, row, is_unlike in _outliers(study, variant, config, corpus):
             if is_unlike:

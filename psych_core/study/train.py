@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from etils import epath
 
+from psych_core.config import STACKED
 from psych_core.config.fields import dotted
 from psych_core.data.examples import DEMO
 from psych_core.data.splits import FINAL, SPLITS, Fold, Run, run_name
@@ -20,7 +21,7 @@ from psych_core.evaluation.results import STATISTICS_VERSION
 from psych_core.files.outputs import Output
 from psych_core.files.writing import absolute, as_csv, make_private, write_csv, write_json
 from psych_core.runs import checksums
-from psych_core.runs.folder import CONTENTS
+from psych_core.runs.folder import CONTENTS, MEASURES
 from psych_core.runs.identity import locked, stored_fields
 from psych_core.runs.old_formats import defaults as old_defaults
 from psych_core.runs.old_formats import tables as old_tables
@@ -156,6 +157,8 @@ def _write_outputs(
     }
     write_json(path / "manifest.json", started.folder.manifest | learned)
     rows = [_rows(run, predictions) for run, predictions in fitted if predictions and run.fold.index != FINAL]
+    if {STACKED, "measures"} & {run.variant for run, _ in fitted}:
+        tables[MEASURES] = pd.DataFrame({"id": corpus.examples.ids}).join(method.measures(corpus, plan.config))
     if not started.folder.scale:
         tables[THRESHOLDS] = _thresholds(fitted, fitter.thresholds)
     tables |= {

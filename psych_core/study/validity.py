@@ -19,8 +19,8 @@ from psych_core.study.plan import Plan
 
 _NOTHING_TO_SEE = {
     blind.STRUCTURE: "Every example has the same tasks, modalities and length, so those give nothing away.",
-    blind.CHANNEL: "The corpus has no recordings that differ in their equipment or their pauses.",
-    blind.INTERVIEWER: "No turn is known to be an interviewer's, or the model does not read those turns.",
+    blind.CHANNEL: "The corpus has no sound or video files whose equipment could be compared.",
+    blind.INTERVIEWER: "The model is given no words that are known to be an interviewer's.",
 }
 
 

@@ -15,10 +15,10 @@ from mtsp_jax.estimators.paper import PaperNetwork
 from mtsp_jax.model import losses, self_pacing
 from mtsp_jax.model.graph import INTER, INTRA, TaskGraph, task_edges
 from mtsp_jax.model.network import Mtsp, PackedTurns
-from mtsp_jax.model.ordinal import steps_of, towards_medians
 from psych_core.data.scales.labels import as_labels
 from psych_core.data.scales.scale import load_scale, scale_from_json
 from psych_core.data.splits import Fold, Run
+from psych_core.estimators.ordinal import steps_of, towards_medians
 from psych_core.estimators.ridge import KernelRidge
 from psych_core.estimators.scored import as_predictions
 from psych_core.evaluation.scale_outcome import ScaleOutcome

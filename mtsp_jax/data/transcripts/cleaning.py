@@ -9,8 +9,10 @@ from collections.abc import Iterable
 
 from mtsp_jax.data.transcripts.turns import Turn
 from psych_core.config import limits
+from psych_core.data.fillers import without_fillers
 from psych_core.data.sentences import sentences
 
+_FILLERS = "filler words removed"
 _BRACKETED = re.compile(r"</?[^\W\d][^<>]{0,40}>|\[[^\[\]]{0,40}\]")
 _PLACEHOLDER = re.compile(r"\bx{3,}\b|\bscrubbed_entry\b|[#({<]\d\d?:\d\d:\d\d(?:[-.,]\d{1,3})?[#)}>]", re.IGNORECASE)
 # Brackets that hold only such words, numbers and punctuation are a tag. Any others are a transcriber's note.
@@ -21,20 +23,9 @@ _TAG_WORDS = re.compile(
     r"|br|p|b|i|u|em|strong|div|span|font|笑声?|咳嗽|叹气|噪音|杂音|听不清楚?|停顿|沉默|音乐",
     re.IGNORECASE,
 )
-_FILLER = re.compile(r"(?<![\w'-])(?:u+m+|u+h+|erm+|h+m+|m{2,})(?![\w'-]),?|[嗯呃]+[，,、]?", re.IGNORECASE)
 # A stretched character is a Latin letter three times in a row, or any other character but a digit four times.
 # Fewer repeats are ordinary spelling or reduplication (谢谢, 对对对).
 _STRETCH = re.compile(r"([a-z])\1{2,}|([^\d\s])\2{3,}")
-_AMOUNT = re.compile(
-    r"(?:\d|\b(?:one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\w+teen|\w+ty|hundred|few))\s?$", re.I
-)
-# In German and Portuguese "um" is a word. These words tell which language a turn is in.
-_WITH_UM = re.compile(
-    r"\b(?:ich|du|er|sie|es|wir|und|nicht|ist|bin|das|der|den|dem|ein|eine|ins|zu|mit|mich|mir|sich|uhr|habe|geht"
-    r"|eu|não|uma|que|com|para|por|muito|pouco|tenho|estou|é|de|foi|mas|mais|dia|há)\b",
-    re.IGNORECASE,
-)
-_ENGLISH = re.compile(r"\b(?:i|you|he|she|it|we|they|the|and|to|of|is|was|not|that|my|in|have|yes|yeah|well)\b", re.I)
 
 
 def clean(text: str, counts: Counter[str], keep_notes: bool = True) -> str:
@@ -44,10 +35,10 @@ def clean(text: str, counts: Counter[str], keep_notes: bool = True) -> str:
     that are no known tag stay too, unless `keep_notes` is off.
     """
     text, tags = without_tags(unicodedata.normalize("NFC", text), keep_notes)
-    without_fillers, fillers = _without_fillers(text)
-    if _has_words(without_fillers):
-        text = without_fillers
-        counts["filler words removed"] += fillers
+    fluent, fillers = without_fillers(text)
+    if _has_words(fluent):
+        text = fluent
+        counts[_FILLERS] += fillers
     text, stretches = _STRETCH.subn(lambda match: match[0][:2], text)
     counts["non-speech tags removed"] += tags
     counts["repeated characters shortened"] += stretches
@@ -68,12 +59,15 @@ def refine(
     """
     turns: list[Turn] = []
     for piece in pieces:
+        first, fillers_before = len(turns), counts[_FILLERS]
         text = clean(piece.text, counts, keep_notes)
         counts["turns without words dropped"] += not text
         for sentence in sentences(text) if by_sentence or len(text) > max_characters else [text]:
             limits.check("the transcript", len(turns) + len(sentence) // (max_characters + 1), limits.TURNS, "turns")
             chunks = textwrap.wrap(sentence, max_characters, break_on_hyphens=False)
             turns += [dataclasses.replace(piece, text=chunk) for chunk in chunks if _has_words(chunk)]
+        if len(turns) > first:
+            turns[first] = dataclasses.replace(turns[first], fillers=counts[_FILLERS] - fillers_before)
     return turns
 
 
@@ -94,27 +88,6 @@ def without_tags(text: str, keep_notes: bool = True) -> tuple[str, int]:
 
     text, placeholders = _PLACEHOLDER.subn(" ", _BRACKETED.sub(replacement, text))
     return text, removed + placeholders
-
-
-def _without_fillers(text: str) -> tuple[str, int]:
-    """Returns the text without filler words such as "um", and the number that were removed.
-
-    A word that only looks like a filler stays: a unit, an abbreviation, or a word of another language.
-    """
-    is_all_capitals = text.isupper()
-    um_is_a_word = "um" in text.lower() and len(_WITH_UM.findall(text)) > len(_ENGLISH.findall(text))
-    removed = 0
-
-    def replacement(filler: re.Match[str]) -> str:
-        nonlocal removed
-        word = filler[0].rstrip(",")
-        is_unit = word == "mm" and _AMOUNT.search(text[max(filler.start() - 12, 0) : filler.start()])
-        if is_unit or (word.isupper() and not is_all_capitals) or (word.lower() == "um" and um_is_a_word):
-            return filler[0]
-        removed += 1
-        return ""
-
-    return _FILLER.sub(replacement, text), removed
 
 
 def _has_words(text: str) -> bool:

@@ -61,7 +61,7 @@ class TurnReader:
             self._counts["interviews transcribed by Whisper"] += 1
         else:
             for file in entry.files:
-                turns += self._from_file(file, speakers)
+                turns += self._from_file(file, speakers, max((turn.end or 0.0 for turn in turns), default=0.0))
         if not turns:
             raise Empty("the transcript is empty.")
         limits.check("the transcript", len(turns), limits.TURNS, "turns")
@@ -112,8 +112,11 @@ class TurnReader:
         pieces = in_spoken_order(pieces, self._counts)
         return refine(pieces, config.max_turn_characters, self._counts, keep_notes=config.keep_notes)
 
-    def _from_file(self, file: Path, speakers: Speakers) -> list[Turn]:
-        """Returns the cleaned turns of a transcript file, which is read according to its suffix."""
+    def _from_file(self, file: Path, speakers: Speakers, seconds_before: float) -> list[Turn]:
+        """Returns the cleaned turns of a transcript file, which is read according to its suffix.
+
+        A piece of PDCH has its own clock, and is taken to start where the earlier pieces end, at `seconds_before`.
+        """
         suffix = file.suffix.lower()
         require(suffix in SUFFIXES, f"{file}: a transcript must be one of {', '.join(SUFFIXES)}.")
         if suffix in ARCHIVE_SUFFIXES:
@@ -132,7 +135,7 @@ class TurnReader:
         with placed(str(file)):
             limits.check("the transcript", len(text), limits.CHARACTERS, "characters")
             if Path(file.name.lower()).match(pdch.CHUNKS):  # Such a piece may begin in the middle of a turn.
-                return self.from_text(pdch.without_times(text), speakers)
+                return pdch.with_times(self.from_text(pdch.without_times(text), speakers), text, seconds_before)
             return self.from_text(text, speakers, is_file=True)
 
     def _new_speakers(self, interviewers: tuple[str, ...], participants: tuple[str, ...]) -> Speakers:

@@ -27,8 +27,8 @@ class Utterance(NamedTuple):
 class Turn:
     """A turn of an interview: what was said, and in which role if that is known.
 
-    Models see only the text and the role, so the speaker's name, the times and the place in the file are ignored when
-    turns are compared.
+    Models see only the text and the role, so all else is ignored when turns are compared. `fillers` counts the filler
+    words that cleaning has removed.
     """
 
     text: str
@@ -37,6 +37,7 @@ class Turn:
     start: float | None = field(default=None, compare=False)
     end: float | None = field(default=None, compare=False)
     place: str = field(default="", compare=False, repr=False)
+    fillers: int = field(default=0, compare=False, repr=False)
 
 
 def seconds(time: str | None) -> float | None:

@@ -26,7 +26,7 @@ def template(face: Frames) -> str:
 
     The description is empty if the features include no named action units.
     """
-    units = _intensities(face)
+    units = intensities(face)
     if not units:
         return ""
     names = [_ACTIONS.get(unit, f"action unit {unit}") for unit in units]
@@ -41,7 +41,7 @@ def template(face: Frames) -> str:
     return f"The face shows {' and '.join(strongest) or 'no expression'}. {trend}".strip()
 
 
-def _intensities(face: Frames) -> dict[int, Float[np.ndarray, "frames"]]:
+def intensities(face: Frames) -> dict[int, Float[np.ndarray, "frames"]]:
     """Returns each action unit's intensity in the usable frames, by the unit's number.
 
     A blendshape's left and right sides are averaged, and multiplied by 5 to match OpenFace's range.

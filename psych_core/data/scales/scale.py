@@ -18,7 +18,7 @@ from psych_core.files.cells import number, plain
 from psych_core.files.reading import parse_json, read_text
 
 TOTAL = "total"
-_BUILT_IN = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.json"))}
+BUILT_IN = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.json"))}
 
 
 @dataclass(frozen=True)
@@ -100,10 +100,10 @@ class Scale:
 
 def load_scale(name: str, encoding: str = "utf-8") -> Scale:
     """A built-in scale such as `phq8`, or a scale file."""
-    if plain(name) in _BUILT_IN:
-        name, encoding = str(_BUILT_IN[plain(name)]), "utf-8"
+    if plain(name) in BUILT_IN:
+        name, encoding = str(BUILT_IN[plain(name)]), "utf-8"
     path = Path(name).expanduser()
-    require(path.is_file(), f"scale: {name} is neither a file nor one of {', '.join(_BUILT_IN)}.")
+    require(path.is_file(), f"scale: {name} is neither a file nor one of {', '.join(BUILT_IN)}.")
     with placed(str(path)):
         return scale_from_json(parse_json(read_text(path, encoding), path))
 

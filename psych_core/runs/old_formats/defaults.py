@@ -6,7 +6,7 @@ The fields that a folder's stored config lacks show which release started it.
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
-from psych_core.config import CHOOSE_FOLDS, EACH_ID_A_PERSON, FIRST_SHEET, ExperimentConfig
+from psych_core.config import CHOOSE_FOLDS, EACH_ID_A_PERSON, FIRST_SHEET, WITH_STACKED, ExperimentConfig
 from psych_core.config.fields import dotted
 
 C = TypeVar("C", bound=ExperimentConfig)
@@ -62,6 +62,8 @@ def as_started(config: C, stored: Mapping[str, Any]) -> C:
     if stored.get("method") != config.method:
         return config
     config = _before_the_missing_fields(config, stored)
+    if "hold_out" not in stored and config.variants == WITH_STACKED:
+        config = config.replace({"variants": WITH_STACKED[:1]})
     if "primary" not in stored and config.folds == CHOOSE_FOLDS:
         config = config.replace({"folds": 0})
     if "primary" not in stored and config.encoder.is_chosen_by_language:

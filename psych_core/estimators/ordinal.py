@@ -4,6 +4,7 @@ Absolute error is least at an item's median, while the best total is the sum of 
 one shared quantile, chosen so that they add up to that total, serves both.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -11,10 +12,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.special
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
 _MOST_STEPS = 10
 _SOFTNESS = 0.25
+_ROUNDS = 26
 
 
 class OrdinalSteps(NamedTuple):
@@ -39,31 +41,37 @@ def steps_of(fractions: Float[np.ndarray, "rows items"], span: Float[np.ndarray,
 
 
 def towards_medians(
-    expected: Float[Array, "rows items"], steps: OrdinalSteps, span: Float[Any, "items"]
-) -> Float[Array, "rows items"]:
-    """Moves expected item scores towards their medians, while keeping each interview's total.
+    expected: Float[Any, "rows items"],
+    steps: OrdinalSteps,
+    span: Float[Any, "items"],
+    total: Float[Any, "rows"] | None = None,
+) -> Float[Any, "rows items"]:
+    """Moves expected item scores towards their medians, while keeping each interview's total or reaching `total`.
 
-    Scores are fractions of each item's range. Under proportional odds, an item's distribution is taken to be its
-    training distribution, shifted to have the expected mean.
+    Scores are fractions of each item's range, as NumPy or JAX arrays. Under proportional odds, an item's distribution
+    is taken to be its training distribution, shifted to have the expected mean.
     """
+    sigmoid = scipy.special.expit if isinstance(expected, np.ndarray) else jax.nn.sigmoid
 
-    def fraction(log_odds: Float[Array, "rows items steps"]) -> Float[Array, "rows items"]:
-        return (jax.nn.sigmoid(log_odds) * steps.height[None]).sum(-1)
+    def fraction(log_odds: Any) -> Any:
+        return (sigmoid(log_odds) * steps.height[None]).sum(-1)
 
-    def at_quantile(shift: Float[Array, "rows"]) -> Float[Array, "rows items"]:
+    def at_quantile(shift: Any) -> Any:
         return fraction((log_odds + shift[:, None, None]) / _SOFTNESS)
 
     expected = expected.clip(0.01, 0.99)
     shift = _solve(lambda shift: fraction(steps.log_odds[None] + shift[..., None]), expected)
     log_odds = steps.log_odds[None] + shift[..., None]
-    total = (expected * span[None]).sum(1)
+    total = (expected * span[None]).sum(1) if total is None else total
     return at_quantile(_solve(lambda shift: (at_quantile(shift) * span[None]).sum(1), total))
 
 
-def _solve(rising: Callable[[Array], Array], target: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+def _solve(rising: Callable[[Any], Any], target: Float[Any, "*shape"]) -> Float[Any, "*shape"]:
     """Returns the point at which an increasing function equals `target`, found by bisection on (-32, 32)."""
 
-    def halve(round: Array, x: Array) -> Array:
-        return x + jnp.where(rising(x) < target, 16.0, -16.0) * 0.5**round
+    def halve(round: Any, x: Any) -> Any:
+        return x + (32.0 * (rising(x) < target) - 16.0) * 0.5**round
 
-    return jax.lax.fori_loop(0, 26, halve, jnp.zeros_like(target))
+    if isinstance(target, np.ndarray):
+        return functools.reduce(lambda x, round: halve(round, x), range(_ROUNDS), np.zeros(target.shape))
+    return jax.lax.fori_loop(0, _ROUNDS, halve, jnp.zeros_like(target))

@@ -1,0 +1,1 @@
+"""Named clinical measures of the voice, of timing and of words."""
