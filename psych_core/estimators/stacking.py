@@ -18,7 +18,7 @@ from psych_core.estimators.sources import Outputs, Training
 
 Deviations = Float[np.ndarray, "sources rows outputs"]
 
-_WEIGHT_SD = 0.3  # Before the data is seen, a weight is expected to differ from the others' mean by about this much.
+_WEIGHT_SD = 0.8  # Before the data is seen, a weight is expected to differ from the others' mean by about this much.
 _LEAST_UNEXPLAINED = 0.1
 _MEDIAN_SD = 0.15  # This is the same for the terms that move a total from the mean to the median.
 _SLOPES = (0.5, 20.0)
