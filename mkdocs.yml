@@ -43,6 +43,7 @@ nav:
       - rivals.md
   - For any study:
       - folders.md
+      - speakers.md
       - stacked.md
       - measures.md
       - checks.md

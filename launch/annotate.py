@@ -1,7 +1,8 @@
 """Runs a model over a corpus and writes a table. The data goes to the endpoint that you name, and nowhere else.
 
 python -m launch.annotate summarize|score|describe|diagnose --config=FILE --endpoint=URL --model=NAME --output=FILE.csv
-python -m launch.annotate transcribe --config=FILE --model=openai/whisper-small --output=FILE.csv
+python -m launch.annotate transcribe --config=FILE --model=openai/whisper-small --output=FILE.csv|DIR
+python -m launch.annotate speakers --config=FILE --config.diarize.speakers=2 --output=DIR
 python -m launch.annotate face --config=FILE [--model=BUNDLE] --output=FILE.csv
 """
 
@@ -18,7 +19,9 @@ from psych_core.llm.client import WRITTEN_BY
 from psych_core.llm.server import Endpoint
 
 _CONFIG = flags.DEFINE_string("config", None, "A config file, as FILE.py or FILE.py:PRESET.", required=True)
-_OUTPUT = flags.DEFINE_string("output", None, "The CSV file to write.", required=True)
+_OUTPUT = flags.DEFINE_string(
+    "output", None, "The CSV file to write, or a folder for speakers and transcribe.", required=True
+)
 _MODEL = flags.DEFINE_string("model", "", "The endpoint's model, the Whisper model, or the face model's bundle.")
 _ENDPOINT = flags.DEFINE_string("endpoint", "", "An OpenAI-compatible server, such as http://127.0.0.1:8000/v1.")
 _KEY = flags.DEFINE_string("key_variable", Endpoint.key_variable, "The environment variable that holds the key.")
@@ -36,16 +39,35 @@ _FRAMES = flags.DEFINE_integer("frames", None, "Frames of each video: 8 for desc
 _LANGUAGE = flags.DEFINE_string("language", "", "For transcribe: the language spoken. By default it is detected.")
 _WIDE = flags.DEFINE_bool("wide", False, "For score: a row for each interview, even if the corpus has labels.")
 _OVERWRITE = flags.DEFINE_bool("overwrite", False, "Replace the output even if it has been corrected by hand.")
-_STAGES = {"mtsp": ("summarize", "score", "transcribe"), "pmlf": ("describe", "diagnose", "transcribe", "face")}
+_STAGES = {
+    "mtsp": ("summarize", "score", "transcribe", "speakers"),
+    "pmlf": ("describe", "diagnose", "transcribe", "speakers", "face"),
+}
 
 
 def main(overrides: command.Overrides, stage: str = "") -> None:
     """Runs one annotation stage over the config's corpus, and writes the result to `--output`."""
     from mtsp_jax.data import annotation as interviews
     from pmlf_jax.data import annotation as clips
+    from psych_core.study import correctable
 
     _, config = command.configured(_CONFIG.value, overrides)
     require_choice(f"the stage for {_CONFIG.value}", stage, _STAGES[config.method])
+    if stage == "speakers":
+        recordings = (
+            interviews.recordings_by_id(config)[0] if config.method == "mtsp" else clips.recordings_by_id(config)
+        )
+        correctable.write_speakers(recordings, config.diarize, Path(_OUTPUT.value), _OVERWRITE.value)
+        return
+    if (stage, config.method) == ("transcribe", "mtsp") and not Path(_OUTPUT.value).suffix:
+        require(_MODEL.value, f"model: {stage} needs --model.")
+        _, texts = interviews.transcribe(config, _MODEL.value, _LANGUAGE.value or config.data.language)
+        for suffix in (".vtt", ".txt"):
+            names = [name for name, text in texts.values.items() if text.startswith("WEBVTT") == (suffix == ".vtt")]
+            if names:
+                correctable.write_each(names, texts.values.__getitem__, Path(_OUTPUT.value), suffix, _OVERWRITE.value)
+        require(not texts.failures, f"some recordings have no transcript: {texts.summary()}")
+        return
     require(_OUTPUT.value.lower().endswith(".csv"), f"output: {_OUTPUT.value} must end in .csv.")
     output = Output(_OUTPUT.value, "annotate", [config.data.path], _OVERWRITE.value)
     folder = Path(output.path.parent)

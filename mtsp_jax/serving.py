@@ -49,11 +49,12 @@ def read_new(study: Study, new: NewInput) -> Corpus:
         data = dataclasses.replace(data, id_column="id", text_column="text")
     if not new.labelled:
         path_or_table = source if isinstance(source, pd.DataFrame) else os.fspath(source)
-        corpus = load_inputs(path_or_table, data, facts.scale, study.folder.manifest["layouts"])
+        corpus = load_inputs(path_or_table, data, facts.scale, study.folder.manifest["layouts"], config.diarize)
     elif isinstance(source, pd.DataFrame):
-        corpus = load_corpus(dataclasses.replace(data, path=FRAME), facts.scale, source)
+        corpus = load_corpus(dataclasses.replace(data, path=FRAME), facts.scale, source, config.diarize)
     else:
-        corpus = load_corpus(dataclasses.replace(data, path=str(existing(os.fspath(source), "input"))), facts.scale)
+        path = str(existing(os.fspath(source), "input"))
+        corpus = load_corpus(dataclasses.replace(data, path=path), facts.scale, None, config.diarize)
     corpus = corpus.with_name_mask(facts.name_mask)
     may_use_ratings = new.labelled or (facts.ratings and split_name(new.variant)[0] == STACKED)
     if _reads_ratings(new.variant) or (may_use_ratings and config.rater.has_source):

@@ -47,7 +47,14 @@ def read_new(study: Study, new: NewInput) -> Corpus:
     face_model = config.face_model if "face" in facts.modalities else None
     known = Known(classes=facts.classes, tasks=facts.tasks, layouts=study.folder.manifest["layouts"])
     corpus = load_corpus(
-        path_or_table, config.data, face_model, known, new.labelled, facts.scale, facts.feature_names or ()
+        path_or_table,
+        config.data,
+        face_model,
+        known,
+        new.labelled,
+        facts.scale,
+        facts.feature_names or (),
+        config.diarize,
     )
     corpus = as_in_training(corpus, facts, new.labelled)
     say(corpus.summary() if new.labelled else corpus.examples.summary("example", "seconds recorded"))

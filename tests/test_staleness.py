@@ -26,7 +26,7 @@ INCIDENTAL = {
     "rater.key_variable": "KEY", "rater.concurrency": 1, "rater.timeout": 1, "rater.retries": 0, "rater.prompts": ".",
     "rater.max_tokens": 9, "face_model": "unused.task", "data.layout": "{id}",
     "data.sheet": "unused", "data.person_pattern": "(.+)_v1", "data.item_coding": "scale", "data.total_from": "items",
-    "score_unlike_inputs": True,
+    "score_unlike_inputs": True, "diarize.embedder": "unused", "diarize.segmenter": "unused",
 }  # fmt: skip
 # Another value for each field that is not a number or a switch. A new field without one fails the test.
 OTHER = {
@@ -47,7 +47,8 @@ OTHER = {
     "speech.layers": "1", "tune": "train.epochs=1,2", "data.visit_column": "code",
     "model.description_encoder": "other", "data.keep_split": "always", "uncertainty.unit": "examples",
     "primary": "first", "data.covariate_columns": "code", "data.site_column": "place", "hold_out": "sites",
-    "decision.rule": "most_probable", "data.feature_columns": "code",
+    "decision.rule": "most_probable", "data.feature_columns": "code", "diarize.speakers": 2,
+    "diarize.interviewer": "first",
     "rater.model": "other", "rater.extra_body": '{"seed": 1}', "data.item_columns": ",".join(reversed(PHQ8.names)),
 }  # fmt: skip
 

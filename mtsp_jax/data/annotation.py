@@ -1,5 +1,6 @@
 """MTSP's language-model stages: item-wise summaries (Appendix G), and ratings that need no labels."""
 
+import dataclasses
 import functools
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,7 +14,9 @@ from mtsp_jax.data.corpus import Corpus
 from mtsp_jax.data.loose_files import interviews_in_folder, note_use
 from mtsp_jax.data.prepared import read_corpus, with_or_without_labels
 from mtsp_jax.data.ratings import PROMPTS, ask_for_ratings, by_item, item_line, turn_line
-from mtsp_jax.data.transcripts.recordings import transcripts
+from mtsp_jax.data.sources import index_inputs
+from mtsp_jax.data.transcripts.recordings import Recordings, rttm_files
+from mtsp_jax.data.transcripts.speakers import Speakers
 from mtsp_jax.data.transcripts.turns import Turn
 from mtsp_jax.data.unrated import warn_of_left_out
 from mtsp_jax.report.evidence import evidence_columns
@@ -24,9 +27,10 @@ from psych_core.data.folders.names import Known
 from psych_core.data.inspections import Inspection
 from psych_core.data.owners import origin_of
 from psych_core.data.prepared import note_recordings
-from psych_core.data.scales.scale import TOTAL, Scale
+from psych_core.data.scales.scale import TOTAL, Scale, load_scale
 from psych_core.errors import require
 from psych_core.estimators.scored import as_predictions
+from psych_core.files import tables
 from psych_core.files.cells import id_key
 from psych_core.files.reading import existing
 from psych_core.llm.client import Answers, ask, one_answer, prompt
@@ -124,29 +128,55 @@ def _notes(scale: Scale, reply: str) -> str:
     return one_answer(reply, read)
 
 
-def transcribe(config: Config, model: str, language: str) -> tuple[pd.DataFrame, Answers]:
-    """Transcribes the recording or folder at `data.path`, and returns a table of ids and texts, and the answers."""
+def recordings_by_id(config: Config) -> tuple[dict[str, tuple[Path, ...]], Account]:
+    """Returns each interview's recordings in the file, folder or table at `data.path`, and the account of them."""
     require(config.data.path, "data.path must name a sound file or a folder of them.")
     root = existing(config.data.path, "data.path")
-    account = Account(root)
+    account, scale = Account(root), load_scale(config.scale, config.data.encoding)
     files: dict[str, tuple[Path, ...]] = {root.stem: (root,)}
     with statement.warning_before_a_refusal(account):
         if root.is_dir():
             interviews = interviews_in_folder(account, config.data, Known(), sound.SUFFIXES)
             files = {interview.id: interview.files for interview in interviews.values()}
+        elif root.suffix.lower() in tables.SUFFIXES:
+            entries = index_inputs(root, config.data, scale, account).entries
+            files = {entry.identity.id: entry.sounds for entry in entries if entry.sounds}
+            account.leave_out_examples(
+                {entry.identity.id: "it has no recording" for entry in entries if not entry.sounds}
+            )
         else:
             note_use(account, [root], root.stem)
     require(files, f"data.path: {root} holds no sound file.")
     names = {name: name.rpartition("/")[2] for name in files}
     note_recordings(origin_of(root), ((Identity(names[name], names[name]), files[name]) for name in files))
-    transcriber, inspections = speech.Transcriber(model, language), dict[Path, Inspection]()
-    answers = speech.transcribe(list(files), lambda name: "\n".join(transcripts(files[name], transcriber, inspections)))
+    return files, account
+
+
+def transcribe(config: Config, model: str, language: str) -> tuple[pd.DataFrame, Answers]:
+    """Transcribes the recordings at `data.path`, and returns a table of ids and texts, and the answers.
+
+    A text with speakers and times is in the format WebVTT.
+    """
+    files, account = recordings_by_id(config)
+    data = dataclasses.replace(config.data, transcriber=model, language=language)
+    recordings, inspections = Recordings(data, config.diarize, "model"), dict[Path, Inspection]()
+    recordings.refuse_two_voices(files)
+    role_of = Speakers(data.interviewer_names, data.participant_names, data.other_names).role
+    answers = speech.transcribe(list(files), lambda name: _as_one(recordings(name, files[name], inspections, role_of)))
     for file, inspection in inspections.items():
         account.inspected(file, inspection)
+    for name in answers.values:
+        for rttm in filter(None, rttm_files(name, files[name]).values()):
+            account.pass_over(rttm, "it says who speaks when", warns=False)
     account.leave_out_examples({name: f"its transcript is {fault}" for name, fault in answers.failures.items()})
     account.check(answers.values)
     statement.show(account)
-    ids = [names[name] for name in answers.values]
+    ids = [name.rpartition("/")[2] for name in answers.values]
     return pd.DataFrame(
         {"id": ids if len(set(ids)) == len(ids) else answers.values.keys(), "text": answers.values.values()}
     ), answers
+
+
+def _as_one(parts: list[str]) -> str:
+    """Joins the transcripts of an interview's parts. WebVTT's header stands only once."""
+    return "\n".join([parts[0], *(part.removeprefix("WEBVTT\n") for part in parts[1:])])

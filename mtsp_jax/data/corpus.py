@@ -22,7 +22,7 @@ from psych_core.encoders.names import NameMask
 from psych_core.errors import NoLabels, require
 from psych_core.estimators.predictions import ratio
 from psych_core.estimators.scored import Scored
-from psych_core.runtime.cache import digest
+from psych_core.runtime.cache import digest, file_digest
 
 WITHOUT_LABELS = "If there are no labels, `python -m launch.annotate score` has a language model rate the interviews."
 
@@ -37,6 +37,7 @@ class Facts:
         ratings: A hash of the language model's ratings, or an empty string if there are none.
         rater: A hash of the name of the language model that gave the ratings, if that is known.
         name_mask: The mask that turns pass through before they reach an encoder, if any.
+        sounds: A hash of the recordings whose voices are measured, or an empty string if there are none.
     """
 
     scale: Scale
@@ -44,12 +45,15 @@ class Facts:
     ratings: str = ""
     rater: str | None = None
     name_mask: NameMask | None = None
+    sounds: str | None = None
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "Facts":
         """Reads the facts from their JSON form in `manifest.json`."""
         scale, mask = scale_from_json(content["scale"]), NameMask.from_json(content.get("name_mask"))
-        return cls(scale, content["speakers"], content.get("ratings", ""), content.get("rater"), mask)
+        return cls(
+            scale, content["speakers"], content.get("ratings", ""), content.get("rater"), mask, content.get("sounds")
+        )
 
 
 class Citations(NamedTuple):
@@ -109,7 +113,7 @@ class Corpus(Scored):
     ratings: Ratings | None = None
     name_mask: NameMask | None = None
     turns_of_all_speakers: Sequence[Sequence[Turn]] = ()
-    sounds: Sequence[tuple[Path, ...]] = ()  # Each interview has the recordings that it was transcribed from.
+    sounds: Sequence[tuple[Path, ...]] = ()  # Each interview has the recordings whose voice is measured.
 
     @property
     def usable(self) -> Bool[np.ndarray, "interviews"]:
@@ -184,10 +188,13 @@ class Corpus(Scored):
 
     def facts(self) -> Facts:
         """Returns the facts about this corpus that a run folder stores for predicting and reporting."""
+        sounds = digest([list(map(file_digest, files)) for files in self.sounds]) if any(self.sounds) else ""
         if not self.ratings:
-            return Facts(self.scale, self.speakers, name_mask=self.name_mask)
+            return Facts(self.scale, self.speakers, name_mask=self.name_mask, sounds=sounds)
         rater = digest(self.ratings.model) if self.ratings.model else None
-        return Facts(self.scale, self.speakers, digest(self.ratings.scores.round(6).tolist()), rater, self.name_mask)
+        return Facts(
+            self.scale, self.speakers, digest(self.ratings.scores.round(6).tolist()), rater, self.name_mask, sounds
+        )
 
     def words_by_example(self) -> list[str]:
         """Returns each interview's turns as one text."""

@@ -1,11 +1,13 @@
 """The records that every corpus reader returns: each interview's identity, scores and transcript location."""
 
+import functools
 from dataclasses import dataclass
 from pathlib import Path
 
 from psych_core.data.examples import Identity
 from psych_core.data.scales.labels import Scores
 from psych_core.files.tables import Table
+from psych_core.media.sound import SUFFIXES
 
 NO_TRANSCRIPT = "its id has no transcript"
 
@@ -32,6 +34,14 @@ class Entry:
     participants: tuple[str, ...] = ()
     rows: Table | None = None
 
+    @functools.cached_property
+    def sounds(self) -> tuple[Path, ...]:
+        """The interview's recordings: those that are transcribed, or else one that is named like its subtitles."""
+        if len(self.files) != 1 or self.files[0].suffix.lower() not in (".vtt", ".srt"):
+            return tuple(file for file in self.files if file.suffix.lower() in SUFFIXES)
+        beside = (self.files[0].with_suffix(suffix) for suffix in SUFFIXES)
+        return tuple(file for file in beside if file.is_file())[:1]
+
 
 @dataclass(frozen=True)
 class Index:
@@ -46,6 +56,11 @@ class Index:
     source: str
     entries: list[Entry]
     is_numbered: bool = False
+
+    @property
+    def recordings(self) -> dict[str, tuple[Path, ...]]:
+        """The files of each interview that has to be transcribed, by its id."""
+        return {entry.identity.id: entry.files for entry in self.entries if entry.files and entry.files == entry.sounds}
 
     @property
     def files(self) -> list[Path]:

@@ -14,7 +14,9 @@ from mtsp_jax.data.transcripts.turns import INTERVIEWER, PARTICIPANT, Turn
 from psych_core.encoders.text import TextEncoder
 from psych_core.measures import words
 from psych_core.measures.dictionary import MEASURES, TOTALS, TURNS, WORDS, names_from
-from psych_core.measures.recordings import Speech, measure_recordings
+from psych_core.measures.recordings import measure_recordings
+from psych_core.media.sound import Speech
+from psych_core.speech.segments import Segment, alone
 
 _LONGEST_GAP = 10.0
 
@@ -83,6 +85,6 @@ def _speech(files: Sequence[Path], turns: Sequence[Turn]) -> list[Speech]:
     """Returns the participant's part of an interview's recordings, or nothing if that cannot be told."""
     if turns and not any(turn.role or turn.speaker for turn in turns):
         return list(map(Speech, files))
-    timed = (turn for turn in turns if turn.role == PARTICIPANT and turn.end)
-    spans = tuple(dict.fromkeys((turn.start or 0.0, turn.end or 0.0) for turn in timed))
+    timed = [Segment(turn.start or 0.0, turn.end, turn.role) for turn in turns if turn.end]
+    spans = alone(timed, PARTICIPANT)
     return [Speech(files[0], spans)] if spans and len(files) == 1 else []

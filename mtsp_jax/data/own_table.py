@@ -163,11 +163,16 @@ def _cut_off_cells(table: Table, column: str | None) -> list[str]:
 
 
 def _files_in(cell: str, table: Path, column: str) -> tuple[Path, ...]:
-    """Returns the paths that a cell names: either one file, or several recordings separated by semicolons."""
+    """Returns the paths that a cell names: either one file, or several recordings separated by semicolons.
+
+    A WebVTT file with the name of the one recording is read in its place.
+    """
     names = [name.strip() for name in cell.split(";")]
     if not all(is_recording(Path(name)) for name in names):
         names = [cell]
-    return tuple(beside(table, name, column) for name in names)
+    files = tuple(beside(table, name, column) for name in names)
+    corrected = files[0].with_suffix(".vtt")
+    return (corrected,) if len(files) == 1 and is_recording(files[0]) and corrected.is_file() else files
 
 
 def _speaker_column(table: Table, config: InterviewDataConfig, role: str, must_exist: bool) -> str | None:

@@ -4,7 +4,6 @@ import contextlib
 import functools
 import itertools
 import math
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
@@ -20,9 +19,10 @@ from mtsp_jax.data.demo import demo_index
 from mtsp_jax.data.entries import Entry, Index
 from mtsp_jax.data.sources import index_corpus, index_inputs, index_table
 from mtsp_jax.data.transcripts.reader import TurnReader
-from mtsp_jax.data.transcripts.recordings import is_recording
+from mtsp_jax.data.transcripts.recordings import Recordings, is_recording, rttm_files
 from mtsp_jax.data.transcripts.speakers import NAME_FIELDS, of_role
 from mtsp_jax.data.transcripts.turns import PARTICIPANT, Turn
+from psych_core.config import DEFAULT_DIARIZE, DiarizeConfig
 from psych_core.data.account import Account
 from psych_core.data.examples import DEMO, Examples, check_identities
 from psych_core.data.inspections import CUT_OFF, Inspection
@@ -38,6 +38,7 @@ from psych_core.files.reading import existing
 from psych_core.files.tables import FRAME, from_frame
 from psych_core.runtime.cache import Fingerprint
 from psych_core.runtime.progress import bar
+from psych_core.speech.conversation import NO_SPEECH, Parter
 
 
 class Interviews(CorpusBuilder):
@@ -60,7 +61,7 @@ class Interviews(CorpusBuilder):
 
 def read_corpus(config: Config, frame: pd.DataFrame | None = None) -> Corpus:
     """Reads the labelled corpus that a config names, or the one in `frame` if that is given."""
-    return load_corpus(config.data, load_scale(config.scale, config.data.encoding), frame)
+    return load_corpus(config.data, load_scale(config.scale, config.data.encoding), frame, config.diarize)
 
 
 def with_or_without_labels(config: Config) -> Corpus:
@@ -70,10 +71,15 @@ def with_or_without_labels(config: Config) -> Corpus:
     if not is_one_transcript:
         with contextlib.suppress(NoLabels):
             return read_corpus(config)
-    return load_inputs(path, config.data, load_scale(config.scale, config.data.encoding))
+    return load_inputs(path, config.data, load_scale(config.scale, config.data.encoding), diarize=config.diarize)
 
 
-def load_corpus(config: InterviewDataConfig, scale: Scale, frame: pd.DataFrame | None = None) -> Corpus:
+def load_corpus(
+    config: InterviewDataConfig,
+    scale: Scale,
+    frame: pd.DataFrame | None = None,
+    diarize: DiarizeConfig = DEFAULT_DIARIZE,
+) -> Corpus:
     """Reads a labelled corpus from `config.path` or from `frame`, and caches its turns for later calls."""
     path = existing(config.path, "data.path") if config.path and frame is None else None
     account = Account(path)
@@ -85,22 +91,26 @@ def load_corpus(config: InterviewDataConfig, scale: Scale, frame: pd.DataFrame |
         else:
             index = demo_index(scale, config.demo_size, config.demo_language)
         _check(index, config.path)
-        fingerprint = _fingerprint(index, config)
+        fingerprint = _fingerprint(index, config, diarize)
         origin = origin_of(config.path, fingerprint)
         # Recordings are noted first, since Whisper's transcripts are cached even if the corpus is then refused.
-        note_recordings(origin, ((entry.identity, filter(is_recording, entry.files)) for entry in index.entries))
+        _note_recordings(index, origin, diarize, account)
         log = Log()
-        records = functools.partial(_records, index, config, log)
+        records = functools.partial(_records, index, config, diarize, log)
         with log.entered_in(account, index.files):
             source = open_prepared(
-                Interviews, records, log, origin, fingerprint.content, cache_key(index.files, config)
+                Interviews, records, log, origin, fingerprint.content, cache_key(index.files, config, diarize)
             )
         turns = {record["id"].decode(): _turns_of(record) for record in source}
         return _corpus(index, scale, turns, account, config, fingerprint, origin)
 
 
 def load_inputs(
-    source: str | Path | pd.DataFrame, config: InterviewDataConfig, scale: Scale, layouts: Sequence[str] = ()
+    source: str | Path | pd.DataFrame,
+    config: InterviewDataConfig,
+    scale: Scale,
+    layouts: Sequence[str] = (),
+    diarize: DiarizeConfig = DEFAULT_DIARIZE,
 ) -> Corpus:
     """Reads new interviews to score, without labels and without caching their turns.
 
@@ -116,10 +126,10 @@ def load_inputs(
             index = index_table(from_frame(source), config, scale, account, labels=False)
         _check(index, name)
         origin = origin_of(name, Fingerprint())
-        note_recordings(origin, ((entry.identity, filter(is_recording, entry.files)) for entry in index.entries))
+        _note_recordings(index, origin, diarize, account)
         log = Log()
         with log.entered_in(account, index.files):
-            turns = {entry.identity.id: turns for entry, turns in _read_turns(index, config, log, is_new=True)}
+            turns = {entry.identity.id: turns for entry, turns in _read_turns(index, config, diarize, log, is_new=True)}
         corpus = _corpus(index, scale, turns, account, config, Fingerprint(), origin)
         for identity, usable in zip(corpus.examples.identities, corpus.usable, strict=True):
             require(
@@ -129,9 +139,23 @@ def load_inputs(
     return corpus
 
 
-def _fingerprint(index: Index, config: InterviewDataConfig) -> Fingerprint:
+def _note_recordings(index: Index, origin: str, diarize: DiarizeConfig, account: Account) -> None:
+    """Records in the caches whose recordings these are, and enters the RTTM files that are used in the account."""
+    note_recordings(origin, ((entry.identity, entry.sounds) for entry in index.entries))
+    for name, files in index.recordings.items():
+        for rttm in filter(None, rttm_files(name, files).values()):
+            if Parter(diarize).applies(rttm):
+                account.use(rttm, "speakers", name)
+
+
+def _has_a_voice(entry: Entry, turns: Sequence[Turn]) -> bool:
+    """Tells whether an interview's recordings are measured. One beside a transcript needs the participant's times."""
+    return any(map(is_recording, entry.files)) or any(turn.role == PARTICIPANT and turn.end for turn in turns)
+
+
+def _fingerprint(index: Index, config: InterviewDataConfig, diarize: DiarizeConfig) -> Fingerprint:
     """Returns the hash of all that a corpus's turns and scores come from, the transcriber included."""
-    models = [TurnReader(config, Counter()).transcriber.key] if any(map(is_recording, index.files)) else []
+    models = Recordings(config, diarize).keys(index.recordings)
 
     def describe(stamp: Callable[[Path], str]) -> Any:
         entries = []
@@ -144,9 +168,9 @@ def _fingerprint(index: Index, config: InterviewDataConfig) -> Fingerprint:
     return Fingerprint.of(describe)
 
 
-def _records(index: Index, config: InterviewDataConfig, log: Log) -> Iterator[Record]:
+def _records(index: Index, config: InterviewDataConfig, diarize: DiarizeConfig, log: Log) -> Iterator[Record]:
     """Yields the TFDS record of each interview."""
-    for entry, turns in _read_turns(index, config, log):
+    for entry, turns in _read_turns(index, config, diarize, log):
         yield {
             "id": entry.identity.id,
             "turns": "\n".join(turn.text for turn in turns),
@@ -177,14 +201,15 @@ def _check(index: Index, name: str) -> None:
 
 
 def _read_turns(
-    index: Index, config: InterviewDataConfig, log: Log, is_new: bool = False
+    index: Index, config: InterviewDataConfig, diarize: DiarizeConfig, log: Log, is_new: bool = False
 ) -> Iterator[tuple[Entry, list[Turn]]]:
     """Yields each interview with its turns, and at the end raises InputError for all that could not be read.
 
     An interview whose recording is cut off has no turns, and one in a damaged DAIC-WOZ archive is not yielded. An
     empty transcript is a mistake, unless the interview `is_new` input for a model.
     """
-    reader, problems = TurnReader(config, log.counts), Problems()
+    reader, problems = TurnReader(config, log.counts, diarize), Problems()
+    reader.recordings.refuse_two_voices(index.recordings)
     numbers = {file: number for number, file in enumerate(index.files)}
     for entry in bar("Reading", "interview", index.entries, delay=2):
         inspections: dict[Path, Inspection] = {}
@@ -194,10 +219,12 @@ def _read_turns(
             except CutOff:
                 log.dropped[entry.identity.id] = CUT_OFF
                 yield entry, []
-            except Empty:
+            except Empty as error:
                 if not is_new:
                     raise
-                log.dropped[entry.identity.id] = "its transcript is empty"
+                log.dropped[entry.identity.id] = (
+                    f"its recording {NO_SPEECH}" if NO_SPEECH in str(error) else "its transcript is empty"
+                )
                 yield entry, []
             except DamagedArchive:
                 if index.source != WOZ:  # Only DAIC-WOZ is published with a truncated archive.
@@ -232,6 +259,13 @@ def _corpus(
     problems.check()
     counts["turns of another speaker dropped"] = sum(map(len, all_turns)) - sum(map(len, selected_turns))
     counts[f"interviews without a turn of the {speakers} left out"] = selected_turns.count([]) - all_turns.count([])
+    sounds = [
+        entry.sounds if _has_a_voice(entry, interview) else ()
+        for entry, interview in zip(entries, all_turns, strict=True)
+    ]
+    for entry, files in zip(entries, sounds, strict=True):
+        for file in set(files) - set(entry.files):
+            account.use(file, "voice", entry.identity.id)
     if index.source != DEMO:
         account.check(entry.identity.id for entry in entries)
     totals = np.array([entry.scores.total for entry in entries])
@@ -248,7 +282,6 @@ def _corpus(
     )
     examples.note_owners({row: [text_key(turn.text) for turn in interview] for row, interview in enumerate(all_turns)})
     scores = np.array([entry.scores.items for entry in entries])
-    sounds = [tuple(filter(is_recording, entry.files)) for entry in entries]
     return Corpus(
         examples, scale, selected_turns, scores, totals, speakers, turns_of_all_speakers=all_turns, sounds=sounds
     )

@@ -1,5 +1,6 @@
 """PMLF's stages of `launch.annotate`: descriptions for stage 1, transcripts, faces, and the zero-shot baseline."""
 
+import dataclasses
 import functools
 import io
 import os
@@ -81,9 +82,24 @@ def transcribe(config: Config, model: str, language: str, folder: Path) -> tuple
     sounds = {row: sound_of(row_cells) for row, row_cells in enumerate(cells) if "text" not in row_cells}
     files = {row: file for row, file in sounds.items() if file and has_sound_track(file)}
     _note_recordings(table, files, config)
-    answers = speech.transcribe(list(dict.fromkeys(files.values())), speech.Transcriber(model, language).words)
+    cells_by_file = {file: cells[row] for row, file in files.items()}
+    data = dataclasses.replace(config.data, transcriber=model, language=language)
+    reader = ClipReader(list(cells_by_file.values()), data, None, config.diarize)
+    reader.refuse_two_voices()
+    answers = speech.transcribe(list(cells_by_file), lambda file: reader.participants_words(cells_by_file[file]))
     words = {row: answers.values[file] for row, file in files.items() if file in answers.values}
     return _with_written_column(table, folder, "text", words, model), answers
+
+
+def recordings_by_id(config: Config) -> dict[str, list[Path]]:
+    """Returns the recordings of each example in the manifest or the folder at `data.path`."""
+    table, by_id = _manifest(config, labelled=False), defaultdict(list)
+    sounds = {row: sound_of(cells) for row, cells in enumerate(_cells(table, config))}
+    files = {row: file for row, file in sounds.items() if file and has_sound_track(file)}
+    _note_recordings(table, files, config)
+    for row, file in files.items():
+        by_id[_identity(table, row, config).id].append(file)
+    return by_id
 
 
 def faces(config: Config, model: str, features: Output) -> tuple[pd.DataFrame, Counter[str]]:
@@ -102,7 +118,7 @@ def faces(config: Config, model: str, features: Output) -> tuple[pd.DataFrame, C
     videos = {number: video for number, video in enumerate(map(video_of, cells)) if video}
     require(videos, f"{table.name} names no video, in a column face or video.")
     _note_recordings(table, videos, config)
-    reader = ClipReader(cells, config.data, model)
+    reader = ClipReader(cells, config.data, model, dataclasses.replace(config.diarize, speakers=0))
     reader.prepare()
     copy = _with_paths_relative_to(table, Path(features.path.parent))
     face, audio = (table.find(name) or name for name in ("face", "audio"))
@@ -170,7 +186,8 @@ def diagnose(config: Config, endpoint: Endpoint, frames: int) -> tuple[pd.DataFr
     table of predictions, which are 0 or 1, and the model's answers and failures.
     """
     require(not config.scale, "scale: diagnose gives classes, and not a scale's scores.")
-    corpus = load_corpus(config.data.path, config.data, config.face_model, Known(classes=config.classes))
+    known = Known(classes=config.classes)
+    corpus = load_corpus(config.data.path, config.data, config.face_model, known, diarize=config.diarize)
     statement.warn(corpus.examples.account)
     fill = prompt(_PROMPTS, endpoint, "diagnose")
     classes, videos = corpus.classes, defaultdict(list)
@@ -209,14 +226,14 @@ def _path(config: Config) -> Path:
     return existing(config.data.path, "data.path")
 
 
-def _manifest(config: Config, account: Account | None = None) -> Table:
+def _manifest(config: Config, account: Account | None = None, labelled: bool = True) -> Table:
     """Opens the manifest or the folder of recordings that `data.path` names.
 
     The warnings on what is left out are printed at once, unless the caller has an account to add more to.
     """
     opened = account or Account(_path(config))
     with statement.warning_before_a_refusal(opened):
-        table = open_manifest(_path(config), config.data, opened, Known(classes=config.classes))
+        table = open_manifest(_path(config), config.data, opened, Known(classes=config.classes), labelled)
     if not account:
         statement.warn(opened)
     return table

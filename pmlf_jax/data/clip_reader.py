@@ -12,18 +12,25 @@ from pmlf_jax.data.entries import Clip, is_sound, read_face, read_voice, read_vo
 from pmlf_jax.data.faces.tracks import FaceTracks, Track
 from pmlf_jax.data.features.frames import Frames, read_array
 from pmlf_jax.data.inspections import FACE, VOICE, inspect_face, inspect_missing_sound
+from psych_core.config import DiarizeConfig
 from psych_core.data.inspections import of_sound
 from psych_core.errors import InputError, require
 from psych_core.files.cells import unescaped
 from psych_core.files.documents import document_text
 from psych_core.files.reading import read_text
 from psych_core.media import sound
+from psych_core.media.sound import Span
 from psych_core.media.video import lacks_its_index
+from psych_core.speech.conversation import HOW_TO_NAME, PARTICIPANT, UNSURE, Conversation, Parter
+from psych_core.speech.second_voice import refuse_two_voices
+from psych_core.speech.segments import alone
 from psych_core.speech.transcriber import Transcriber
 
 # A manifest row's files or words, by column. `video` supplies the face and the voice where those columns are empty.
 Cells = Mapping[str, str | Path]
 
+SPEAKERS = "speakers"
+_FOR_ROLES = "openai/whisper-small"  # This tells the roles if the config names no transcriber.
 _TIME = re.compile(r"^\W{0,2}\d{1,3}:\d\d(?::\d\d|[.,]\d|\W{0,2}$|[\])])|[\[(#]\d{1,3}:\d\d[\d:.,-]*[\])#]")
 _TAG = re.compile(r"\W{0,2}([^\W\d][\w .]{0,24})[:：]")
 
@@ -39,6 +46,12 @@ def sound_of(cells: Cells) -> Path | None:
     """Returns the recording that has a row's voice, or None if the voice is missing or is given as features."""
     file = cells.get("audio", cells.get("video"))
     return file if isinstance(file, Path) and is_sound(file) else None
+
+
+def rttm_of(cells: Cells) -> Path | None:
+    """Returns the file that says who speaks when in a row's recording, if there is one."""
+    file = cells.get(SPEAKERS)
+    return file if isinstance(file, Path) else None
 
 
 def has_sound_track(video: Path) -> bool:
@@ -65,22 +78,32 @@ class ClipReader:
     Faces are tracked in all the videos of `rows` at once, when the first is needed. A `face_model` of None skips them.
     """
 
-    def __init__(self, rows: Sequence[Cells], config: ClipDataConfig, face_model: str | None) -> None:
+    def __init__(
+        self, rows: Sequence[Cells], config: ClipDataConfig, face_model: str | None, diarize: DiarizeConfig
+    ) -> None:
+        self._rows, self._diarize, self._parter = rows, diarize, Parter(diarize)
         self._videos = [] if face_model is None else list(dict.fromkeys(filter(None, map(video_of, rows))))
         self._config = config
         self._face_model = face_model
 
     def models(self, cells: Cells) -> list[Any]:
-        """Returns the hashes of the face model and the transcriber, for those of the two that a row needs."""
+        """Returns the hashes of the models that a row needs: for its face, its speakers and its words."""
         faces = [self._faces.key] if self._videos and video_of(cells) else []
-        return faces + ([self._transcriber.key] if self._transcribes(cells) else [])
+        parted = [self._parter.key(rttm_of(cells))] if self._is_parted(cells) else []
+        return faces + parted + ([self._transcriber.key] if self._transcribes(cells) else [])
 
     def prepare(self) -> None:
-        """Tracks the faces in all videos.
+        """Refuses recordings that seem to hold two voices and are not parted, and tracks the faces in all videos.
 
         An error in the face model is raised here, and an error in a video is raised when its row is read.
         """
+        self.refuse_two_voices()
         _ = self._tracks
+
+    def refuse_two_voices(self) -> None:
+        """Raises InputError if recordings that would be read as one person's seem to hold two voices."""
+        undivided = (sound_of(cells) for cells in self._rows if not self._is_parted(cells))
+        refuse_two_voices(list(filter(None, undivided)), self._diarize)
 
     def uses(self, cells: Cells) -> list[tuple[Path, str]]:
         """Returns the files of a row that are read, each with what it is read as."""
@@ -88,6 +111,7 @@ class ClipReader:
         files = {
             FACE: None if skips_face else cells.get("face", cells.get("video")),
             VOICE: cells.get("audio", cells.get("video")),
+            SPEAKERS: rttm_of(cells) if self._is_parted(cells) else None,
             "text": cells.get("text"),
             "description": cells.get("description"),
         }
@@ -103,7 +127,7 @@ class ClipReader:
     def __call__(self, task: str, cells: Cells, counts: Counter[str]) -> Iterator[Clip]:
         """Yields the single clip of a manifest's row. It is empty if a recording is cut off."""
         config, frames, inspections = self._config, dict[str, Frames](), []
-        video, face = video_of(cells), cells.get("face")
+        video, face, spans = video_of(cells), cells.get("face"), tuple[Span, ...]()
         if video:
             track = self.track(video) if self._videos else None
             inspections += [(video, inspect_face(track))] if track else []
@@ -115,8 +139,17 @@ class ClipReader:
             frames["audio"] = read_voice_features(voice, config, counts)
         elif isinstance(voice, Path) and ("audio" in cells or has_sound_track(voice)) and not lacks_its_index(voice):
             mfccs, survey = read_voice(voice)
-            inspections.append((voice, of_sound(survey, VOICE)))
-            frames |= {} if survey.is_silent else {"audio": mfccs}
+            inspection = of_sound(survey, VOICE)
+            if self._is_parted(cells) and not (survey.is_silent or survey.is_cut_off):
+                conversation, participant = self._conversation(cells)
+                spans = alone(conversation.segments, participant)
+                inspection = inspection._replace(faults=inspection.faults + conversation.faults)
+                if spans:
+                    mfccs, _ = read_voice(voice, spans)
+                else:
+                    inspection = inspection._replace(why_unused="it holds no speech of the participant")
+            inspections.append((voice, inspection))
+            frames |= {} if inspection.why_unused else {"audio": mfccs}
         elif isinstance(voice, Path):
             inspections.append((voice, inspect_missing_sound(voice)))
         if any(inspection.is_cut_off for _, inspection in inspections):
@@ -127,9 +160,33 @@ class ClipReader:
             frames["text"], text = read_array(text), ""
         words = self._words(text, counts)
         if self._transcribes(cells) and "audio" in frames:
-            words = self._transcriber.words(Path(voice or ""))
+            words = self.participants_words(cells)
             counts["clips transcribed" if words else "clips in which Whisper heard no words"] += 1
-        yield Clip(task, frames, words, self._words(cells.get("description", ""), counts), inspections=inspections)
+        yield Clip(
+            task, frames, words, self._words(cells.get("description", ""), counts), inspections=inspections, spans=spans
+        )
+
+    def participants_words(self, cells: Cells) -> str:
+        """Transcribes a row's recording, or only the participant's turns if it is parted."""
+        file = Path(sound_of(cells) or "")
+        if not self._is_parted(cells):
+            return self._transcriber.words(file)
+        conversation, participant = self._conversation(cells)
+        said = zip(conversation.turns, self._transcriber.turns(file, conversation.turns), strict=True)
+        return "\n".join(words for turn, words in said if turn.speaker == participant and words)
+
+    def _is_parted(self, cells: Cells) -> bool:
+        return bool(sound_of(cells)) and self._parter.applies(rttm_of(cells))
+
+    def _conversation(self, cells: Cells) -> tuple[Conversation, str]:
+        """Parts a row's recording, and returns it with the participant's name. A lone voice is theirs."""
+        file = Path(sound_of(cells) or "")
+        conversation = self._parter(file, rttm_of(cells), lambda: self._transcriber)
+        speakers, roles = {segment.speaker for segment in conversation.segments}, conversation.roles
+        require(UNSURE not in conversation.faults, f"{file} {UNSURE}. {HOW_TO_NAME}.")
+        theirs = [name for name in speakers if roles.get(name) == PARTICIPANT or not roles]
+        require(len(theirs) < 2, f"{file} has several speakers who are named as the participant.")
+        return conversation, "".join(theirs)
 
     def _transcribes(self, cells: Cells) -> bool:
         """Returns whether a row is to be transcribed: it has a recording and no text, and a transcriber is set."""
@@ -154,4 +211,4 @@ class ClipReader:
 
     @functools.cached_property
     def _transcriber(self) -> Transcriber:
-        return Transcriber(self._config.transcriber, self._config.language, "data.transcriber")
+        return Transcriber(self._config.transcriber or _FOR_ROLES, self._config.language, "data.transcriber")

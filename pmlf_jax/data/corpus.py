@@ -4,7 +4,6 @@ import dataclasses
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -29,6 +28,7 @@ from psych_core.errors import require
 from psych_core.estimators.fitted import Fitted
 from psych_core.estimators.predictions import Predictions
 from psych_core.files.cells import plain
+from psych_core.media.sound import Speech
 from psych_core.runtime.cache import digest
 
 _FEWEST_PEOPLE = 3  # A class needs one person each for training, dev and test.
@@ -121,7 +121,7 @@ class Corpus:
     descriptions: Sequence[str]
     description_kind: str
     voice_names: tuple[str, ...] = ()
-    sounds: Sequence[Path | None] = ()
+    sounds: Sequence[Speech | None] = ()
     multi_label: bool = False
     whole: "Corpus | None" = None
     name_mask: NameMask | None = None

@@ -17,7 +17,7 @@ from psych_core.data.examples import Identity
 from psych_core.data.inspections import Inspection
 from psych_core.data.scales.labels import Scores
 from psych_core.files.reading import read_bytes
-from psych_core.media.sound import Sound, SoundSurvey
+from psych_core.media.sound import Sound, SoundSurvey, Span, within
 
 
 class Clip(NamedTuple):
@@ -30,6 +30,7 @@ class Clip(NamedTuple):
         description: A description of the face, which is stage 1's target.
         stage_1_only: Whether the clip is used only in stage 1.
         inspections: What was found in the clip's recordings, each after its file.
+        spans: When the participant speaks alone, if the recording holds other voices too.
     """
 
     task: str
@@ -38,6 +39,7 @@ class Clip(NamedTuple):
     description: str = ""
     stage_1_only: bool = False
     inspections: Sequence[tuple[Path, Inspection]] = ()
+    spans: tuple[Span, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -110,10 +112,10 @@ def is_sound(path: Path) -> bool:
     return path.suffix.lower() not in (".npy", ".csv", ".tsv", ".txt", ".arff", ".htk")
 
 
-def read_voice(path: Path) -> tuple[Frames, SoundSurvey]:
-    """Returns the MFCCs of a recording, and what its sound turned out to hold."""
+def read_voice(path: Path, spans: Sequence[Span] = ()) -> tuple[Frames, SoundSurvey]:
+    """Returns the MFCCs of a recording or of some `spans` of it, and what its sound turned out to hold."""
     sound = Sound(path)
-    return checked(Frames(audio.mfcc(sound), audio.NAMES), path), sound.survey
+    return checked(Frames(audio.mfcc(within(sound, spans)), audio.NAMES), path), sound.survey
 
 
 def read_voice_features(path: Path, config: ClipDataConfig, counts: Counter[str]) -> Frames:

@@ -10,12 +10,13 @@ import numpy as np
 
 from pmlf_jax.config import ClipDataConfig
 from pmlf_jax.data import folder
-from pmlf_jax.data.clip_reader import Cells, ClipReader, sound_of, video_of
+from pmlf_jax.data.clip_reader import SPEAKERS, Cells, ClipReader, sound_of, video_of
 from pmlf_jax.data.entries import Index, Source
 from pmlf_jax.data.feature_table import feature_names, read_features
 from pmlf_jax.data.label_cells import classes_by_cell, commonest_spellings, is_blank
 from pmlf_jax.data.paradigm import MODALITIES
 from pmlf_jax.data.tasks import ONLY_TASK, refuse_labels_as_tasks
+from psych_core.config import DEFAULT_DIARIZE, DiarizeConfig
 from psych_core.data.account import Account, Item
 from psych_core.data.examples import MANIFEST, Identity, IdentityColumns
 from psych_core.data.folders.names import Known
@@ -29,6 +30,7 @@ from psych_core.files.cells import category, id_key, is_missing, plain, spelling
 from psych_core.files.reading import beside, is_a_path, names_a_file
 from psych_core.files.tables import FRAME, Row, Table, read_table
 from psych_core.media import sound
+from psych_core.speech.segments import rttm_beside
 
 _TEXT_FILES = (".txt", ".lab", ".docx", ".npy")
 _OTHER_FILES = (".doc", ".pdf", ".rtf", ".odt", ".vtt", ".srt", ".cha", ".json", ".csv", ".tsv", ".wav", ".mp3", ".mp4")
@@ -97,6 +99,12 @@ def cells_of(row: Row, table: Table, config: ClipDataConfig, training: bool = Tr
     cells = {
         name: _cell(row[column], name, Path(table.name), config) for name, column in columns.items() if row[column]
     }
+    recording = sound_of(cells)
+    if recording:
+        example = row.code(config.id_column)
+        if rttm_beside(recording, example) and sum(other.code(config.id_column) == example for other in table.rows) > 1:
+            example = ""  # A file that is named for the id could be of any of its recordings.
+        cells[SPEAKERS] = rttm_beside(recording, example) or ""
     return {name: cell for name, cell in cells.items() if cell}
 
 
@@ -113,6 +121,7 @@ def read_manifest(
     training: bool = True,
     scale: Scale | None = None,
     features: Sequence[str] | None = None,
+    diarize: DiarizeConfig = DEFAULT_DIARIZE,
 ) -> Index:
     """Returns the index of the corpus that a manifest lists. Errors in its rows are collected in the index.
 
@@ -125,6 +134,7 @@ def read_manifest(
         training: Whether labels, splits and descriptions are read.
         scale: The rating scale whose scores are the labels, in place of classes.
         features: The columns that a trained model takes as features. By default, `data.feature_columns` chooses them.
+        diarize: How the speakers on one microphone are parted.
     """
     identity_of = IdentityColumns(table, config)
     account.notes += identity_of.notes
@@ -185,7 +195,7 @@ def read_manifest(
             _pass_over_named_files(row, table, account)
 
     refuse_labels_as_tasks(((task, labels[example]) for (example, *_), (_, task, _) in clips.items()), table.name)
-    reader = ClipReader([cells for _, _, cells in clips.values()], config, face_model)
+    reader = ClipReader([cells for _, _, cells in clips.values()], config, face_model, diarize)
     sources = [_source(key[0], *clips[key], reader, is_from_folder) for key in sorted(clips)]
     if table.find("video") and not table.find("face") and not uses_video(table):
         account.notes.append(
@@ -231,8 +241,10 @@ def _pass_over_named_files(row: Row, table: Table, account: Account) -> None:
 
 def _source(example: int, place: str, task: str, cells: Cells, reader: ClipReader, is_from_folder: bool) -> Source:
     """Returns the source that reads one manifest row, with the files, words and models that its clip depends on."""
-    files = tuple(cell for cell in cells.values() if isinstance(cell, Path))
-    words = {name: cell if isinstance(cell, str) else None for name, cell in cells.items()}
+    # An RTTM file counts through the reader's `models`, and only if it is used.
+    named = {name: cell for name, cell in cells.items() if name != SPEAKERS}
+    files = tuple(cell for cell in named.values() if isinstance(cell, Path))
+    words = {name: cell if isinstance(cell, str) else None for name, cell in named.items()}
     content = task, words, *reader.models(cells)
     read = functools.partial(reader, task, cells)
     uses: list[tuple[Item, str]] = [] if is_from_folder else [(place, "clip")]

@@ -13,7 +13,7 @@ from pmlf_jax.data.features.frames import Frames
 from psych_core.data.fillers import without_fillers
 from psych_core.measures import words
 from psych_core.measures.dictionary import FACE, MEASURES, TOTALS, WORDS, names_from, of_task
-from psych_core.measures.recordings import Speech, measure_recordings
+from psych_core.measures.recordings import measure_recordings
 
 _FROM_TEXT = [*names_from(WORDS), "speech_rate"]
 
@@ -64,7 +64,7 @@ def _of_clips(corpus: Corpus, config: Config) -> pd.DataFrame:
         files = {
             clip: file for clip in np.flatnonzero(moments["audio"].usable).tolist() if (file := corpus.sounds[clip])
         }
-        table = table.join(measure_recordings(list(map(Speech, files.values()))).set_axis(list(files)))
+        table = table.join(measure_recordings(list(files.values())).set_axis(list(files)))
     if "face" in moments and corpus.face_names:
         clips = np.flatnonzero(moments["face"].usable).tolist()
         faces = (Frames(corpus.recordings.read(clip)["face"], corpus.face_names) for clip in clips)

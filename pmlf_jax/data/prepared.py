@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import json
 from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -16,7 +17,7 @@ from pmlf_jax.data.entries import Clip, Index, is_sound
 from pmlf_jax.data.features.descriptions import names_a_diagnosis, template
 from pmlf_jax.data.paradigm import MODALITIES
 from pmlf_jax.data.tasks import ONLY_TASK
-from psych_core.config import limits
+from psych_core.config import DiarizeConfig, limits
 from psych_core.data.account import Account
 from psych_core.data.examples import check_identities
 from psych_core.data.inspections import CUT_OFF
@@ -44,7 +45,7 @@ class Clips(CorpusBuilder):
         **dict.fromkeys(MODALITIES, _FLOATS),
         **{
             name: tfds.features.Text()
-            for name in ("task", "words", "description", "template", "face_names", "voice_names")
+            for name in ("task", "words", "description", "template", "face_names", "voice_names", "spans")
         },
     }
 
@@ -55,7 +56,9 @@ def frames_of(record: Record) -> dict[str, Float[np.ndarray, "frames features"]]
     return {name: record[name].reshape(-1, width) for name, width in widths if width}
 
 
-def open_clips(index: Index, config: ClipDataConfig, path: str, account: Account) -> tuple[Fingerprint, Any]:
+def open_clips(
+    index: Index, config: ClipDataConfig, diarize: DiarizeConfig, path: str, account: Account
+) -> tuple[Fingerprint, Any]:
     """Returns a corpus's fingerprint and its clip records, preparing it first if the cache lacks it.
 
     What the sources use, and what is found in their recordings, is entered in the account.
@@ -81,7 +84,9 @@ def open_clips(index: Index, config: ClipDataConfig, path: str, account: Account
                 pass
         fingerprint = Fingerprint.of(describe)
         origin = origin_of(path, fingerprint)
-        return fingerprint, open_prepared(Clips, records, log, origin, fingerprint.content, cache_key(files, config))
+        return fingerprint, open_prepared(
+            Clips, records, log, origin, fingerprint.content, cache_key(files, config, diarize)
+        )
 
 
 def _is_recording(file: Path) -> bool:
@@ -176,6 +181,7 @@ def _record(example: int, clip: Clip, counts: Counter[str]) -> Record:
         "stage_1_only": int(clip.stage_1_only),
         "widths": np.array([frames.shape[1] for frames in values.values()]),
         "task": clip.task,
+        "spans": json.dumps(clip.spans),
         "words": clip.words,
         "description": "" if leaks_label or not face else clip.description,
         "template": template(face) if face else "",

@@ -1,6 +1,7 @@
 """Chooses the reader from what a path holds, and opens the prepared corpus."""
 
 import itertools
+import json
 import sys
 from collections.abc import Sequence
 
@@ -19,6 +20,7 @@ from pmlf_jax.data.prepared import frames_of, open_clips
 from pmlf_jax.data.recordings import Moments, Recordings
 from pmlf_jax.data.scored import ScoredCorpus
 from pmlf_jax.data.tasks import ONLY_TASK
+from psych_core.config import DEFAULT_DIARIZE, DiarizeConfig
 from psych_core.data import daic
 from psych_core.data.account import Account
 from psych_core.data.examples import MANIFEST, Examples, check_identities
@@ -31,6 +33,7 @@ from psych_core.data.statement import warning_before_a_refusal
 from psych_core.errors import Problems, require
 from psych_core.files.reading import existing
 from psych_core.files.tables import FRAME, from_frame
+from psych_core.media.sound import Speech
 from psych_core.runtime.cache import Fingerprint, digest
 
 _NOTHING_KNOWN = Known()
@@ -40,14 +43,16 @@ def read_corpus(config: Config, frame: pd.DataFrame | None = None) -> Corpus:
     """Reads the corpus that a config names, or that `frame` holds, labelled with its classes or a scale's scores."""
     scale = load_scale(config.scale, config.data.encoding) if config.scale else None
     source = config.data.path if frame is None else frame
-    corpus = load_corpus(source, config.data, config.face_model, Known(classes=config.classes), scale=scale)
+    corpus = load_corpus(
+        source, config.data, config.face_model, Known(classes=config.classes), scale=scale, diarize=config.diarize
+    )
     return corpus if scale else corpus.of_classes(config.classes, config.model.multi_label)
 
 
 def read_unlabelled(config: Config) -> Corpus:
     """Reads the corpus that a config names without its labels, which it need not have."""
     known = Known(classes=config.classes)
-    return load_corpus(config.data.path, config.data, config.face_model, known, labelled=False)
+    return load_corpus(config.data.path, config.data, config.face_model, known, labelled=False, diarize=config.diarize)
 
 
 def load_corpus(
@@ -58,6 +63,7 @@ def load_corpus(
     labelled: bool = True,
     scale: Scale | None = None,
     features: Sequence[str] | None = None,
+    diarize: DiarizeConfig = DEFAULT_DIARIZE,
 ) -> Corpus:
     """Reads a corpus with the reader that suits it: MMH, E-DAIC, a manifest, a folder of recordings or the demo.
 
@@ -71,6 +77,7 @@ def load_corpus(
         labelled: Whether a manifest's labels, splits and descriptions are read.
         scale: The rating scale whose scores are the labels, in place of classes.
         features: The columns that a trained model takes as features. By default, `data.feature_columns` chooses them.
+        diarize: How the speakers on one microphone are parted.
     """
     is_demo = isinstance(source, str) and not source and not known.tasks
     path = (
@@ -90,14 +97,14 @@ def load_corpus(
                 table = open_manifest(path, config, account, known, labelled)
             else:
                 table = with_clips(from_frame(source), config, account, known)
-            index = read_manifest(table, config, account, face_model, labelled, scale, features)
+            index = read_manifest(table, config, account, face_model, labelled, scale, features, diarize)
         require(
             index.source == MANIFEST or not config.feature_columns or known.tasks,
             f"data.feature_columns: the {index.source} has no table of features. Name yours in data.path.",
         )
         name = source if isinstance(source, str) else FRAME
         is_a_table = config.feature_columns and not index.sources
-        corpus = _of_a_table(index, name, account) if is_a_table else _prepared(index, config, name, account)
+        corpus = _of_a_table(index, name, account) if is_a_table else _prepared(index, config, diarize, name, account)
     if not is_demo:
         _close(account, index, corpus)
     return ScoredCorpus.of(corpus, scale, index.scores) if scale else corpus
@@ -111,10 +118,12 @@ def _close(account: Account, index: Index, corpus: Corpus) -> None:
     account.check(corpus.examples.ids)
 
 
-def _prepared(index: Index, config: ClipDataConfig, corpus_name: str, account: Account) -> Corpus:
+def _prepared(
+    index: Index, config: ClipDataConfig, diarize: DiarizeConfig, corpus_name: str, account: Account
+) -> Corpus:
     """Builds the `Corpus` of an index, caching its clips if need be and reading them once for their statistics."""
     require(index.identities or index.problems, f"The {index.source} has no rows.")
-    fingerprint, source = open_clips(index, config, corpus_name, account)
+    fingerprint, source = open_clips(index, config, diarize, corpus_name, account)
     origin = origin_of(corpus_name, fingerprint)
     if index.table.size:
         fingerprint = Fingerprint(digest([fingerprint.content, _table_hash(index)]))
@@ -156,6 +165,11 @@ def _prepared(index: Index, config: ClipDataConfig, corpus_name: str, account: A
     keys: dict[int, list[str]] = {row: [] for row in range(len(index.identities))}
     for example, words, description in zip(owner.tolist(), clips.words, clips.description, strict=True):
         keys[example] += map(text_key, [*sentences(words), description])
+    sounds: list[Speech | None] = []
+    for example, number, spans in zip(owner.tolist(), clips.source, map(json.loads, clips.spans), strict=True):
+        file = index.sources[number].sound if number >= 0 else None
+        sounds.append(Speech(file, tuple(map(tuple, spans))) if file else None)
+        keys[example] += [text_key(speech.key) for speech in sounds[-1:] if speech and speech.spans]
     examples.note_owners(keys)
     if any(clips.description):
         kind = "given"
@@ -171,7 +185,7 @@ def _prepared(index: Index, config: ClipDataConfig, corpus_name: str, account: A
         tasks=tasks,
         face_names=tuple(filter(None, max(clips.face_names).split(","))),
         voice_names=tuple(filter(None, max(clips.voice_names).split(","))),
-        sounds=[index.sources[source].sound if source >= 0 else None for source in clips.source],
+        sounds=sounds,
         recordings=recordings,
         owner=owner,
         words=clips.words.tolist(),

@@ -35,6 +35,9 @@ CHOOSE_FOLDS = -1  # As `folds`, this lets the corpus's size and its own split d
 EACH_ID_A_PERSON = "(.*)"
 STACKED = "stacked"
 WITH_STACKED = ("full", STACKED)  # The configs for a user's own data train these variants.
+UNKNOWN_SPEAKERS = -1
+_CAM_PLUS_PLUS = "csukuangfj/speaker-embedding-models/3dspeaker_speech_campplus_sv_zh_en_16k-common_advanced.onnx"
+_SEGMENTER = "onnx-community/pyannote-segmentation-3.0/onnx/model.onnx"
 FIRST_SHEET = "(first)"
 SMALLEST_GROUP = 5  # A report or an export tells nothing about fewer people than this.
 # Runs that train together in one cohort may differ in these fields of `TrainConfig`.
@@ -184,6 +187,31 @@ class SpeechConfig:
 
 
 @dataclass(frozen=True)
+class DiarizeConfig:
+    """How the speakers on one microphone are parted.
+
+    Attributes:
+        speakers: How many people share the microphone. 0 and 1 turn parting off. With -1 it is off too, but recordings
+            that seem to hold two voices are refused, and an RTTM file beside a recording is used.
+        embedder: The speaker model: an ONNX file, or one on the Hugging Face hub as `OWNER/MODEL/FILE.onnx`.
+        segmenter: The model that finds speech and changes of speaker, likewise.
+        interviewer: Who the interviewer is: the `first` or the `second` to speak. `auto` tells it from the words.
+    """
+
+    speakers: Annotated[int, CORPUS | NEW_INPUT] = UNKNOWN_SPEAKERS
+    embedder: Annotated[str, CORPUS | NEW_INPUT | INCIDENTAL | MODEL_NAME] = _CAM_PLUS_PLUS
+    segmenter: Annotated[str, CORPUS | NEW_INPUT | INCIDENTAL | MODEL_NAME] = _SEGMENTER
+    interviewer: Annotated[str, CORPUS | NEW_INPUT] = AUTO
+
+    def __post_init__(self) -> None:
+        require(UNKNOWN_SPEAKERS <= self.speakers <= 8, f"diarize.speakers is {self.speakers}; it must be -1 to 8.")
+        require_choice("diarize.interviewer", self.interviewer, (AUTO, "first", "second"))
+
+
+DEFAULT_DIARIZE = DiarizeConfig()
+
+
+@dataclass(frozen=True)
 class TrainConfig:
     """The settings for training with AdamW under a cosine schedule.
 
@@ -278,6 +306,7 @@ class ExperimentConfig:
         checkpoint_seconds: The least time between checkpoints, which are taken between epochs.
         score_unlike_inputs: Whether an input in another language, or nothing like the training data, gets a score
             with a warning. By default it gets none.
+        diarize: How the speakers on one microphone are parted.
     """
 
     method: Annotated[str, DESIGN] = ""
@@ -297,6 +326,7 @@ class ExperimentConfig:
     checkpoint_seconds: Annotated[float, EXECUTION | INCIDENTAL] = 60.0
     hold_out: Annotated[str, DESIGN] = "people"
     score_unlike_inputs: Annotated[bool, EXECUTION | INCIDENTAL | NEW_INPUT | ONE_INPUT] = False
+    diarize: DiarizeConfig = DEFAULT_DIARIZE
 
     def __post_init__(self) -> None:
         self.train.check("train.")

@@ -16,7 +16,8 @@ from psych_core.files.cells import id_key
 from psych_core.runtime.cache import cache_folder, digest, is_keeping_nothing, remove_abandoned_scratch
 
 IN_MEMORY = "in memory"  # This is the origin of every corpus that was given as a DataFrame.
-_KINDS_OF_FILES = ("faces", "transcripts", "measures", "answers")  # An entry's name starts with its source's key.
+# The name of an entry of these kinds starts with the key of what it came from.
+_KINDS_OF_FILES = ("faces", "transcripts", "speakers", "measures", "answers")
 _KEY_LENGTH = 64
 
 

@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 import filelock
 import tensorflow_datasets as tfds
 
-from psych_core.config import DataConfig
+from psych_core.config import DataConfig, DiarizeConfig
 from psych_core.config.roles import READING, fields_with
 from psych_core.data import owners
 from psych_core.data.account import Account
@@ -22,7 +22,7 @@ from psych_core.files.tables import FRAME
 from psych_core.runtime.cache import Fingerprint, cache_folder, digest, entry_to_write, file_digest, is_keeping_nothing
 from psych_core.runtime.progress import say
 
-FORMAT_VERSION = 8
+FORMAT_VERSION = 9
 Record = dict[str, Any]
 
 tfds.disable_progress_bar()
@@ -106,13 +106,13 @@ def note_recordings(origin: str, recordings: Iterable[tuple[Identity, Iterable[P
     owners.record(origin, examples)
 
 
-def cache_key(files: Iterable[Path], config: DataConfig) -> str:
+def cache_key(files: Iterable[Path], config: DataConfig, diarize: DiarizeConfig) -> str:
     """Returns a hash of the file names and config fields that decide how a corpus's content is read.
 
     A file's name counts because it chooses the reader.
     """
     fields = {name: getattr(config, name) for name in fields_with(READING, config)}
-    return digest([[file.name for file in files], fields])
+    return digest([[file.name for file in files], fields, diarize.speakers])
 
 
 def open_prepared(kind: type[CorpusBuilder], records: Records, log: Log, origin: str, content: str, key: str) -> Any:

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,9 +13,9 @@ from psych_core.encoders.models.sound import STEPS_PER_SECOND
 from psych_core.encoders.sound_embedder import SoundEmbedder
 from psych_core.encoders.store import EmbeddingStore
 from psych_core.errors import require
-from psych_core.media.sound import RATE, VERSION, read_sound
+from psych_core.media.sound import RATE, VERSION, Speech
 from psych_core.nn.packing import round_up
-from psych_core.runtime.cache import digest, file_digest
+from psych_core.runtime.cache import digest
 from psych_core.runtime.devices import compute_dtype
 from psych_core.runtime.progress import bar, say
 
@@ -47,9 +46,9 @@ class SpeechEncoder:
         self.key = digest((_FORMAT_VERSION, VERSION, self._checkpoint.revision, layers, np.dtype(dtype).name))
         self._store = EmbeddingStore(self.key, "<f2")
 
-    def __call__(self, files: Sequence[Path]) -> "CachedFrames":
-        names = [file_digest(file) for file in files]
-        distinct = dict(zip(names, files, strict=True))
+    def __call__(self, recordings: Sequence[Speech]) -> "CachedFrames":
+        names = [speech.key for speech in recordings]
+        distinct = dict(zip(names, recordings, strict=True))
         new = {name: file for name, file in distinct.items() if not self._store.read([name])}
         say(f"Encoding {len(new):,} new recordings; {len(distinct) - len(new):,} come from the cache.")
         if new:
@@ -78,9 +77,9 @@ class SpeechEncoder:
     def _embedder(self) -> SoundEmbedder:
         return SoundEmbedder(self._model, self._checkpoint.params())
 
-    def _encode(self, files: dict[str, Path]) -> None:
+    def _encode(self, files: dict[str, Speech]) -> None:
         """Encodes recordings, and stores their frames in the cache under their keys in `files`."""
-        sounds = ((name, read_sound(file)) for name, file in files.items())
+        sounds = ((name, speech.whole()) for name, speech in files.items())
         size = min(_CALLS_PER_WRITE * self._embedder.tokens_per_call * _SAMPLES_PER_STEP, _MOST_SAMPLES_PER_WRITE)
         with bar("Encoding speech", "file", total=len(files)) as progress:
             for chunk in _chunks(sounds, size):

@@ -4,7 +4,6 @@ import contextlib
 import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import joblib
 import numpy as np
@@ -12,12 +11,14 @@ import pandas as pd
 import soxr
 from etils import epath
 
+from psych_core.errors import InputError
 from psych_core.files.writing import write_json
 from psych_core.measures import timing
 from psych_core.measures.dictionary import TIMING, VOICE, names_from
 from psych_core.measures.voice import VoiceMeter, praat
 from psych_core.media import sound
 from psych_core.media.quality import QualityMeter
+from psych_core.media.sound import Span, Speech
 from psych_core.runtime.cache import cache_entry, digest, file_digest
 from psych_core.runtime.progress import bar, say
 
@@ -25,13 +26,6 @@ _VERSION = 1
 _WINDOW_SECONDS = 60
 _LEAST_SPEECH_SECONDS = 0.1
 _BYTES_FOR_WORKERS = 4 * 2**20  # Less sound than this is measured before other processes would have started.
-
-
-class Speech(NamedTuple):
-    """A recording, and the stretches in which the participant speaks. Without any, it is all theirs."""
-
-    file: Path
-    spans: tuple[timing.Span, ...] = ()
 
 
 def measure_recordings(recordings: Sequence[Speech]) -> pd.DataFrame:
@@ -46,12 +40,15 @@ def measure_recordings(recordings: Sequence[Speech]) -> pd.DataFrame:
     new = {entry: speech for entry, speech in zip(entries, recordings, strict=True) if _cached(entry) is None}
     is_much = sum(speech.file.stat().st_size for speech in new.values()) > _BYTES_FOR_WORKERS
     workers = min(joblib.cpu_count(), len(new)) if is_much else 1
-    calls = (joblib.delayed(measure)(speech, bool(parselmouth)) for speech in new.values())
+    calls = (joblib.delayed(_measure_or_fault)(speech, bool(parselmouth)) for speech in new.values())
     results = joblib.Parallel(workers, return_as="generator")(calls)
     for entry, measures in zip(new, bar("Measuring", "recording", results, total=len(new), delay=2), strict=True):
-        write_json(epath.Path(entry), measures)
+        if isinstance(measures, str):
+            say(f"Warning: a recording is not measured. {measures}")
+        else:
+            write_json(epath.Path(entry), measures)
     columns = names_from(VOICE, TIMING) if parselmouth else names_from(TIMING)
-    return pd.DataFrame([_cached(entry) for entry in entries], columns=columns, dtype=float)
+    return pd.DataFrame([_cached(entry) or {} for entry in entries], columns=columns, dtype=float)
 
 
 def measure(speech: Speech, with_praat: bool = True) -> dict[str, float]:
@@ -69,6 +66,14 @@ def measure(speech: Speech, with_praat: bool = True) -> dict[str, float]:
     return (voice.result() if voice else {}) | timing.timing(np.concatenate(powers), speech.spans)
 
 
+def _measure_or_fault(speech: Speech, with_praat: bool) -> dict[str, float] | str:
+    """Returns the measures, or why there are none. A recording beside its transcript has not been read before."""
+    try:
+        return measure(speech, with_praat)
+    except InputError as error:
+        return str(error)
+
+
 def _windows(file: Path) -> Iterator[tuple[int, np.ndarray]]:
     """Yields a recording's sampling rate with each minute of its samples."""
     blocks, count, rate = [], 0, 0
@@ -83,7 +88,7 @@ def _windows(file: Path) -> Iterator[tuple[int, np.ndarray]]:
         yield rate, np.concatenate(blocks)
 
 
-def _within(spans: Sequence[timing.Span], start: float, samples: int, rate: int) -> np.ndarray:
+def _within(spans: Sequence[Span], start: float, samples: int, rate: int) -> np.ndarray:
     """Marks the samples of a window that lie in any of the spans, or all of them if there is no span."""
     is_within = np.full(samples, not spans)
     for span in spans:

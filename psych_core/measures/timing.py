@@ -7,12 +7,12 @@ import scipy.ndimage
 import scipy.signal
 from jaxtyping import Float
 
+from psych_core.media.sound import Span
+
 FRAMES_PER_SECOND = 100
 _SHORTEST_PAUSE, _SHORTEST_SOUND, _SHORTEST_SYLLABLE = 25, 5, 10  # These are numbers of frames.
 # Speech lies less than 25 dB below its loudest parts, as in de Jong and Wempe (2009), and clear of the background.
 _BELOW_THE_LOUDEST, _ABOVE_THE_BACKGROUND, _LEAST_CONTRAST, _SYLLABLE_DIP = 25.0, 6.0, 10.0, 2.0
-
-Span = tuple[float, float]  # This is a start and an end, in seconds.
 
 
 def powers(samples: Float[np.ndarray, "samples"], rate: int) -> Float[np.ndarray, "frames"]:

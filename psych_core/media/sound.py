@@ -1,6 +1,6 @@
 """Reads the sound of any recording or video in blocks, as mono samples at 16 kHz. The content shows the format."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ from psych_core.config import limits
 from psych_core.errors import require
 from psych_core.media.decoding import DecodedTrack, open_media, sound_tracks
 from psych_core.media.quality import Quality, QualityMeter
+from psych_core.runtime.cache import digest, file_digest
 
 RATE = 16_000
 SILENCE = 1e-4  # A recording whose loudest sample is this quiet holds nothing but a muted microphone's noise.
@@ -25,6 +26,9 @@ SUFFIXES = (  # The files in a folder that have these endings count as recording
     *(".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".m4a", ".aac", ".wma", ".amr", ".caf"),
     *VIDEO_SUFFIXES,
 )
+
+
+Span = tuple[float, float]  # This is a start and an end, in seconds.
 
 
 class SoundSurvey(NamedTuple):
@@ -112,7 +116,9 @@ class Sound:
     def as_stored(self) -> Iterator[tuple[int, Float[np.ndarray, "_"]]]:
         """Yields the recording's own sampling rate with each block of mono samples at that rate."""
         with open_media(self._path, "sound file") as container:
-            stream, channel = self._chosen(sound_tracks(container))
+            streams = sound_tracks(container)
+            require(streams, f"{self._path} has no sound that can be decoded.")
+            stream, channel = self._chosen(streams)
             rate = stream.rate
             for samples in DecodedTrack(self._path, container, stream, rate):
                 yield rate, _mono(samples, channel)
@@ -133,6 +139,31 @@ class Sound:
                 cancels = products.sum() < 0.5 * np.trace(products)
                 return streams[track], int(np.diag(products).argmax()) if cancels else None
         return streams[tracks[0]], None
+
+
+class Speech(NamedTuple):
+    """A recording, and the stretches in which the participant speaks, in order. Without any, it is all theirs."""
+
+    file: Path
+    spans: tuple[Span, ...] = ()
+
+    @property
+    def key(self) -> str:
+        """The hash of the recording and of those stretches."""
+        return digest([file_digest(self.file), self.spans]) if self.spans else file_digest(self.file)
+
+    def whole(self) -> Float[np.ndarray, "samples"]:
+        """Returns the participant's samples at 16 kHz."""
+        return np.concatenate(list(within(Sound(self.file), self.spans)))
+
+
+def within(blocks: Iterable[np.ndarray], spans: Sequence[Span]) -> Iterator[Float[np.ndarray, "_"]]:
+    """Yields the parts of blocks at 16 kHz that lie in some stretches, or the whole blocks if there is none."""
+    edges, start = np.round(np.ravel(spans) * RATE), 0
+    for block in blocks:
+        is_within = np.searchsorted(edges, start + np.arange(len(block)), "right") % 2 == 1
+        yield block[is_within] if spans else block
+        start += len(block)
 
 
 def read_sound(path: Path) -> Float[np.ndarray, "samples"]:

@@ -22,6 +22,7 @@ KINDS = {
     "embeddings": "embeddings, from which text and speech can be partly recovered",
     "faces": "the face model, and each video's facial features",
     "transcripts": "Whisper's transcripts",
+    "speakers": "who speaks when in each recording",
     "measures": "the measures of each recording's voice and timing",
     "answers": "language models' answers",
     "owners": "hashes that tell whose entry is whose, for the action forget",

@@ -12,14 +12,16 @@ from jaxtyping import Float
 
 from psych_core.config import SpeechConfig
 from psych_core.encoders.checkpoint import Checkpoint
-from psych_core.errors import CutOff, InputError, import_extra, require
+from psych_core.errors import CutOff, Empty, InputError, import_extra, require
 from psych_core.files.writing import write_json
 from psych_core.llm.client import Answers
-from psych_core.media.sound import RATE, SILENCE, VERSION, Sound
+from psych_core.media.sound import RATE, SILENCE, VERSION, Sound, read_sound
 from psych_core.media.speaker_tracks import speech_spans
 from psych_core.runtime.cache import cache_entry, digest, file_digest
 from psych_core.runtime.progress import bar
+from psych_core.speech.segments import Segment
 
+_MARGIN = 0.1  # So many seconds are heard before and after a turn.
 # These are Whisper's published safeguards. A window whose text repeats itself or is unlikely is decoded again, and a
 # window without speech is skipped.
 _GUARDS = {
@@ -83,6 +85,32 @@ class Transcriber:
         utterances = [Said(*fields) for fields in self._cached("dialogue", files, transcribe_spans)]
         return [utterance for utterance in utterances if utterance.words]
 
+    def turns(self, file: Path, turns: Sequence[Segment]) -> list[str]:
+        """Returns the words of each of a recording's turns. What lies between them is not heard."""
+
+        def transcribe_turns() -> list[str]:
+            samples = read_sound(file)
+            pieces = [
+                samples[max(round((start - _MARGIN) * RATE), 0) : round((end + _MARGIN) * RATE)]
+                for start, end, _ in turns
+            ]
+            # A short answer is easily taken for another language, so the longest turns decide for all.
+            language = self._spoken_language(np.concatenate(sorted(pieces, key=len, reverse=True)[:10])[: 30 * RATE])
+            return [self._heard(piece, language) for piece in pieces]
+
+        return list(self._cached(digest([turn[:2] for turn in turns]), [file], transcribe_turns)) if turns else []
+
+    def _spoken_language(self, samples: Float[np.ndarray, "samples"]) -> str:
+        """Returns the code of the language that Whisper hears, unless the user has named it or the model knows one."""
+        processor, whisper = self._whisper
+        if self._language or not _is_multilingual(whisper):
+            return self._language
+        features = processor(samples, sampling_rate=RATE, return_tensors="pt").input_features.to(whisper.device)
+        with import_extra("torch", "speech").no_grad():
+            return str(
+                processor.tokenizer.convert_ids_to_tokens(int(whisper.detect_language(features)[0])).strip("<|>")
+            )
+
     def _cached(self, kind: str, files: Sequence[Path], make: Callable[[], Any]) -> Any:
         """Returns the cached transcript of `files`, first storing the result of `make` if there is none."""
         first, *others = map(file_digest, files)
@@ -91,7 +119,7 @@ class Transcriber:
             write_json(path, make())
         return json.loads(path.read_bytes())
 
-    def _heard(self, samples: Float[np.ndarray, "samples"]) -> str:
+    def _heard(self, samples: Float[np.ndarray, "samples"], language: str = "") -> str:
         """Returns Whisper's transcript of 16 kHz samples, or an empty string for silence."""
         if np.abs(samples).max(initial=0) <= SILENCE:  # Whisper would invent words.
             return ""
@@ -102,7 +130,7 @@ class Transcriber:
         )
         import_extra("torch", "speech").manual_seed(0)  # Whisper samples when it decodes a window again.
         # transformers refuses any language, even English, for a model that knows only English.
-        language = self._language if _is_multilingual(whisper) else ""
+        language = (self._language or language) if _is_multilingual(whisper) else ""
         tokens = whisper.generate(
             **inputs.to(whisper.device), return_timestamps=True, language=language or None, **_GUARDS
         )
@@ -146,6 +174,8 @@ def transcribe(files: Sequence[Any], words: Callable[[Any], str]) -> Answers[str
         except CutOff:
             answers.failures[file] = "cut off"
             continue
+        except Empty:
+            text = ""
         if text:
             answers.values[file] = text
         else:

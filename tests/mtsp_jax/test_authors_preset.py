@@ -75,4 +75,4 @@ def test_the_authors_folder_is_read_as_cloned(tmp_path):
         corpus = read_corpus(configured("configs/pdch.py", {"data.path": tmp_path, "data.text_version": version})[1])
         found = {one.split: turns[0].text for one, turns in zip(corpus.examples.identities, corpus.turns, strict=True)}
         assert found == {"train": f"{version} 0", "dev": f"{version} 1", "test": f"{version} 2"}
-        assert "files left out, which data.text_version=" in corpus.summary()
+        assert any("only data.text_version=" in line.reason for line in corpus.examples.account.lines)

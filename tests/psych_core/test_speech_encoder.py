@@ -8,7 +8,7 @@ from benchmarks.twins.whisper import at_own_length
 from psych_core import InputError
 from psych_core.config import SpeechConfig
 from psych_core.encoders.speech import SpeechEncoder
-from psych_core.media.sound import RATE
+from psych_core.media.sound import RATE, Speech
 from tests.psych_core.test_architectures import random_model
 
 WHISPER = {
@@ -89,6 +89,7 @@ def test_each_recording_is_encoded_once_into_frames_of_four_steps(whisper, tmp_p
     for file, sound in zip(files, [*sounds, sounds[0]], strict=True):
         soundfile.write(file, sound, RATE, "PCM_32")
     encoder = SpeechEncoder(whisper[0], "float32")
+    files = list(map(Speech, files))
     first = encoder(files)
     assert "2 new" in capsys.readouterr().err
     np.testing.assert_allclose(first[0], encoder.steps(sounds)[0].reshape(10, 4, 32).mean(1), rtol=1e-3, atol=1e-4)

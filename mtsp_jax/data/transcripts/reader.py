@@ -12,14 +12,14 @@ from mtsp_jax.data.entries import Entry
 from mtsp_jax.data.transcripts.cleaning import refine
 from mtsp_jax.data.transcripts.lines import read_lines
 from mtsp_jax.data.transcripts.order import in_spoken_order
-from mtsp_jax.data.transcripts.recordings import is_recording, transcripts
+from mtsp_jax.data.transcripts.recordings import Recordings, is_recording
 from mtsp_jax.data.transcripts.residue import check_format, check_turns
 from mtsp_jax.data.transcripts.segments import open_segments, read_segments, starts_with_a_header
 from mtsp_jax.data.transcripts.speakers import Speakers
 from mtsp_jax.data.transcripts.subtitles import read_subtitles
 from mtsp_jax.data.transcripts.titles import without_title
 from mtsp_jax.data.transcripts.turns import INTERVIEWER, PARTICIPANT, UNKNOWN, Turn
-from psych_core.config import limits
+from psych_core.config import DEFAULT_DIARIZE, DiarizeConfig, limits
 from psych_core.data.inspections import Inspection
 from psych_core.errors import Empty, placed, require
 from psych_core.files import tables
@@ -28,7 +28,6 @@ from psych_core.files.cells import plain, unescaped
 from psych_core.files.documents import document_text
 from psych_core.files.reading import decode, read_bytes
 from psych_core.files.tables import Table
-from psych_core.speech.transcriber import Transcriber
 
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".gz", ".tgz")
 SUFFIXES = (".txt", ".docx", ".vtt", ".srt", ".lrc", ".cha", *tables.SUFFIXES, *ARCHIVE_SUFFIXES)
@@ -41,8 +40,11 @@ class TurnReader:
     Every line, subtitle cue, table row and speaker tag starts a new turn. Text with none of these is cut by sentence.
     """
 
-    def __init__(self, config: InterviewDataConfig, counts: Counter[str]) -> None:
+    def __init__(
+        self, config: InterviewDataConfig, counts: Counter[str], diarize: DiarizeConfig = DEFAULT_DIARIZE
+    ) -> None:
         self._config = config
+        self.recordings = Recordings(config, diarize)
         self._counts = counts
         self._speakers = functools.lru_cache(maxsize=1)(self._new_speakers)
 
@@ -56,7 +58,7 @@ class TurnReader:
         if entry.rows:
             turns += self.from_rows(entry.rows, speakers)
         elif entry.files and all(map(is_recording, entry.files)):
-            for text in transcripts(entry.files, self.transcriber, inspections):
+            for text in self.recordings(entry.identity.id, entry.files, inspections, speakers.role):
                 turns += self.from_text(text, speakers)
             self._counts["interviews transcribed by Whisper"] += 1
         else:
@@ -66,11 +68,6 @@ class TurnReader:
             raise Empty("the transcript is empty.")
         limits.check("the transcript", len(turns), limits.TURNS, "turns")
         return _with_the_other_role(turns, entry)
-
-    @functools.cached_property
-    def transcriber(self) -> Transcriber:
-        """The Whisper transcriber for interviews that are recordings."""
-        return Transcriber(self._config.transcriber, self._config.language, "data.transcriber")
 
     def from_text(self, text: str, speakers: Speakers | None = None, is_file: bool = False) -> list[Turn]:
         """Returns the cleaned turns of a transcript in plain text or in a subtitle format.

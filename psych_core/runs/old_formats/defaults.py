@@ -26,6 +26,7 @@ _BEFORE_THE_FIELD = {
     "uncertainty.unit": "examples",
     "primary": "first",
     "data.site_column": "",
+    "diarize.speakers": 0,
     "decision.rule": "most_probable",
 }
 # The values that PMLF's shipped configs set in releases with `model.linear_path`. In releases without that field, the
