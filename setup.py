@@ -8,5 +8,5 @@ setup(
         "psych_core.shipped_configs",
     ],
     package_dir={"psych_core.shipped_configs": "configs"},
-    package_data={"": ["prompts/*.txt", "page/*", "*.json", "*.html", "*.txt", "*.toml"]},
+    package_data={"": ["prompts/*.txt", "page/*", "words/*", "*.json", "*.html", "*.txt", "*.toml"]},
 )

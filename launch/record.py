@@ -11,6 +11,7 @@ from absl import flags
 
 from launch import command
 from psych_core.errors import require
+from psych_core.runtime.progress import say
 
 _PARADIGM = flags.DEFINE_string("paradigm", None, "The file of tasks and clips.", required=True)
 _OUTPUT = flags.DEFINE_string("output", None, "The folder for the videos and their manifest.csv.", required=True)
@@ -25,9 +26,14 @@ def main(overrides: command.Overrides) -> None:
     require(not overrides, "Recording takes no config.")
     paradigm = read_paradigm(_PARADIGM.value)
 
-    def announce(address: str) -> None:
-        print(f"Open {address}\nin a browser on this machine. Ctrl+C stops; the same command resumes.", flush=True)
+    def announce(address: str, operators: str) -> None:
+        print(f"Open {address} to record, in a browser on this machine.")
+        print(f"The operator's page, which participants should not see, is {operators}")
+        print("Ctrl+C stops; the same command resumes.", flush=True)
 
+    if paradigm.untranslated:
+        words = ", ".join(paradigm.untranslated)
+        say(f"Warning: participants will see these words in English. Give them under [words]: {words}")
     for number in (signal.SIGINT, signal.SIGTERM):  # Both signals raise KeyboardInterrupt, which ends the server.
         signal.signal(number, signal.default_int_handler)
     serve(paradigm, Path(_OUTPUT.value).expanduser(), _PORT.value, announce)

@@ -27,6 +27,7 @@ def inspect_page(path, screenshot=None):
         page.on("pageerror", faults.append)
         page.on("request", lambda request: faults.append(request.url))
         page.goto(address := Path(path).as_uri())
+        page.evaluate("document.querySelectorAll('details').forEach(section => section.open = true)")
         widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
         assert faults == [address]
         assert min(widths) > 100

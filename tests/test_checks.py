@@ -188,7 +188,7 @@ def test_near_copies_are_found_and_an_export_refuses_nonsense(tmp_path):
     german = (
         "Ich schlafe seit Wochen sehr schlecht und habe an nichts mehr Freude. Morgens komme ich kaum aus dem Bett."
     )
-    scores = export.predict([table.text[5], "", german])
+    scores = export.predict([table.text[5], "", german], overrides={"evidence.encoder": config.encoder.name})
     assert scores.total.notna().tolist() == [True, False, False]
     assert scores.warning.str.contains("empty|language de").tolist() == [False, True, True]
     assert "does not rule out a risk of suicide" in scores.note[0]

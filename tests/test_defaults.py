@@ -75,7 +75,7 @@ def test_pdchs_own_split_serves_only_the_presets_of_the_paper(tmp_path):
         (":table2", "one split"),
     ):
         _, config = configured(f"configs/pdch.py{preset}", {"data.path": tmp_path, "encoder.name": TINY_BERT})
-        assert mtsp_jax.prepare(config).endswith(design)
+        assert f"{design}\n" in mtsp_jax.prepare(config)
 
 
 def test_the_median_baseline_predicts_the_totals_median(train):

@@ -16,8 +16,8 @@ import pmlf_jax
 from launch.command import configured
 from pmlf_jax.data.sources import read_corpus
 from pmlf_jax.recorder.paradigm import read_paradigm
-from pmlf_jax.recorder.people import People
 from psych_core import InputError
+from tests.recorder.client import Client
 from tests.support import FIXTURES, ROOT, manifest, mtsp_config, pmlf_config
 
 pytestmark = pytest.mark.usefixtures("cheap_reports")
@@ -45,6 +45,7 @@ def assert_predicts_the_same(folder, package, variants, **options):
     stored = pd.read_csv(f"format_2/{package.__name__}_predicted.csv").fillna({"label_set": ""})
     for variant in variants:
         found = folder.predict(CONFIGS[package].data.path, variant, **options)
+        found = found.drop(columns=["warning", "note"], errors="ignore")  # That release had neither.
         expected = stored[stored.variant == variant].reset_index()[found.columns]
         assert set(stored) - set(found) == {"variant"}
         pd.testing.assert_frame_equal(found, expected, atol=1e-3, check_dtype=False)
@@ -106,12 +107,21 @@ def test_a_paradigm_and_a_recording_go_on(tmp_path):
     with pytest.raises(InputError) as error:  # The copy of the template lacks only its stimuli.
         read_paradigm(folder / "paradigm.toml")
     assert [line.endswith("does not exist.") for line in str(error.value).splitlines()] == [True] * 10
-    people = People(folder / "out", read_paradigm(folder / "p.toml"))
-    with pytest.raises(InputError, match="recorded already"):
-        people.find("p1")
-    assert len(people.find("p2").clips) == 1
-    people.skip("p2", 1)
-    people.close("p2")
+    before = pd.read_csv(folder / "out/manifest.csv", dtype=str, keep_default_na=False)
+    client = Client(folder, read_paradigm(folder / "p.toml"))
+    pd.testing.assert_frame_equal(client.manifest().drop(columns=["person", "visit"]), before)
+    assert (client.manifest().person.tolist(), set(client.manifest().visit)) == (before.id.tolist(), {"1"})
+    assert (client("find", id="p1")["visits"], client("find", id="p1")["open"]) == (1, None)
+    state = client("state", visit=client("find", id="p2")["open"])
+    assert client("close", client("skip", state, clip=1))["next"] is None
+    assert client.operator("clips", visit=state["visit"])["clips"][0]["takes"][0]["faults"] is not None
+    client.operator("id", visit=state["visit"], id="p3", all_visits=True, may_merge=False)
+    client.save(before.assign(label="edited"))
+    client.restart()
+    assert client.manifest()[["id", "label"]].drop_duplicates().to_numpy().tolist() == [
+        ["p1", "edited"],
+        ["p3", "edited"],
+    ]
     voices = pd.read_csv(folder / "out/manifest.csv").drop(columns="face")
     corpus = read_corpus(pmlf_config(), voices.assign(audio=f"{folder}/out/" + voices.audio))
     np.testing.assert_allclose(corpus.examples.lengths, [2.5, 1], atol=0.2)

@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import re
 import tomllib
 from collections import Counter
 from collections.abc import Collection
@@ -19,7 +20,10 @@ from psych_core.media.sound import open_media
 
 FORMAT_VERSION = 1
 LONGEST_SECONDS = 1200  # No clip is longer. A clip that waits for a button ends by itself at this length.
-WORDS: dict[str, str] = json.loads((Path(__file__).parent / "words.json").read_text("utf-8"))
+_WORDS_BY_LANGUAGE: dict[str, dict[str, str]] = {
+    file.stem: json.loads(file.read_bytes()) for file in (Path(__file__).parent / "words").glob("*.json")
+}
+WORDS = _WORDS_BY_LANGUAGE["en"]
 _PLAYABLE = {
     "video": (".mp4", ".m4v", ".webm"),
     "sound": (".wav", ".mp3", ".m4a", ".ogg", ".flac"),
@@ -62,13 +66,17 @@ class Clip:
 
 @dataclass(frozen=True)
 class Paradigm:
-    """The content of a paradigm file: the consent text, every clip in order, and the interface's words."""
+    """The content of a paradigm file: the consent text, every clip in order, and the interface's words.
+
+    `untranslated` names the words that are in English although the paradigm is in another language.
+    """
 
     title: str
     language: str
     consent: str
     clips: tuple[Clip, ...]
     words: dict[str, str]
+    untranslated: tuple[str, ...] = ()
 
 
 def template() -> str:
@@ -100,8 +108,14 @@ def read_paradigm(name: str | Path) -> Paradigm:
                 with problems.at(f"{path}, task {task['name']}, clip {number}"):
                     clips.append(_clip(task, number, _checked_fields(clip_entry, _CLIP), path))
     problems.check()
-    title, language = fields.get("title", "Recording session"), fields.get("language", "en")
-    return Paradigm(title, language, fields["consent"], tuple(clips), WORDS | fields.get("words", {}))
+    language = fields.get("language", "en")
+    built_in = _WORDS_BY_LANGUAGE.get(re.split("[-_]", language.lower())[0], {})
+    words = built_in | {name.lower(): text for name, text in fields.get("words", {}).items()}
+    title, untranslated = (
+        fields.get("title", (WORDS | words)["title"]),
+        tuple(name for name in WORDS if name not in words),
+    )
+    return Paradigm(title, language, fields["consent"], tuple(clips), WORDS | words, untranslated)
 
 
 def _checked_fields(entry: Any, kinds: dict[str, type], *required: str) -> dict[str, Any]:

@@ -1,72 +1,119 @@
-"""Assembles a clip's video from the pieces that a browser sends, into a file that any player opens."""
+"""Assembles a clip's video from the pieces that a browser sends, and looks at how it has turned out."""
 
+import contextlib
 import errno
 import os
 import secrets
 import shutil
+import time
 from pathlib import Path
 
 import av
+import numpy as np
 
 from pmlf_jax.recorder.paradigm import LONGEST_SECONDS, Clip
+from pmlf_jax.recorder.people import Refusal
 from psych_core.errors import InputError, require
-from psych_core.files.writing import make_private
-from psych_core.media.sound import open_media
+from psych_core.files.writing import make_private_folder
+from psych_core.media.sound import Sound, open_media
 
+SILENT, DARK, CLIPPED, INCOMPLETE = "silent", "dark", "clipped", "too_short"  # Each is a word of the interface.
 _BYTES_PER_SECOND = 2 * 2**20  # This limit is several times the rate that the page asks the browser for.
 _SPARE_SECONDS = 10
 _SPARE_BYTES = 64 * 2**20  # This much is left free, so that a full disk can still take the manifest.
-_TOLERANCE = 0.3
-
-
-class TooShort(InputError):
-    """Raised when a recording lacks its picture, its sound or its end."""
+_TOLERANCE, _SHORTEST_ANSWER = 0.3, 0.8
+_SECONDS_BETWEEN_PIECES = 2.5  # A take that has had no piece for this long is paused or abandoned.
+_QUIETEST_PEAK, _MOST_CLIPPED = 0.003, 0.005
+_EARLY_FRAMES = (10, 20, 30)
+_DARKEST = 30  # In a dark picture, nine in ten pixels lie under this level of 255.
 
 
 class Take:
-    """One attempt at recording a clip. Its pieces are written to disk as soon as they arrive."""
+    """One attempt at a clip, whose pieces are written to disk as they arrive. Its file's name says whose it is.
 
-    def __init__(self, clip: Clip, folder: Path) -> None:
-        self.name = secrets.token_hex(8)
-        self.clip = clip
-        self._path = folder / ".unfinished"
+    Attributes:
+        path: The file of the pieces.
+        visit: The key of its visit.
+        clip: The position of its clip.
+        name: Its own key.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.visit, clip, self.name = path.stem.split("-")
+        self.clip = int(clip)
+
+    @classmethod
+    def begun(cls, folder: Path, visit: str, clip: int) -> "Take":
+        """Returns a new, empty take in a folder."""
+        make_private_folder(folder)
         _require_room(folder, 0)
-        self._path.write_bytes(b"")
-        make_private(self._path)
+        path = folder / f"{visit}-{clip}-{secrets.token_hex(8)}.pieces"
+        path.touch(mode=0o600)
+        return cls(path)
 
-    def add(self, offset: int, piece: bytes) -> None:
+    @property
+    def is_live(self) -> bool:
+        """Whether a window is still sending pieces of it."""
+        return time.time() - self.path.stat().st_mtime < _SECONDS_BETWEEN_PIECES
+
+    def add(self, clip: Clip, offset: int, piece: bytes) -> None:
         """Writes a piece of the recording at a byte offset. A piece that is sent twice does no harm."""
-        require(0 <= offset <= self._path.stat().st_size, "A piece of the recording is missing.")
-        most_bytes = ((self.clip.seconds or LONGEST_SECONDS) + _SPARE_SECONDS) * _BYTES_PER_SECOND
-        require(offset + len(piece) <= most_bytes, "The recording is larger than its clip can be.")
-        _require_room(self._path.parent, len(piece))
-        with self._path.open("r+b") as file:
+        if not 0 <= offset <= self.path.stat().st_size:
+            raise Refusal(INCOMPLETE)
+        if offset + len(piece) > ((clip.seconds or LONGEST_SECONDS) + _SPARE_SECONDS) * _BYTES_PER_SECOND:
+            raise Refusal("too_large")
+        _require_room(self.path.parent, len(piece))
+        with self.path.open("r+b") as file:
             file.seek(offset)
             file.write(piece)
             file.flush()
             os.fsync(file.fileno())
 
-    def finish(self, size: int, stem: str) -> tuple[Path, float]:
-        """Saves the take as a video file named `stem`, and returns that file and its length in seconds.
+    def assembled(self, clip: Clip) -> tuple[Path, float, bool] | None:
+        """Makes a video of the pieces. Returns it with its seconds and whether it is whole, or None if there is none.
 
-        A browser writes no length or index, so the packets are copied into a new container. Raises InputError if the
-        take does not have `size` bytes, and TooShort if it is shorter than its clip.
+        A browser writes no length or index, so the packets are copied into a new container.
         """
-        require(size == self._path.stat().st_size, "A piece of the recording is missing.")
-        _require_room(self._path.parent, size)
-        partial = self._path.with_name(".copy")
+        _require_room(self.path.parent, self.path.stat().st_size)
+        video = self.path.with_suffix(".video")
+        video.touch(mode=0o600)
         try:
-            suffix, seconds = _remux(self._path, partial, self.clip.seconds or LONGEST_SECONDS)
-            if seconds <= max(self.clip.seconds - _TOLERANCE, 0):
-                raise TooShort
-            with partial.open("rb") as file:
-                os.fsync(file.fileno())
-            make_private(partial)
-            final = partial.replace(self._path.with_name(stem + suffix))
-        finally:
-            partial.unlink(missing_ok=True)
-        self._path.unlink()
-        return final, seconds
+            suffix, seconds, is_frozen = _remux(self.path, video, clip.seconds or LONGEST_SECONDS)
+        except InputError:
+            video.unlink()
+            return None
+        with video.open("rb") as file:
+            os.fsync(file.fileno())
+        is_whole = not is_frozen and seconds > (clip.seconds - _TOLERANCE if clip.seconds else _SHORTEST_ANSWER)
+        return video.replace(video.with_suffix(suffix)), seconds, is_whole
+
+
+def faults_of(video: Path, has_speech: bool) -> list[str]:
+    """Returns what is wrong with a video's sound, if the participant was to speak, and with its picture."""
+    faults = []
+    with contextlib.suppress(InputError):
+        if has_speech:
+            sound = Sound(video)
+            peak = max(float(np.abs(block).max(initial=0)) for block in sound)
+            faults += [SILENT] if peak < _QUIETEST_PEAK else []
+            faults += [CLIPPED] if not faults and sound.survey.quality.clipped_share > _MOST_CLIPPED else []
+        levels = _light_levels(video)
+        return faults + ([DARK] if levels and np.median(levels) < _DARKEST else [])
+    return [INCOMPLETE]
+
+
+def _light_levels(video: Path) -> list[float]:
+    """Returns how light the key frames are, and a few early ones too, since the first frame alone may be black."""
+    levels = []
+    with open_media(video, "video") as container:
+        stream = container.streams.video[0]
+        for place, frame in enumerate(container.decode(stream)):
+            if frame.key_frame or place in _EARLY_FRAMES:
+                levels.append(float(np.percentile(frame.to_ndarray(format="gray")[::4, ::4], 90)))
+            if place == _EARLY_FRAMES[-1]:
+                stream.codec_context.skip_frame = "NONKEY"
+    return levels
 
 
 def _require_room(folder: Path, size: int) -> None:
@@ -75,29 +122,30 @@ def _require_room(folder: Path, size: int) -> None:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 
-def _remux(source: Path, target: Path, longest: float) -> tuple[str, float]:
-    """Copies a video's first `longest` seconds into a new container, and returns its suffix and length in seconds.
+def _remux(source: Path, target: Path, longest: float) -> tuple[str, float, bool]:
+    """Copies a video's first `longest` seconds into a new container.
 
-    The length is that of the sound, or 0 if the picture stops more than two seconds before the sound.
+    Returns:
+        The container's suffix, the seconds of sound, and whether the picture stops over two seconds before the sound.
+
+    Raises:
+        InputError: If the source is no video with sound.
     """
-    try:
-        with open_media(source, "video") as container:
-            require(container.streams.video and container.streams.audio, "")
-            kind = "webm" if "webm" in container.format.name else "mp4"
-            start, reached = (container.start_time or 0) / av.time_base, dict.fromkeys(("video", "audio"), 0.0)
-            with av.open(target, "w", kind) as copy:
-                tracks = container.streams.video[0], container.streams.audio[0]
-                copies = {track.index: copy.add_stream_from_template(track) for track in tracks}
-                for packet in container.demux(*tracks):
-                    if packet.pts is None:
-                        continue
-                    time = float(packet.pts * packet.time_base) - start
-                    if time >= longest:
-                        continue
-                    reached[packet.stream.type] = time + float((packet.duration or 0) * packet.time_base)
-                    packet.stream = copies[packet.stream.index]
-                    copy.mux(packet)
-    except InputError:
-        raise TooShort from None
-    is_frozen = reached["video"] < reached["audio"] - 2
-    return f".{kind}", 0.0 if is_frozen else round(reached["audio"], 2)
+    with open_media(source, "video") as container:
+        require(container.streams.video and container.streams.audio, f"{source} lacks its picture or its sound.")
+        kind = "webm" if "webm" in container.format.name else "mp4"
+        start, reached = (container.start_time or 0) / av.time_base, dict.fromkeys(("video", "audio"), 0.0)
+        with av.open(target, "w", kind) as copy:
+            tracks = container.streams.video[0], container.streams.audio[0]
+            copies = {track.index: copy.add_stream_from_template(track) for track in tracks}
+            for packet in container.demux(*tracks):
+                if packet.pts is None:
+                    continue
+                seconds = float(packet.pts * packet.time_base) - start
+                if seconds >= longest:
+                    continue
+                reached[packet.stream.type] = seconds + float((packet.duration or 0) * packet.time_base)
+                packet.stream = copies[packet.stream.index]
+                copy.mux(packet)
+        require(reached["audio"], f"{source} has no sound.")
+    return f".{kind}", round(reached["audio"], 2), reached["video"] < reached["audio"] - 2

@@ -10,9 +10,9 @@ import pandas as pd
 from psych_core.config import AUTO, EACH_ID_A_PERSON, DataConfig
 from psych_core.data import owners, statement
 from psych_core.data.account import Account
-from psych_core.data.person_ids import files_of_one_person, person_in, refuse_visits_in_ids
+from psych_core.data.person_ids import files_of_one_person, ids_of_visits, person_in, refuse_visits_in_ids
 from psych_core.data.visits import VISIT, visit_order
-from psych_core.errors import InputError, Problems, counted, require
+from psych_core.errors import InputError, Problems, counted, listed, require
 from psych_core.files.cells import category, id_key, identifier, is_code, is_empty, is_missing, plain, split_name
 from psych_core.files.tables import Row, Table
 from psych_core.runtime.cache import Fingerprint
@@ -33,6 +33,7 @@ _MAYBE_PERSON_KEYS = {
     *("userid", "speakerid", "actor", "actorid", "individual", "姓名", "患者", "被试"),
 }
 _FEWEST_PEOPLE = 3
+_OF_THE_RECORDER = ("person", "visit", "stimulus_sound")  # A manifest with these columns was written by the recorder.
 _FILE_COLUMNS = ("file", "video", "face", "audio")
 
 
@@ -78,6 +79,9 @@ class IdentityColumns:
         self.person = column(config.person_column, defaults.person_column)
         self._split = table.find("split")
         self._visit = column(config.visit_column, "")
+        is_the_recorders = bool(config.person_column) and all(map(table.find, _OF_THE_RECORDER))
+        if is_the_recorders and not self._visit and any(row["visit"] not in ("", "1") for row in table.rows):
+            self._visit = table.column("visit")
         self._subgroups = []
         for name in config.subgroup_columns:
             # A default subgroup column may be absent, but one that the user named must be there.
@@ -98,6 +102,14 @@ class IdentityColumns:
             self._find_people(table, like_people)
         if config.person_column and not config.person_pattern:
             self._refuse_unnamed_people(table)
+            # The recorder takes each id that the operator typed for another person.
+            alike = ids_of_visits([self._named_person(row) for row in table.rows]) if is_the_recorders else []
+            require(
+                not alike,
+                f"{table.name}: the people {listed(alike)} look like visits of one person, who must not be on both "
+                "sides of a split. If they are, merge them on the recorder's page for the operator. If not, pass "
+                f"--config.data.person_pattern='{EACH_ID_A_PERSON}'.",
+            )
         besides_person = [name for name in table.columns if name != self.person]
         like_id = [name for name in besides_person if plain(name) in _ID_KEYS]
         self._other_ids = id_columns(table)

@@ -51,29 +51,40 @@ def forget(origin: str, name: str) -> Counter[str]:
     goes too, since that may be a table with other ids. If that was somebody else, their entries are merely made again.
     """
     remove_abandoned_scratch()
-    removed = Counter[str]()
     with _database() as database:
         owners = database.execute("SELECT origin, owner FROM names WHERE name = ?", (_hashed(name),)).fetchall()
-        corpora = {corpus for corpus, _ in owners}
-        if not corpora & {origin, IN_MEMORY}:
-            return removed
-        query = "SELECT key FROM keys WHERE origin = ? AND owner = ?"
-        keys = {key for owner in owners for (key,) in database.execute(query, owner)}
-        corpora |= {corpus for corpus, key in database.execute("SELECT origin, key FROM keys") if key in keys}
+        is_known = {corpus for corpus, _ in owners} & {origin, IN_MEMORY}
+        return _remove(database, owners, set()) if is_known else Counter()
 
-        for corpus in corpora:
-            folder = cache_folder("corpora") / corpus
-            removed["corpora"] += folder.exists()
-            shutil.rmtree(folder, ignore_errors=True)
-        removed["embeddings"] = _remove_embeddings(keys)
-        for kind in _KINDS_OF_FILES:
-            for file in cache_folder(kind).iterdir():
-                if file.name[:_KEY_LENGTH] in keys:
-                    file.unlink()
-                    removed[kind] += 1
-        database.executemany("DELETE FROM names WHERE origin = ? AND owner = ?", owners)
-        database.executemany("DELETE FROM keys WHERE origin = ? AND owner = ?", owners)
-        removed["owners"] = len(owners)
+
+def forget_recordings(hashes: Iterable[str]) -> Counter[str]:
+    """Removes all that is cached of some recordings and of their people, under whatever name they were read."""
+    remove_abandoned_scratch()
+    keys = {key for file_hash in hashes for key in (file_hash, text_key(file_hash))}
+    with _database() as database:
+        owners = {(origin, owner) for origin, owner, key in database.execute("SELECT * FROM keys") if key in keys}
+        return _remove(database, list(owners), keys)
+
+
+def _remove(database: sqlite3.Connection, owners: list[tuple[str, str]], further_keys: set[str]) -> Counter[str]:
+    """Removes the entries of some owners, each given with its corpus, and those with `further_keys`."""
+    query, removed = "SELECT key FROM keys WHERE origin = ? AND owner = ?", Counter[str]()
+    keys = further_keys | {key for owner in owners for (key,) in database.execute(query, owner)}
+    corpora = {corpus for corpus, _ in owners}
+    corpora |= {corpus for corpus, key in database.execute("SELECT origin, key FROM keys") if key in keys}
+    for corpus in corpora:
+        folder = cache_folder("corpora") / corpus
+        removed["corpora"] += folder.exists()
+        shutil.rmtree(folder, ignore_errors=True)
+    removed["embeddings"] = _remove_embeddings(keys)
+    for kind in _KINDS_OF_FILES:
+        for file in cache_folder(kind).iterdir():
+            if file.name[:_KEY_LENGTH] in keys:
+                file.unlink()
+                removed[kind] += 1
+    database.executemany("DELETE FROM names WHERE origin = ? AND owner = ?", owners)
+    database.executemany("DELETE FROM keys WHERE origin = ? AND owner = ?", owners)
+    removed["owners"] = len(owners)
     return +removed
 
 

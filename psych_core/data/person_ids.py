@@ -61,6 +61,17 @@ def visits_pattern(ids: Collection[str]) -> tuple[str, list[str]] | None:
     return None
 
 
+def ids_of_visits(ids: Collection[str]) -> list[str]:
+    """Returns some ids that surely look like one person's visits, such as `P07` and `P07_v2`, or none."""
+    for pattern in _SURE_PATTERNS:
+        by_person = defaultdict(list)
+        for name in {id_key(name): name for name in ids}.values():
+            by_person[id_key(person_in(name, pattern))].append(name)
+        if alike := next((names for names in by_person.values() if len(names) > 1), None):
+            return alike
+    return []
+
+
 def files_of_one_person(files: Collection[tuple[str, str]]) -> list[str]:
     """Returns two files of different examples whose names differ only by a visit, such as `P07_v1` and `P07_v2`.
 

@@ -12,6 +12,7 @@ from psych_core.evaluation.bootstrap import mean_where_defined
 
 _FOLDS, _SNIPPETS_OF_AN_EXAMPLE = 5, 8
 _SNIPPET = 4  # An input is refused only if it lies further out than even so few of a training person's turns or clips.
+_EXCHANGE = 2  # A text of a few words is held only against so many turns: a question and its answer.
 _LARGEST_Z = 20.0
 # A limit lies beyond the 99th percentile of the held-out distances, by this share of that percentile's lead over their
 # median, and by at least this distance. The pairs are for the warning and for the refusal.
@@ -42,20 +43,23 @@ class Familiar(NamedTuple):
         spread: Each feature's standard deviation. Text has none.
         unusual: The distance beyond which an input is unusual.
         unlike: The distance beyond which it is nothing like the training data.
+        unlike_if_brief: That distance for a text of a few words.
     """
 
     centre: list[float]
     spread: list[float]
     unusual: float
     unlike: float
+    unlike_if_brief: float
 
-    def judge(self, pieces: Pieces) -> tuple[bool, bool]:
+    def judge(self, pieces: Pieces, is_brief: bool = False) -> tuple[bool, bool]:
         """Tells whether an input is unusual, and whether it is nothing like the training data."""
         if not np.isfinite(pieces).any() or pieces.shape[1] != len(self.centre):
             return False, False
         mean = _prepared(pieces, not self.spread).mean(0, keepdims=True)
         distance = _distances(mean, np.array(self.centre), np.array(self.spread))[0]
-        return bool(distance > self.unusual), bool(distance > self.unlike)
+        unlike = self.unlike_if_brief if is_brief and not self.spread else self.unlike
+        return bool(distance > self.unusual), bool(distance > unlike)
 
 
 def familiar(view: View, rows: Sequence[int], people: np.ndarray) -> Familiar | None:
@@ -71,15 +75,17 @@ def familiar(view: View, rows: Sequence[int], people: np.ndarray) -> Familiar | 
     examples = [_prepared(view.pieces[row], view.is_text) for row in rows]
     moments = np.array([[pieces.mean(0), np.square(pieces).mean(0)] for pieces in examples])
     others = [_summary(moments[person % _FOLDS != fold], view.is_text) for fold in range(_FOLDS)]
-    whole, snippets = [], []
+    whole, snippets, exchanges = [], [], []
     for pieces, who in zip(examples, person, strict=True):
         whole.append(_distances(pieces.mean(0, keepdims=True), *others[who % _FOLDS]))
-        snippets.append(_distances(_snippets(pieces), *others[who % _FOLDS]))
+        snippets.append(_distances(_snippets(pieces, _SNIPPET), *others[who % _FOLDS]))
+        exchanges.append(_distances(_snippets(pieces, _EXCHANGE), *others[who % _FOLDS]))
     for_warning, for_refusal = _MARGINS[view.is_text]
     unusual = _limit(np.concatenate(whole), *for_warning)
     unlike = max(_limit(np.concatenate(distances), *for_refusal) for distances in (whole, snippets))
+    unlike_if_brief = max(unlike, _limit(np.concatenate(exchanges), *for_refusal))
     centre, spread = _summary(moments, view.is_text)
-    return Familiar(_rounded(centre), _rounded(spread), *_rounded([unusual, unlike]))
+    return Familiar(_rounded(centre), _rounded(spread), *_rounded([unusual, unlike, unlike_if_brief]))
 
 
 def _limit(distances: Float[np.ndarray, "rows"], share: float, least: float) -> float:
@@ -99,9 +105,9 @@ def _summary(moments: Float[np.ndarray, "examples 2 features"], is_text: bool) -
     return centre, np.zeros(0) if is_text else np.maximum(spread, 1e-3 * np.median(spread) + 1e-9)
 
 
-def _snippets(pieces: Pieces) -> Float[np.ndarray, "snippets features"]:
+def _snippets(pieces: Pieces, length: int) -> Float[np.ndarray, "snippets features"]:
     """Returns the means of a few short, evenly spaced stretches of an example."""
-    size = min(_SNIPPET, len(pieces))
+    size = min(length, len(pieces))
     count = len(pieces) // size
     means = pieces[: count * size].reshape(count, size, pieces.shape[1]).mean(1)
     return means[:: max(count // _SNIPPETS_OF_AN_EXAMPLE, 1)]

@@ -19,6 +19,7 @@ from psych_core.study.study import Study
 _RARE_IN_TRAINING = 0.1  # A flaw that more of the training examples had is nothing new to the model.
 _LEAST_KEPT, _NEARLY_ALL = 0.25, 0.95  # These are shares of what all sources together gain over guessing.
 _NARROW = 0.6
+_FEW_WORDS = 20
 _SUICIDE = re.compile(r"suicid|self.?harm|better off dead|自杀|自殺", re.IGNORECASE)
 RISK = "A low score on {} does not rule out a risk of suicide. Assess that risk yourself."
 
@@ -69,7 +70,7 @@ def screen(study: Study, variant: str, config: Any, corpus: Corpus) -> Screening
         for row in np.flatnonzero(kept < _NEARLY_ALL).tolist():
             unusual[row].append("The input lacks a source that the model uses, so expect a larger error.")
     if (reasons == "").any():
-        for view, row, is_unlike in _outliers(study, variant, config, corpus):
+        for view, row, is_unlike in _outliers(study, variant, config, corpus, measures.words.to_numpy()):
             if is_unlike:
                 unlike[row].append(f"The input is nothing like the training data in its {view}.")
             else:
@@ -107,7 +108,9 @@ def _items_on_suicide(scale: Scale) -> list[str]:
     ]
 
 
-def _outliers(study: Study, variant: str, config: Any, corpus: Corpus) -> list[tuple[str, int, bool]]:
+def _outliers(
+    study: Study, variant: str, config: Any, corpus: Corpus, words: np.ndarray
+) -> list[tuple[str, int, bool]]:
     """Returns the view and the row of each unusual example, and whether it is nothing like the training data."""
     stored, estimator = study.folder.manifest["familiar"], study.estimator_of(variant, config)
     summaries = stored["summaries"].get(stored["of_variant"].get(variant))
@@ -118,6 +121,6 @@ def _outliers(study: Study, variant: str, config: Any, corpus: Corpus) -> list[t
     found = []
     for name, view in study.method.views(corpus, config, encoders).items():
         for row, pieces in enumerate(view.pieces if name in summaries else ()):
-            is_unusual, is_unlike = Familiar(**summaries[name]).judge(pieces)
+            is_unusual, is_unlike = Familiar(**summaries[name]).judge(pieces, is_brief=words[row] < _FEW_WORDS)
             found += [(name, row, is_unlike)] if is_unusual else []
     return found

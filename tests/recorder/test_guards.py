@@ -5,7 +5,6 @@ import re
 import shutil
 from pathlib import Path
 
-import pandas as pd
 import pytest
 import soundfile
 from PIL import Image
@@ -13,17 +12,9 @@ from PIL import Image
 from pmlf_jax.data.paradigm import MMH_TASKS
 from pmlf_jax.recorder import paradigm as paradigms
 from pmlf_jax.recorder import server, takes
-from pmlf_jax.recorder.people import People
 from psych_core import InputError
 from tests.media import tone, write_video
-
-OWN = {"Host": "127.0.0.1:5000", "Origin": "http://127.0.0.1:5000"}
-ONE_TASK = 'consent = "Yes?"\n[[tasks]]\nname = "../=talk"\nspeech = true\nclips = [%s]\n'
-
-
-def read(folder, text):
-    (folder / "p.toml").write_text(text)
-    return paradigms.read_paradigm(folder / "p.toml")
+from tests.recorder.client import ONE_TASK, OWN, Client, read, video
 
 
 def test_the_shipped_paradigm_is_the_papers_once_it_has_stimuli(tmp_path):
@@ -60,31 +51,6 @@ def test_a_mistake_in_a_paradigm_is_named(text, cause, tmp_path):
         read(tmp_path, text)
 
 
-class Client:
-    def __init__(self, folder):
-        Image.new("RGB", (8, 8)).save(folder / "shown.png")
-        paradigm = read(folder, ONE_TASK % '{ pictures = ["shown.png"], seconds = 1 }, { text = "Talk." }')
-        self.output = folder / "out"
-        self.http = server.make_app(paradigm, People(self.output, paradigm), 5000, "secret").test_client()
-        self.video = write_video(folder / "v.mp4", [Image.new("RGB", (32, 32))] * 15, tone(300, 1.5)).read_bytes()
-
-    def __call__(self, action, name="p1", **fields):
-        return self.http.post(f"/secret/api/{action}", json={"id": name, **fields}, headers=OWN)
-
-    def piece(self, name, take, offset, content):
-        query = {"id": name, "take": take, "offset": offset}
-        return self.http.post("/secret/api/piece", query_string=query, data=content, headers=OWN)
-
-    def record(self, name, clip, video=None):
-        take, video = self("begin", name, clip=clip).json["take"], video or self.video
-        for offset in (0, 0, 500):  # One is sent twice.
-            self.piece(name, take, offset, video[offset : 500 if offset == 0 else None])
-        return self("finish", name, take=take, size=len(video), starts=[0.01], end=0)
-
-    def manifest(self):
-        return pd.read_csv(self.output / "manifest.csv", dtype=str, keep_default_na=False)
-
-
 @pytest.fixture
 def client(tmp_path):
     return Client(tmp_path)
@@ -102,9 +68,11 @@ def client(tmp_path):
         ("POST", "/secret/api/find", OWN | {"Origin": "http://127.0.0.1:5001"}, 403),
         ("POST", "/secret/api/find", {"Host": OWN["Host"]}, 403),
         ("POST", "/secret/api/find", OWN, 200),
+        ("POST", "/operator/api/overview", OWN, 200),
+        ("POST", "/secret/api/overview", OWN, 400),
         *(
             ("GET", f"/secret/{name}", OWN, 404)
-            for name in ("stimuli/1", "stimuli/../p.toml", "..%2fwords.json", "p.toml")
+            for name in ("stimuli/1", "stimuli/../p.toml", "..%2fwords.json", "p.toml", "operator.js")
         ),
     ],
 )
@@ -115,58 +83,58 @@ def test_the_token_the_host_the_origin_and_the_files(method, path, headers, stat
 
 
 def test_uploads_need_consent_and_are_bounded_and_whole(client, monkeypatch):
-    assert "no consent" in client("begin", clip=0).json["message"]
+    assert client("begin", visit="none", step=0, clip=0)["word"] == "stale"
     assert not client.output.exists()
-    client("consent", label="")
-    take = client("begin", clip=0).json["take"]
-    assert client.piece("p1", take, 0, bytes(server.MOST_UPLOAD_BYTES + 1)).status_code == 413
-    assert "piece of the recording is missing" in client.piece("p1", take, 9, b"x").json["message"]
-    assert "replaced" in client.piece("p1", "another", 0, b"x").json["message"]
-    assert "incomplete" in client.record("p1", 0, b"no video" * 99).json["message"]
+    begun = client("begin", client.consent("p1"), clip=0)
+    assert client.piece(begun, 0, bytes(server.MOST_UPLOAD_BYTES + 1)).status_code == 413
+    assert client.piece(begun, 9, b"x").json["word"] == "too_short"
+    assert client.piece(begun | {"take": "another"}, 0, b"x").json["word"] == "stale"
+    assert client.record(client("abandon", begun), 0, b"no video" * 99)["word"] == "too_short"
     monkeypatch.setattr(takes, "_BYTES_PER_SECOND", 10)
-    take = client("begin", clip=0).json["take"]
-    assert "larger than its clip" in client.piece("p1", take, 0, bytes(111)).json["message"]
+    assert client.piece(client("begin", client("state", begun), clip=0), 0, bytes(111)).json["word"] == "too_large"
 
 
 def test_an_id_stays_text_and_inside_the_folder(client, tmp_path):
     names = ["../../up", "=1+1", "C:\\con", "张三", "李四"]
     for name in names:
-        client("consent", name, label="@x")
-        assert client.record(name, 0).status_code == 200
+        assert client.record(client.consent(name, "@x"))["next"] == 1
     table = client.manifest()
     assert table.id.tolist() == ["../../up", "'=1+1", *names[2:]]
     assert set(table.label) == {"'@x"}
-    assert table.face.str.fullmatch(r"people/[\w-]+/01_talk_1\.mp4").all()
-    assert table.face.is_unique
-    assert len(list(tmp_path.rglob("01_*"))) == len(names)
-    assert [client("find", name).status_code for name in ("", "NA", "a\nb", "x" * 65)] == [400] * 4
-
-
-def test_a_person_is_never_overwritten_and_edits_to_the_manifest_stay(client):
-    client("consent", "007", label="")
-    client.record("007", 0)
-    assert "begun already" in client("consent", "7", label="").json["message"]
-    assert client("skip", "007", clip=0).status_code == 400
-    edited = pd.concat([client.manifest().assign(id="7", label="MD", Site="B"), pd.DataFrame({"id": ["old"]})])
-    edited.to_csv(client.output / "manifest.csv", sep=";", index=False)
-    client.record("007", 1)
-    assert client("begin", "007", clip=0).status_code == 400
-    client("close", "007")
-    assert client.manifest()[["id", "label", "Site"]].values.tolist() == [
-        ["7", "MD", "B"],
-        ["old", "", ""],
-        ["007", "MD", ""],
-    ]
-    assert "recorded already" in client("find", "7").json["message"]
-    assert client("begin", "007", clip=1).status_code == client("consent", "OLD", label="").status_code == 400
+    assert table.face.str.fullmatch(r"people/[\w-]+/[\d-]+_01_talk_1_\w+\.mp4").all()
+    assert table.face[3].startswith("people/张三-")
+    assert len(list(tmp_path.rglob("*_01_*"))) == len(names)
+    assert [client("find", id=name)["word"] for name in ("", "NA", "a\nb", "x" * 65, "p1#2")] == ["bad_id"] * 5
 
 
 def test_a_full_disk_stops_with_a_message_and_keeps_what_was_finished(client, monkeypatch):
-    client("consent", label="")
-    client.record("p1", 0)
-    before, take = client.manifest(), client("begin", clip=0).json["take"]
+    begun = client("begin", client.record(client.consent("p1")), clip=0)
+    before = client.manifest()
     with monkeypatch.context() as patch:
         patch.setattr(shutil, "disk_usage", lambda path: shutil._ntuple_diskusage(1, 1, 0))
-        assert "disk is full" in client.piece("p1", take, 0, b"x").json["message"]
+        assert "disk is full" in client.piece(begun, 0, b"x").json["message"]
     assert (client.output / before.face[0]).stat().st_size > 1000
-    assert client("find").json == {"begun": True, "next": 1}
+    assert client("state", begun)["next"] == 1
+
+
+def test_every_built_in_language_has_every_word(tmp_path):
+    for language in ("zh-CN", "de"):
+        paradigm = read(tmp_path, f'language = "{language}"\n' + ONE_TASK % '{ text = "a" }')
+        assert paradigm.untranslated == ()
+        fields = [
+            {name: set(re.findall("{.*?}", words[name])) for name in words}
+            for words in (paradigm.words, paradigms.WORDS)
+        ]
+        assert fields[0] == fields[1]
+    french = read(tmp_path, 'language = "fr"\n' + ONE_TASK % '{ text = "a" }' + '[words]\nNext = "Suite"')
+    assert (french.words["next"], set(paradigms.WORDS) - set(french.untranslated)) == ("Suite", {"next"})
+
+
+def test_recordings_are_private_also_in_a_folder_that_was_there(tmp_path):
+    (tmp_path / "out/people/old").mkdir(parents=True)
+    (tmp_path / "out/people/old/video.webm").write_bytes(video())
+    client = Client(tmp_path)
+    client("begin", client.record(client.record(client.consent("p1")), 0), clip=1)
+    paths = list(client.output.rglob("*"))
+    assert len(paths) > 8
+    assert [path for path in paths if path.stat().st_mode & 0o077] == []

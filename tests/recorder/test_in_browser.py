@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import os
+import re
 import subprocess
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -15,6 +16,7 @@ from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 import pmlf_jax
+from pmlf_jax.recorder.paradigm import read_paradigm
 from tests.browser import chromium
 from tests.media import tone, write_video
 from tests.support import ROOT, command, launch, pmlf_config
@@ -43,15 +45,17 @@ def browser():
 
 
 @contextlib.contextmanager
-def recorder(folder):
+def recorder(folder, paradigm=PARADIGM):
     write_video(folder / "film.mp4", [Image.new("RGB", (320, 180), "teal")] * 15, tone(300, 1.4), codec="h264")
     for name, colour in (("a.png", "tan"), ("b.png", "olive")):
         Image.new("RGB", (320, 180), colour).save(folder / name)
-    (folder / "p.toml").write_text(PARADIGM)
+    (folder / "p.toml").write_text(paradigm)
     words = command("record", f"--paradigm={folder}/p.toml", f"--output={folder}/out", "--port=0")
     with subprocess.Popen(words, cwd=ROOT, stdout=subprocess.PIPE, text=True) as process:
         try:
-            yield process, process.stdout.readline().split()[1]
+            address = process.stdout.readline().split()[1]
+            process.operators = process.stdout.readline().split()[-1]
+            yield process, address
         finally:
             process.kill()
 
@@ -73,7 +77,8 @@ class Participant:
     def presses(self, *names):
         """By the keyboard."""
         for name in names:
-            self.page.get_by_role("button", name=name, exact=True).press("Enter")
+            expect(button := self.page.get_by_role("button", name=name, exact=True)).to_be_enabled()
+            button.press("Enter")
 
     def enters(self, name, label=""):
         self.sees("For the operator", "operator")
@@ -91,10 +96,10 @@ class Participant:
 
     def records(self, part, shown="Recording"):
         self.sees(f"Part {part} of 4 When you are ready", "ready")
+        expect(self.page.get_by_role("button", name="Start")).to_be_focused()
         self.page.keyboard.press("Enter")
         self.sees(shown, f"recording_{part}")
         if part == 4:
-            self.page.wait_for_timeout(1200)
             self.presses("I have finished")
         self.sees("That part is saved", "saved")
 
@@ -116,7 +121,8 @@ def test_two_people_are_recorded_and_classified(browser, tmp_path, monkeypatch):
         user.sees("That was the last part", "done")
         user.presses("Next participant")
         user.enters("<I>ONE</I>")
-        user.sees("recorded already", "refused")
+        user.sees("<I>ONE</I> last came on", "returning")
+        assert user.page.get_by_role("button").all_inner_texts() == ["Back", "Begin a new visit"]
 
         user.page.reload()
         user.enters("two")
@@ -127,8 +133,8 @@ def test_two_people_are_recorded_and_classified(browser, tmp_path, monkeypatch):
         user.records(1)
         user.presses("Next", "Skip this one")
         user.records(3)
-        user.presses("Next", "Skip this one")
-        user.sees("That was the last part")
+        user.presses("Next", "Skip this one", "Finish")
+        user.sees("That was the last part. Please")
     assert user.errors == []
     assert all(url.startswith(address) for url in user.requests)
 
@@ -154,6 +160,7 @@ def test_two_people_are_recorded_and_classified(browser, tmp_path, monkeypatch):
     done = launch(
         "predict",
         "--variant=logistic",
+        "--config.score_unlike_inputs=true",  # The fake microphone's beeps are nothing like the training tones.
         f"--workdir={tmp_path}/run",
         f"--input={tmp_path}/out/manifest.csv",
         f"--output={tmp_path}/o.csv",
@@ -173,6 +180,7 @@ def test_a_reload_a_killed_server_and_an_unplugged_camera_lose_no_finished_clip(
         user.records(1)
         user.presses("Next", "Start")
         user.sees("Recording")
+        user.page.on("dialog", lambda dialog: dialog.accept())
         user.page.reload()
         user.checks()
         user.records(2)
@@ -181,15 +189,15 @@ def test_a_reload_a_killed_server_and_an_unplugged_camera_lose_no_finished_clip(
         finished = {name: (tmp_path / "out" / name).read_bytes() for name in rows(tmp_path).face}
         with user.page.expect_response(lambda response: "piece" in response.url):
             user.presses("Start")
-        assert next(tmp_path.glob("out/people/*/.unfinished")).stat().st_size > 0
+        assert next(tmp_path.glob("out/people/.takes/*")).stat().st_size > 0
         process.kill()
         user.sees("is not running", "no_server")
 
     with recorder(tmp_path) as (_, address):
         user = Participant(browser, address)
         user.enters("P1")
-        user.sees("has begun already", "resume")
-        user.presses("Go on")
+        user.sees("has parts still to record", "resume")
+        user.presses("Go on with that visit")
         user.page.wait_for_selector(".mirror")
         user.page.evaluate("() => { window.camera = document.querySelector('.mirror').srcObject.getVideoTracks()[0] }")
         user.checks()
@@ -201,21 +209,23 @@ def test_a_reload_a_killed_server_and_an_unplugged_camera_lose_no_finished_clip(
         user.checks()
         user.presses("Start")
         user.sees("Anything else?")
+        user.page.wait_for_timeout(1500)
         user.page.keyboard.press("Escape")
-        user.sees("Nothing is being recorded", "paused")
+        user.sees("What you have said is kept", "paused")
+        user.page.wait_for_timeout(4000)
         assert len(rows(tmp_path)) == len(finished) == 2
-        user.presses("Go on")
-        user.checks()
-        user.records(4)
+        user.presses("Go on", "I have finished")
+        user.sees("That part is saved")
+        assert 1.9 < float(rows(tmp_path).seconds[2]) < 5
         assert len(rows(tmp_path)) == 3
         assert {name: (tmp_path / "out" / name).read_bytes() for name in finished} == finished
 
-        user.presses("Stop and delete everything")
+        user.presses("Stop and delete my recordings")
         user.sees("cannot be undone", "withdraw")
-        user.presses("Yes, delete everything")
-        user.sees("Everything has been deleted", "withdrawn")
+        user.presses("Yes, delete them")
+        user.sees("have been deleted from this study's folder", "withdrawn")
     assert rows(tmp_path).empty
-    assert list(tmp_path.glob("out/people/*")) == []
+    assert [path.name for path in tmp_path.glob("out/people/**/*")] == [".takes"]
 
 
 def test_declining_a_denied_camera_and_the_real_servers_guards(browser, tmp_path):
@@ -243,3 +253,104 @@ def test_declining_a_denied_camera_and_the_real_servers_guards(browser, tmp_path
         assert "another recorder" in second.stderr
         process.terminate()
         assert process.wait(30) == 0
+
+
+CHINESE = """
+language = "zh"
+consent = "可以录像吗？"
+
+[[tasks]]
+name = "访谈"
+speech = true
+clips = [{ text = "问题一" }, { text = "问题二" }, { text = "问题三" }]
+"""
+LANGUAGES = {"zh": CHINESE, "en": CHINESE.replace('"zh"', '"en"')}
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_slips_lose_nothing_and_the_operator_mends_the_rest(language, browser, tmp_path, monkeypatch):
+    monkeypatch.setenv("MTSP_PMLF_CACHE", str(tmp_path / "cache"))
+    with recorder(tmp_path, LANGUAGES[language]) as (process, address):
+        words = read_paradigm(tmp_path / "p.toml").words
+        user = Participant(browser, address)
+
+        def button(word, page=user.page):
+            return page.get_by_role("button", name=words[word], exact=True)
+
+        def enter(name, *choices, page=user.page):
+            page.get_by_label(words["id"]).fill(name)
+            for word in ("open", *choices):
+                button(word, page).click()
+
+        enter("NA")
+        user.sees(words["bad_id"])
+        enter("张三三", "agree")
+        user.page.wait_for_selector(".mirror")
+        user.page.evaluate("() => { window.devices = document.querySelector('.mirror').srcObject.getTracks() }")
+        button("checked").click()
+        button("skip").dblclick()
+        expect(button("unskip")).to_be_enabled()
+        user.page.go_back()
+        user.sees(words["progress"].format(clip=2, clips=3))
+
+        stale = user.page.context.new_page()
+        stale.goto(address)
+        enter("张三三", "go_on_visit", "checked", page=stale)
+        user.page.bring_to_front()
+        user.page.evaluate("() => devices.forEach(track => { track.enabled = false })")
+        button("start").dblclick()
+        button("finished").click()
+        user.sees(words["silent"])
+        user.sees(words["dark"])
+        user.page.evaluate("() => devices.forEach(track => { track.enabled = true })")
+        button("repeat").click()
+        expect(button("start")).to_be_focused()
+        for _ in range(25):  # The key is held.
+            user.page.keyboard.down("Enter")
+            user.page.wait_for_timeout(80)
+        user.page.keyboard.up("Enter")
+        button("finished").click()
+        expect(button("next")).to_be_focused()
+        recorded = rows(tmp_path)
+        assert float(recorded.seconds.item()) > 1.8
+        assert re.fullmatch(r"people/张三三-\w+/[\d-]+_02_访谈_2_\w+.webm", recorded.face.item())
+        button("start", stale).click()
+        expect(stale.locator("body")).to_contain_text(words["stale"])
+        stale.close()
+        for word in ("next", "skip", "end", "new"):
+            button(word).click()
+
+        (tmp_path / "out/manifest.csv").write_bytes(recorded.assign(性别="女").to_csv(index=False).encode("cp936"))
+        office = browser.new_page()
+        office.goto(process.operators)
+        expect(office.locator("body")).to_contain_text("2 skipped, no label")
+        office.get_by_role("button", name="Open 张三三, visit 1").click()
+        expect(office.locator("dialog")).to_contain_text("Set aside")
+        for field, value, action in (("Label", "抑郁", "Save the label"), ("The right id", "张三", "Change the id")):
+            office.get_by_label(field, exact=True).fill(value)
+            office.get_by_role("button", name=action).click()
+            expect(office.locator("dialog [role=status]")).to_contain_text(action.split()[-1])
+        office.get_by_role("button", name="Record later").first.click()
+        expect(office.locator("dialog")).to_contain_text("is next entered")
+        enter("张三", "go_on_visit", "checked", "start", "finished", "next", "new")
+        enter("张三", "new_visit", "agree", "checked", "start", "finished")
+        user.sees(words["saved"])
+        assert rows(tmp_path)[["id", "visit", "label", "clip", "性别"]].to_numpy().tolist() == [
+            ["张三", "1", "抑郁", "1", ""], ["张三", "1", "抑郁", "2", "女"], ["张三#2", "2", "", "1", ""],
+        ]  # fmt: skip
+        assert process.operators not in user.page.content()
+        assert all(url.startswith(address) for url in user.requests)
+        assert [
+            path for path in (tmp_path / "out").rglob("*.*") if path.stat().st_mode & 0o077 and path.name != ".lock"
+        ] == []
+
+        office.get_by_role("button", name="Withdraw this person").click()
+        for typed, result in (("李四", "nothing is deleted"), ("张三", "Train again any model")):
+            office.get_by_label("Type their id").fill(typed)
+            office.get_by_role("button", name="Delete for good").click()
+            expect(office.locator("body")).to_contain_text(result)
+        assert rows(tmp_path).empty
+        assert "张三" not in "".join(
+            f"{path}{path.read_text()}" for path in (tmp_path / "out").rglob("*") if path.is_file()
+        )
+    assert user.errors == []

@@ -1,27 +1,10 @@
-// Talks to the server, and records one clip while sending it in pieces.
+// Records one clip while sending it in pieces.
+import { Problem, ask } from "./api.js";
 
 const PIECE_MS = 1000;
 const MOST_PIECE_BYTES = 4 * 2 ** 20;
 const OVERRUN_MS = 400; // The server cuts a clip to its length, so the browser records a little more.
 const TYPES = ["video/webm;codecs=vp8,opus", "video/webm", "video/mp4"];
-
-/** A fault that the page shows: the server's own `message`, or else the paradigm's `word`. */
-export class Problem extends Error {
-  constructor({ word, message }) {
-    super(message);
-    this.word = word;
-  }
-}
-
-export async function ask(path, body) {
-  const isPiece = body instanceof Blob;
-  const type = isPiece ? "application/octet-stream" : "application/json";
-  const options = body && { method: "POST", headers: { "Content-Type": type }, body: isPiece ? body : JSON.stringify(body) };
-  const reply = await fetch(`api/${path}`, options).catch(() => null);
-  const content = await reply?.json().catch(() => null);
-  if (reply?.ok && content) return content;
-  throw new Problem(content?.message ? content : { word: "no_server" });
-}
 
 export async function openDevices() {
   // Processing would change the voice that is to be studied.
@@ -44,7 +27,8 @@ export class Take {
   size = 0;
   isCancelled = false;
 
-  constructor(stream, id, name, seconds) {
+  constructor(stream, visit, name, seconds) {
+    this.name = name;
     const mimeType = TYPES.find((type) => MediaRecorder.isTypeSupported(type));
     this.#recorder = new MediaRecorder(stream, { mimeType, videoBitsPerSecond: 2_500_000, audioBitsPerSecond: 128_000 });
     this.ended = new Promise((resolve, reject) => {
@@ -56,9 +40,10 @@ export class Take {
       for (const track of stream.getTracks()) track.onended = unplugged;
       this.#recorder.onerror = unplugged;
       this.#recorder.onstart = () => (this.#timer = setTimeout(() => this.stop(), 1000 * seconds + OVERRUN_MS));
-      this.#recorder.ondataavailable = ({ data }) => this.#send(id, name, data);
+      this.#recorder.ondataavailable = ({ data }) => this.#send(visit, name, data);
       this.#recorder.onstop = () => (isLive(stream) || this.isCancelled ? this.#sending.then(resolve) : unplugged());
     });
+    this.sent = new Promise((resolve) => this.#recorder.addEventListener("stop", () => this.#sending.then(resolve)));
     this.#recorder.start(PIECE_MS);
     this.#zero = performance.now();
   }
@@ -73,17 +58,32 @@ export class Take {
     if (this.#recorder.state !== "inactive") this.#recorder.stop();
   }
 
+  /** Holds an answer, which `resume` then continues in the same recording. */
+  pause() {
+    this.#recorder.requestData();
+    this.#recorder.pause();
+  }
+
+  get isPaused() {
+    return this.#recorder.state === "paused";
+  }
+
+  resume() {
+    this.#recorder.resume();
+  }
+
+  /** Ends the take without making it the clip. What has been recorded is still sent, and `sent` settles after that. */
   cancel() {
     this.isCancelled = true;
     this.stop();
   }
 
-  #send(id, take, data) {
+  #send(visit, take, data) {
     for (let start = 0; start < data.size; start += MOST_PIECE_BYTES) {
       const piece = data.slice(start, start + MOST_PIECE_BYTES);
-      const path = `piece?${new URLSearchParams({ id, take, offset: this.size })}`;
+      const path = `piece?${new URLSearchParams({ visit, take, offset: this.size })}`;
       this.size += piece.size;
-      this.#sending = this.#sending.then(() => this.isCancelled || ask(path, piece)).catch(this.fail);
+      this.#sending = this.#sending.then(() => ask(path, piece)).catch(this.fail);
     }
   }
 }
