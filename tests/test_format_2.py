@@ -109,7 +109,7 @@ def test_a_paradigm_and_a_recording_go_on(tmp_path):
     assert [line.endswith("does not exist.") for line in str(error.value).splitlines()] == [True] * 10
     before = pd.read_csv(folder / "out/manifest.csv", dtype=str, keep_default_na=False)
     client = Client(folder, read_paradigm(folder / "p.toml"))
-    pd.testing.assert_frame_equal(client.manifest().drop(columns=["person", "visit"]), before)
+    pd.testing.assert_frame_equal(client.manifest().drop(columns=["person", "visit", "row_version"]), before)
     assert (client.manifest().person.tolist(), set(client.manifest().visit)) == (before.id.tolist(), {"1"})
     assert (client("find", id="p1")["visits"], client("find", id="p1")["open"]) == (1, None)
     state = client("state", visit=client("find", id="p2")["open"])

@@ -1,5 +1,6 @@
 """Keeps `manifest.csv` in step with the record: the researcher's edits are taken in, and then the rows are rebuilt."""
 
+import codecs
 import contextlib
 import copy
 import re
@@ -17,7 +18,7 @@ from psych_core.files.writing import as_written, write_csv, write_whole
 
 _COLUMNS = (
     *("id", "person", "visit", "label", "task", "clip", "face", "audio", "seconds"),
-    *("stimulus", "stimulus_start", "stimulus_end", "stimulus_sound"),
+    *("stimulus", "stimulus_start", "stimulus_end", "stimulus_sound", "row_version"),
 )
 _OURS = {plain(name): name for name in _COLUMNS}
 # Excel saves a plain CSV file in the code page of the computer's language.
@@ -53,6 +54,7 @@ class Manifest:
         must_read, self._seen = self.has_changed or self.fault, self._stamp()
         try:
             if must_read and self._file.exists():
+                self.notices.clear()
                 self._take_in(self._table())
             if self._stamp() == self._seen:  # Otherwise it was saved again just now, and has to be read first.
                 self._write()
@@ -92,7 +94,7 @@ class Manifest:
             text = content.decode(page, "replace")
             return sum(word in text for word in words if not word.isascii()), page == expected
 
-        page = max(_CODE_PAGES.values(), key=fit)
+        page = "utf-16" if content.startswith(codecs.BOM_UTF16_LE) else max(_CODE_PAGES.values(), key=fit)
         if "\ufffd" not in content.decode(errors="replace"):
             page = "utf-8"  # The fault lies elsewhere, and is raised again.
         table = read_table(self._file, _COLUMNS, page)
@@ -146,29 +148,43 @@ class Manifest:
 
     def _take_in_visit(self, person: Person, name: str, visit: Visit, rows: dict[int, Cells], added: Cells) -> None:
         """Changes a visit to have the label and the added cells of its rows, which are given by their clips."""
-        labels = [cells["label"] for cells in rows.values() if _is_edited(cells.get("label"), visit.label)]
-        # A label that was changed in some of the rows holds for all, but one is emptied only if it is empty in all.
-        new = list(dict.fromkeys(label for label in labels if label or len(labels) == len(rows) == labels.count("")))
-        fresh = [label for label in new if _is_edited(label, *visit.former_labels)]
-        if fresh:
-            person.note(
-                f"The manifest changed the label of {name} from {visit.label or 'none'} to {fresh[0] or 'none'}."
-            )
-            visit.label = fresh[0]
-        if any(label for label in new if label != visit.label):
-            self._notice(
-                f"{MANIFEST} gave {name} the label {listed(list(filter(None, new)))}, and it is "
-                f"{visit.label or 'empty'} now. A label that was replaced on this page comes back only through it."
-            )
         known_ids = [id_key(known) for known in (name, *visit.former_ids)]
         if any(_is_edited(id_key(cells.get("id", "")), *known_ids) for cells in rows.values()):
             self._notice(f"The id of {name} was changed in {MANIFEST}, and is put back. Mend an id on this page.")
+        made: list[str] = []
+        is_stale = any(cells.get("rowversion", "0").split(".")[0] != str(visit.version) for cells in rows.values())
+
+        def settled(column: str, cells: list[str], current: str, former: list[str]) -> str:
+            """Returns the value that some cells give. From a stale spreadsheet, only one that is new counts."""
+            edited = [cell for cell in cells if _is_edited(cell, current)]
+            # A value that was changed in some of the cells holds for all, but it is emptied only if all are empty.
+            edited = edited if edited.count("") == len(cells) else list(filter(None, edited))
+            new = list(dict.fromkeys(cell for cell in edited if not is_stale or _is_edited(cell, "", *former)))
+            if len(new) > 1:
+                self._notice(f"{MANIFEST} gave {name} the {column} {listed(new)}. The first is used.")
+            if not new and edited and len(edited) == len(cells):
+                self._notice(
+                    f"{MANIFEST} had an earlier {column} for {name}, which is not used. To go back to it, close the "
+                    "file, open it again, and type it there."
+                )
+            if not new:
+                return current
+            former.append(current)
+            made.append(f"The manifest changed the {column} of {name} from {current or 'none'} to {new[0] or 'none'}.")
+            return new[0]
+
+        labels = [cells["label"] for cells in rows.values() if "label" in cells]
+        visit.label = settled("label", labels, visit.label, visit.former_labels)
         for clip, cells in rows.items():
-            columns = visit.slots[clip].columns
-            for column in (column for column in added if _is_edited(cells.get(column, ""), columns.get(column, ""))):
-                if column in columns:
-                    person.note(f"The manifest changed {added[column]} of {name}, which was {columns.pop(column)}.")
-                columns |= {column: cells[column]} if cells.get(column) else {}
+            slot = visit.slots[clip]
+            for column, heading in added.items():
+                former = slot.former_cells.get(column, [])
+                value = settled(heading, [cells.get(column, "")], slot.columns.pop(column, ""), former)
+                slot.columns |= {column: value} if value else {}
+                slot.former_cells |= {column: former} if former else {}
+        visit.version += bool(made)
+        for change in dict.fromkeys(made):
+            person.note(change)
 
     def _write(self) -> None:
         study, rows, identities = self._study, [], dict[str, Cells]()
@@ -182,6 +198,7 @@ class Manifest:
                     video = f"{PEOPLE}/{person.folder}/{take.file}"
                     cells = take.cells | {
                         "label": visit.label,
+                        "row_version": str(visit.version),
                         "face": video,
                         "audio": video if take.has_speech else "",
                     }

@@ -81,8 +81,8 @@ def set_label(study: Study, key: str, label: str) -> None:
     (person, visit), label = study.visit(key), checked_label(label)
     if label != visit.label:
         person.note(f"The label of {_when(visit)} was changed from {visit.label or 'none'} to {label or 'none'}.")
-        visit.former_labels = [former for former in (*visit.former_labels, visit.label) if former != label]
-        visit.label = label
+        visit.former_labels.append(visit.label)
+        visit.label, visit.version = label, visit.version + 1
         study.commit([person])
 
 

@@ -51,12 +51,14 @@ class Slot:
         set_aside: Its other takes, which are kept and not used.
         columns: Its cells in the columns that the researcher added to the manifest, by their `plain` names.
         is_wanted: Whether the operator has asked for it to be recorded later.
+        former_cells: The values that it has had in each of the added columns.
     """
 
     recording: Recording | None = None
     set_aside: list[Recording] = field(default_factory=list)
     columns: dict[str, str] = field(default_factory=dict)
     is_wanted: bool = False
+    former_cells: dict[str, list[str]] = field(default_factory=dict)
 
     @property
     def takes(self) -> list[Recording]:
@@ -78,8 +80,9 @@ class Visit:
         step: The number of actions so far. An action names it, so that none is taken twice or from a stale window.
         last: The clip that was just recorded or skipped and may be taken again, or None.
         closed: Whether the participant has gone.
-        former_labels: The labels that the operator has replaced, which a stale spreadsheet must not bring back.
+        former_labels: The labels that it has had, which a stale spreadsheet must not bring back.
         former_ids: The ids that it has had in the manifest.
+        version: How often its label or added cells have changed. Its rows carry this, which tells a stale spreadsheet.
     """
 
     key: str
@@ -93,6 +96,7 @@ class Visit:
     closed: bool = False
     former_labels: list[str] = field(default_factory=list)
     former_ids: list[str] = field(default_factory=list)
+    version: int = 0
 
     def slot(self, clip: int) -> Slot:
         """Returns the slot of the clip at a position, and adds any that are missing up to it."""
@@ -161,7 +165,7 @@ def read_person(file: Path) -> Person:
 
 def _slot(stored: dict[str, Any]) -> Slot:
     recording, set_aside = stored["recording"], [Recording(**take) for take in stored["set_aside"]]
-    return Slot(recording and Recording(**recording), set_aside, stored["columns"], stored["is_wanted"])
+    return dataclasses.replace(Slot(**stored), recording=recording and Recording(**recording), set_aside=set_aside)
 
 
 def _from_format_1(stored: dict[str, Any], folder: str) -> Person:

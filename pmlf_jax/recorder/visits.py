@@ -76,6 +76,7 @@ def begin(study: Study, key: str, step: int, clip: int) -> Reply:
     """Starts a take of the next clip, or of the last again."""
     _at_step(study, key, step, clip, may_be_last=True)
     person, visit = _without_takes(study, key)
+    visit.last = clip if clip == visit.last else None
     take = Take.begun(study.folder / TAKES, key, clip)
     return _advanced(study, person, visit) | {"take": take.name}
 

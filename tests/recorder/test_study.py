@@ -37,7 +37,7 @@ def test_a_repeated_or_stale_action_does_nothing(client):
     before = client.manifest()
     assert client.record(skipped, clip=0)["word"] == "stale"
     begun = client("begin", recorded, clip=1)
-    assert client("begin", client("state", first), clip=0)["word"] == "busy"
+    assert client("begin", client("state", first), clip=1)["word"] == "busy"
     assert client.record(client("abandon", begun), content=video(seconds=0.3))["word"] == "too_short"
     pd.testing.assert_frame_equal(client.manifest(), before)
 
@@ -83,7 +83,7 @@ def test_a_stale_spreadsheet_loses_nothing_and_brings_nothing_back(client):
     notices = client.operator("overview")["notices"]
     expected = [["007", "SC", "f"], ["d", "ANX", "f"], ["late", "MD", ""], ["b", "HC", "f"], ["old", "", ""]]
     assert cells(client, "id", "label", "Sex") == expected
-    assert ["gave d the label HC" in notice for notice in notices] == [True]
+    assert ["earlier label for d" in notice for notice in notices] == [True]
     client.save(sheet)
     client.restart()
     assert sorted(cells(client, "id", "Sex")) == sorted([name, sex] for name, _, sex in expected[:-1])
@@ -91,6 +91,21 @@ def test_a_stale_spreadsheet_loses_nothing_and_brings_nothing_back(client):
     (client.output / "manifest.csv").unlink()
     client.restart()
     pd.testing.assert_frame_equal(client.manifest(), before)
+
+
+def test_saving_an_open_or_older_spreadsheet_again_undoes_nothing(client):
+    def saved(table, **options):
+        client.save(table, **options)
+        notices = client.operator("overview")["notices"]
+        return client.manifest()[["label", "age"]].to_numpy().tolist(), bool(notices)
+
+    client.visit("p1", "3")
+    older = client.manifest().assign(age="")
+    sheet = older.assign(label=["5", "3"], age="60")
+    assert [saved(sheet) for _ in range(3)] == [([["5", "60"]] * 2, False)] * 3
+    assert saved(older) == ([["5", "60"]] * 2, True)
+    assert saved(sheet.assign(age="61"), sep="\t", encoding="utf-16")[0] == [["5", "61"]] * 2
+    assert saved(client.manifest().assign(label=["5", "3"], age="")) == ([["3", ""]] * 2, False)
 
 
 @pytest.mark.parametrize(("page", "typed"), [("cp1252", "Müller"), ("cp936", "北京")])
