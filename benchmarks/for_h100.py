@@ -16,17 +16,18 @@ from jaxtyping import PyTree
 from benchmarks import inputs, mtsp, pmlf
 from benchmarks.workload import Machine, Settings, an_epoch
 from mtsp_jax.config import Config
-from mtsp_jax.estimators.paper import PaperNetwork
+from mtsp_jax.estimators.paper_network import PaperNetwork
 from psych_core.config import TrainConfig
 from psych_core.data.scales.scale import load_scale
 from psych_core.data.splits import Fold, Run
 from psych_core.encoders import embedder, on_devices, sound_embedder
-from psych_core.encoders.models.bert import Bert, BertShape
-from psych_core.encoders.models.clip import ClipShape, ClipText
-from psych_core.encoders.models.decoder import Decoder, DecoderShape
+from psych_core.encoders.models.bert import Bert
+from psych_core.encoders.models.clip import ClipText
+from psych_core.encoders.models.decoder import Decoder
 from psych_core.encoders.models.sound import SpeechModel
-from psych_core.encoders.models.wav2vec2 import Wav2vec2, Wav2vec2Shape
-from psych_core.encoders.models.whisper import Whisper, WhisperShape
+from psych_core.encoders.models.wav2vec2 import Wav2vec2
+from psych_core.encoders.models.whisper import Whisper
+from psych_core.encoders.shapes import BertShape, ClipShape, DecoderShape, Wav2vec2Shape, WhisperShape
 from psych_core.nn.packing import pack, round_up
 from psych_core.runtime.devices import planned_for
 from psych_core.training.mesh import Placement

@@ -9,11 +9,12 @@ import numpy as np
 from benchmarks import inputs
 from benchmarks.workload import Prepared, Settings, our_epochs
 from mtsp_jax.config import Config
-from mtsp_jax.estimators.paper import PaperNetwork
+from mtsp_jax.estimators.paper_network import PaperNetwork
 from psych_core.data.scales.scale import load_scale
 from psych_core.data.splits import Fold, Run
 from psych_core.training.batches import in_batches
-from psych_core.training.trainer import Predictor, Trainer
+from psych_core.training.predictor import Predictor
+from psych_core.training.trainer import Trainer
 
 TABLE_2 = ("total", "subscore", "spl", "prior", "full")
 _SPLIT = np.split(np.arange(275), [163, 219])

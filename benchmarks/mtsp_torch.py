@@ -11,10 +11,10 @@ from benchmarks.twins import mtsp
 from benchmarks.twins.layers import padded
 from mtsp_jax.config import Config
 from mtsp_jax.data.corpus import Embedded
-from mtsp_jax.model.graph import task_edges
+from mtsp_jax.model.edges import task_edges
 from psych_core.data.scales.scale import load_scale
 from psych_core.data.splits import Rows, Run
-from psych_core.nn.layers import Standardiser
+from psych_core.nn.standardiser import Standardiser
 from psych_core.training.batches import in_batches, shuffled_batches
 from psych_core.training.method import Start
 from psych_core.training.trainer import learning_rate

@@ -13,9 +13,10 @@ from pmlf_jax.data.recordings import Recordings
 from pmlf_jax.estimators.stage_2 import Classification
 from pmlf_jax.estimators.targets import ClassTargets
 from psych_core.data.splits import Fold, Rows, Run
-from psych_core.nn.layers import Standardiser
+from psych_core.nn.standardiser import Standardiser
 from psych_core.training.batches import shuffled_batches
-from psych_core.training.trainer import Predictor, Trainer
+from psych_core.training.predictor import Predictor
+from psych_core.training.trainer import Trainer
 
 
 def stage_2(recordings: Recordings, config: Config) -> tuple[Classification, Run]:

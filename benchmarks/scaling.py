@@ -13,7 +13,7 @@ from benchmarks import inputs
 from benchmarks.worker import Worker
 from benchmarks.workload import Prepared, Settings
 from mtsp_jax.config import Config
-from mtsp_jax.estimators.paper import PaperNetwork
+from mtsp_jax.estimators.paper_network import PaperNetwork
 from psych_core.data.scales.scale import load_scale
 from psych_core.data.splits import Fold, Run
 from psych_core.report import charts

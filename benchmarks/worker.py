@@ -16,8 +16,7 @@ import jax
 
 from benchmarks.workload import Machine, Settings
 from psych_core.runtime.allocator import reuse_freed_memory
-from psych_core.runtime.cache import ENVIRONMENT_VARIABLE
-from psych_core.runtime.devices import keep_compiled_programs
+from psych_core.runtime.cache import ENVIRONMENT_VARIABLE, keep_compiled_programs
 
 _PREPARE = {
     "encode": "encode.prepare",

@@ -53,4 +53,4 @@ def _forget(overrides: command.Overrides, name: str) -> None:
 
 
 if __name__ == "__main__":
-    command.run(main, arguments=2, uses_jax=False)
+    command.run(main, arguments=2)

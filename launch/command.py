@@ -23,7 +23,7 @@ from psych_core.config.files import load_config
 from psych_core.errors import InputError, require, require_choice
 from psych_core.runtime import preemption
 from psych_core.runtime.allocator import reuse_freed_memory
-from psych_core.runtime.cache import remove_scratch
+from psych_core.runtime.cache import keep_compiled_programs, remove_scratch
 from psych_core.runtime.usage import asks_for_help, usage
 
 Overrides = dict[str, str]
@@ -66,7 +66,7 @@ def opened(workdir: str, config: str | None = None) -> Any:
     return package(read_manifest(workdir).get("method")).load(workdir)
 
 
-def run(main: Callable[..., None], arguments: int = 0, every_problem: bool = False, uses_jax: bool = True) -> None:
+def run(main: Callable[..., None], arguments: int = 0, every_problem: bool = False) -> None:
     """Parses the command line and calls `main(overrides, *arguments)`.
 
     A user's mistake ends the program with status 1 and a short message, without a traceback.
@@ -75,7 +75,6 @@ def run(main: Callable[..., None], arguments: int = 0, every_problem: bool = Fal
         main: The command. It receives the `--config.FIELD` flags as a dict, and then the positional arguments.
         arguments: The most positional arguments that the command accepts.
         every_problem: Whether to print all lines of an `InputError`, and not only the first.
-        uses_jax: Whether to turn on JAX's compilation cache, which imports JAX.
     """
     overrides: Overrides = {}
 
@@ -102,10 +101,7 @@ def run(main: Callable[..., None], arguments: int = 0, every_problem: bool = Fal
         signal.signal(signal.SIGINT, _stop)
         try:
             require(len(argv) - 1 <= arguments, f"unexpected argument {argv[-1]!r}. Flags are written --name=value.")
-            if uses_jax:
-                from psych_core.runtime.devices import keep_compiled_programs
-
-                keep_compiled_programs()
+            keep_compiled_programs()
             main(overrides, *argv[1:])
         except preemption.Preempted:
             _stop(signal.SIGTERM, None)

@@ -37,4 +37,4 @@ def main(overrides: command.Overrides, name: str = "", destination: str = "") ->
 
 
 if __name__ == "__main__":
-    command.run(main, arguments=2, uses_jax=False)
+    command.run(main, arguments=2)

@@ -40,4 +40,4 @@ def main(overrides: command.Overrides) -> None:
 
 
 if __name__ == "__main__":
-    command.run(main, every_problem=True, uses_jax=False)
+    command.run(main, every_problem=True)

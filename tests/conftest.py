@@ -21,7 +21,7 @@ hypothesis.settings.load_profile("seeded")
 @pytest.fixture(scope="session", autouse=True)
 def cache(tmp_path_factory):
     """One cache for all workers and their subprocesses, so that a program is compiled once."""
-    from psych_core.runtime.devices import keep_compiled_programs  # Not before the hook above.
+    from psych_core.runtime.cache import keep_compiled_programs  # Not before the hook above.
 
     base = tmp_path_factory.getbasetemp()
     folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache"

@@ -12,12 +12,13 @@ from jax.experimental.pallas import tpu
 from benchmarks import inputs
 from benchmarks.pmlf import stage_2
 from psych_core.encoders.embedder import Embedder, lay_out
-from psych_core.encoders.models.bert import Bert, BertShape
+from psych_core.encoders.models.bert import Bert
+from psych_core.encoders.shapes import BertShape
 from psych_core.nn import attention
 from psych_core.nn.packing import pack
 from psych_core.runtime.devices import fused_attention_kernel, planned_for
+from psych_core.training.predictor import Predictor
 from psych_core.training.steps import Steps
-from psych_core.training.trainer import Predictor
 from tests.support import jittered, pmlf_config
 
 

@@ -1,5 +1,6 @@
 """The promises: the public surface, stored run folders, the layering, and every shipped preset."""
 
+import importlib.metadata
 import inspect
 import re
 import subprocess
@@ -12,6 +13,7 @@ import pytest
 import mtsp_jax
 import pmlf_jax
 import psych_core
+from benchmarks.wheels import lacking
 from launch.command import configured
 from mtsp_jax.model.losses import total_loss
 from psych_core.config import BERT_CHINESE, MINILM
@@ -68,8 +70,9 @@ def test_named_axes_are_checked_in_these_tests():
         total_loss(np.ones((2, 3)), labels)
 
 
-def test_models_trainer_and_benchmarks_import_without_tfds():
-    code = "import sys; sys.modules.update(tensorflow_datasets=None); from benchmarks import measure, mtsp, pmlf"
+def test_models_trainer_and_benchmarks_import_without_tfds_or_pyav():
+    code = "import sys; sys.modules.update(tensorflow_datasets=None, av=None)\n"
+    code += "from benchmarks import encode, encode_speech, measure, mtsp, pmlf"
     assert subprocess.run([sys.executable, "-c", code], cwd=ROOT).returncode == 0
 
 
@@ -133,3 +136,9 @@ def test_caches_are_listed_and_cleared(tmp_path, monkeypatch):
         (folder / "copy").write_bytes(bytes(200_000))
     assert "corpora: 0.2 MB" in launch("cache", "clear").stdout
     assert list(tmp_path.rglob("copy")) == [tmp_path / "corpora/copy"]
+
+
+def test_the_wheels_that_a_machine_lacks_are_worked_out():
+    has = {"numpy": "1.0", "scipy": "99", "joblib": "99", "python-dateutil": "99", "narwhals": "99"}
+    found = lacking(["scikit-learn", "av", "scipy>=1"], has, "3.12")
+    assert found == {name: importlib.metadata.version(name) for name in ("numpy", "scikit-learn", "threadpoolctl")}

@@ -7,7 +7,7 @@ from torch.nn import functional
 
 from benchmarks.twins.layers import Tree, linear, masked_mean, norm, numbered, parameter, positions, transformer_layer
 from mtsp_jax.config import Config
-from mtsp_jax.model.graph import Edges
+from mtsp_jax.model.edges import Edges
 
 
 class GraphLayer(nn.Module):

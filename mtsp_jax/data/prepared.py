@@ -6,11 +6,11 @@ import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
-import tensorflow_datasets as tfds
+from etils import epy
 
 from mtsp_jax.config import Config, InterviewDataConfig
 from mtsp_jax.data.corpus import Corpus
@@ -27,7 +27,7 @@ from psych_core.data.account import Account
 from psych_core.data.examples import DEMO, Examples, check_identities
 from psych_core.data.inspections import CUT_OFF, Inspection
 from psych_core.data.owners import text_key
-from psych_core.data.prepared import CorpusBuilder, Log, Record, cache_key, note_recordings, open_prepared, origin_of
+from psych_core.data.prepared import Log, Record, cache_key, note_recordings, open_prepared, origin_of
 from psych_core.data.scales.scale import Scale, load_scale
 from psych_core.data.statement import warning_before_a_refusal
 from psych_core.errors import CutOff, Empty, NoLabels, Problems, require
@@ -40,23 +40,8 @@ from psych_core.runtime.cache import Fingerprint
 from psych_core.runtime.progress import bar
 from psych_core.speech.conversation import NO_SPEECH, Parter
 
-
-class Interviews(CorpusBuilder):
-    """The TFDS dataset of any MTSP corpus, with a record for each interview.
-
-    A turn contains no line break, so the turns, roles and speakers are each stored as lines of one text.
-    """
-
-    FEATURES: ClassVar[dict[str, Any]] = {
-        "id": tfds.features.Text(),
-        "turns": tfds.features.Text(),
-        "roles": tfds.features.Text(),
-        "speakers": tfds.features.Text(),
-        "times": tfds.features.Tensor(shape=(None,), dtype=np.float64, encoding=tfds.features.Encoding.BYTES),
-        "fillers": tfds.features.Tensor(shape=(None,), dtype=np.int32, encoding=tfds.features.Encoding.BYTES),
-        "scores": tfds.features.Tensor(shape=(None,), dtype=np.float32, encoding=tfds.features.Encoding.BYTES),
-        "total": np.float32,
-    }
+with epy.lazy_imports():
+    from mtsp_jax.data import dataset
 
 
 def read_corpus(config: Config, frame: pd.DataFrame | None = None) -> Corpus:
@@ -99,7 +84,7 @@ def load_corpus(
         records = functools.partial(_records, index, config, diarize, log)
         with log.entered_in(account, index.files):
             source = open_prepared(
-                Interviews, records, log, origin, fingerprint.content, cache_key(index.files, config, diarize)
+                dataset.Interviews, records, log, origin, fingerprint.content, cache_key(index.files, config, diarize)
             )
         turns = {record["id"].decode(): _turns_of(record) for record in source}
         return _corpus(index, scale, turns, account, config, fingerprint, origin)

@@ -5,9 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float
 
-from mtsp_jax.estimators.objective import Switches
-from mtsp_jax.model.network import Scored
-
 
 class Diagnostics(NamedTuple):
     """Optional by-products of fitting a model. The report shows whichever of them a model has.
@@ -29,6 +26,6 @@ class Diagnostics(NamedTuple):
     shares: Float[np.ndarray, "2"] | None = None
 
     @classmethod
-    def of(cls, held_out: Scored, switches: Switches) -> "Diagnostics":
-        """Returns the diagnostics of a network's held-out outputs, without the parts that its variant turns off."""
+    def of(cls, held_out: Any, switches: Any) -> "Diagnostics":
+        """Returns the diagnostics of a network's `Scored` outputs, without the parts that its `Switches` turn off."""
         return cls(held_out.features, held_out.attention if switches.graph else None, switches.self_paced)

@@ -12,28 +12,17 @@ from jaxtyping import Array, Bool, Float, Int, Real
 
 from mtsp_jax.config import LossConfig
 from mtsp_jax.estimators.batches import Batch
+from mtsp_jax.estimators.variants import Variant
 from mtsp_jax.model import losses
 from mtsp_jax.model.network import Scored
 from mtsp_jax.model.self_pacing import Pacing, next_weights, running_loss
-from psych_core.config import RATES, TrainConfig
+from psych_core.config import TrainConfig
 from psych_core.data.scales.labels import Labels
 from psych_core.data.scales.scale import Scale
 from psych_core.data.splits import Run
 from psych_core.nn.dropout import Key
 from psych_core.training.batches import in_batches
 from psych_core.training.method import Logs, Params
-
-PER_RUN_FIELDS = (*(f"train.{name}" for name in RATES), "loss.prior_weight", "loss.first_pace", "loss.last_pace")
-
-
-@dataclass(frozen=True)
-class Variant:
-    """Which parts of the paper's model a run uses (Table 2). Without `items`, it is trained on the total alone."""
-
-    items: bool = True
-    graph: bool = False
-    prior: bool = False
-    self_paced: bool = False
 
 
 class Switches(NamedTuple):

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from mtsp_jax.config import Config
 from mtsp_jax.estimators.baselines import Tfidf
 from mtsp_jax.estimators.evidence import Evidence
-from mtsp_jax.estimators.paper import VARIANTS, Paper
+from mtsp_jax.estimators.paper import Paper
 from mtsp_jax.estimators.rater import Rater, ZeroShot
 from mtsp_jax.estimators.stacked import MeasuresAlone, StackedInterviews
+from mtsp_jax.estimators.variants import VARIANTS
 from psych_core.estimators.constant import Constant, means, medians
 from psych_core.estimators.interface import Estimator
 from psych_core.estimators.registry import Registry

@@ -7,7 +7,8 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from mtsp_jax.config import GraphConfig
-from mtsp_jax.model.graph import LEAKY_SLOPE, Edges
+from mtsp_jax.model.edges import Edges
+from mtsp_jax.model.graph import LEAKY_SLOPE
 from psych_core.nn import initializers
 from psych_core.nn.dropout import Dropout, Key
 from psych_core.nn.layers import dense, layer_norm

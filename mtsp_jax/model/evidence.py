@@ -9,7 +9,8 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from mtsp_jax.config import EvidenceConfig, GraphConfig
-from mtsp_jax.model.graph import Edges, TaskGraph
+from mtsp_jax.model.edges import Edges
+from mtsp_jax.model.graph import TaskGraph
 from mtsp_jax.model.network import PackedTurns, Scored
 from psych_core.nn import initializers
 from psych_core.nn.dropout import Dropout, Key

@@ -1,6 +1,4 @@
-"""The task correlation graph and its GAT (MTSP, section 3.2.4)."""
-
-from typing import NamedTuple
+"""The GAT over the task correlation graph (MTSP, section 3.2.4)."""
 
 import flax.linen as nn
 import jax
@@ -10,42 +8,12 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from mtsp_jax.config import GraphConfig
-from psych_core.data.scales.scale import Scale
+from mtsp_jax.model.edges import Edges
 from psych_core.nn import initializers
 from psych_core.nn.dropout import Dropout, Key
 from psych_core.nn.layers import dense, layer_norm
 
-SELF, INTRA, INTER = range(3)
 LEAKY_SLOPE = 0.2
-
-
-class Edges(NamedTuple):
-    """The directed edges between items. Each is a self-loop, lies within a cluster, or joins two clusters."""
-
-    senders: tuple[int, ...]
-    receivers: tuple[int, ...]
-    kinds: tuple[int, ...]
-
-    @property
-    def items(self) -> int:
-        """How many items the graph has."""
-        return self.kinds.count(SELF)
-
-
-def task_edges(scale: Scale) -> Edges:
-    """Returns the edges of a scale's task graph.
-
-    Each item has a self-loop. Each pair of items in a cluster, and each edge that the scale lists, is joined in both
-    directions.
-    """
-    pairs = {tuple(map(scale.names.index, edge)): INTER for edge in scale.edges}
-    pairs |= {(first, second): INTRA for first, second, _ in scale.pairs_within_clusters()}
-    kinds = {(item, item): SELF for item in range(len(scale.items))}
-    for (first, second), kind in pairs.items():
-        kinds[first, second] = kinds[second, first] = kind
-    ordered = sorted(kinds)
-    senders, receivers = zip(*ordered, strict=True)
-    return Edges(senders, receivers, tuple(kinds[edge] for edge in ordered))
 
 
 class GraphLayer(nn.Module):

@@ -10,7 +10,8 @@ from jaxtyping import Array, Bool, Float, Int
 
 from mtsp_jax.config import GraphConfig, ModelConfig
 from mtsp_jax.model.dense_graph import DenseTaskGraph, ItemGate
-from mtsp_jax.model.graph import Edges, TaskGraph
+from mtsp_jax.model.edges import Edges
+from mtsp_jax.model.graph import TaskGraph
 from psych_core.nn import initializers
 from psych_core.nn.dropout import Dropout, Key
 from psych_core.nn.layers import TransformerLayer, dense, segment_mean, sinusoids

@@ -8,7 +8,7 @@ import pandas as pd
 from jaxtyping import Bool, Float
 from sklearn.decomposition import PCA
 
-from mtsp_jax.model.graph import task_edges
+from mtsp_jax.model.edges import task_edges
 from psych_core.config import SMALLEST_GROUP
 from psych_core.data.scales.scale import Scale
 from psych_core.estimators.fitted import Fitted

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mtsp_jax.estimators.diagnostics import Diagnostics
-from mtsp_jax.estimators.paper import FIGURE_6
+from mtsp_jax.estimators.variants import FIGURE_6
 from mtsp_jax.report import figures, tables
 from mtsp_jax.report.calibration import calibration
 from psych_core.estimators.fitted import as_record

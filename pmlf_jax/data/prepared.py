@@ -19,9 +19,10 @@ from pmlf_jax.data.paradigm import MODALITIES
 from pmlf_jax.data.tasks import ONLY_TASK
 from psych_core.config import DiarizeConfig, limits
 from psych_core.data.account import Account
+from psych_core.data.builder import CorpusBuilder
 from psych_core.data.examples import check_identities
 from psych_core.data.inspections import CUT_OFF
-from psych_core.data.prepared import CorpusBuilder, Log, Record, cache_key, note_recordings, open_prepared, origin_of
+from psych_core.data.prepared import Log, Record, cache_key, note_recordings, open_prepared, origin_of
 from psych_core.errors import Problems, require
 from psych_core.runtime.cache import Fingerprint
 from psych_core.runtime.progress import bar

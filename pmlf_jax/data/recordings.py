@@ -11,7 +11,7 @@ from jaxtyping import Bool, Float, Int
 
 from pmlf_jax.data.paradigm import MODALITIES
 from psych_core.data.splits import Rows
-from psych_core.nn.layers import Standardiser
+from psych_core.nn.standardiser import Standardiser
 
 
 class Moments(NamedTuple):

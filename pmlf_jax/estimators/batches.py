@@ -11,8 +11,8 @@ from pmlf_jax.data.recordings import Recordings
 from pmlf_jax.estimators.layout import Layout, Members
 from pmlf_jax.model.network import Clips
 from psych_core.data.splits import Rows
-from psych_core.nn.layers import Standardiser
 from psych_core.nn.packing import unroll
+from psych_core.nn.standardiser import Standardiser
 from psych_core.runtime.devices import room_for_data
 from psych_core.training.method import BatchPlan, MicroBatch
 

@@ -12,7 +12,7 @@ from pmlf_jax.data.corpus import Corpus
 from pmlf_jax.data.recordings import Recordings
 from pmlf_jax.estimators.clip_statistics import ClipStatistics, LinearFit
 from pmlf_jax.estimators.logistic import LinearModel
-from pmlf_jax.estimators.stage_2 import views
+from pmlf_jax.estimators.stage_2 import Constants, views
 from pmlf_jax.estimators.targets import targets_of
 from psych_core.data.splits import Fold, Rows
 
@@ -124,3 +124,11 @@ class Readout:
     @functools.cached_property
     def _statistics(self) -> ClipStatistics:
         return ClipStatistics(self._recordings)
+
+
+class PmlfModel(NamedTuple):
+    """What is stored of a run's stage 2."""
+
+    params: Any
+    constants: Constants
+    readout: ReadoutModel

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 
+from etils import epy
+
 from pmlf_jax.config import Config, ModelConfig
 from pmlf_jax.data.corpus import Corpus
 from pmlf_jax.data.paradigm import MMH_SOURCE
 from pmlf_jax.estimators.baselines import Linear, Majority
-from pmlf_jax.estimators.rivals import DepMambaRival, MultRival
 from pmlf_jax.estimators.stacked import MeasuresAlone, StackedClips
 from pmlf_jax.estimators.two_stages import TwoStages
 from pmlf_jax.estimators.variants import EACH_TASK, NO_TASK, VARIANTS, variant_of
@@ -17,10 +18,13 @@ from psych_core.estimators.interface import Estimator
 from psych_core.estimators.registry import Registry
 from psych_core.files.cells import plain
 
+with epy.lazy_imports():
+    from pmlf_jax.estimators import rivals
+
 ESTIMATORS: dict[str, Callable[[Config], Estimator]] = {
     **dict.fromkeys([*VARIANTS, EACH_TASK], TwoStages),
-    "depmamba": DepMambaRival,
-    "mult": MultRival,
+    "depmamba": lambda config: rivals.DepMambaRival(config),
+    "mult": lambda config: rivals.MultRival(config),
     "stacked": StackedClips,
     "measures": MeasuresAlone,
     "majority": Majority,

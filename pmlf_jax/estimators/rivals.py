@@ -25,10 +25,12 @@ from psych_core.estimators.predictions import Predictions
 from psych_core.estimators.store import ModelStore
 from psych_core.nn import initializers
 from psych_core.nn.dropout import Key
-from psych_core.nn.layers import Standardiser, masked_mean
+from psych_core.nn.layers import masked_mean
+from psych_core.nn.standardiser import Standardiser
 from psych_core.runtime.devices import products_in
 from psych_core.training.method import Logs, Method, Params, Start, Trained
-from psych_core.training.trainer import Predictor, Trainer
+from psych_core.training.predictor import Predictor
+from psych_core.training.trainer import Trainer
 
 _SAMPLE = 32  # BatchNorm's statistics are measured on this many clips of each modality.
 

@@ -22,7 +22,7 @@ from psych_core.estimators.networks import fit_networks
 from psych_core.estimators.store import ModelStore
 from psych_core.nn import initializers
 from psych_core.nn.dropout import Key
-from psych_core.nn.layers import Standardiser
+from psych_core.nn.standardiser import Standardiser
 from psych_core.runtime.devices import compute_dtype
 from psych_core.training.method import Logs, Method, Params, Start
 from psych_core.training.trainer import Trainer

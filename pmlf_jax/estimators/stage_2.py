@@ -21,7 +21,7 @@ from pmlf_jax.model.network import Pmlf, Switches
 from psych_core.data.splits import Fold, Run
 from psych_core.nn import initializers
 from psych_core.nn.dropout import Key
-from psych_core.nn.layers import Standardiser
+from psych_core.nn.standardiser import Standardiser
 from psych_core.training.method import Logs, Method, Params, Start
 
 

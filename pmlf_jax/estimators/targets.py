@@ -2,18 +2,20 @@
 
 from typing import Any, Protocol
 
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float
+from etils import epy
+from jaxtyping import Bool, Float
 
 from pmlf_jax.config import Config
 from pmlf_jax.data.corpus import Corpus
 from pmlf_jax.data.scored import ScoredCorpus
 from pmlf_jax.estimators.selection import selection_score
-from pmlf_jax.model.losses import classification_loss
 from psych_core.data.scales.labels import Labels, mean_fractions
 from psych_core.data.splits import Rows
 from psych_core.estimators.probabilities import log_loss, probabilities
+
+with epy.lazy_imports():
+    from pmlf_jax.model import losses
 
 Logits = Float[np.ndarray, "rows outputs"]
 # An item's logit is its fraction of the item's range times this, so that the logits of scores vary about as much as
@@ -38,7 +40,7 @@ class Targets(Protocol):
     def start(self, rows: Rows) -> Float[np.ndarray, "outputs"]:
         """Returns what is added to the logits of a network that trains on `rows` and has no linear path."""
 
-    def loss(self, logits: Float[Array, "examples outputs"], table: Array, class_weights: Array) -> Float[Array, ""]:
+    def loss(self, logits: Float[Any, "examples outputs"], table: Any, class_weights: Any) -> Float[Any, ""]:
         """Returns the mean training loss of a batch. JAX traces this method."""
 
     def log_loss(self, logits: Logits, rows: Rows) -> float:
@@ -70,9 +72,9 @@ class ClassTargets:
         """Returns zeros, because the paper adds nothing to a classifier's logits."""
         return np.zeros(self.outputs, np.float32)
 
-    def loss(self, logits: Float[Array, "examples outputs"], table: Array, class_weights: Array) -> Float[Array, ""]:
+    def loss(self, logits: Float[Any, "examples outputs"], table: Any, class_weights: Any) -> Float[Any, ""]:
         """Returns the classification loss of a batch (Eq. 2)."""
-        return classification_loss(logits, table, class_weights, self._multi_label)
+        return losses.classification_loss(logits, table, class_weights, self._multi_label)
 
     def log_loss(self, logits: Logits, rows: Rows) -> float:
         """Returns the mean log loss of the rows, without class weights."""
@@ -113,10 +115,10 @@ class ScoreTargets:
         """Returns each item's mean over the training rows, as a logit."""
         return (LOGITS_PER_RANGE * mean_fractions(self._labels, rows)).astype(np.float32)
 
-    def loss(self, logits: Float[Array, "examples outputs"], table: Array, class_weights: Array) -> Float[Array, ""]:
+    def loss(self, logits: Float[Any, "examples outputs"], table: Any, class_weights: Any) -> Float[Any, ""]:
         """Returns the mean squared error of the items plus that of the total, both measured in logits."""
         labels = self._unpacked(table)
-        return self._squared_errors(logits, labels).sum() / jnp.maximum(labels.total_weights.any(1).sum(), 1)
+        return self._squared_errors(logits, labels).sum() / labels.total_weights.any(1).sum().clip(1)
 
     def log_loss(self, logits: Logits, rows: Rows) -> float:
         """Returns the mean negative log likelihood, up to a constant, for normal errors of unknown variance."""

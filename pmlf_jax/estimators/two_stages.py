@@ -7,38 +7,31 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from etils import epy
 from jaxtyping import Bool, Float
 
-from pmlf_jax.config import Config
+from pmlf_jax.config import Config, ModelConfig
 from pmlf_jax.data.corpus import Corpus
 from pmlf_jax.data.inputs import with_widths
 from pmlf_jax.data.paradigm import MODALITIES
-from pmlf_jax.estimators.batches import Descriptions
-from pmlf_jax.estimators.readout import Readout, ReadoutModel
-from pmlf_jax.estimators.stage_1 import Pretraining
-from pmlf_jax.estimators.stage_2 import Classification, Constants
 from pmlf_jax.estimators.targets import targets_of
 from pmlf_jax.estimators.variants import NO_TASK, VARIANTS, variant_of
-from pmlf_jax.model.backbones import BACKBONES
 from psych_core.config import RATES, EncoderConfig, SpeechConfig
 from psych_core.data.splits import Rows, Run
 from psych_core.encoders.text import TextEncoder
 from psych_core.errors import require_choice
 from psych_core.estimators.fitted import Fitted, as_record
-from psych_core.estimators.networks import fit_networks
 from psych_core.estimators.predictions import Predictions
 from psych_core.estimators.store import ModelStore
 from psych_core.runtime.progress import say
-from psych_core.training.method import Params, Trained
-from psych_core.training.trainer import Predictor, Trainer
 
-
-class PmlfModel(NamedTuple):
-    """What is stored of a run's stage 2."""
-
-    params: Params
-    constants: Constants
-    readout: ReadoutModel
+with epy.lazy_imports():
+    from pmlf_jax.estimators import batches, stage_1, stage_2
+    from pmlf_jax.estimators import readout as readouts
+    from pmlf_jax.model import backbones
+    from psych_core.estimators import networks
+    from psych_core.training import predictor as predictors
+    from psych_core.training import trainer
 
 
 class Diagnostics(NamedTuple):
@@ -69,7 +62,8 @@ class TwoStages:
     )
 
     def __init__(self, config: Config) -> None:
-        require_choice("model.backbone", config.model.backbone, BACKBONES)
+        if config.model.backbone != ModelConfig.backbone:  # Looking one up imports JAX.
+            require_choice("model.backbone", config.model.backbone, backbones.BACKBONES)
         self._config = config
         self._for_predicting = functools.lru_cache(maxsize=1)(self._new_predictor)
 
@@ -79,7 +73,7 @@ class TwoStages:
         recordings, descriptions = corpus.features(config), self.embed(corpus)
         succeeded = self._pretrain(corpus, descriptions, runs, store) if descriptions else {}
 
-        def pretrained(run: Run) -> Params | None:
+        def pretrained(run: Run) -> Any:
             name = _first_stage(run, corpus).name
             return store.model(name).model if name in succeeded else None
 
@@ -89,23 +83,25 @@ class TwoStages:
                 ready.append(run)
             else:
                 yield run, Fitted(None)
-        readout, targets = Readout(recordings, corpus, config), functools.partial(targets_of, corpus)
-        stage = Classification(recordings, corpus.tasks, targets, config, descriptions, pretrained, readout.offsets)
+        readout, targets = readouts.Readout(recordings, corpus, config), functools.partial(targets_of, corpus)
+        stage = stage_2.Classification(
+            recordings, corpus.tasks, targets, config, descriptions, pretrained, readout.offsets
+        )
 
-        def finish(run: Run, trained: Trained) -> Fitted:
+        def finish(run: Run, trained: Any) -> Fitted:
             balanced = config.replace(run.changes).loss.class_weights
             readout_model, views = readout.fit(
                 trained.outputs.logits, trained.constants.switches.keeps, run.fold, balanced
             )
             has_linear_path = np.bool_(config.model.linear_path)
             return Fitted(
-                model=PmlfModel(trained.params, trained.constants._replace(offsets=None), readout_model),
+                model=readouts.PmlfModel(trained.params, trained.constants._replace(offsets=None), readout_model),
                 held_out=views[:, 0],
                 diagnostics=Diagnostics(trained.outputs.features, views, readout_model.linear_share, has_linear_path),
             )
 
-        trainer = Trainer(stage.method, stage.loader, config.train, config.lanes)
-        yield from fit_networks(trainer, ready, store, finish, "Stage 2")
+        cohort = trainer.Trainer(stage.method, stage.loader, config.train, config.lanes)
+        yield from networks.fit_networks(cohort, ready, store, finish, "Stage 2")
 
     def predict(self, fitted: Fitted, corpus: Corpus, rows: Rows) -> Predictions:
         """Returns the predictions of one run's model for some rows of a corpus."""
@@ -125,14 +121,14 @@ class TwoStages:
         """Returns the configs of the pretrained encoders that the features and stage 1's descriptions need."""
         return corpus.encoders(self._config) + ([self._config.description_encoder] if self._pretrains(corpus) else [])
 
-    def embed(self, corpus: Corpus) -> Descriptions | None:
+    def embed(self, corpus: Corpus) -> "batches.Descriptions | None":
         """Encodes the corpus's text and speech. Returns its descriptions' embeddings if any variant has a stage 1."""
         corpus.features(self._config)
         if not self._pretrains(corpus):
             return None
         rows, texts = pd.factorize(np.array(["", *corpus.descriptions], object))
         vectors = TextEncoder(self._config.description_encoder, self._config.precision)(texts[1:].tolist())
-        return Descriptions(np.pad(vectors, ((1, 0), (0, 0))), rows[1:])
+        return batches.Descriptions(np.pad(vectors, ((1, 0), (0, 0))), rows[1:])
 
     def _pretrains(self, corpus: Corpus) -> bool:
         """Returns whether any variant has a stage 1, and the corpus has descriptions to train it on."""
@@ -141,13 +137,13 @@ class TwoStages:
         return wanted and corpus.description_kind in ("given", "templates")
 
     def _pretrain(
-        self, corpus: Corpus, descriptions: Descriptions, runs: Sequence[Run], store: ModelStore
+        self, corpus: Corpus, descriptions: "batches.Descriptions", runs: Sequence[Run], store: ModelStore
     ) -> dict[str, bool]:
         """Trains or loads the runs of stage 1 that `runs` start from, and returns whether each succeeded, by name.
 
         A run with fewer than two described training clips is skipped, and is absent from the result.
         """
-        stage = Pretraining(corpus.features(self._config), descriptions, corpus.owner, self._config)
+        stage = stage_1.Pretraining(corpus.features(self._config), descriptions, corpus.owner, self._config)
         first_stages: dict[str, Run] = {}
         for run in runs:
             first = _first_stage(run, corpus)
@@ -164,19 +160,23 @@ class TwoStages:
 
     def _views(self, fitted: Fitted, corpus: Corpus, rows: Rows) -> Float[np.ndarray, "rows views classes"]:
         """Returns one run's probabilities or scores for `rows`, in each of the views of `stage_2.views`."""
-        model = as_record(PmlfModel, fitted.model)
+        model = as_record(readouts.PmlfModel, fitted.model)
         widths = tuple(
             (name, len(standardiser.mean)) for name, standardiser in sorted(model.constants.standardisers.items())
         )
         predictor, readout = self._for_predicting(corpus, widths)
         return readout(model.readout, predictor(model.params, model.constants, rows).logits, rows)
 
-    def _new_predictor(self, corpus: Corpus, widths: tuple[tuple[str, int], ...]) -> tuple[Predictor, Readout]:
+    def _new_predictor(
+        self, corpus: Corpus, widths: tuple[tuple[str, int], ...]
+    ) -> "tuple[predictors.Predictor, readouts.Readout]":
         """Builds the predictor and the readout for a corpus, with the feature widths that a stored model expects."""
         config = self._config
         recordings = with_widths(corpus.features(config), dict(widths), corpus.name)
-        stage = Classification(recordings, corpus.tasks, functools.partial(targets_of, corpus), config)
-        return Predictor(stage.method, stage.loader, config.train.batch_size), Readout(recordings, corpus, config)
+        stage = stage_2.Classification(recordings, corpus.tasks, functools.partial(targets_of, corpus), config)
+        return predictors.Predictor(stage.method, stage.loader, config.train.batch_size), readouts.Readout(
+            recordings, corpus, config
+        )
 
 
 def _first_stage(run: Run, corpus: Corpus) -> Run:

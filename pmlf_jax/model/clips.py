@@ -11,7 +11,7 @@ from pmlf_jax.model.backbones import Extractor, stack_layers
 from pmlf_jax.model.in_turn import in_turn
 from pmlf_jax.model.steps import Steps
 from psych_core.nn.dropout import Key, fold_in
-from psych_core.nn.layers import Standardiser
+from psych_core.nn.standardiser import Standardiser
 from psych_core.runtime.devices import backend
 from psych_core.training.mesh import summed_over_devices
 

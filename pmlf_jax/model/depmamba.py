@@ -12,7 +12,8 @@ from jaxtyping import Array, Bool, Float
 
 from psych_core.nn import initializers
 from psych_core.nn.dropout import Dropout, Key, fold_in
-from psych_core.nn.layers import Standardiser, dense, layer_norm, masked_mean
+from psych_core.nn.layers import dense, layer_norm, masked_mean
+from psych_core.nn.standardiser import Standardiser
 
 STATE, EXPANSION, CAUSAL_KERNEL, BLOCK_KERNEL = 12, 4, 4, 3
 

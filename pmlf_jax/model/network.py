@@ -15,7 +15,7 @@ from pmlf_jax.model.fusion import Fused, Fusion
 from pmlf_jax.model.steps import Steps
 from psych_core.nn import initializers
 from psych_core.nn.dropout import Dropout, Key, fold_in
-from psych_core.nn.layers import Standardiser
+from psych_core.nn.standardiser import Standardiser
 
 Tokens = Float[Array, "examples modalities clips width"]
 Present = Bool[Array, "examples modalities clips"]

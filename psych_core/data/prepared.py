@@ -1,16 +1,14 @@
-"""Caches prepared corpora as TFDS datasets of ArrayRecord files, and reads them without TensorFlow."""
+"""Keeps the cache of prepared corpora, and the log of what came to light while each was read."""
 
 import contextlib
-import io
 import shutil
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import filelock
-import tensorflow_datasets as tfds
 
 from psych_core.config import DataConfig, DiarizeConfig
 from psych_core.config.roles import READING, fields_with
@@ -24,8 +22,6 @@ from psych_core.runtime.progress import say
 
 FORMAT_VERSION = 9
 Record = dict[str, Any]
-
-tfds.disable_progress_bar()
 
 
 @dataclass
@@ -55,34 +51,6 @@ class Log:
 
 
 Records = Callable[[], Iterable[Record]]
-
-
-class CorpusBuilder(tfds.core.ShardBasedBuilder):
-    """Builds the records that `records` yields, and stores the `log` that it fills. A subclass gives their features.
-
-    `GeneratorBasedBuilder` would shuffle them, which past 1 GB needs TensorFlow.
-    """
-
-    VERSION = tfds.core.Version(f"{FORMAT_VERSION}.0.0")
-    FEATURES: ClassVar[dict[str, Any]]
-
-    def __init__(self, records: Records, log: Log, *, data_dir: Path) -> None:
-        self._records, self._log = records, log
-        super().__init__(data_dir=data_dir, file_format="array_record")
-
-    def _info(self) -> tfds.core.DatasetInfo:
-        features = tfds.features.FeaturesDict(self.FEATURES)
-        return tfds.core.DatasetInfo(builder=self, features=features, metadata=tfds.core.MetadataDict())
-
-    def _shard_iterators_per_split(self, dl_manager: Any) -> dict[str, Any]:
-        return {"corpus": [self._examples]}
-
-    def _examples(self) -> Iterator[tuple[int, Record]]:
-        """Yields the numbered records, and then stores the log in the dataset's metadata."""
-        for number, record in enumerate(self._records()):
-            yield number, record
-            record.clear()  # TFDS keeps every record until the shard ends, only to count them.
-        self.info.metadata.update(vars(self._log))
 
 
 def origin_of(path: str, fingerprint: Fingerprint) -> str:
@@ -115,14 +83,14 @@ def cache_key(files: Iterable[Path], config: DataConfig, diarize: DiarizeConfig)
     return digest([[file.name for file in files], fields, diarize.speakers])
 
 
-def open_prepared(kind: type[CorpusBuilder], records: Records, log: Log, origin: str, content: str, key: str) -> Any:
+def open_prepared(kind: type, records: Records, log: Log, origin: str, content: str, key: str) -> Any:
     """Returns a corpus's records in order. The corpus is prepared first if the cache lacks it.
 
     A copy replaces the earlier ones of its origin that have other content, so that a person who is taken out of the
     corpus is taken out of the prepared copies too.
 
     Args:
-        kind: The builder of the method's records.
+        kind: The `CorpusBuilder` of the method's records.
         records: Reads the corpus, and fills `log`.
         log: An empty log. If the corpus need not be read, it is filled from the cache.
         origin: The caches' name for the place that the corpus comes from.
@@ -144,11 +112,9 @@ def open_prepared(kind: type[CorpusBuilder], records: Records, log: Log, origin:
                 say("Warning: the prepared copy of the corpus is damaged and is made again.")
             shutil.rmtree(folder, ignore_errors=True)
         builder = kind(records, log, data_dir=folder)
-        with contextlib.redirect_stdout(io.StringIO()):  # TFDS announces a download, and there is none.
-            builder.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
+        source = builder.opened()
         if not is_whole:
             checksum_file.write_bytes(_checksum(folder))
-        source = builder.as_data_source(split="corpus")
         next(iter(source), None)  # An open file stays readable if another process replaces this copy.
         stored = builder.info.metadata
         log.counts, log.dropped = Counter(stored["counts"]), stored["dropped"]

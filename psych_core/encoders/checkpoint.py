@@ -1,4 +1,4 @@
-"""Reads a Hugging Face checkpoint's architecture, tokenizer and weights."""
+"""Reads a Hugging Face checkpoint's architecture and weights."""
 
 import functools
 from pathlib import Path
@@ -7,7 +7,6 @@ from typing import Any
 from psych_core.config import MINILM, MULTILINGUAL_MINILM, EncoderConfig, SpeechConfig
 from psych_core.encoders import hub
 from psych_core.encoders.architectures import ARCHITECTURES
-from psych_core.encoders.models.sound import SpeechModel
 from psych_core.encoders.recipe import MODULES, Recipe, folder_recipe
 from psych_core.errors import InputError, placed, require
 from psych_core.runtime.cache import digest, file_digest
@@ -30,10 +29,10 @@ class Checkpoint:
         self.name = config.model if isinstance(config, EncoderConfig) else config.name
         self._config = config
         self._is_speech = isinstance(config, SpeechConfig)
-        self._field = field or ("speech.name" if self._is_speech else "encoder.name")
+        self.field = field or ("speech.name" if self._is_speech else "encoder.name")
         self._follows_folder = isinstance(config, EncoderConfig) and config.pooling == "auto"
         self._follows_folder &= self.name not in _ALWAYS_MEAN
-        with placed(self._field):
+        with placed(self.field):
             self.folder = hub.model_folder(self.name, self._kind_and_shape, MODULES if self._follows_folder else "")
             self._kind, self.shape = self._kind_and_shape(self.folder)
             self._weights = hub.weight_files(self.folder)
@@ -48,7 +47,7 @@ class Checkpoint:
         """
         config, is_causal = self._config, self.architecture.causal
         assert isinstance(config, EncoderConfig)
-        with placed(f"{self._field}: {self.name}"):
+        with placed(f"{self.field}: {self.name}"):
             if self._follows_folder:
                 recipe = folder_recipe(self.folder, config.prefix)
                 if recipe:
@@ -69,34 +68,20 @@ class Checkpoint:
         hashes = [file_digest(file) for file in files if file.exists()]
         return digest([*hashes, "auto"] if self._follows_folder and self.architecture.causal else hashes)
 
-    def tokenizer(self) -> Any:
-        """Loads the checkpoint's tokenizer, without running any code from the checkpoint."""
-        import transformers  # The import takes seconds, and a run whose turns are cached never needs it.
-
-        tokenizer = transformers.AutoTokenizer.from_pretrained(self.folder, trust_remote_code=False)
-        # Without its files transformers builds a tokenizer that reads every word as unknown.
-        has_words = len(tokenizer) > len(tokenizer.all_special_ids)
-        require(has_words, f"{self._field}: {self.name} has neither tokenizer.json nor a vocabulary.")
-        return tokenizer
-
     def params(self) -> dict[str, Any]:
         """Reads the weights, and returns them as the parameter tree of the architecture's Flax module."""
         try:
-            with placed(self._field):
+            with placed(self.field):
                 return self.architecture.params(self.shape, hub.read_weights(self._weights))
         except KeyError as error:
-            raise InputError(f"{self._field}: {self.name} lacks the weight {error.args[0]}.") from None
+            raise InputError(f"{self.field}: {self.name} lacks the weight {error.args[0]}.") from None
 
     def _kind_and_shape(self, folder: Path) -> tuple[str, Any]:
         """Returns the `model_type` and sizes of the model in a folder. Raises `InputError` if it is not supported."""
         require((folder / "config.json").is_file(), f"{self.name} has no config.json.")
         config = hub.read_json(folder / "preprocessor_config.json") | hub.read_json(folder / "config.json")
         kind = config.get("model_type", "bert")
-        supported = [
-            name
-            for name, architecture in ARCHITECTURES.items()
-            if issubclass(architecture.module, SpeechModel) == self._is_speech
-        ]
+        supported = [name for name, architecture in ARCHITECTURES.items() if architecture.is_speech == self._is_speech]
         require(kind in supported, f"{self.name} is a {kind} model. Choose one of the type {', '.join(supported)}.")
         require(not config.get("quantization_config"), f"{self.name} {hub.QUANTISED}")
         try:

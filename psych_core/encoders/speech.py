@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from etils import epy
 from jaxtyping import Float
 
 from psych_core.config import SpeechConfig
 from psych_core.encoders.checkpoint import Checkpoint
-from psych_core.encoders.models.sound import STEPS_PER_SECOND
-from psych_core.encoders.sound_embedder import SoundEmbedder
+from psych_core.encoders.shapes import STEPS_PER_SECOND
 from psych_core.encoders.store import EmbeddingStore
 from psych_core.errors import require
 from psych_core.media.sound import RATE, VERSION, Speech
@@ -18,6 +18,9 @@ from psych_core.nn.packing import round_up
 from psych_core.runtime.cache import digest
 from psych_core.runtime.devices import compute_dtype
 from psych_core.runtime.progress import bar, say
+
+with epy.lazy_imports():
+    from psych_core.encoders import sound_embedder
 
 _FORMAT_VERSION = 1
 _STEPS_PER_FRAME = 4  # With float16, 100 hours of a model of width 512 then take 4.6 GB instead of 37 GB.
@@ -74,8 +77,8 @@ class SpeechEncoder:
         return [np.pad(window, (0, max(_SHORTEST - len(window), 0))) for window in windows]
 
     @functools.cached_property
-    def _embedder(self) -> SoundEmbedder:
-        return SoundEmbedder(self._model, self._checkpoint.params())
+    def _embedder(self) -> "sound_embedder.SoundEmbedder":
+        return sound_embedder.SoundEmbedder(self._model, self._checkpoint.params())
 
     def _encode(self, files: dict[str, Speech]) -> None:
         """Encodes recordings, and stores their frames in the cache under their keys in `files`."""

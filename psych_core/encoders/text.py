@@ -5,16 +5,20 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from etils import epy
 from jaxtyping import Float
 
 from psych_core.config import EncoderConfig
 from psych_core.encoders.checkpoint import Checkpoint
-from psych_core.encoders.embedder import Embedder
 from psych_core.encoders.store import EmbeddingStore
+from psych_core.encoders.tokenizer import Tokenizer, tokenizer_of
 from psych_core.errors import require
 from psych_core.runtime.cache import digest
 from psych_core.runtime.devices import compute_dtype
 from psych_core.runtime.progress import bar, say
+
+with epy.lazy_imports():
+    from psych_core.encoders import embedder
 
 _FORMAT_VERSION = 1
 _CALLS_PER_WRITE = 64  # This bounds the work that an interruption loses.
@@ -68,7 +72,7 @@ class TextEncoder:
     def _ids(self, texts: list[str], special: bool = False) -> list[list[int]]:
         """Returns each text's token ids without truncation, and with the special tokens if `special` is true."""
         texts = [text.lower() for text in texts] if self._recipe.lower_case else texts
-        return list(self._tokenizer(texts, add_special_tokens=special, truncation=False, verbose=False)["input_ids"])
+        return self._tokenizer(texts, special)
 
     @functools.cached_property
     def _special_tokens(self) -> tuple[list[int], list[int]]:
@@ -78,18 +82,18 @@ class TextEncoder:
         return whole[:start], whole[start + len(word) :]
 
     @functools.cached_property
-    def _tokenizer(self) -> Any:
-        return self._checkpoint.tokenizer()
+    def _tokenizer(self) -> Tokenizer:
+        return tokenizer_of(self._checkpoint)
 
     @functools.cached_property
-    def _embedder(self) -> Embedder:
+    def _embedder(self) -> "embedder.Embedder":
         """The compiled model with its weights. Loading those is slow, so it waits until a text is not in the cache."""
         checkpoint, recipe = self._checkpoint, self._recipe
         skipped = 0
         if recipe.prefix and not recipe.pools_prefix:
             skipped = len(self._special_tokens[0]) + len(self._ids([recipe.prefix])[0])
         module: Any = checkpoint.architecture.module
-        return Embedder(module(checkpoint.shape, recipe.pooling, self._dtype, skipped), checkpoint.params())
+        return embedder.Embedder(module(checkpoint.shape, recipe.pooling, self._dtype, skipped), checkpoint.params())
 
     def _embed(self, texts: list[str]) -> dict[str, Float[np.ndarray, "width"]]:
         """Embeds texts, stores their vectors in the cache, and returns them by text.

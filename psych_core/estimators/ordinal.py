@@ -8,11 +8,14 @@ import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 import scipy.special
+from etils import epy
 from jaxtyping import Float
+
+with epy.lazy_imports():
+    import jax
+    import jax.numpy as jnp
 
 _MOST_STEPS = 10
 _SOFTNESS = 0.25

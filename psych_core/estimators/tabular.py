@@ -11,7 +11,7 @@ from psych_core.config import EncoderConfig, SpeechConfig
 from psych_core.data.splits import Rows
 from psych_core.estimators.fitted import Fitted, as_record
 from psych_core.estimators.predictions import Predictions
-from psych_core.nn.layers import Standardiser
+from psych_core.nn.standardiser import Standardiser
 
 SCORES, ONE_CLASS, SEVERAL_CLASSES = "scores", "one class", "several classes"
 Features = Float[np.ndarray, "examples features"]

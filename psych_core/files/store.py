@@ -8,17 +8,18 @@ import tempfile
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
-import orbax.checkpoint as ocp
-from etils import epath
-from jaxtyping import PyTree
+from etils import epath, epy
 
 from psych_core.files.writing import make_private, make_private_folder
 from psych_core.runtime import hosts
 from psych_core.runtime.cache import digest
 from psych_core.runtime.folders import read_locally, written_locally
 from psych_core.runtime.progress import say
+
+with epy.lazy_imports():
+    import jax
+    import orbax.checkpoint as ocp
 
 # The format of run folders. Each entry records it too, since a resumed folder may hold several formats.
 FORMAT_VERSION = 3
@@ -76,7 +77,7 @@ class TreeStore:
         """Returns the folder of a finished run."""
         return self._path("models", name)
 
-    def save_checkpoint(self, name: str, state: PyTree, history: History) -> None:
+    def save_checkpoint(self, name: str, state: Any, history: History) -> None:
         """Stores a run's training state between two epochs, and deletes all but the latest checkpoints."""
         if hosts.is_writer():
             _save(self._path("checkpoints", name) / f"{len(history):06}", leaves_by_name(state), {"history": history})
@@ -120,7 +121,7 @@ class TreeStore:
         make_private(folder)
 
 
-def leaves_by_name(state: PyTree) -> dict[str, np.ndarray]:
+def leaves_by_name(state: Any) -> dict[str, np.ndarray]:
     """Returns a tree's arrays by their paths, which is how a checkpoint stores them."""
     named = jax.tree.leaves_with_path(state)
     return {jax.tree_util.keystr(path, simple=True, separator="-"): leaf for path, leaf in named}
@@ -142,7 +143,7 @@ def _write_event_file(empty_folder: epath.Path, history: History) -> epath.Path:
     return next(empty_folder.iterdir())
 
 
-def _checkpointer() -> ocp.Checkpointer:
+def _checkpointer() -> "ocp.Checkpointer":
     """Returns an Orbax checkpointer that works in this process alone, without waiting for other hosts."""
     process = jax.process_index()
     alone = ocp.options.MultiprocessingOptions(
@@ -151,7 +152,7 @@ def _checkpointer() -> ocp.Checkpointer:
     return ocp.Checkpointer(ocp.PyTreeCheckpointHandler(multiprocessing_options=alone), multiprocessing_options=alone)
 
 
-def _checksum(tree: PyTree, record: dict[str, Any]) -> str:
+def _checksum(tree: Any, record: dict[str, Any]) -> str:
     """Hashes a stored entry's arrays and record, so that damage can be noticed."""
     checksum = hashlib.sha256(json.dumps(record, sort_keys=True).encode())
     for leaf in jax.tree.leaves(tree):
@@ -159,7 +160,7 @@ def _checksum(tree: PyTree, record: dict[str, Any]) -> str:
     return checksum.hexdigest()
 
 
-def _save(path: epath.Path, tree: PyTree, record: dict[str, Any]) -> None:
+def _save(path: epath.Path, tree: Any, record: dict[str, Any]) -> None:
     """Writes a tree of arrays and its record into the private folder `path`, replacing what was there."""
     record = record | {"format_version": FORMAT_VERSION}
     path.rmtree(missing_ok=True)

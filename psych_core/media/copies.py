@@ -4,14 +4,17 @@ import contextlib
 from collections.abc import Sequence
 from pathlib import Path
 
-import av
 import numpy as np
 import scipy.signal
+from etils import epy
 from jaxtyping import Float
 
 from psych_core.errors import InputError
 from psych_core.media.decoding import open_media
 from psych_core.media.sound import RATE, Sound
+
+with epy.lazy_imports():
+    import av
 
 _SECONDS_APART = 1.0
 _SECONDS_COMPARED = 60

@@ -7,11 +7,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import av
 import numpy as np
+from etils import epy
 from jaxtyping import Float
 
 from psych_core.errors import InputError, require
+
+with epy.lazy_imports():
+    import av
 
 Channels = Float[np.ndarray, "_channels _samples"]
 

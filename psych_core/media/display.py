@@ -6,8 +6,11 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
 
-import av
+from etils import epy
 from PIL import Image
+
+with epy.lazy_imports():
+    import av
 
 Filter = tuple[str, str | None]  # These are the name of one of FFmpeg's filters and its arguments.
 

@@ -5,13 +5,14 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-import av
-from av.stream import Disposition
+from etils import epy
 
 from psych_core.media.display import StoredFrame
 from psych_core.media.timeline import Timeline
 
-_STILL = Disposition.attached_pic | Disposition.timed_thumbnails | Disposition.still_image
+with epy.lazy_imports():
+    import av
+
 _IMAGE_CODECS = ("mjpeg", "png", "bmp", "gif", "webp")
 _MISSING_SECONDS = 0.5  # A complete video may be this much shorter than its header says.
 _MOST_LOST = 0.1  # A video that has lost a larger share of its picture counts as cut off.
@@ -33,10 +34,12 @@ def video_tracks(container: Any) -> list[Any]:
         codec = stream.codec_context
         if codec is None:
             return False, False, 0
-        is_default = bool(stream.disposition & Disposition.default)
+        is_default = bool(stream.disposition & av.stream.Disposition.default)
         return codec.name not in _IMAGE_CODECS, is_default, codec.width * codec.height
 
-    tracks = [stream for stream in container.streams.video if not stream.disposition & _STILL]
+    kinds = av.stream.Disposition
+    still = kinds.attached_pic | kinds.timed_thumbnails | kinds.still_image
+    tracks = [stream for stream in container.streams.video if not stream.disposition & still]
     return sorted(tracks, key=rank, reverse=True)
 
 

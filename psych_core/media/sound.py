@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import av
 import numpy as np
 import soxr
+from etils import epy
 from jaxtyping import Float
 
 from psych_core.config import limits
@@ -14,6 +14,9 @@ from psych_core.errors import require
 from psych_core.media.decoding import DecodedTrack, open_media, sound_tracks
 from psych_core.media.quality import Quality, QualityMeter
 from psych_core.runtime.cache import digest, file_digest
+
+with epy.lazy_imports():
+    import av
 
 RATE = 16_000
 SILENCE = 1e-4  # A recording whose loudest sample is this quiet holds nothing but a muted microphone's noise.

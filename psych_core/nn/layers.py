@@ -1,7 +1,7 @@
 """Transformer parts that the encoders and both methods share, with PyTorch's conventions."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -29,21 +29,6 @@ def recomputed(function: Callable[..., Any]) -> Callable[..., Any]:
     return jax.checkpoint(
         function, prevent_cse=False, policy=jax.checkpoint_policies.save_only_these_names("kept_for_backward")
     )
-
-
-class Standardiser(NamedTuple):
-    """Standardises features with their mean and standard deviation in the training data."""
-
-    mean: Float[Any, "features"]
-    deviation: Float[Any, "features"]
-
-    @classmethod
-    def of(cls, mean: Float[np.ndarray, "features"], deviation: Float[np.ndarray, "features"]) -> "Standardiser":
-        """Returns a standardiser for these statistics. A feature that does not vary is only centred."""
-        return cls(mean.astype(np.float32), np.where(deviation > 1e-6, deviation, 1).astype(np.float32))
-
-    def __call__(self, x: Float[Array, "*batch features"]) -> Float[Array, "*batch features"]:
-        return (x - jnp.broadcast_to(self.mean, x.shape)) / jnp.broadcast_to(self.deviation, x.shape)
 
 
 def gelu(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:

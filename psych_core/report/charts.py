@@ -5,13 +5,17 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import matplotlib
 import numpy as np
+from cycler import cycler
+from etils import epy
 from jaxtyping import Float
-from matplotlib.figure import Figure
-from matplotlib.rcsetup import cycler
-from sklearn.manifold import TSNE
 
+with epy.lazy_imports():
+    import matplotlib
+    import matplotlib.figure
+    from sklearn import manifold
+
+Figure = Any  # This stands for Matplotlib's, which is imported only to draw.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555", "#999933")  # Colour-blind safe.
 MOST_POINTS = 600  # This limit keeps t-SNE quick and the page small.
 _STYLE: Any = {
@@ -36,7 +40,7 @@ def panels(count: int, columns: int = 3, height: float = 2.7, width: float = 3.0
     """Returns a figure and its `count` axes, in rows of up to `columns`. Each panel's size is in inches."""
     columns = min(columns, count)
     rows = math.ceil(count / columns)
-    figure = Figure((max(width * columns, 4.5), height * rows), layout="constrained")
+    figure = matplotlib.figure.Figure((max(width * columns, 4.5), height * rows), layout="constrained")
     return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
 
 
@@ -81,4 +85,4 @@ def t_sne(features: Float[np.ndarray, "points features"]) -> Float[np.ndarray, "
     if len(features) < 4 or not np.ptp(features, axis=0).any():
         return np.zeros((len(features), 2))
     perplexity = min(30, (len(features) - 1) / 3)
-    return TSNE(perplexity=perplexity, init="random", max_iter=500, random_state=0).fit_transform(features)
+    return manifold.TSNE(perplexity=perplexity, init="random", max_iter=500, random_state=0).fit_transform(features)

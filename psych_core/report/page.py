@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
-import matplotlib.figure
 import pandas as pd
 
 from psych_core.evaluation.estimates import NOT_DEFINED, Estimate
 from psych_core.files.writing import as_csv
+from psych_core.report import charts
 
 _SYNTHETIC = "Synthetic demo data."
 _NO_INTERVAL = "A figure without one was the same in every resample, which does not make it certain."
@@ -50,7 +50,7 @@ class Figure:
 
     name: str
     caption: str
-    figure: matplotlib.figure.Figure
+    figure: charts.Figure
     in_paper: str = ""
 
 
@@ -211,7 +211,7 @@ def _latex(cells: pd.DataFrame, caption: str) -> str:
     return "\n".join([r"\begin{table}", r"\centering", *tabular, *ending])
 
 
-def _svg(figure: matplotlib.figure.Figure) -> bytes:
+def _svg(figure: charts.Figure) -> bytes:
     """Returns a figure as SVG. Text stays text, so that the reader's fonts draw Chinese, which Matplotlib's lack."""
     content = io.BytesIO()
     with warnings.catch_warnings(action="ignore", category=UserWarning):

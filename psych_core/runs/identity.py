@@ -9,9 +9,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import filelock
-import jax
 import numpy as np
-from etils import epath
+from etils import epath, epy
 
 from psych_core import __version__
 from psych_core.config import ExperimentConfig
@@ -28,6 +27,9 @@ from psych_core.runtime import hosts
 from psych_core.runtime.cache import Fingerprint, digest
 from psych_core.runtime.devices import compute_dtype
 from psych_core.runtime.folders import is_local
+
+with epy.lazy_imports():
+    import jax
 
 _NAMES_IN_A_RUN = (
     *("config.json", "manifest.json", "checksums.json", "contents.csv", "checks.json", "thresholds.csv", *OUTPUTS),

@@ -7,6 +7,7 @@ import hashlib
 import json
 import os
 import shutil
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -28,6 +29,7 @@ KINDS = {
     "owners": "hashes that tell whose entry is whose, for the action forget",
     "scratch": "the files of a prediction that is running, or was killed",
     "programs": "compiled programs",
+    "tokenizers": "the encoders' tokenizers, in the form that loads fastest",
     "compiler": "the GPU compiler that benchmarks.compile fetches",
     "hashes": "large files' hashes",
 }
@@ -141,3 +143,19 @@ class Fingerprint:
             describe: Lists what the corpus consists of. It is given a function that returns a file's hash.
         """
         return cls(digest(describe(functools.cache(file_digest))), describe)
+
+
+def keep_compiled_programs() -> None:
+    """Has JAX cache its compiled programs on disk, unless the user has set that up. It does not import JAX."""
+    jax = sys.modules.get("jax")
+    if jax.config.values["jax_compilation_cache_dir"] if jax else os.environ.get("JAX_COMPILATION_CACHE_DIR"):
+        return
+    settings = {
+        "jax_compilation_cache_dir": str(cache_folder("programs")),
+        "jax_persistent_cache_min_compile_time_secs": 0.1,
+    }
+    for name, value in settings.items():
+        if jax:
+            jax.config.update(name, value)
+        else:
+            os.environ[name.upper()] = str(value)

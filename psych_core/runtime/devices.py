@@ -7,13 +7,13 @@ import tempfile
 from collections.abc import Iterator
 from typing import Any, Literal
 
-import jax
-import jax.numpy as jnp
-from etils import epath
-from jax.typing import DTypeLike
+from etils import epath, epy
 
-from psych_core.runtime.cache import cache_folder
 from psych_core.runtime.folders import copy_folder
+
+with epy.lazy_imports():
+    import jax
+    import jax.numpy as jnp
 
 _pretended: list[str] = []
 
@@ -61,7 +61,7 @@ def room_for_data() -> int:
     return memory // 4
 
 
-def products_in(dtype: DTypeLike) -> contextlib.AbstractContextManager[Any]:
+def products_in(dtype: Any) -> contextlib.AbstractContextManager[Any]:
     """Returns a context in which matrix products have full precision, if `dtype` is float32.
 
     By default a GPU multiplies float32 matrices in TF32, and a TPU in bfloat16. For other types nothing changes.
@@ -69,7 +69,7 @@ def products_in(dtype: DTypeLike) -> contextlib.AbstractContextManager[Any]:
     return jax.default_matmul_precision("highest") if jnp.dtype(dtype) == jnp.float32 else contextlib.nullcontext()
 
 
-def compute_dtype(precision: str) -> DTypeLike:
+def compute_dtype(precision: str) -> Any:
     """Returns the type of the activations for a config's `precision`.
 
     `auto` is float32 on a CPU and bfloat16 elsewhere. Parameters, losses and the optimiser are always float32.
@@ -79,7 +79,7 @@ def compute_dtype(precision: str) -> DTypeLike:
     return jnp.dtype(precision)
 
 
-def product_options(dtype: DTypeLike = jnp.float32) -> dict[str, Any]:
+def product_options(dtype: Any = "float32") -> dict[str, Any]:
     """Returns the XLA options that make an x86 CPU multiply float32 matrices with Eigen, and no options elsewhere.
 
     In jax 0.10, Eigen is faster at these products than YNNPACK.
@@ -100,13 +100,6 @@ def compiler_options() -> dict[str, Any]:
     level = 0 if jax.config.values["jax_disable_most_optimizations"] else 1
     fewer_passes = {"xla_backend_optimization_level": level, "xla_llvm_disable_expensive_passes": True}
     return product_options() | fewer_passes | older_emitters
-
-
-def keep_compiled_programs() -> None:
-    """Caches compiled programs on disk for later processes, unless the user has set up JAX's cache already."""
-    if not jax.config.values["jax_compilation_cache_dir"]:
-        jax.config.update("jax_compilation_cache_dir", str(cache_folder("programs")))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
 
 
 @contextlib.contextmanager

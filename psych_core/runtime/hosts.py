@@ -4,12 +4,15 @@ import ipaddress
 import os
 import socket
 
-import jax
 import numpy as np
-from jax.experimental import multihost_utils
+from etils import epy
 
 from psych_core.errors import require
 from psych_core.runtime.progress import say
+
+with epy.lazy_imports():
+    import jax
+    from jax.experimental import multihost_utils
 
 
 def join(coordinator: str | None, processes: int | None, process_id: int | None) -> None:

@@ -5,10 +5,10 @@ import itertools
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-import av
 import numpy as np
 import scipy.fft
 import scipy.ndimage
+from etils import epy
 
 from psych_core.config import UNKNOWN_SPEAKERS, DiarizeConfig
 from psych_core.errors import InputError, counted, listed, require
@@ -17,6 +17,9 @@ from psych_core.media.sound import RATE, Sound
 from psych_core.runtime.progress import bar, say
 from psych_core.speech.onnx_models import FRAME_SAMPLES, OnnxModel, local_speakers
 from psych_core.speech.parting import windows_of
+
+with epy.lazy_imports():
+    import av
 
 _SHORTEST_SECONDS, _WINDOWS, _MOST_RECORDINGS = 8, 12, 60
 _SHARE_TO_REFUSE = 0.2

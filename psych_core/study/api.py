@@ -4,12 +4,11 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import flax.linen as nn
 import pandas as pd
+from etils import epy
 from ml_collections import ConfigDict
 
 from psych_core.config import ExperimentConfig
-from psych_core.estimators.from_flax import FromFlax
 from psych_core.estimators.from_sklearn import FromSklearn
 from psych_core.estimators.interface import Estimator
 from psych_core.files.tables import FRAME
@@ -18,6 +17,11 @@ from psych_core.study.experiment import Experiment
 from psych_core.study.measure import measure
 from psych_core.study.method import MethodSpec
 from psych_core.study.study import Study
+
+with epy.lazy_imports():
+    import flax.linen as nn
+
+    from psych_core.estimators import from_flax
 
 AnyConfig: TypeAlias = ExperimentConfig | ConfigDict | Mapping[str, Any]
 
@@ -149,7 +153,7 @@ class Api:
         """
         return lambda config: FromSklearn(estimator, self._method.tabular(config))
 
-    def from_flax(self, module: nn.Module) -> Callable[[Any], Estimator]:
+    def from_flax(self, module: "nn.Module") -> Callable[[Any], Estimator]:
         """Turns a Flax module into a variant, which is trained under the settings of `config.train`.
 
         Args:
@@ -165,4 +169,4 @@ class Api:
             >>> mtsp_jax.train(config, "runs/my-layer").variants
             ['my_layer']
         """
-        return lambda config: FromFlax(module, self._method.tabular(config), config)
+        return lambda config: from_flax.FromFlax(module, self._method.tabular(config), config)

@@ -16,15 +16,15 @@ import numpy as np
 from jaxtyping import PyTree
 
 from psych_core.config import TrainConfig
-from psych_core.data.splits import Rows, Run
+from psych_core.data.splits import Run
 from psych_core.files.store import TreeStore
 from psych_core.runtime import devices, hosts, preemption
 from psych_core.runtime.progress import bar, say
-from psych_core.training.batches import collect, dropout_key, in_batches, prefetched, shuffled_batches
+from psych_core.training.batches import dropout_key, in_batches, shuffled_batches
 from psych_core.training.cohort import Cohort
 from psych_core.training.memory import Footprint
 from psych_core.training.mesh import Placement
-from psych_core.training.method import BatchLoader, Logs, Method, MicroBatch, Params, Trained
+from psych_core.training.method import BatchLoader, Logs, Method, Trained
 from psych_core.training.steps import Steps
 
 
@@ -192,27 +192,3 @@ class Trainer:
             else:
                 params = steps.flattener.unflatten(cohort.state(lane).best_params)
                 yield run, Trained(history, progress.best_epoch, params, progress.constants, outputs.get(lane))
-
-
-class Predictor:
-    """Applies trained models of one method to a loader's corpus, on one device."""
-
-    def __init__(self, method: Method, loader: BatchLoader, batch_size: int) -> None:
-        self._loader = loader
-        self._batch_size = batch_size
-        self._tables = jax.device_put(loader.tables)
-
-        def predict(params: Params, constants: PyTree, tables: PyTree, micro_batch: MicroBatch) -> PyTree:
-            with devices.products_in(method.dtype):
-                return method.predict(params, constants, loader.gather(tables, micro_batch))
-
-        self._predict = jax.jit(predict, compiler_options=devices.compiler_options())
-
-    def __call__(self, params: Params, constants: PyTree, rows: Rows) -> PyTree:
-        """Returns the outputs of the model with these parameters and constants for `rows`, in that order."""
-        model = jax.device_put((params, constants))
-        results = []
-        for plan in prefetched(lambda batch: self._loader.plan([batch]), in_batches(rows, self._batch_size)):
-            for micro_batch in plan.micro_batches():
-                results.append((micro_batch.example, jax.device_get(self._predict(*model, self._tables, micro_batch))))
-        return collect(results, rows)

@@ -16,8 +16,8 @@ import pytest
 from benchmarks import inputs
 from benchmarks.pmlf import stage_2
 from launch.command import configured
-from mtsp_jax.estimators.evidence import EvidenceNetwork
-from mtsp_jax.estimators.paper import PaperNetwork
+from mtsp_jax.estimators.evidence_network import EvidenceNetwork
+from mtsp_jax.estimators.paper_network import PaperNetwork
 from pmlf_jax.estimators.batches import Descriptions
 from pmlf_jax.estimators.stage_1 import Pretraining
 from pmlf_jax.model.backbones import BACKBONES
@@ -25,7 +25,8 @@ from psych_core.config import EncoderConfig
 from psych_core.data.splits import Fold, Run
 from psych_core.encoders.checkpoint import Checkpoint
 from psych_core.encoders.embedder import lay_out
-from psych_core.encoders.models.bert import Bert, BertShape
+from psych_core.encoders.models.bert import Bert
+from psych_core.encoders.shapes import BertShape
 from psych_core.nn.packing import pack
 from psych_core.runtime.devices import planned_for
 from psych_core.training.steps import Steps

@@ -11,7 +11,7 @@ from launch.command import configured
 from mtsp_jax.config import GraphConfig
 from mtsp_jax.data.corpus import Embedded
 from mtsp_jax.data.prepared import read_corpus
-from mtsp_jax.estimators.paper import PaperNetwork
+from mtsp_jax.estimators.paper_network import PaperNetwork
 from mtsp_jax.model.dense_graph import DenseGraphLayer
 from psych_core.data.scales.scale import load_scale
 from psych_core.data.splits import Fold, Run

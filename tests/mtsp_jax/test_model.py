@@ -11,9 +11,10 @@ from benchmarks.twins import mtsp as twins
 from benchmarks.twins.layers import padded
 from mtsp_jax.config import GraphConfig, LossConfig, ModelConfig
 from mtsp_jax.data.corpus import Embedded
-from mtsp_jax.estimators.paper import PaperNetwork
+from mtsp_jax.estimators.paper_network import PaperNetwork
 from mtsp_jax.model import losses, self_pacing
-from mtsp_jax.model.graph import INTER, INTRA, TaskGraph, task_edges
+from mtsp_jax.model.edges import INTER, INTRA, task_edges
+from mtsp_jax.model.graph import TaskGraph
 from mtsp_jax.model.network import Mtsp, PackedTurns
 from psych_core.data.scales.labels import as_labels
 from psych_core.data.scales.scale import load_scale, scale_from_json
@@ -23,7 +24,7 @@ from psych_core.estimators.ridge import KernelRidge
 from psych_core.estimators.scored import as_predictions
 from psych_core.evaluation.scale_outcome import ScaleOutcome
 from psych_core.nn import initializers
-from psych_core.training.trainer import Predictor
+from psych_core.training.predictor import Predictor
 from tests.support import (
     PHQ8,
     assert_gradients_match,

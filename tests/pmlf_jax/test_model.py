@@ -24,7 +24,8 @@ from psych_core.evaluation.class_outcome import ClassOutcome
 from psych_core.nn import initializers
 from psych_core.runtime import devices
 from psych_core.runtime.devices import compiler_options
-from psych_core.training.trainer import Predictor, Trainer
+from psych_core.training.predictor import Predictor
+from psych_core.training.trainer import Trainer
 from tests.support import (
     assert_gradients_match,
     assert_same_distributions,

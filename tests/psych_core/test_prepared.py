@@ -4,7 +4,8 @@ from typing import ClassVar
 import numpy as np
 import tensorflow_datasets as tfds
 
-from psych_core.data.prepared import CorpusBuilder, Log, open_prepared
+from psych_core.data.builder import CorpusBuilder
+from psych_core.data.prepared import Log, open_prepared
 
 
 class Megabytes(CorpusBuilder):

@@ -1,14 +1,16 @@
 import dataclasses
+from collections import Counter
 
 import jax
 import numpy as np
 import pytest
 import torch
 from etils import epath
+from jax._src import compiler
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from mtsp_jax.data.corpus import Embedded
-from mtsp_jax.estimators.paper import PaperNetwork
+from mtsp_jax.estimators.paper_network import PaperNetwork
 from psych_core import Fitted
 from psych_core.config import TrainConfig
 from psych_core.data.splits import Fold, Run
@@ -209,3 +211,27 @@ def test_float32_is_not_left_to_the_devices_shortcuts(dtype, is_pinned):
         line for line in jax.jit(steps.accumulate).lower(*inputs).as_text().splitlines() if "dot_general" in line
     ]
     assert ["HIGHEST" in line for line in products] == [is_pinned] * 2
+
+
+def test_more_runs_and_steps_need_no_more_compilations_or_transfers_to_the_host(network, monkeypatch):
+    counts, device_get, compile_or_load = Counter(), jax.device_get, compiler.compile_or_get_cached
+    monkeypatch.setattr(jax, "device_get", lambda tree: counts.update(["transfers"]) or device_get(tree))
+    monkeypatch.setattr(
+        compiler, "compile_or_get_cached", lambda *a, **k: counts.update(["programs"]) or compile_or_load(*a, **k)
+    )
+
+    def counted(variants, seeds, rows):
+        runs = [
+            Run(name, Fold(seed, 0, np.arange(rows), np.arange(28, 30))) for name in variants for seed in range(seeds)
+        ]
+        counts.clear()
+        list(Trainer(network.method, network.loader, mtsp_config({"train.batch_size": 4}).train).fit(runs))
+        return counts["programs"], counts["transfers"] / len(runs)
+
+    counted(["full"], 1, 4)  # This compiles the small operations that every later call shares.
+    programs, transfers = counted(["full"], 1, 4)
+    assert 0 < programs <= 5
+    assert counted(["full"], 1, 28) == (programs, transfers)
+    many_programs, many_transfers = counted(["full", "total"], 2, 28)
+    assert many_programs == programs
+    assert many_transfers <= transfers <= 3 * 3 + 5  # Each of three epochs fetches its logs and its dev outputs.

@@ -7,11 +7,9 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 import scipy.fft
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
 from pmlf_jax.data.features.frames import Frames, checked, read_numbers
 from psych_core.errors import InputError, require
@@ -22,22 +20,21 @@ COEFFICIENTS = 13
 NAMES = tuple(f"cepstrum_{index}" for index in range(COEFFICIENTS))
 FRAMES_PER_SECOND = 100
 _BANDS, _RANGE_DB = 40, 80.0
-_BLOCK = 256  # Each call takes this many frames, so recordings of every length share one compiled program.
+_BLOCK = 256  # This many frames are transformed at a time.
 _NOT_FEATURES = ("name", "frameindex", "frametime")
 
 
-@jax.jit
-def _log_mel(frames: Float[Array, "frames window"]) -> Float[Array, "frames bands"]:
+def _log_mel(frames: Float[np.ndarray, "frames window"]) -> Float[np.ndarray, "frames bands"]:
     """Returns the power in each mel band, in decibels, of each Hann-windowed frame of sound."""
-    power = jnp.abs(jnp.fft.rfft(frames * np.hanning(WINDOW + 1)[None, :-1])) ** 2
-    return 10 * jnp.log10(jnp.maximum(jnp.matmul(power, mel_filters(_BANDS), precision="highest"), 1e-10))
+    power = np.abs(scipy.fft.rfft(frames * np.hanning(WINDOW + 1)[None, :-1].astype(np.float32))) ** 2
+    return 10 * np.log10(np.maximum(power @ mel_filters(_BANDS), 1e-10), dtype=np.float32)
 
 
-@jax.jit
-def _cepstrum(decibels: Float[Array, "frames bands"], floor: Float[Array, ""]) -> Float[Array, "frames coefficients"]:
+def _cepstrum(
+    decibels: Float[np.ndarray, "frames bands"], floor: np.floating
+) -> Float[np.ndarray, "frames coefficients"]:
     """Returns the MFCCs of log-mel frames, after raising values below `floor` to it."""
-    cosines = scipy.fft.dct(np.eye(_BANDS), norm="ortho")[:, :COEFFICIENTS]
-    return jnp.matmul(jnp.maximum(decibels, floor), cosines, precision="highest")
+    return np.asarray(scipy.fft.dct(np.maximum(decibels, floor), norm="ortho")[:, :COEFFICIENTS])
 
 
 def mfcc(blocks: Iterable[Float[np.ndarray, "_"]]) -> Float[np.ndarray, "frames coefficients"]:
@@ -55,7 +52,7 @@ def mfcc(blocks: Iterable[Float[np.ndarray, "_"]]) -> Float[np.ndarray, "frames 
         pending = np.concatenate([pending, block])
         while len(pending) >= step - HOP + WINDOW:
             frames = np.lib.stride_tricks.sliding_window_view(pending, WINDOW)[:step:HOP]
-            bands.append(np.array(_log_mel(frames)))
+            bands.append(_log_mel(frames))
             pending = pending[step:]
     count = 1 + samples // HOP
     floor = max(

@@ -1,11 +1,11 @@
 """A scale's labels as fractions of each item's range, where some items or all may be missing."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Bool, Float
 
 from psych_core.data.scales.scale import Scale
 from psych_core.data.splits import Rows
@@ -39,10 +39,10 @@ class Scores(NamedTuple):
 class Labels(NamedTuple):
     """The total is the sum of the items weighted by `total_weights`. Padding is zero throughout."""
 
-    items: Float[Array | np.ndarray, "interviews items"]
-    assessed: Bool[Array | np.ndarray, "interviews items"]
-    total: Float[Array | np.ndarray, "interviews"]
-    total_weights: Float[Array | np.ndarray, "interviews items"]
+    items: Float[Any, "interviews items"]
+    assessed: Bool[Any, "interviews items"]
+    total: Float[Any, "interviews"]
+    total_weights: Float[Any, "interviews items"]
 
 
 def items_in_total(

@@ -1,6 +1,6 @@
 """BERT (Devlin et al., 2019), and RoBERTa, XLM-R and MPNet (Song et al., 2020), which differ only in positions."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -8,7 +8,8 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from psych_core.encoders.models.tokens import PackedTokens, TextModel
-from psych_core.encoders.models.weights import Arrays, in_each_layer, sizes, tree, without_prefix
+from psych_core.encoders.models.weights import Arrays, in_each_layer, tree, without_prefix
+from psych_core.encoders.shapes import BertShape
 from psych_core.nn.layers import TransformerLayer, gelu, layer_norm
 
 _LAYER = {
@@ -26,19 +27,6 @@ _MPNET_LAYER = _LAYER | {
     "attention_norm": "attention.LayerNorm",
 }
 _FARTHEST = 128  # MPNet has one bucket for every distance from here on.
-
-
-class BertShape(NamedTuple):
-    """A BERT's sizes, under the names that its `config.json` uses. Only MPNet has relative attention buckets."""
-
-    vocab_size: int
-    hidden_size: int
-    num_hidden_layers: int
-    num_attention_heads: int
-    intermediate_size: int
-    max_position_embeddings: int  # This counts only the positions that tokens can get.
-    layer_norm_eps: float = 1e-12
-    relative_attention_num_buckets: int = 0
 
 
 class Bert(TextModel):
@@ -88,19 +76,6 @@ def distance_buckets(tokens: int, buckets: int) -> Int[np.ndarray, "tokens token
     distance, near = np.abs(ahead), buckets // 4
     far = near + (np.log2(distance.clip(near) / near) / np.log2(_FARTHEST / near) * near).astype(int)
     return np.where(distance < near, distance, far.clip(max=2 * near - 1)) + 2 * near * (ahead > 0)
-
-
-def shape_of(config: dict[str, Any]) -> BertShape | None:
-    """Returns a BERT's sizes, or None unless it uses GELU and absolute positions."""
-    if config.get("hidden_act", "gelu") != "gelu" or config.get("position_embedding_type", "absolute") != "absolute":
-        return None
-    return sizes(BertShape, config)
-
-
-def offset_shape_of(config: dict[str, Any]) -> BertShape | None:
-    """Returns the sizes of a RoBERTa or MPNet, which number their positions from after the padding token's id."""
-    unused = config.get("pad_token_id", 1) + 1
-    return shape_of(config | {"max_position_embeddings": config["max_position_embeddings"] - unused})
 
 
 def params_of(shape: BertShape, arrays: Arrays) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """The decoder of the Llama, Mistral and Qwen families, without its head: rotary positions, RMSNorm and SwiGLU."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -10,7 +10,8 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float
 
 from psych_core.encoders.models.tokens import PackedTokens, TextModel
-from psych_core.encoders.models.weights import Arrays, in_each_layer, sizes, tree, without_prefix
+from psych_core.encoders.models.weights import Arrays, in_each_layer, tree, without_prefix
+from psych_core.encoders.shapes import DecoderShape
 from psych_core.nn import initializers
 from psych_core.nn.layers import attend, dense
 
@@ -21,23 +22,6 @@ _LAYER = {
     "output_norm": "post_attention_layernorm",
 }
 _HEAD_NORMS = {"query_norm": "self_attn.q_norm", "key_norm": "self_attn.k_norm"}
-_BIASED = ("query", "key", "value")
-
-
-class DecoderShape(NamedTuple):
-    """A decoder's sizes, under the names that its `config.json` uses, and the options that set its family apart."""
-
-    vocab_size: int
-    hidden_size: int
-    num_hidden_layers: int
-    num_attention_heads: int
-    intermediate_size: int
-    max_position_embeddings: int
-    num_key_value_heads: int
-    frequencies: tuple[float, ...]  # Each pair of a head's features rotates at one of these frequencies.
-    rms_norm_eps: float = 1e-6
-    biased: tuple[str, ...] = ()  # These linear layers have a bias.
-    head_norms: bool = False
 
 
 def rotated(
@@ -100,47 +84,6 @@ class Decoder(TextModel):
         for index in range(shape.num_hidden_layers):
             x = _Layer(shape, self.dtype, name=f"layer_{index}")(x, angle, mask)
         return self.pooled(nn.RMSNorm(shape.rms_norm_eps, self.dtype, name="final_norm")(x), packed)
-
-
-def shape_of(config: dict[str, Any]) -> DecoderShape | None:
-    """Returns a decoder's sizes, or None if its form is not supported.
-
-    A model that brings its own code, or is marked as not causal, is not supported, since it may compute anything.
-    """
-    kind, heads = config["model_type"], config["num_attention_heads"]
-    frequencies = _frequencies(config, config.get("head_dim") or config["hidden_size"] // heads)
-    is_custom = "auto_map" in config or not config.get("is_causal", True) or config.get("use_bidirectional_attention")
-    if frequencies is None or is_custom or config.get("hidden_act", "silu") != "silu":
-        return None
-    biased: tuple[str, ...] = _BIASED if kind == "qwen2" else ()
-    if config.get("attention_bias"):
-        biased = (*_BIASED, "output")
-    if config.get("mlp_bias"):
-        biased = (*biased, "gate", "up", "down")
-    longest = config["max_position_embeddings"]
-    if config.get("use_sliding_window", kind == "mistral"):  # A text that fits the window never meets its edge.
-        longest = min(longest, config.get("sliding_window") or longest)
-    family_options = {"frequencies": tuple(frequencies.tolist()), "biased": biased, "head_norms": kind == "qwen3"}
-    return sizes(
-        DecoderShape, {"num_key_value_heads": heads} | config | family_options | {"max_position_embeddings": longest}
-    )
-
-
-def _frequencies(config: dict[str, Any], depth: int) -> Float[np.ndarray, "pairs"] | None:
-    """Returns the frequencies of the rotary positions, or None if their scaling is not supported.
-
-    Llama 3 lowers the low frequencies, leaves the high ones unchanged, and blends the two in between.
-    """
-    rope = config.get("rope_parameters") or config.get("rope_scaling") or {}
-    base = rope.get("rope_theta", config.get("rope_theta", 10_000))
-    frequencies = 1 / np.float32(base) ** (np.arange(0, depth, 2, dtype=np.float32) / depth)
-    kind = rope.get("rope_type", rope.get("type", "default"))
-    if kind == "llama3":
-        turns = frequencies * rope["original_max_position_embeddings"] / (2 * np.pi)
-        return frequencies * np.interp(
-            turns, [rope["low_freq_factor"], rope["high_freq_factor"]], [1 / rope["factor"], 1]
-        )
-    return frequencies if kind == "default" else None
 
 
 def params_of(shape: DecoderShape, arrays: Arrays) -> dict[str, Any]:

@@ -11,8 +11,6 @@ from jaxtyping import Array, Bool, Float, Int
 
 from psych_core.nn.layers import dense
 
-STEPS_PER_SECOND = 50
-
 
 def most_slots(steps: int) -> int:
     """Returns how many windows a row of that many steps may hold."""

@@ -1,7 +1,6 @@
 """wav2vec 2.0 (Baevski et al., 2020), in its base form and in the pre-norm form of the large and XLS-R models."""
 
-import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -9,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from psych_core.encoders.models.sound import STEPS_PER_SECOND, PackedSound, SpeechModel, as_linear, convolve, most_slots
-from psych_core.encoders.models.weights import Arrays, in_each_layer, sizes, tree, without_prefix
-from psych_core.media.sound import RATE
+from psych_core.encoders.models.sound import PackedSound, SpeechModel, as_linear, convolve, most_slots
+from psych_core.encoders.models.weights import Arrays, in_each_layer, tree, without_prefix
+from psych_core.encoders.shapes import Wav2vec2Shape
 from psych_core.nn.layers import PreNormLayer, TransformerLayer, dense, gelu, layer_norm
 
 _LAYER = {
@@ -22,27 +21,6 @@ _LAYER = {
     "contract": "feed_forward.output_dense",
     "output_norm": "final_layer_norm",
 }
-
-
-class Wav2vec2Shape(NamedTuple):
-    """The sizes of a wav2vec 2.0 model, under the names that its files use. Each step covers `stride` samples."""
-
-    hidden_size: int
-    num_hidden_layers: int
-    num_attention_heads: int
-    intermediate_size: int
-    conv_dim: tuple[int, ...] = (512,) * 7
-    conv_kernel: tuple[int, ...] = (10, 3, 3, 3, 3, 2, 2)
-    conv_stride: tuple[int, ...] = (5, 2, 2, 2, 2, 2, 2)
-    num_conv_pos_embeddings: int = 128
-    num_conv_pos_embedding_groups: int = 16
-    feat_extract_norm: str = "group"
-    do_stable_layer_norm: bool = False
-    do_normalize: bool = True
-    layer_norm_eps: float = 1e-5
-    most_steps: int = 30 * STEPS_PER_SECOND
-    channels: int = 1
-    stride: int = RATE // STEPS_PER_SECOND
 
 
 class WindowNorm(nn.Module):
@@ -141,20 +119,6 @@ class Wav2vec2(SpeechModel):
         groups, padding = shape.num_conv_pos_embedding_groups, [(gap, size - 1 - gap)]
         convolution = nn.Conv(width, (size,), 1, padding, feature_group_count=groups, name="positions")
         return gelu(convolution(spread)[row, column]).astype(x.dtype)
-
-
-def shape_of(config: dict[str, Any]) -> Wav2vec2Shape | None:
-    """Returns a wav2vec 2.0 model's sizes, or None if its form is not supported.
-
-    A supported model uses GELU, has no adapters, and gives 50 steps a second from 16 kHz sound.
-    """
-    shape = sizes(
-        Wav2vec2Shape, {name: tuple(value) if isinstance(value, list) else value for name, value in config.items()}
-    )
-    activations = {config.get(name, "gelu") for name in ("hidden_act", "feat_extract_activation")}
-    has_adapter = config.get("add_adapter") or config.get("adapter_attn_dim")
-    is_usual = activations == {"gelu"} and math.prod(shape.conv_stride) == shape.stride
-    return shape if is_usual and not has_adapter and config.get("sampling_rate", RATE) == RATE else None
 
 
 def params_of(shape: Wav2vec2Shape, arrays: Arrays) -> dict[str, Any]:

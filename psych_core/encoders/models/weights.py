@@ -1,19 +1,12 @@
 """Converts weights from PyTorch's names and layouts to a Flax parameter tree."""
 
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from flax.traverse_util import unflatten_dict
 
 Arrays = Mapping[str, np.ndarray]
-S = TypeVar("S")
-
-
-def sizes(kind: type[S], config: Mapping[str, Any]) -> S:
-    """Builds the named tuple `kind` from the entries of `config.json` that have its fields' names."""
-    fields: tuple[str, ...] = getattr(kind, "_fields")  # noqa: B009
-    return kind(**{field: config[field] for field in fields if config.get(field) is not None})
 
 
 def in_each_layer(parts: Mapping[str, str], torch_layers: str, count: int) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """Whisper's encoder (Radford et al., 2023), which here takes a window at its own length and not padded to 30 s."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -10,6 +10,7 @@ from jaxtyping import Array, Float
 
 from psych_core.encoders.models.sound import PackedSound, SpeechModel, as_linear, convolve
 from psych_core.encoders.models.weights import Arrays, in_each_layer, tree, without_prefix
+from psych_core.encoders.shapes import WhisperShape
 from psych_core.media.spectra import HOP, WINDOW, mel_filters
 from psych_core.nn.layers import PreNormLayer, gelu, layer_norm
 
@@ -23,18 +24,6 @@ _LAYER = {
 }
 _RANGE = 8.0  # The spectrogram is clipped this many powers of ten below its loudest band.
 _HANN = np.hanning(WINDOW + 1)[None, :-1].astype(np.float32)
-
-
-class WhisperShape(NamedTuple):
-    """The sizes of Whisper's encoder. Each step covers `stride` mel frames of `channels` bands."""
-
-    hidden_size: int
-    num_hidden_layers: int
-    num_attention_heads: int
-    intermediate_size: int
-    most_steps: int
-    channels: int
-    stride: int = 2
 
 
 class Whisper(SpeechModel):
@@ -74,13 +63,6 @@ class Whisper(SpeechModel):
     def steps(self, inputs: Any) -> Any:
         """Returns how many steps come of that many mel frames, which is one for every two."""
         return (inputs + 1) // 2
-
-
-def shape_of(config: dict[str, Any]) -> WhisperShape | None:
-    """Returns the sizes of Whisper's encoder, or None if its activation is not GELU."""
-    names = "d_model", "encoder_layers", "encoder_attention_heads", "encoder_ffn_dim", "max_source_positions"
-    shape = WhisperShape(*(config[name] for name in (*names, "num_mel_bins")))
-    return shape if config.get("activation_function", "gelu") == "gelu" else None
 
 
 def params_of(shape: WhisperShape, arrays: Arrays) -> dict[str, Any]:

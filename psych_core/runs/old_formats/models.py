@@ -3,13 +3,17 @@
 import functools
 from typing import Any
 
-import jax
 import numpy as np
-import optax
+from etils import epy
 
 from psych_core.data.scales.scale import Scale
 from psych_core.files.store import Entry, Upgrades, leaves_by_name
-from psych_core.training.steps import TrainState
+
+with epy.lazy_imports():
+    import jax
+    import optax
+
+    from psych_core.training import steps
 
 Tree = dict[str, Any]
 
@@ -88,7 +92,7 @@ def _pmlf_model(stored: Tree) -> Tree:
     return {"model": model, "held_out": extras["views"][:, 0], "diagnostics": diagnostics}
 
 
-def _checkpoint(entry: Entry, start: TrainState) -> Entry:
+def _checkpoint(entry: Entry, start: "steps.TrainState") -> Entry:
     """Converts a format 1 checkpoint to the layout of the training state `start`, and leaves a newer one unchanged.
 
     Format 1 stores a list: the latest parameters and state, the best ones, Adam's count and moments, and the gradient.
@@ -101,4 +105,4 @@ def _checkpoint(entry: Entry, start: TrainState) -> Entry:
     state = start.state._replace(**dict(zip(_PACING, pacing, strict=True))) if pacing else start.state
     fresh: Any = start.optimiser
     optimiser = fresh._replace(count=count, inner_state=optax.tree.set(fresh.inner_state, count=count, mu=mu, nu=nu))
-    return Entry(leaves_by_name(TrainState(params, state, optimiser, gradient, best_params)), entry.record)
+    return Entry(leaves_by_name(steps.TrainState(params, state, optimiser, gradient, best_params)), entry.record)
