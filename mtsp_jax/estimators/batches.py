@@ -19,6 +19,7 @@ from psych_core.training.method import BatchPlan, MicroBatch
 # With this few turns, the activations stay in the CPU's cache, and a partly filled last micro-batch wastes little.
 _TURNS_AT_ONCE_ON_CPU = 768
 _LONG_ROW = 1024
+_SAMPLE_BATCHES = 48  # A micro-batch has room for the largest of this many random batches.
 
 
 class Batch(NamedTuple):
@@ -104,10 +105,11 @@ class InterviewLoader:
             return
         self._width = round_up(min(lengths.max(), max(64, 3 * np.median(lengths)), _LONG_ROW), 16)
         usual = lengths[lengths <= self._width] if lengths.min() <= self._width else np.array([self._width])
-        self._slots = min(size, math.ceil(1.5 * self._width / np.median(usual)))
-        most_turns = (size * usual.mean() + 2 * size**0.5 * usual.std()) * 1.05
-        rows = min(math.ceil(most_turns / self._width), size)
-        pieces = max(rows * self._width // _TURNS_AT_ONCE_ON_CPU, 1) if backend() == "cpu" else 1
+        self._slots = min(size, math.ceil(1.5 * self._width / np.median(usual)), self._width // int(usual.min()))
+        random = np.random.default_rng(0)
+        samples = np.array([random.choice(usual, size, replace=len(usual) < size) for _ in range(_SAMPLE_BATCHES)])
+        rows = int(pack_each(samples, self._width, self._slots)[0].max()) + 1
+        pieces = max(round(rows * self._width / _TURNS_AT_ONCE_ON_CPU), 1) if backend() == "cpu" else 1
         self._rows = math.ceil(rows / pieces)
 
     def plan(self, batches: Sequence[Rows]) -> BatchPlan:

@@ -21,6 +21,8 @@ class _Chunking(NamedTuple):
 
 
 _ON_CPU, _ON_ACCELERATOR = _Chunking(1024, 1.15), _Chunking(4096, 1.08)
+_SHORT_ROW = 48  # Short clips share rows of up to this many steps, which they fill better than a row each.
+_COST_OF_A_CHUNK = 64  # Reading the parameters and adding up their gradients takes about as long as so many steps.
 
 
 class Members(NamedTuple):
@@ -55,6 +57,11 @@ class _Packed(NamedTuple):
     heights: Int[np.ndarray, "batches tasks"]
 
 
+def _cost(heights: Int[np.ndarray, "batches tasks"], rows: int, width: int) -> float:
+    """Returns what some batches cost a CPU in chunks of so many rows, since a task's last chunk is partly empty."""
+    return float(np.ceil(heights / rows).sum() * (rows * width + _COST_OF_A_CHUNK))
+
+
 class Layout:
     """Packs one modality's clips into a shape that fits nearly every batch.
 
@@ -76,10 +83,14 @@ class Layout:
         self._steps = -(-frames // stride)
         lengths = self._steps[self._steps > 0].clip(max=LONGEST_PIECE) if frames.any() else np.ones(1, int)
         self._width = int(lengths.max()) if lengths.max() <= 32 else round_up(lengths.max(), 8)
+        if backend() == "cpu" and self._width > 1:
+            self._width *= max(_SHORT_ROW // self._width, 1)
         self._slots = math.ceil(2 * self._width / np.median(lengths)) if self._width > 1 else 1
         chunking = _ON_CPU if backend() == "cpu" else _ON_ACCELERATOR
         heights = self._pack(samples, samples.batch.max(initial=0) + 1).heights
         self._rows = max(min(chunking.steps // self._width, math.ceil(1.1 * max(heights.max(), 1))), 1)
+        if backend() == "cpu":
+            self._rows = min(range(self._rows, 0, -1), key=lambda rows: _cost(heights, rows, self._width))
         most = np.ceil(heights / self._rows).sum(1).max()
         self.chunks = max(int(most * chunking.spare), 1)
 
