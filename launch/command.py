@@ -3,7 +3,9 @@
 A command imports the methods only once it runs, so that `--help` does not wait for JAX.
 """
 
+import atexit
 import errno
+import gc
 import importlib
 import logging
 import os
@@ -52,6 +54,13 @@ def configured(name: str, overrides: Overrides) -> tuple[ModuleType, Any]:
     config = load_config(name)
     method = package(config.get("method") if hasattr(config, "get") else getattr(config, "method", None))
     return method, method.Config.of(config).replace(overrides)
+
+
+def prefetch() -> None:
+    """Begins to load, on another core, what a command that reads a corpus will need once its imports are done."""
+    from psych_core.encoders.languages import load_identifier
+
+    load_identifier()
 
 
 def opened(workdir: str, config: str | None = None) -> Any:
@@ -117,6 +126,7 @@ def run(main: Callable[..., None], arguments: int = 0, every_problem: bool = Fal
             )
 
     reuse_freed_memory()
+    atexit.register(gc.freeze)  # Collecting every object at the exit would take most of a second.
     app.run(guarded, flags_parser=parse)
 
 

@@ -22,6 +22,7 @@ def main(overrides: command.Overrides) -> None:
     """Predicts for `--input` with the model in `--workdir`, and writes the table to `--output`."""
     require(_OUTPUT.value.lower().endswith(".csv"), f"output: {_OUTPUT.value} must end in .csv.")
     output = Output(_OUTPUT.value, "predict", [_INPUT.value, overrides.get("rater.ratings", "")])
+    command.prefetch()
     experiment = command.opened(_WORKDIR.value, _CONFIG.value)
     has_page = _EVIDENCE.value and experiment.config.method == "mtsp"
     options = {"page": output.path.with_suffix(".html")} if has_page else {}

@@ -15,6 +15,7 @@ _OUTPUT = flags.DEFINE_string("output", None, "A folder for files.csv and turns.
 def main(overrides: command.Overrides) -> None:
     """Checks the config's corpus and prints its summary."""
     method, config = command.configured(_CONFIG.value, overrides)
+    command.prefetch()
     print(method.prepare(config, _EMBED.value, _OUTPUT.value))
 
 

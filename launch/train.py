@@ -24,6 +24,7 @@ def main(overrides: command.Overrides) -> None:
     if _DISTRIBUTED.value or _COORDINATOR.value:
         hosts.join(_COORDINATOR.value, _PROCESSES.value, _PROCESS_ID.value)
     method, config = command.configured(_CONFIG.value, overrides)
+    command.prefetch()
     experiment = method.train(config, _WORKDIR.value, profile=_PROFILE.value)
     if hosts.is_writer():
         print(f"{experiment.summary()}\nReport: {experiment.path / 'report.html'}")

@@ -3,6 +3,7 @@
 import functools
 from collections import Counter
 from collections.abc import Collection, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 
 from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
@@ -23,7 +24,7 @@ _OF_MULTILINGUAL_MINILM = (
 def language_of(text: str) -> str:
     """Returns a text's language as a code such as `en`, or an empty string if the text is too short to be sure."""
     chances = Counter[str]()
-    for language, probability in _identifier().rank(text[:_SAMPLE_CHARACTERS]):
+    for language, probability in load_identifier().result().rank(text[:_SAMPLE_CHARACTERS]):
         chances[_SAME_AS.get(language, language)] += probability
     likeliest = chances.most_common(3)
     # Close relatives, such as Croatian and Bosnian, share their probability. Any of them needs the same encoder.
@@ -53,5 +54,6 @@ def encoder_for(languages: Collection[str], preferred: str) -> str:
 
 
 @functools.cache
-def _identifier() -> LanguageIdentifier:
-    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
+def load_identifier() -> Future[LanguageIdentifier]:
+    """Begins to unpack the model of languages in a thread. A command calls it early, to overlap that with imports."""
+    return ThreadPoolExecutor(1).submit(LanguageIdentifier.from_model_file, MODEL_FILE, norm_probs=True)

@@ -13,8 +13,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import openpyxl
 import pandas as pd
+from etils import epy
 
 from psych_core.config import FIRST_SHEET, limits
 from psych_core.errors import InputError, require
@@ -23,6 +23,9 @@ from psych_core.files.archives import check_expansion
 from psych_core.files.cells import plain
 from psych_core.files.headers import TITLE_ROWS, Grid, Header, HeaderScore, find_header, guess_separator
 from psych_core.files.reading import decode, parse_json, read_bytes, refuse_other_formats
+
+with epy.lazy_imports():
+    import openpyxl
 
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".json", ".jsonl", *statistics_files.SUFFIXES)
 FRAME = "the DataFrame"  # Messages and `data.path` use this name for a table that is not in a file.

@@ -4,10 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 import scipy.ndimage
-import scipy.signal
+from etils import epy
 from jaxtyping import Float
 
 from psych_core.media.sound import Span
+
+with epy.lazy_imports():
+    from scipy import signal
 
 FRAMES_PER_SECOND = 100
 _SHORTEST_PAUSE, _SHORTEST_SOUND, _SHORTEST_SYLLABLE = 25, 5, 10  # These are numbers of frames.
@@ -41,7 +44,7 @@ def timing(power: Float[np.ndarray, "frames"], spans: Sequence[Span] | None = No
         pauses += gaps[gaps >= _SHORTEST_PAUSE].tolist()
         talk += speech[-1] - speech[0] + 1
         levels += envelope[span][speech].tolist()
-        peaks, _ = scipy.signal.find_peaks(envelope[span], prominence=_SYLLABLE_DIP, distance=_SHORTEST_SYLLABLE)
+        peaks, _ = signal.find_peaks(envelope[span], prominence=_SYLLABLE_DIP, distance=_SHORTEST_SYLLABLE)
         syllables += is_speech[peaks].sum()
     if not talk:
         return {}

@@ -5,13 +5,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-import scipy.signal
 from etils import epy
 from jaxtyping import Float
 
 from psych_core.errors import InputError
 from psych_core.media.decoding import open_media
 from psych_core.media.sound import RATE, Sound
+
+with epy.lazy_imports():
+    from scipy import signal
 
 with epy.lazy_imports():
     import av
@@ -60,4 +62,4 @@ class SameSound:
 def _correlation(first: Float[np.ndarray, "_"], second: Float[np.ndarray, "_"]) -> float:
     """Returns the correlation of two sounds at the delay that fits best, or 0 if either is silent."""
     scale = np.linalg.norm(first) * np.linalg.norm(second)
-    return float(np.abs(scipy.signal.correlate(first, second, method="fft")).max() / scale) if scale else 0.0
+    return float(np.abs(signal.correlate(first, second, method="fft")).max() / scale) if scale else 0.0

@@ -2,10 +2,13 @@
 
 import numpy as np
 import pandas as pd
-import scipy.signal
+from etils import epy
 
 from pmlf_jax.data.features.descriptions import intensities
 from pmlf_jax.data.features.frames import Frames
+
+with epy.lazy_imports():
+    from scipy import signal
 
 _BLINK, _SMILE = 45, 12
 _BLINK_RISE, _LEAST_SMILE = 0.75, 1.0  # These are intensities, which run from 0 to 5.
@@ -20,7 +23,7 @@ def face_measures(face: Frames, rate: float) -> dict[str, float]:
         return {}
     measures, units = {}, intensities(face)
     if _BLINK in units and rate >= _LEAST_BLINK_RATE:
-        blinks, _ = scipy.signal.find_peaks(units[_BLINK], prominence=_BLINK_RISE)
+        blinks, _ = signal.find_peaks(units[_BLINK], prominence=_BLINK_RISE)
         measures["blinks_per_minute"] = len(blinks) * 60 * rate / len(units[_BLINK])
     if set(_ROTATIONS) <= set(frames):
         steps = np.square(frames[_ROTATIONS].diff()).sum(axis=1, skipna=False) ** 0.5
