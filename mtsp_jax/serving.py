@@ -45,7 +45,8 @@ def read_new(study: Study, new: NewInput) -> Corpus:
     source, config, facts = new.source, new.config, study.facts_of(new.variant)
     data = dataclasses.replace(config.data, speakers=facts.speakers)
     if not isinstance(source, str | os.PathLike | pd.DataFrame):
-        source = pd.DataFrame({"text": list(source)})
+        # The second column keeps an empty text from counting as an empty row, which would be passed over.
+        source = pd.DataFrame({"text": list(source), "origin": "list"})
         data = dataclasses.replace(data, id_column="id", text_column="text")
     if not new.labelled:
         path_or_table = source if isinstance(source, pd.DataFrame) else os.fspath(source)

@@ -84,6 +84,7 @@ class InterviewLoader:
         labels: Labels,
         batch_size: int,
         whole_batches: bool = False,
+        is_tight: bool = True,
     ) -> None:
         """Builds the tables, and chooses the shape of a micro-batch from the interviews' lengths.
 
@@ -93,6 +94,7 @@ class InterviewLoader:
             labels: The labels of each interview.
             batch_size: The number of interviews in a batch.
             whole_batches: Whether to pad each interview to a row, so that a batch is never cut into micro-batches.
+            is_tight: Whether to count the rows by packing sample batches, and not from the mean number of turns.
         """
         self._lengths = np.array([len(interview) for interview in turns], np.int32)
         first_turn = 1 + np.cumsum(self._lengths, dtype=np.int32) - self._lengths
@@ -105,11 +107,16 @@ class InterviewLoader:
             return
         self._width = round_up(min(lengths.max(), max(64, 3 * np.median(lengths)), _LONG_ROW), 16)
         usual = lengths[lengths <= self._width] if lengths.min() <= self._width else np.array([self._width])
-        self._slots = min(size, math.ceil(1.5 * self._width / np.median(usual)), self._width // int(usual.min()))
-        random = np.random.default_rng(0)
-        samples = np.array([random.choice(usual, size, replace=len(usual) < size) for _ in range(_SAMPLE_BATCHES)])
-        rows = int(pack_each(samples, self._width, self._slots)[0].max()) + 1
-        pieces = max(round(rows * self._width / _TURNS_AT_ONCE_ON_CPU), 1) if backend() == "cpu" else 1
+        self._slots = min(size, math.ceil(1.5 * self._width / np.median(usual)))
+        if is_tight:
+            self._slots = min(self._slots, self._width // int(usual.min()))
+            random = np.random.default_rng(0)
+            samples = [random.choice(usual, size, replace=len(usual) < size) for _ in range(_SAMPLE_BATCHES)]
+            rows = int(pack_each(np.array(samples), self._width, self._slots)[0].max()) + 1
+        else:
+            most_turns = (size * usual.mean() + 2 * size**0.5 * usual.std()) * 1.05
+            rows = min(math.ceil(most_turns / self._width), size)
+        pieces = max(rows * self._width // _TURNS_AT_ONCE_ON_CPU, 1) if backend() == "cpu" else 1
         self._rows = math.ceil(rows / pieces)
 
     def plan(self, batches: Sequence[Rows]) -> BatchPlan:

@@ -81,7 +81,9 @@ class EvidenceNetwork:
         self.ridge = AttentionRidge(vectors, texts, data.turns, queries, config.evidence)
         # The ridge model of each run that has started is held under the run's name.
         self.ridges: dict[str, tuple[RidgeModel, Constants]] = {}
-        self.loader = InterviewLoader(vectors, data.turns, self._labels, config.train.batch_size)
+        self.loader = InterviewLoader(
+            vectors, data.turns, self._labels, config.train.batch_size, is_tight=config.tight_packing
+        )
         self.method = Method(self._init, objective.loss, self._predict, objective.total_mae, objective.end_epoch)
 
     @functools.cached_property

@@ -47,7 +47,9 @@ class PaperNetwork:
         self._module = Mtsp(config.model, config.graph, task_edges(scale), compute_dtype(config.precision))
         objective = self._objective = Objective(self._forward, self._labels, scale, config.loss, config.train)
         whole_batches = config.loss.pace_update == "batch"
-        self.loader = InterviewLoader(data.vectors, data.turns, self._labels, config.train.batch_size, whole_batches)
+        self.loader = InterviewLoader(
+            data.vectors, data.turns, self._labels, config.train.batch_size, whole_batches, config.tight_packing
+        )
         self.method = Method(
             self._init, objective.loss, self._predict, objective.total_mae, objective.end_epoch, self._module.dtype
         )

@@ -80,6 +80,7 @@ class ClipLoader:
         batch_size: int,
         audio_stride: int,
         memory_gb: float,
+        is_tight: bool = True,
     ) -> None:
         self._recordings = recordings
         self._size = min(batch_size, recordings.examples)
@@ -95,7 +96,8 @@ class ClipLoader:
         for name, moments in recordings.moments.items():
             # Only the face has an extractor for each task.
             task = recordings.task if name == "face" else np.zeros_like(recordings.task)
-            self._layouts[name] = Layout(moments.length, task, audio_stride if name == "audio" else 1, samples)
+            stride = audio_stride if name == "audio" else 1
+            self._layouts[name] = Layout(moments.length, task, stride, samples, is_tight)
 
         size = sum(4 * moments.length.sum() * moments.mean.shape[1] for moments in recordings.moments.values())
         self.streams = bool(size > (room_for_data() if memory_gb < 0 else memory_gb * 1e9))

@@ -69,7 +69,12 @@ class Layout:
     """
 
     def __init__(
-        self, frames: Int[np.ndarray, "clips"], task: Int[np.ndarray, "clips"], stride: int, samples: Members
+        self,
+        frames: Int[np.ndarray, "clips"],
+        task: Int[np.ndarray, "clips"],
+        stride: int,
+        samples: Members,
+        is_tight: bool = True,
     ) -> None:
         """Chooses the shape of a packed batch.
 
@@ -78,18 +83,20 @@ class Layout:
             task: Each clip's task. Only clips of the same task share a chunk.
             stride: The number of frames that make one step.
             samples: The clips of the sample batches that the shape has to fit.
+            is_tight: Whether a CPU gets the rows and chunks that waste least on those batches.
         """
         self._frames, self._task, self._stride = frames, task, stride
         self._steps = -(-frames // stride)
         lengths = self._steps[self._steps > 0].clip(max=LONGEST_PIECE) if frames.any() else np.ones(1, int)
         self._width = int(lengths.max()) if lengths.max() <= 32 else round_up(lengths.max(), 8)
-        if backend() == "cpu" and self._width > 1:
+        is_tight = is_tight and backend() == "cpu"
+        if is_tight and self._width > 1:
             self._width *= max(_SHORT_ROW // self._width, 1)
         self._slots = math.ceil(2 * self._width / np.median(lengths)) if self._width > 1 else 1
         chunking = _ON_CPU if backend() == "cpu" else _ON_ACCELERATOR
         heights = self._pack(samples, samples.batch.max(initial=0) + 1).heights
         self._rows = max(min(chunking.steps // self._width, math.ceil(1.1 * max(heights.max(), 1))), 1)
-        if backend() == "cpu":
+        if is_tight:
             self._rows = min(range(self._rows, 0, -1), key=lambda rows: _cost(heights, rows, self._width))
         most = np.ceil(heights / self._rows).sum(1).max()
         self.chunks = max(int(most * chunking.spare), 1)

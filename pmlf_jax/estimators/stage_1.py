@@ -71,7 +71,13 @@ class Pretraining:
         self._standardisers: dict[str, dict[str, Standardiser]] = {}  # The keys are the runs' names.
         no_labels = np.zeros((len(owner), 1))
         self.loader = ClipLoader(
-            recordings.faces_alone(), no_labels, descriptions, config.pretrain.batch_size, 1, config.data.memory_gb
+            recordings.faces_alone(),
+            no_labels,
+            descriptions,
+            config.pretrain.batch_size,
+            1,
+            config.data.memory_gb,
+            config.tight_packing,
         )
         # Stage 1 has no dev rows, so nothing is predicted or scored.
         self.method = Method(self._init, self._loss, lambda *_: (), lambda *_: 0.0, dtype=self._module.extractor.dtype)

@@ -99,7 +99,7 @@ class Classification:
         self._pretrained = pretrained
         self._modalities = list(recordings.moments)
         self._module = Pmlf(make_extractor(config), len(tasks), targets.outputs, config.model.modality_dropout)
-        sizes = config.train.batch_size, config.audio_stride, config.data.memory_gb
+        sizes = config.train.batch_size, config.audio_stride, config.data.memory_gb, config.tight_packing
         self.loader = ClipLoader(recordings, targets.table, self._descriptions, *sizes)
         self.method = Method(self._init, self._loss, self._predict, self._score, dtype=self._module.extractor.dtype)
 

@@ -306,6 +306,7 @@ class ExperimentConfig:
         checkpoint_seconds: The least time between checkpoints, which are taken between epochs.
         score_unlike_inputs: Whether an input in another language, or nothing like the training data, gets a score
             with a warning. By default it gets none.
+        tight_packing: Whether a network's batches get the shape that wastes least on sample batches.
         diarize: How the speakers on one microphone are parted.
     """
 
@@ -327,6 +328,7 @@ class ExperimentConfig:
     hold_out: Annotated[str, DESIGN] = "people"
     score_unlike_inputs: Annotated[bool, EXECUTION | INCIDENTAL | NEW_INPUT | ONE_INPUT] = False
     diarize: DiarizeConfig = DEFAULT_DIARIZE
+    tight_packing: Annotated[bool, TRAINING] = True
 
     def __post_init__(self) -> None:
         self.train.check("train.")

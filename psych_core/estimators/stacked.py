@@ -89,15 +89,16 @@ class Stacked:
 
     def fit(self, corpus: Any, runs: Sequence[Run], store: ModelStore) -> Iterator[tuple[Run, Fitted]]:
         """Yields each run with its model, and with each source's own predictions for the report."""
+        sources = self.sources(corpus)
         for run in bar(runs[0].variant, "fold", runs, delay=2):
             fold, training = run.fold, _training(corpus, run.fold.train_and_dev)
-            models, means, left_out, had = _fit_sources(self.sources(corpus), training)
+            models, means, left_out, had = _fit_sources(sources, training)
             require(models, f"variants: {run.variant} finds nothing to learn from that enough people have.")
             model = StackedModel(models, means, *_fit_weights(left_out, had, training, corpus))
             is_dev = np.arange(len(training.rows)) >= len(fold.train)
             without_dev = _fit_weights(left_out[:, ~is_dev], had[:, ~is_dev], training.among(~is_dev), corpus)
 
-            deviations, present = model.deviations(self.sources(corpus), len(corpus.examples.ids))
+            deviations, present = model.deviations(sources, len(corpus.examples.ids))
             deviations[:, fold.dev] = left_out[:, is_dev]
             deviations, present = deviations[:, fold.held_out], present[:, fold.held_out]
             held_out = model.values(deviations, present, corpus)

@@ -59,7 +59,7 @@ def test_no_library_speaks_on_the_terminal(tmp_path):
     environment = os.environ | {"MTSP_PMLF_CACHE": str(tmp_path / "cache")}
     done = launch("train", "--config=configs/phq8.py", *fields, f"--workdir={tmp_path}/run", env=environment)
     assert done.returncode == 0, done.stderr
-    ours = r"Read |(  ){1,2}\w|Run folder|Embedding|Training|\d+ texts are longer|\s*$"
+    ours = r"Read |(  ){1,2}\w|Run folder|Embedding|Training|stacked: |\d+ texts are longer|\s*$"
     assert [line for line in done.stderr.splitlines() if not re.match(ours, line)] == []
 
 

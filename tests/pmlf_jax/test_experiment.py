@@ -103,7 +103,9 @@ def test_the_report_opens_and_no_text_is_stored(experiment):
     share = experiment.study.folder.model("full/seed0-fold0").model["readout"]["linear_share"]
     assert f"full is a blend, and {share:.0%} of it is linear" in page.text
     assert page.text.index("macro-F1") < page.text.index("recall 健康") < page.text.index("accuracy")
-    assert all(title in page.text for title in ("Table 4", "Confound check", "conformal class sets", "task watch"))
+    assert all(
+        title in page.text for title in ("Table 4", "Shortcuts and confounds", "conformal class sets", "task watch")
+    )
     assert not [
         file for file in Path(experiment.path).rglob("*") if file.is_file() and MARKER.encode() in file.read_bytes()
     ]

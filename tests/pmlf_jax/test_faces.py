@@ -168,7 +168,7 @@ def test_from_a_folder_of_videos_to_a_new_videos_class_and_to_features_without_f
     done = launch("predict", f"--workdir={tmp_path}/run", f"--input={new}", f"--output={tmp_path}/out.csv")
     assert pd.read_csv(tmp_path / "out.csv")[["id", "label"]].values.tolist() == [["visitor", "tilted"]], done.stderr
     wall = write_video(tmp_path / "wall.mp4", [Image.new("RGB", (320, 240), "tan")] * 4, 0 * tone(200, 0.4))
-    assert experiment.predict(wall).label.isna().all()
+    assert experiment.predict(wall).label.tolist() == [""]
 
     pd.DataFrame(labels).assign(born="1970-01-01", sex="f").to_csv(tmp_path / "videos/labels.csv", index=False)
     copy, counts = annotation.faces(config, FACE_MODEL, Output(tmp_path / "shared/manifest_files", "annotate"))

@@ -44,6 +44,13 @@ def browser():
         yield chromium(playwright, "--use-fake-device-for-media-stream")
 
 
+@pytest.fixture(autouse=True)
+def no_page_keeps_the_camera(browser):
+    yield
+    for context in browser.contexts:
+        context.close()
+
+
 @contextlib.contextmanager
 def recorder(folder, paradigm=PARADIGM):
     write_video(folder / "film.mp4", [Image.new("RGB", (320, 180), "teal")] * 15, tone(300, 1.4), codec="h264")

@@ -28,6 +28,7 @@ _BEFORE_THE_FIELD = {
     "data.site_column": "",
     "diarize.speakers": 0,
     "decision.rule": "most_probable",
+    "tight_packing": False,
 }
 # The values that PMLF's shipped configs set in releases with `model.linear_path`. In releases without that field, the
 # small configs used `model.linear_blend`.
