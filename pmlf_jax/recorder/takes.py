@@ -25,7 +25,7 @@ _TOLERANCE, _SHORTEST_ANSWER = 0.3, 0.8
 _SECONDS_BETWEEN_PIECES = 2.5  # A take that has had no piece for this long is paused or abandoned.
 _QUIETEST_PEAK, _MOST_CLIPPED = 0.003, 0.005
 _EARLY_FRAMES = (10, 20, 30)
-_DARKEST = 30  # In a dark picture, nine in ten pixels lie under this level of 255.
+_DARKEST = 30  # In a dark picture, nine in ten pixels have all three colours under this level of 255.
 
 
 class Take:
@@ -110,7 +110,7 @@ def _light_levels(video: Path) -> list[float]:
         stream = container.streams.video[0]
         for place, frame in enumerate(container.decode(stream)):
             if frame.key_frame or place in _EARLY_FRAMES:
-                levels.append(float(np.percentile(frame.to_ndarray(format="gray")[::4, ::4], 90)))
+                levels.append(float(np.percentile(frame.to_ndarray(format="rgb24")[::4, ::4].max(-1), 90)))
             if place == _EARLY_FRAMES[-1]:
                 stream.codec_context.skip_frame = "NONKEY"
     return levels
