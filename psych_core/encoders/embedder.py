@@ -30,8 +30,8 @@ class Embedder(OnDevices):
             if not len(members):
                 continue
             width = round_up(lengths[members].max(), SHORT_ROW)
-            rows = self.rows_per_call(width)
             packing = pack(lengths[members], width, width // _TOKENS_PER_SLOT)
+            rows = self.rows_per_call(width, packing.rows)
             member_texts = [texts[member] for member in members.tolist()]
             packed = lay_out(member_texts, packing, round_up(packing.rows, rows), width)
             starts = range(0, packing.rows, rows)

@@ -1,6 +1,7 @@
 """Runs an encoder over packed rows on all local devices."""
 
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -73,18 +74,29 @@ class OnDevices:
         """Returns how many tokens all devices together encode in one call."""
         return self._tokens_per_device * self._devices
 
-    def rows_per_call(self, width: int) -> int:
-        """Returns how many rows of length `width` all devices together encode in one call."""
+    def rows_per_call(self, width: int, waiting: int | None = None) -> int:
+        """Returns how many rows of length `width` all devices together encode in one call.
+
+        If only a row for each device is `waiting`, a CPU compiles a program for that sooner than it encodes padding.
+        """
+        if waiting is not None and waiting <= self._devices and backend() == "cpu":
+            return self._devices
         return max(self._tokens_per_device // width, 1) * self._devices
 
     def outputs(self, batches: Iterable[PyTree]) -> Iterator[np.ndarray]:
         """Yields the encoder's output for each batch.
 
-        It runs one batch ahead, so that the devices work while the host copies.
+        Two batches run at a time. An accelerator thus works while the host copies, and a CPU's cores are kept busy
+        during the operations that XLA does not share among them.
         """
-        running = []
-        for batch in batches:
-            running.append(self._apply(self._params, jax.device_put(batch, self._by_row)))
-            if len(running) > 1:
-                yield np.asarray(running.pop(0))
-        yield from map(np.asarray, running)
+        with ThreadPoolExecutor(2) as threads:
+            running = []
+            for batch in batches:
+                running.append(threads.submit(self._encode, batch))
+                if len(running) > 2:
+                    yield running.pop(0).result()
+            for output in running:
+                yield output.result()
+
+    def _encode(self, batch: PyTree) -> np.ndarray:
+        return np.asarray(self._apply(self._params, jax.device_put(batch, self._by_row)))

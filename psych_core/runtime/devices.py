@@ -2,11 +2,11 @@
 
 import contextlib
 import os
-import platform
 import tempfile
 from collections.abc import Iterator
 from typing import Any, Literal
 
+import numpy as np
 from etils import epath, epy
 
 from psych_core.runtime.folders import copy_folder
@@ -80,11 +80,13 @@ def compute_dtype(precision: str) -> Any:
 
 
 def product_options(dtype: Any = "float32") -> dict[str, Any]:
-    """Returns the XLA options that make an x86 CPU multiply float32 matrices with Eigen, and no options elsewhere.
+    """Returns the XLA options that make a CPU with AVX-512 multiply float32 matrices with Eigen, and none elsewhere.
 
-    In jax 0.10, Eigen is faster at these products than YNNPACK.
+    In jax 0.10, Eigen is up to a tenth faster than the default, YNNPACK, on such a CPU, and as much slower with AVX2.
     """
-    eigen_is_faster = backend() == "cpu" and platform.machine() == "x86_64" and jax.__version_info__ < (0, 11)
+    extensions = np.show_config(mode="dicts")["SIMD Extensions"].get("found", [])
+    has_avx512 = any(name.startswith(("AVX512", "X86_V4")) for name in extensions)
+    eigen_is_faster = backend() == "cpu" and has_avx512 and jax.__version_info__ < (0, 11)
     only_reductions = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_REDUCE"}
     return only_reductions if eigen_is_faster and jnp.dtype(dtype) == jnp.float32 else {}
 

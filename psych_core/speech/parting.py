@@ -12,14 +12,17 @@ from typing import NamedTuple
 import numpy as np
 import scipy.ndimage
 import scipy.sparse
+from etils import epy
 from jaxtyping import Float, Int
-from sklearn.cluster import KMeans
 from sklearn.preprocessing import normalize
 
 from psych_core.media.sound import RATE
 from psych_core.speech import onnx_models
 from psych_core.speech.onnx_models import FIRST_FRAME_START, FRAME_SAMPLES, WINDOW_SAMPLES, OnnxModel
 from psych_core.speech.segments import Segment, in_order_of_speaking, joined
+
+with epy.lazy_imports():
+    from sklearn import cluster
 
 _FRAME_SECONDS = FRAME_SAMPLES / RATE
 _LONGEST_STRETCH, _SHORTEST_EMBEDDED, _SHORTEST_SEGMENT = 3.0, 0.3, 0.1  # These are seconds.
@@ -169,7 +172,8 @@ def _clusters(vectors: np.ndarray, seconds: np.ndarray, count: int) -> Int[np.nd
     centred = _centred(vectors, seconds)
     if len(np.unique(centred[seconds > 0], axis=0)) < count:
         return np.zeros(len(vectors), int)
-    return np.asarray(KMeans(count, n_init=10, random_state=0).fit(centred, sample_weight=seconds**2).labels_)
+    means = cluster.KMeans(count, n_init=10, random_state=0)
+    return np.asarray(means.fit(centred, sample_weight=seconds**2).labels_)
 
 
 def _refined(
