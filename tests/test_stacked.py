@@ -22,6 +22,7 @@ from psych_core.estimators.sources import Features
 from psych_core.estimators.stacked import Stacked, StackedModel
 from psych_core.evaluation.results import Results
 from psych_core.evaluation.scale_outcome import ScaleOutcome
+from psych_core.files.numbers import numbers_in
 from tests.support import PHQ8, held_out, interviews, manifest, mtsp_config, pmlf_config
 
 pytestmark = pytest.mark.usefixtures("cheap_reports")
@@ -194,3 +195,55 @@ def test_a_folder_without_labels_is_measured_in_each_task(tmp_path):
     dictionary = pd.read_csv(tmp_path / "measures_dictionary.csv").set_index("name")
     assert list(dictionary.index) == list(table)
     assert dictionary.unit["f0_median_hz_in_read"] == "Hz"
+
+
+def read_columns(folder, **columns):
+    table = pd.DataFrame(columns).assign(id=["a", "b", "c", "d"], label=["ill", "well"] * 2)
+    return read_corpus(of_table(table, folder, sep=";")).table
+
+
+@pytest.mark.parametrize(
+    ("pauses", "pitch"),
+    [
+        (["1,242", "758", "-12,000", "3"], ["1,350.11", "177.4", "0.125", "1,000,000"]),
+        (["1.242", "758", "-12.000", "3"], ["1.350,11", "177,4", "0,125", "1.000.000"]),
+        (["1\u202f242", "758", "-12 000", "3"], ["1\u00a0350,11", "177,4", "0,125", "1 000 000"]),
+        (["1'242", "758", "-12'000", "3"], ["1'350.11", "177.4", "0.125", "1'000'000"]),
+    ],
+)
+def test_thousands_are_not_taken_for_decimals(tmp_path, pauses, pitch):
+    table = read_columns(tmp_path, pauses=pauses, pitch=pitch)
+    assert table.pauses.tolist() == [1242, 758, -12000, 3]
+    assert table.pitch.tolist() == [1350.11, 177.4, 0.125, 1e6]
+
+
+def test_three_decimals_are_not_taken_for_thousands(tmp_path):
+    expected = [1.242, 12.5, 7.001, 100.25]
+    assert read_columns(tmp_path, hnr=["1.242", "12.500", "7.001", "100.250"]).hnr.tolist() == expected
+    assert read_columns(tmp_path, hnr=["1,242", "12,5", "7,001", "100,25"]).hnr.tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["1,242", "758", "3", "12"], "row 2: in column pauses, 1,242 may have decimals or thousands"),
+        (["1.242", "758", "3", "12"], "1.242 may have decimals or thousands"),
+        (["(19.1)", "(18.3)", "2.5", "(0.9)"], "row 2: column pauses does not hold a number"),
+    ],
+)
+def test_unclear_numbers_are_refused(tmp_path, cells, message):
+    with pytest.raises(InputError, match=message):
+        read_columns(tmp_path, pauses=cells)
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["45,000", "900", "1,200,000", "unknown", None], [45_000, 900, 1_200_000, np.nan, np.nan]),
+        (["45.000", "900,5", "12"], [45_000, 900.5, 12]),
+        (["1,752", "1,6", "2"], [1.752, 1.6, 2]),
+        (["1.752", "1.600"], [1.752, 1.6]),
+    ],
+)
+def test_a_covariate_with_thousands_keeps_its_size(cells, expected):
+    np.testing.assert_array_equal(numbers_in(pd.Series(cells)), expected)

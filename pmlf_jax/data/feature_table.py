@@ -2,6 +2,7 @@
 
 import contextlib
 import fnmatch
+import itertools
 import re
 from collections.abc import Collection, Sequence
 
@@ -12,10 +13,12 @@ from pmlf_jax.config import ClipDataConfig
 from psych_core.data.examples import id_columns
 from psych_core.data.scales.scale import BUILT_IN, load_scale
 from psych_core.errors import InputError, counted, listed, placed, require
-from psych_core.files.cells import category, is_missing, number, plain
+from psych_core.files.cells import category, is_missing, plain
+from psych_core.files.numbers import decimal_marks, is_ambiguous, measurement
 from psych_core.files.tables import Table
 
 _UNDEFINED = ("--undefined--", "undefined", "?", "inf", "-inf")  # Praat, Weka and NumPy write these for no value.
+_SAMPLE_CELLS = 2_000
 _OF_CLIPS = ("task", "clip", "face", "audio", "video", "text", "description", "label", "split")
 # These match a column's name in lower case, with its words joined by underscores.
 _NO_FEATURES = {
@@ -88,17 +91,29 @@ def read_features(table: Table, names: Sequence[str], examples: Sequence[int], c
 def _values(table: Table, column: str, config: ClipDataConfig) -> list[float]:
     """Returns a column's numbers, with NaN for a missing one. Raises InputError at a cell with anything else."""
     key, values = plain(column), []
-    for row in table.rows:
-        cell = (row.codes or {}).get(key, row.cells.get(key, ""))
+    cells = [(row.codes or {}).get(key, row.cells.get(key, "")) for row in table.rows]
+    decimal_mark = _decimal_mark(table, cells) if any(map(is_ambiguous, cells)) else ""
+    for row, cell in zip(table.rows, cells, strict=True):
         if cell.lower() in _UNDEFINED or is_missing(cell, config.unassessed):
             values.append(np.nan)
             continue
         try:
-            values.append(number(cell, column))
+            values.append(measurement(cell, column, decimal_mark))
         except InputError:
             with placed(row.place):
                 raise
     return values
+
+
+def _decimal_mark(table: Table, cells: Sequence[str]) -> str:
+    """Returns a column's decimal mark, as its cells or else the table's first ones show it, or "" if it is unclear."""
+    marks = decimal_marks(cells)
+    if not marks:
+        every_cell = (cell for row in table.rows for cell in row.cells.values())
+        marks = decimal_marks(itertools.islice(every_cell, _SAMPLE_CELLS))
+    if not marks and not any("," in cell or cell.isdigit() for cell in cells):
+        return "."  # Every number has three decimals.
+    return marks.pop() if len(marks) == 1 else ""
 
 
 def _why_no_feature(table: Table, column: str, labels: Sequence[pd.Series], config: ClipDataConfig) -> str:
@@ -109,7 +124,8 @@ def _why_no_feature(table: Table, column: str, labels: Sequence[pd.Series], conf
             return f"named like {kind}"
     cells = [row.code(column) for row in table.rows]
     filled = [cell for cell in cells if not is_missing(cell, config.unassessed) and cell.lower() not in _UNDEFINED]
-    if 2 * sum(map(_is_a_number, filled)) <= len(filled):
+    # A column of numbers in a form that cannot be read, such as `(3.5)`, is refused below and not passed over.
+    if 2 * sum(_is_a_number(cell.strip("()%-")) for cell in filled) <= len(filled):
         return "without numbers"
     values = pd.Series(_values(table, column, config))
     if len(values) > 5 and (values.diff()[1:] == 1).all():
@@ -121,7 +137,7 @@ def _why_no_feature(table: Table, column: str, labels: Sequence[pd.Series], conf
 
 def _is_a_number(cell: str) -> bool:
     with contextlib.suppress(InputError):
-        return bool(np.isfinite(number(cell, "")))
+        return bool(np.isfinite(measurement(cell, "", ".")))
     return False
 
 
@@ -129,7 +145,7 @@ def _as_numbers(table: Table, column: str) -> pd.Series:
     """Returns a column of labels as numbers: its own, or else one for each of its values."""
     cells = [row.code(column) for row in table.rows]
     if any(map(_is_a_number, cells)):
-        return pd.Series([number(cell, column) if _is_a_number(cell) else np.nan for cell in cells])
+        return pd.Series([measurement(cell, column, ".") if _is_a_number(cell) else np.nan for cell in cells])
     return pd.Series(pd.factorize(np.array([category(cell).casefold() or None for cell in cells], object))[0]).replace(
         -1, np.nan
     )

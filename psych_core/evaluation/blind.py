@@ -15,6 +15,7 @@ from psych_core.data.scales.scale import TOTAL
 from psych_core.estimators.predictions import COLUMNS, Predictions
 from psych_core.estimators.ridge import ridge_by_person
 from psych_core.estimators.stacking import ClassLink
+from psych_core.files.numbers import numbers_in
 
 COVARIATES, STRUCTURE, CHANNEL, INTERVIEWER = "covariates", "structure", "channel", "interviewer"
 PARTICIPANT = "participant_words"  # This is the model of `interviewer` on the other speaker's turns, for comparison.
@@ -30,10 +31,10 @@ def covariates_of(examples: pd.DataFrame, config: DataConfig) -> pd.DataFrame:
     names = dict.fromkeys([*(config.covariate_columns or config.subgroup_columns), SITE])
     columns = {}
     for name, cells in examples.set_index("id").filter(list(names)).replace("", np.nan).items():
-        numbers = pd.to_numeric(cells.astype(str).str.replace(",", "."), errors="coerce")
+        numbers = numbers_in(cells)
         is_numeric = name != SITE and numbers.nunique() > 2 and numbers.count() >= 0.9 * cells.count()
         if cells.nunique(dropna=False) > 1:
-            columns[name] = numbers.astype(float) if is_numeric else cells.astype(object)
+            columns[name] = numbers if is_numeric else cells.astype(object)
     return pd.DataFrame(columns, index=examples.id)
 
 

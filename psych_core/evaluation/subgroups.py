@@ -8,6 +8,7 @@ import pandas as pd
 
 from psych_core.config import SMALLEST_GROUP
 from psych_core.data.visits import VISIT
+from psych_core.files.numbers import numbers_in
 
 _MOST_GROUPS = 8
 
@@ -23,7 +24,7 @@ class Subgroup(NamedTuple):
 def groups_of(column: pd.Series) -> pd.Series:
     """Returns a column's values as a few groups: thirds of a number such as age, or else its commonest values."""
     known = column.replace("", np.nan)
-    numbers = pd.to_numeric(known.str.replace(",", "."), errors="coerce")
+    numbers = numbers_in(known)
     if numbers.nunique() > _MOST_GROUPS and numbers.count() >= 0.9 * known.count():
         # The names give only the two cut points, since the highest and the lowest value each belong to one person.
         low, high = (f"{cut:.3g}" for cut in numbers.quantile([1 / 3, 2 / 3], "lower"))

@@ -22,7 +22,7 @@ class Measure(NamedTuple):
 
 MEASURES = {
     "f0_median_hz": Measure(VOICE, "pitch", "Hz", "The median of Praat's pitch, between 75 and 600 Hz.", _BY_SEX),
-    "f0_sd_semitones": Measure(VOICE, "pitch variation", "semitones", "The SD of that pitch.", _BY_SEX),
+    "f0_sd_semitones": Measure(VOICE, "pitch variation", "semitones", "The SD of Praat's pitch.", _BY_SEX),
     "jitter_local": Measure(VOICE, "jitter", "fraction", "Praat's local jitter of the periods.", _VOWELS),
     "shimmer_local": Measure(VOICE, "shimmer", "fraction", "Praat's local shimmer of the amplitudes.", _VOWELS),
     "hnr_db": Measure(VOICE, "harmonics-to-noise ratio", "dB", "The mean of Praat's harmonicity (cc)."),
@@ -31,9 +31,11 @@ MEASURES = {
     "f2_median_hz": Measure(VOICE, "second formant", "Hz", "The median of Praat's F2 in voiced sound.", _BY_SEX),
     "loudness_sd_db": Measure(TIMING, "loudness variation", "dB", "The SD of the level while speaking."),
     "talk_seconds": Measure(TIMING, "time talking", "s", "The time from first to last speech, over clips or turns."),
-    "pause_share": Measure(TIMING, "time in pauses", "fraction", "The share of that time in pauses of 0.25 s or more."),
-    "pause_count": Measure(TIMING, "number of pauses", "count", "The number of those pauses."),
-    "pause_mean_s": Measure(TIMING, "length of pauses", "s", "Their mean length."),
+    "pause_share": Measure(
+        TIMING, "time in pauses", "fraction", "The share of talking time in pauses of 0.25 s or more."
+    ),
+    "pause_count": Measure(TIMING, "number of pauses", "count", "The number of pauses of 0.25 s or more."),
+    "pause_mean_s": Measure(TIMING, "length of pauses", "s", "The mean length of the pauses of 0.25 s or more."),
     "syllables_per_s": Measure(TIMING, "syllable rate", "1/s", "The peaks of loudness in a second of talking time."),
     "response_latency_s": Measure(
         TURNS, "response time", "s", "The mean gap between the interviewer's turn and the reply, cut to 0 to 10 s."
@@ -49,10 +51,14 @@ MEASURES = {
         "first-person singular",
         "fraction",
         "The share of words such as I, me and my.",
-        "Five languages have it.",
+        "It is measured in English, Chinese, German, French and Dutch.",
     ),
     "filler_share": Measure(
-        WORDS, "fillers", "fraction", "The share of words such as um, in English or Chinese.", "Whisper drops most."
+        WORDS,
+        "fillers",
+        "fraction",
+        "The share of words such as um, in English or Chinese.",
+        "Whisper leaves most fillers out of its transcripts.",
     ),
     "sentence_similarity": Measure(
         WORDS, "coherence", "cosine", "The mean similarity of the embeddings of successive sentences or turns."

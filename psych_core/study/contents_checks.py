@@ -93,7 +93,9 @@ def language(corpus: Corpus, encoder: str) -> Check:
             "the model may tell people apart by their language.",
         )
     return Check(
-        LANGUAGE, PASSED, f"{count:,} of the {languages.total():,} texts whose language is clear are in {usual}."
+        LANGUAGE,
+        PASSED,
+        f"{count:,} of the {languages.total():,} texts whose language is clear have the same one ({usual}).",
     )
 
 
