@@ -247,3 +247,10 @@ def test_unclear_numbers_are_refused(tmp_path, cells, message):
 )
 def test_a_covariate_with_thousands_keeps_its_size(cells, expected):
     np.testing.assert_array_equal(numbers_in(pd.Series(cells)), expected)
+
+
+def test_a_sex_in_two_spellings_is_one_group_and_a_code_is_no_age(tmp_path):
+    table = wide_table(4).assign(sex=["F", "female", "Male", "m"], age=[30, 999, -9, 99])
+    examples = read_corpus(of_table(table, tmp_path)).examples.table()
+    assert examples.sex.tolist() == ["female", "female", "male", "male"]
+    assert examples.age.tolist() == ["30", "", "", "99"]

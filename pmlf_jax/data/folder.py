@@ -7,6 +7,7 @@ from collections import defaultdict
 from pmlf_jax.config import ClipDataConfig
 from pmlf_jax.data.tasks import tasks_of
 from psych_core.data.account import Account
+from psych_core.data.examples import named_id_column
 from psych_core.data.folders.by_shape import with_own_ids
 from psych_core.data.folders.names import Known, Name, by_example, cells_from_names
 from psych_core.data.folders.reading import named_files
@@ -35,7 +36,7 @@ def manifest_of_folder(account: Account, labels: Table | None, config: ClipDataC
         config: The id's column and the folder's layout.
         known: The classes, and a trained model's tasks and layouts.
     """
-    column = labels.column(config.id_column) if labels else config.id_column
+    column = named_id_column(labels, config) if labels else config.id_column
     rows = _rows_by_id(labels, column) if labels else {}
     known = known._replace(ids=[row[column] for row in rows.values()])
     guess = functools.partial(_guessed, account, known)

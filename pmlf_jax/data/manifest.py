@@ -18,7 +18,7 @@ from pmlf_jax.data.paradigm import MODALITIES
 from pmlf_jax.data.tasks import ONLY_TASK, refuse_labels_as_tasks
 from psych_core.config import DEFAULT_DIARIZE, DiarizeConfig
 from psych_core.data.account import Account, Item
-from psych_core.data.examples import MANIFEST, Identity, IdentityColumns
+from psych_core.data.examples import MANIFEST, Identity, IdentityColumns, named_id_column
 from psych_core.data.folders.names import Known
 from psych_core.data.folders.reading import labels_table
 from psych_core.data.scales.labels import Scores
@@ -140,7 +140,7 @@ def read_manifest(
     account.notes += identity_of.notes
     is_from_folder = folder.FROM_FOLDER in table.notes
     if not config.feature_columns:
-        table.column(config.id_column)  # This raises InputError if the column is missing.
+        named_id_column(table, config)
     label = table.column("label") if training and not scale else None
     scores_of = ScoreColumns(table, scale, config) if training and scale else None
     scores: dict[int, Scores] = {}

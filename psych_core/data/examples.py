@@ -236,12 +236,31 @@ def id_columns(table: Table) -> list[str]:
     return [name for name in table.columns if plain(name) in _ID_KEYS]
 
 
+def named_id_column(table: Table, config: DataConfig) -> str:
+    """Returns the column that `data.id_column` names. Raises InputError if the table lacks it."""
+    column = table.find(config.id_column)
+    if column is None:
+        raise InputError(f"{table.name}: no column named {config.id_column}. Name the ids' column in data.id_column.")
+    return column
+
+
 def subgroup_value(cell: str, codes: Collection[str] = ()) -> str:
     """Returns a subgroup's value in one spelling, or an empty string if it is missing.
 
     `Female`, `female ` and `FEMALE` give the same value, as do `34` and `34.0`.
     """
     return "" if is_missing(cell, codes) else category(cell).casefold()
+
+
+def _in_one_spelling(subgroups: pd.DataFrame) -> pd.DataFrame:
+    """Writes out a sex's initial where other rows have the word, and empties ages that are codes for "unknown"."""
+    mended = subgroups.copy()
+    for name, cells in subgroups.items():
+        if plain(str(name)) in ("sex", "gender"):
+            mended[name] = cells.replace({word[0]: word for word in ("female", "male") if (cells == word).any()})
+        if plain(str(name)) == "age":
+            mended[name] = cells.mask(cells.str.fullmatch(r"-\d+|9{3,}"), "")
+    return mended
 
 
 def check_identities(identities: Sequence[Identity], problems: Problems) -> None:
@@ -318,7 +337,7 @@ class Examples:
         if VISIT in subgroups:
             places = [identity.place for identity in self.identities]
             subgroups[VISIT] = visit_order(subgroups[VISIT], self.people.tolist(), places)
-        return table.join(subgroups.drop(columns=table.columns, errors="ignore"))
+        return table.join(_in_one_spelling(subgroups).drop(columns=table.columns, errors="ignore"))
 
     def summary(self, unit: str, length_unit: str) -> str:
         """Returns a few lines for the user on how many examples were read, and on what was dropped and why.
