@@ -9,8 +9,9 @@ from collections import defaultdict
 import pandas as pd
 from etils import epath
 
+from pmlf_jax.recorder.other_rows import Cells, merged
 from pmlf_jax.recorder.people import Person, Visit, key_of
-from pmlf_jax.recorder.study import LOG, MANIFEST, PEOPLE, Study
+from pmlf_jax.recorder.study import LOG, MANIFEST, PEOPLE, Shared, Study
 from psych_core.errors import InputError, listed
 from psych_core.files.cells import id_key, plain
 from psych_core.files.tables import Table, read_table
@@ -26,8 +27,6 @@ _CODE_PAGES = {
     "en": "cp1252", "zh": "cp936", "zh-tw": "cp950", "ja": "cp932", "ko": "cp949", "pl": "cp1250", "cs": "cp1250",
     "ru": "cp1251", "uk": "cp1251", "el": "cp1253", "tr": "cp1254", "he": "cp1255", "ar": "cp1256",
 }  # fmt: skip
-
-Cells = dict[str, str]  # These are a row's cells, by the `plain` names of their columns.
 
 
 class Manifest:
@@ -116,14 +115,15 @@ class Manifest:
             for take in slot.takes
         }
         by_visit: dict[str, dict[int, Cells]] = defaultdict(dict)
-        shared.other_rows = []
+        from_elsewhere = []
         for row in table.rows:
             cells = {name: as_written(cell) for name, cell in row.cells.items() if name}
             place = places.get(key_of(row["face"] or row["audio"]))
             if place:
                 by_visit[place[0]][place[1]] = cells
             elif self._is_from_elsewhere(cells):
-                shared.other_rows.append(cells)
+                from_elsewhere.append({name: cell for name, cell in cells.items() if name != "rowversion"})
+        self._take_in_other_rows(shared, from_elsewhere, {row["row_version"] for row in table.rows})
         changed = []
         for person in study.people.values():
             edited = copy.deepcopy(person)
@@ -132,11 +132,25 @@ class Manifest:
             changed += [edited] if edited != person else []
         people = (study.people | {id_key(person.id): person for person in changed}).values()
         filled = {name for person in people for visit in person.visits for slot in visit.slots for name in slot.columns}
+        filled |= {name for row in shared.other_rows for name, cell in row.cells.items() if cell}
         shared.columns = added | {
             name: heading for name, heading in shared.columns.items() if name in filled - added.keys()
         }
         if changed or shared != study.shared:
             study.commit(changed, shared=shared)
+
+    def _take_in_other_rows(self, shared: Shared, saved: list[Cells], row_versions: set[str]) -> None:
+        """Changes `shared` to have the rows from elsewhere of a file whose column `row_version` has those cells."""
+        is_stale = {cell.partition("r")[2] for cell in row_versions if cell} != {str(shared.version)}
+        rows = merged(shared.other_rows, saved, is_stale)
+        is_overruled = any(not cells.items() <= row.cells.items() for row, cells in zip(rows, saved, strict=False))
+        if is_overruled or len(rows) > len(saved):
+            self._notice(
+                f"{MANIFEST} lacked rows from elsewhere or had earlier values in them, so the latest are kept. To "
+                "delete such a row or go back to a value, close the file, open it again, and do it there."
+            )
+        shared.version += rows != shared.other_rows
+        shared.other_rows = rows
 
     def _is_from_elsewhere(self, cells: Cells) -> bool:
         """Tells whether a row of no recording is kept. One of a deleted recording or a withdrawn person is not."""
@@ -152,7 +166,7 @@ class Manifest:
         if any(_is_edited(id_key(cells.get("id", "")), *known_ids) for cells in rows.values()):
             self._notice(f"The id of {name} was changed in {MANIFEST}, and is put back. Mend an id on this page.")
         made: list[str] = []
-        is_stale = any(cells.get("rowversion", "0").split(".")[0] != str(visit.version) for cells in rows.values())
+        is_stale = any(cells.get("rowversion", "0").partition("r")[0] != str(visit.version) for cells in rows.values())
 
         def settled(column: str, cells: list[str], current: str, former: list[str]) -> str:
             """Returns the value that some cells give. From a stale spreadsheet, only one that is new counts."""
@@ -198,14 +212,15 @@ class Manifest:
                     video = f"{PEOPLE}/{person.folder}/{take.file}"
                     cells = take.cells | {
                         "label": visit.label,
-                        "row_version": str(visit.version),
+                        "row_version": f"{visit.version}r{study.shared.version}",
                         "face": video,
                         "audio": video if take.has_speech else "",
                     }
                     rows.append(slot.columns | {plain(column): cell for column, cell in cells.items()} | identity)
-        for cells in study.shared.other_rows:
+        for row in study.shared.other_rows:
+            cells = row.cells | {"rowversion": f"r{study.shared.version}"}
             as_it_is = {"person": cells.get("person") or cells.get("id", "")}
-            rows.append(cells | identities.get(id_key(cells.get("id", "")), as_it_is))
+            rows.append(cells | identities.get(row.key(), as_it_is))
         columns = _OURS | study.shared.columns
         if rows or self._file.exists():
             table = pd.DataFrame(rows, columns=list(columns), dtype=object).fillna("").rename(columns=columns)

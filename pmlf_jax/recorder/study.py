@@ -10,6 +10,7 @@ from pathlib import Path
 
 from pmlf_jax.recorder import journal
 from pmlf_jax.recorder.journal import Step
+from pmlf_jax.recorder.other_rows import OtherRow
 from pmlf_jax.recorder.paradigm import Paradigm
 from pmlf_jax.recorder.people import SESSION, Person, Refusal, Visit, folder_name, read_person
 from psych_core.errors import InputError, require
@@ -32,6 +33,7 @@ class Shared:
         log: The time and the description of each withdrawal, without any id.
         columns: The headings of the columns that the researcher added to the manifest, by their `plain` names.
         other_rows: The manifest's rows from elsewhere.
+        version: How often those rows have changed, by which a stale spreadsheet is told.
         format_version: The version of this file's format.
     """
 
@@ -39,7 +41,8 @@ class Shared:
     withdrawn: list[str] = field(default_factory=list)
     log: list[tuple[str, str]] = field(default_factory=list)
     columns: dict[str, str] = field(default_factory=dict)
-    other_rows: list[dict[str, str]] = field(default_factory=list)
+    other_rows: list[OtherRow] = field(default_factory=list)
+    version: int = 0
     format_version: int = _FORMAT_VERSION
 
     def hashed(self, name: str) -> str:
@@ -133,8 +136,10 @@ class Study:
         self.shared = Shared()
         if (self.folder / _SHARED).exists():
             try:
-                self.shared = Shared(**json.loads((self.folder / _SHARED).read_bytes()))
-            except (TypeError, ValueError):
+                stored = json.loads((self.folder / _SHARED).read_bytes())
+                self.shared = Shared(**stored)
+                self.shared.other_rows = [OtherRow(**row) for row in stored["other_rows"]]
+            except (KeyError, TypeError, ValueError):
                 self.shared.format_version += 1
             require(
                 self.shared.format_version <= _FORMAT_VERSION,

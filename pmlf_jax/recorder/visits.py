@@ -32,7 +32,7 @@ Reply = dict[str, Any]
 def find(study: Study, name: str) -> Reply:
     """Says how often and when an id has come, and which visit of theirs is open."""
     person = study.person(checked_id(name))
-    is_from_elsewhere = any(id_key(row.get("id", "")) == id_key(name) for row in study.shared.other_rows)
+    is_from_elsewhere = any(row.key() == id_key(name) for row in study.shared.other_rows)
     if is_from_elsewhere and not person.visits:
         raise Refusal("id_taken")
     still_open = [visit for visit in person.visits if study.next_clip(visit) is not None]

@@ -28,14 +28,12 @@ def withdraw(study: Study, manifest: Manifest, person: Person, visits: list[Visi
         person.note(f"They had their visit of {visits[0].consented[:10]} deleted.")
     else:
         in_use = {id_key(name) for other, name, *_ in study.visits() if other.id != person.id}
-        in_use |= {id_key(row.get("id", "")) for row in shared.other_rows} - set(map(id_key, names))
+        in_use |= {row.key() for row in shared.other_rows} - set(map(id_key, names))
         names += [name for visit in visits for name in visit.former_ids if id_key(name) not in in_use]
         shared.withdrawn += [shared.hashed(name) for name in names]
         steps += [("delete", folder), ("delete", LOG)]
     gone = set(map(id_key, names))
-    shared.other_rows = [
-        row for row in shared.other_rows if not gone & {id_key(row.get(key, "")) for key in ("id", "person")}
-    ]
+    shared.other_rows = [row for row in shared.other_rows if not gone & {row.key(), row.key("person")}]
     left_to_do = (
         f"Train again any model that was made since {visits[0].consented[:10]}, and delete its run folder, exports and "
         "outputs. Backups, other copies of the manifest, and the caches of other accounts and machines are not changed."

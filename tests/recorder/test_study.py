@@ -86,11 +86,33 @@ def test_a_stale_spreadsheet_loses_nothing_and_brings_nothing_back(client):
     assert ["earlier label for d" in notice for notice in notices] == [True]
     client.save(sheet)
     client.restart()
-    assert sorted(cells(client, "id", "Sex")) == sorted([name, sex] for name, _, sex in expected[:-1])
+    assert sorted(cells(client, "id", "Sex")) == sorted([name, sex] for name, _, sex in expected)
     before = client.manifest()
     (client.output / "manifest.csv").unlink()
     client.restart()
     pd.testing.assert_frame_equal(client.manifest(), before)
+
+
+def test_an_older_spreadsheet_neither_loses_nor_reverts_a_row_from_elsewhere(client):
+    def saved(table):
+        client.save(table)
+        notices = client.operator("overview")["notices"]
+        return cells(client, "id", "face", "label", "age")[2:], bool(notices)
+
+    def with_row(table, **cells):
+        return pd.concat([table, pd.DataFrame([{"id": "x", "face": "x.mp4", "label": "1", "age": "50"} | cells])])
+
+    client.visit("p1", "3")
+    oldest = client.manifest()
+    assert saved(with_row(oldest, face="typo.mp4")) == ([["x", "typo.mp4", "1", "50"]], False)
+    assert saved(with_row(oldest)) == ([["x", "x.mp4", "1", "50"]], False)
+    assert saved(oldest) == ([["x", "x.mp4", "1", "50"]], True)
+    older = client.manifest()
+    assert saved(older.replace({"label": {"1": "0"}})) == ([["x", "x.mp4", "0", "50"]], False)
+    client.restart()
+    assert saved(older.replace({"age": {"50": "51"}})) == ([["x", "x.mp4", "0", "51"]], True)
+    assert saved(client.manifest().replace({"label": {"0": "1"}})) == ([["x", "x.mp4", "1", "51"]], False)
+    assert saved(client.manifest()[:2]) == ([], False)
 
 
 def test_saving_an_open_or_older_spreadsheet_again_undoes_nothing(client):
