@@ -84,19 +84,25 @@ class OnDevices:
         return max(self._tokens_per_device // width, 1) * self._devices
 
     def outputs(self, batches: Iterable[PyTree]) -> Iterator[np.ndarray]:
-        """Yields the encoder's output for each batch.
+        """Yields the encoder's output for each of some batches, which all have one shape.
 
         Two batches run at a time. An accelerator thus works while the host copies, and a CPU's cores are kept busy
         during the operations that XLA does not share among them.
         """
+        compiled = None
         with ThreadPoolExecutor(2) as threads:
             running = []
             for batch in batches:
-                running.append(threads.submit(self._encode, batch))
+                inputs = self._params, jax.device_put(batch, self._by_row)
+                # It is compiled here, because another thread would not see the JAX settings of the caller's.
+                compiled = compiled or self._apply.lower(*inputs).compile()
+                running.append(threads.submit(_on_host, compiled, *inputs))
                 if len(running) > 2:
                     yield running.pop(0).result()
             for output in running:
                 yield output.result()
 
-    def _encode(self, batch: PyTree) -> np.ndarray:
-        return np.asarray(self._apply(self._params, jax.device_put(batch, self._by_row)))
+
+def _on_host(compiled: Any, *inputs: Any) -> np.ndarray:
+    """Runs a compiled program, and waits for its output."""
+    return np.asarray(compiled(*inputs))
