@@ -6,8 +6,11 @@ The demos start from empty caches, and are timed once. The other jobs have warm 
 rounds. The pretrained models must have been downloaded.
 """
 
+import atexit
+import contextlib
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -16,6 +19,7 @@ from pathlib import Path
 
 from absl import app, flags
 
+from benchmarks.phases import PHASES
 from psych_core.runtime.usage import asks_for_help, usage
 
 _MTSP = "--config=configs/phq8.py"
@@ -29,6 +33,7 @@ _JOBS = {
     "help": ("launch.train", "--help"),
 }
 _ROUNDS = 5
+_SLICE_SECONDS = 3
 _ROOT = Path(__file__).parent.parent
 
 _OUTPUT = flags.DEFINE_string("output", None, "The JSON file to write.", required=True)
@@ -36,20 +41,64 @@ _BESIDE = flags.DEFINE_string("beside", None, "Another checkout, whose commands 
 _CHOSEN = flags.DEFINE_list("jobs", list(_JOBS), "What to time.")
 
 
-def timed(job: str, checkout: Path, folder: Path) -> dict[str, float]:
-    """Runs a job with a checkout's code, and returns its seconds in all and by phase."""
-    words = [word.format(folder) for word in _JOBS[job]]
-    cache = folder / ("pmlf_cache" if job == "pmlf_demo" else "cache")
-    variables = os.environ | {"PYTHONPATH": str(checkout), "MTSP_PMLF_CACHE": str(cache)}
-    variables.pop("PYTHONDONTWRITEBYTECODE", None)
-    # With -P, the modules beside phases.py do not hide those of the same name.
-    command = [sys.executable, "-P", str(_ROOT / "benchmarks/phases.py"), str(folder / "phases.json"), *words]
-    start = time.perf_counter()
-    done = subprocess.run(command, cwd=checkout, env=variables, capture_output=True, text=True)
-    seconds = time.perf_counter() - start
-    if done.returncode:
-        sys.exit(f"{job} failed in {checkout}:\n{done.stderr[-2000:]}")
-    return {"all": seconds} | json.loads((folder / "phases.json").read_text())
+class Timed:
+    """A job that runs with a checkout's code, a slice of time at a time, and is paused in between."""
+
+    def __init__(self, job: str, checkout: Path, folder: Path) -> None:
+        self._job, self._checkout, self._folder = job, checkout, folder
+        self._process: subprocess.Popen[bytes] | None = None
+        self._slices: list[tuple[float, float]] = []  # This has the start and the end of each.
+
+    def go_on(self) -> bool:
+        """Runs the job for one slice, and tells whether it has more to do."""
+        start = time.time()
+        process = self._process = self._process or self._start()
+        process.send_signal(signal.SIGCONT)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(_SLICE_SECONDS)
+        process.send_signal(signal.SIGSTOP)
+        self._slices.append((start, time.time()))
+        if process.returncode:
+            sys.exit(f"{self._job} failed in {self._checkout}:\n{(self._folder / 'log.txt').read_text()[-20_000:]}")
+        return process.returncode is None
+
+    def seconds(self) -> dict[str, float]:
+        """Returns the seconds for which the finished job ran, in all and by phase."""
+
+        def run_until(moment: float) -> float:
+            return sum(min(end, moment) - start for start, end in self._slices if start < moment)
+
+        seconds, before = dict.fromkeys(PHASES, 0.0), 0.0
+        for moment, phase in json.loads((self._folder / "phases.json").read_text()):
+            so_far = run_until(moment)
+            seconds[phase] += so_far - before
+            before = so_far
+        return {"all": run_until(time.time())} | seconds
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        folder = self._folder
+        cache = folder / ("pmlf_cache" if self._job == "pmlf_demo" else "cache")
+        variables = os.environ | {"PYTHONPATH": str(self._checkout), "MTSP_PMLF_CACHE": str(cache)}
+        variables.pop("PYTHONDONTWRITEBYTECODE", None)
+        # With -P, the modules beside phases.py do not hide those of the same name.
+        sampler = [sys.executable, "-P", str(_ROOT / "benchmarks/phases.py"), str(folder / "phases.json")]
+        words = [word.format(folder) for word in _JOBS[self._job]]
+        with (folder / "log.txt").open("w") as log:
+            process = subprocess.Popen([*sampler, *words], cwd=self._checkout, env=variables, stdout=log, stderr=log)
+        atexit.register(process.kill)  # A paused job would otherwise outlive a failure of the other.
+        return process
+
+
+def in_turn(job: str, checkouts: dict[str, Path], scratch: Path) -> dict[str, dict[str, float]]:
+    """Runs a job with each checkout, and returns their seconds by the checkouts' names.
+
+    They take turns of a few seconds, so that a change in the machine's speed reaches them alike.
+    """
+    jobs = {name: Timed(job, checkout, scratch / name) for name, checkout in checkouts.items()}
+    running = list(jobs.values())
+    while running:
+        running = [timed for timed in running if timed.go_on()]
+    return {name: timed.seconds() for name, timed in jobs.items()}
 
 
 def write_inputs(folder: Path) -> None:
@@ -75,10 +124,7 @@ def main(_: list[str]) -> None:
             write_inputs(Path(scratch, name))
         for job in filter(needed.__contains__, _JOBS):
             is_demo = job.endswith("_demo")
-            rounds = [
-                {name: timed(job, checkout, Path(scratch, name)) for name, checkout in checkouts.items()}
-                for _ in range(1 if is_demo else 1 + _ROUNDS)
-            ]
+            rounds = [in_turn(job, checkouts, Path(scratch)) for _ in range(1 if is_demo else 1 + _ROUNDS)]
             for name in checkouts:
                 times = sorted((one[name] for one in rounds[0 if is_demo else 1 :]), key=lambda one: one["all"])
                 median = {phase: round(seconds, 2) for phase, seconds in times[len(times) // 2].items()}

@@ -1,14 +1,14 @@
-"""Runs a module as a program, and writes how long its main thread spent in each phase.
+"""Runs a module as a program, and writes the time and the phase of its main thread 50 times a second.
 
-python -m benchmarks.phases SECONDS.json launch.train --config=configs/phq8.py
+python -m benchmarks.phases SAMPLES.json launch.train --config=configs/phq8.py
 
 It needs nothing but the standard library, so it can time any checkout.
 """
 
 import json
 import runpy
+import signal
 import sys
-import threading
 import time
 import traceback
 from pathlib import Path
@@ -30,30 +30,29 @@ PHASES = {
 _INTERVAL = 0.02
 
 
-def phase_of(frame: FrameType) -> str:
+def phase_of(frame: FrameType | None) -> str:
     """Returns the phase that a thread is in, given its innermost frame."""
     files = " ".join(step.f_code.co_filename for step, _ in traceback.walk_stack(frame))
     return next(phase for phase, marks in PHASES.items() if any(mark in files for mark in marks))
 
 
 def main(output: str, module: str, *arguments: str) -> None:
-    seconds, main_thread = dict.fromkeys(PHASES, 0.0), threading.get_ident()
+    samples: list[tuple[float, str]] = []
 
-    def sample() -> None:
-        last = time.perf_counter()
-        while True:
-            time.sleep(_INTERVAL)
-            now = time.perf_counter()
-            frame = sys._current_frames()[main_thread]  # noqa: SLF001
-            seconds[phase_of(frame)] += now - last
-            last = now
+    def sample(_: int, frame: FrameType | None) -> None:
+        """Notes the phase. Python calls this only once a long call into a library has returned."""
+        samples.append((time.time(), phase_of(frame)))
+        signal.setitimer(signal.ITIMER_REAL, _INTERVAL)
 
-    threading.Thread(target=sample, daemon=True).start()
+    signal.signal(signal.SIGALRM, sample)
+    signal.siginterrupt(signal.SIGALRM, False)
+    signal.setitimer(signal.ITIMER_REAL, _INTERVAL)
     sys.argv = [module, *arguments]
     try:
         runpy.run_module(module, run_name="__main__", alter_sys=True)
     finally:
-        Path(output).write_text(json.dumps(seconds))
+        signal.signal(signal.SIGALRM, signal.SIG_IGN)
+        Path(output).write_text(json.dumps(samples))
 
 
 if __name__ == "__main__":

@@ -10,13 +10,15 @@ from pathlib import Path
 from typing import Any
 
 from absl import flags
+from etils import epy
 
 from launch import command
 from psych_core.errors import require, require_choice
-from psych_core.files.outputs import Output
-from psych_core.files.writing import as_csv
-from psych_core.llm.client import WRITTEN_BY
 from psych_core.llm.server import Endpoint
+
+with epy.lazy_imports():
+    from psych_core.files import outputs, writing
+    from psych_core.llm import client
 
 _CONFIG = flags.DEFINE_string("config", None, "A config file, as FILE.py or FILE.py:PRESET.", required=True)
 _OUTPUT = flags.DEFINE_string(
@@ -69,12 +71,14 @@ def main(overrides: command.Overrides, stage: str = "") -> None:
         require(not texts.failures, f"some recordings have no transcript: {texts.summary()}")
         return
     require(_OUTPUT.value.lower().endswith(".csv"), f"output: {_OUTPUT.value} must end in .csv.")
-    output = Output(_OUTPUT.value, "annotate", [config.data.path], _OVERWRITE.value)
+    output = outputs.Output(_OUTPUT.value, "annotate", [config.data.path], _OVERWRITE.value)
     folder = Path(output.path.parent)
     if stage == "face":
-        features = Output(folder / f"{output.path.stem}_files", "annotate", [config.data.path], _OVERWRITE.value)
+        features = outputs.Output(
+            folder / f"{output.path.stem}_files", "annotate", [config.data.path], _OVERWRITE.value
+        )
         table, counts = clips.faces(config, _MODEL.value or config.face_model, features)
-        output.write(as_csv(table))
+        output.write(writing.as_csv(table))
         print(*(f"{label}: {count:,}" for label, count in counts.items()), f"Wrote {output.path}.", sep="\n")
         return
     require(_MODEL.value, f"model: {stage} needs --model.")
@@ -95,10 +99,10 @@ def main(overrides: command.Overrides, stage: str = "") -> None:
             table, answers = interviews.score(config, endpoint, _WIDE.value)
         else:
             table, answers = interviews.summarize(config, endpoint)
-        table["source"] = WRITTEN_BY + _MODEL.value
+        table["source"] = client.WRITTEN_BY + _MODEL.value
 
     require(answers.values or not answers.failures, f"nothing was written: {answers.summary()}")
-    output.write(as_csv(table))
+    output.write(writing.as_csv(table))
     print(f"{answers.summary()} Wrote {output.path}.")
     require(
         not answers.failures,

@@ -6,13 +6,17 @@ python -m launch.copy phq8.py|phq8.json|paradigm.toml|prompts [DESTINATION]
 import shutil
 from pathlib import Path
 
-import mtsp_jax
-import pmlf_jax
+from etils import epy
+
 import psych_core
 from launch import command
-from pmlf_jax.recorder.paradigm import template
 from psych_core.config.files import shipped_folder, shipped_names
 from psych_core.errors import require, require_choice
+
+with epy.lazy_imports():
+    import mtsp_jax
+    import pmlf_jax
+    from pmlf_jax.recorder import paradigm
 
 
 def main(overrides: command.Overrides, name: str = "", destination: str = "") -> None:
@@ -30,7 +34,7 @@ def main(overrides: command.Overrides, name: str = "", destination: str = "") ->
         for package in packages:
             shutil.copytree(package / "prompts", target, dirs_exist_ok=True)
     elif name == "paradigm.toml":
-        target.write_text(template(), "utf-8")
+        target.write_text(paradigm.template(), "utf-8")
     else:
         shutil.copyfile(files[name], target)
     print(f"Wrote {target}.")

@@ -4,11 +4,13 @@ python -m launch.predict --workdir=DIR --input=PATH --output=FILE.csv [--variant
 """
 
 from absl import flags
+from etils import epy
 
 from launch import command
 from psych_core.errors import require
-from psych_core.files.outputs import Output
-from psych_core.files.writing import as_csv
+
+with epy.lazy_imports():
+    from psych_core.files import outputs, writing
 
 _WORKDIR = flags.DEFINE_string("workdir", None, "A finished run folder, or an exported model.", required=True)
 _INPUT = flags.DEFINE_string("input", None, "A transcript or recording, a folder of them, or a table.", required=True)
@@ -21,13 +23,13 @@ _EVIDENCE = flags.DEFINE_bool("evidence", False, "Add what drove each prediction
 def main(overrides: command.Overrides) -> None:
     """Predicts for `--input` with the model in `--workdir`, and writes the table to `--output`."""
     require(_OUTPUT.value.lower().endswith(".csv"), f"output: {_OUTPUT.value} must end in .csv.")
-    output = Output(_OUTPUT.value, "predict", [_INPUT.value, overrides.get("rater.ratings", "")])
+    output = outputs.Output(_OUTPUT.value, "predict", [_INPUT.value, overrides.get("rater.ratings", "")])
     command.prefetch()
     experiment = command.opened(_WORKDIR.value, _CONFIG.value)
     has_page = _EVIDENCE.value and experiment.config.method == "mtsp"
     options = {"page": output.path.with_suffix(".html")} if has_page else {}
     table = experiment.predict(_INPUT.value, _VARIANT.value, evidence=_EVIDENCE.value, overrides=overrides, **options)
-    output.write(as_csv(table))
+    output.write(writing.as_csv(table))
     print(f"Wrote {len(table):,} rows to {output.path}, from the variant {table.attrs['variant']}.")
     if has_page:
         print(f"Wrote the evidence to {options['page']}. Both files hold transcript text.")

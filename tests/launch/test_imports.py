@@ -43,3 +43,9 @@ def test_predict_imports_no_trainer_and_the_cached_tokenizer_gives_the_same_scor
     next(tmp_path.glob("cache/*/tokenizers/*")).write_text("damaged")
     expected = experiment.predict(tmp_path / "new.txt", overrides={"score_unlike_inputs": True}).total[0]
     assert pd.read_csv(tmp_path / "scores.csv").total[0] == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize("name", sorted({file.stem for file in ROOT.glob("launch/*.py")} - {"__init__", "command"}))
+def test_help_waits_for_no_large_library(name):
+    done, imported = without(["jax", "pandas", "scipy", "av"], name, "--help")
+    assert (done.returncode, imported) == (0, [])
