@@ -71,12 +71,18 @@ class TwoStages:
         """Trains both stages, and yields each run with its model. A run whose stage 1 fails is yielded as failed."""
         config = self._config
         recordings, descriptions = corpus.features(config), self.embed(corpus)
-        succeeded: dict[str, bool] = {}
+        succeeded = self._pretrain(corpus, descriptions, runs, store) if descriptions else {}
 
         def pretrained(run: Run) -> Any:
             name = _first_stage(run, corpus).name
             return store.model(name).model if name in succeeded else None
 
+        ready = []
+        for run in runs:
+            if succeeded.get(_first_stage(run, corpus).name, True):
+                ready.append(run)
+            else:
+                yield run, Fitted(None)
         readout, targets = readouts.Readout(recordings, corpus, config), functools.partial(targets_of, corpus)
         stage = stage_2.Classification(
             recordings, corpus.tasks, targets, config, descriptions, pretrained, readout.offsets
@@ -95,16 +101,6 @@ class TwoStages:
             )
 
         cohort = trainer.Trainer(stage.method, stage.loader, config.train, config.lanes)
-        if descriptions:
-            with cohort.compiling(runs):
-                first_stages = self._pretrain(corpus, descriptions, runs, store)
-            succeeded.update(first_stages)
-        ready = []
-        for run in runs:
-            if succeeded.get(_first_stage(run, corpus).name, True):
-                ready.append(run)
-            else:
-                yield run, Fitted(None)
         yield from networks.fit_networks(cohort, ready, store, finish, "Stage 2")
 
     def predict(self, fitted: Fitted, corpus: Corpus, rows: Rows) -> Predictions:

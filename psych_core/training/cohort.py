@@ -59,11 +59,6 @@ class Cohort:
         rates, bound = self._by_lane({}, np.float32), np.int32(0)
         return self._programs.train.lower(self._states, self._constants, self._tables, turns, rates, bound, bound)
 
-    def compile_training(self, batches: Batches) -> None:
-        """Compiles the program that `train` would run for these batches."""
-        _, turns = self.plan(batches, lambda *_: np.uint32(0), self._spans(batches)[0])
-        self.lower(turns).compile()
-
     def train(self, batches: Batches, rates: Mapping[int, float], key: KeyOf) -> dict[int, Logs]:
         """Trains each lane for an epoch at its learning rate in `rates`, and returns its logs averaged over batches.
 

@@ -4,12 +4,10 @@ A cohort is a set of runs whose networks have the same shapes, so that one compi
 a place on the devices for one of the runs that train at the same time.
 """
 
-import contextlib
 import math
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -113,28 +111,6 @@ class Trainer:
             placed = placement(len(runs), lanes, self._devices)
             self._compiled = steps, Cohort(steps, self._loader, placed, steps.start(start), start.constants)
         return self._compiled
-
-    @contextlib.contextmanager
-    def compiling(self, runs: Sequence[Run]) -> Iterator[None]:
-        """Compiles the programs that train these runs in another thread, while the block does other work.
-
-        This is done only on a single CPU device. An accelerator's memory is planned for one cohort at a time, and
-        several devices must be given their programs in one order.
-        """
-        if not runs or len(self._devices) > 1 or devices.backend() != "cpu":
-            yield
-            return
-        _, cohort = self.compile(runs)
-        fold, size = runs[0].fold, self._config.batch_size
-
-        def compile_programs() -> None:
-            cohort.compile_training({0: shuffled_batches(fold, 0, size)})
-            cohort.predict({0: in_batches(fold.dev, size)[:1]}, best=False)
-
-        with ThreadPoolExecutor(1) as thread:
-            compiled = thread.submit(compile_programs)
-            yield
-            compiled.result()
 
     def footprint(self, run: Run) -> Footprint:
         """Returns the memory that a run is expected to need."""

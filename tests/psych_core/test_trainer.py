@@ -235,22 +235,3 @@ def test_more_runs_and_steps_need_no_more_compilations_or_transfers_to_the_host(
     many_programs, many_transfers = counted(["full", "total"], 2, 28)
     assert many_programs == programs
     assert many_transfers <= transfers <= 3 * 3 + 5  # Each of three epochs fetches its logs and its dev outputs.
-
-
-def test_programs_compiled_ahead_are_not_compiled_again_and_train_the_same(network, monkeypatch):
-    runs, programs = [Run("full", Fold(0, 0, np.arange(20), np.arange(20, 25)))], []
-    ((_, usual),) = Trainer(network.method, network.loader, mtsp_config().train).fit(runs)
-    compile_or_load = compiler.compile_or_get_cached
-
-    def noted(backend, module, *arguments, **options):
-        programs.append(module.operation.attributes["sym_name"].value)
-        return compile_or_load(backend, module, *arguments, **options)
-
-    monkeypatch.setattr(compiler, "compile_or_get_cached", noted)
-    trainer = Trainer(network.method, network.loader, mtsp_config().train)
-    with trainer.compiling(runs):
-        pass
-    assert programs == ["jit__train", "jit_predict"]
-    ((_, ahead),) = trainer.fit(runs)
-    assert programs.count("jit__train") == programs.count("jit_predict") == 1
-    assert ahead.history == usual.history
