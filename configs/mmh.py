@@ -2,7 +2,7 @@
 
     python -m launch.train --config=configs/mmh.py [--config.data.path=MMH]
 
-Without a path it runs both stages on a synthetic demo, with a narrow model, in about four minutes on two cores. On
+Without a path it runs both stages on a synthetic demo, with a narrow model, in about three minutes on two cores. On
 real data it needs an accelerator. The paper reports a macro-F1 of 0.70 on MMH.
 """
 
