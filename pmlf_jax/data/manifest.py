@@ -140,7 +140,7 @@ def read_manifest(
     account.notes += identity_of.notes
     is_from_folder = folder.FROM_FOLDER in table.notes
     if not config.feature_columns:
-        named_id_column(table, config)
+        named_id_column(table, config)  # This raises InputError if the column is missing.
     label = table.column("label") if training and not scale else None
     scores_of = ScoreColumns(table, scale, config) if training and scale else None
     scores: dict[int, Scores] = {}

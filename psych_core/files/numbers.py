@@ -37,12 +37,13 @@ def decimal_marks(cells: Iterable[str]) -> set[str]:
 def measurement(cell: str, column: str, decimal_mark: str) -> float:
     """Parses a number. `decimal_mark` settles an ambiguous one, which raises InputError if the mark is empty."""
     cell = unicodedata.normalize("NFKC", cell)
-    if is_ambiguous(cell) and not decimal_mark:
+    needs_the_mark = is_ambiguous(cell)
+    if needs_the_mark and not decimal_mark:
         raise InputError(
             f"in column {column}, {cell} may have decimals or thousands. Save the table without thousands separators, "
             "and with decimal points."
         )
-    for mark in [decimal_mark] if is_ambiguous(cell) else _GROUPED:
+    for mark in [decimal_mark] if needs_the_mark else _GROUPED:
         grouped = _GROUPED[mark].fullmatch(cell)
         if grouped:
             return number(cell.replace(grouped[1], ""), column)

@@ -13,10 +13,8 @@ from psych_core.media.decoding import open_media
 from psych_core.media.sound import RATE, Sound
 
 with epy.lazy_imports():
-    from scipy import signal
-
-with epy.lazy_imports():
     import av
+    from scipy import signal
 
 _SECONDS_APART = 1.0
 _SECONDS_COMPARED = 60
