@@ -3,9 +3,7 @@
 A command imports the methods only once it runs, so that `--help` does not wait for JAX.
 """
 
-import atexit
 import errno
-import gc
 import importlib
 import logging
 import os
@@ -126,7 +124,6 @@ def run(main: Callable[..., None], arguments: int = 0, every_problem: bool = Fal
             )
 
     reuse_freed_memory()
-    atexit.register(gc.freeze)  # Collecting every object at the exit would take most of a second.
     app.run(guarded, flags_parser=parse)
 
 
